@@ -1,0 +1,47 @@
+"""The error for anything that the user can put right, and the checks that raise it most."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+
+class InputError(ValueError):
+    """Bad input. The message is one line, and says what to do."""
+
+
+def summarise(error: BaseException) -> str:
+    """An error from the user's own code, as part of a one-line message."""
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}".rstrip(":. ")
+
+
+def suggest(word: object, choices: Collection[str]) -> str:
+    """The nearest valid choice, if one is near, and then all of them."""
+    nearest = difflib.get_close_matches(str(word).lower(), choices, n=1)
+    guess = f"did you mean {nearest[0]}? " if nearest else ""
+    return f"{guess}Choose from: {', '.join(choices)}"
+
+
+def one_of(what: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"unknown {what} {value!r}; {suggest(value, choices)}")
+    return value
+
+
+def whole_number(what: str, value: Any, *, low: int, high: int) -> int:
+    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not (is_whole and low <= value <= high):
+        raise InputError(f"{what} must be a whole number from {low} to {high:,}, not {value!r}")
+    return int(value)
+
+
+def finite_number(what: str, value: Any) -> float:
+    try:
+        number = math.nan if isinstance(value, str | bool) else float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise InputError(f"{what} must be a finite number, not {value!r}")
+    return number

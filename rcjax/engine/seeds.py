@@ -1,0 +1,41 @@
+"""Randomness that follows from what a cell is, never from its place in a grid."""
+
+import hashlib
+import json
+from typing import Self
+
+import jax
+import numpy as np
+from flax import struct
+
+# Named, so that runs do not depend on the caller's default. Philox is faster on a CPU, but
+# jax 0.10 cannot lower it under shard_map, and `jax.random.poisson` refuses its keys.
+GENERATOR = "threefry2x32"
+
+
+class Seed(struct.PyTreeNode):
+    """A key's bits, held in NumPy so that thousands of cells are built without a device."""
+
+    bits: np.ndarray
+
+    @classmethod
+    def of(cls, *identity: str | float) -> Self:
+        digest = hashlib.sha256(json.dumps(identity).encode()).digest()
+        return cls(np.frombuffer(digest[:8], "<u4"))
+
+    def child(self, *identity: str | float) -> Self:
+        """An independent seed for a named part of the work."""
+        return self.of(*self.bits.tolist(), *identity)
+
+    def key(self) -> jax.Array:
+        return jax.random.wrap_key_data(self.bits, impl=GENERATOR)
+
+    def step_key(self, index: jax.Array) -> jax.Array:
+        """The key of one step. No state is carried, so chunks of any length give the same run."""
+        return jax.random.fold_in(self.key(), index + 1)
+
+    def start_key(self) -> jax.Array:
+        return jax.random.fold_in(self.key(), 0)
+
+    def generator(self) -> np.random.Generator:
+        return np.random.default_rng(self.bits)

@@ -1,0 +1,60 @@
+"""The value of a state, and the advantage of an action."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rcjax.engine.seeds import Seed
+from rcjax.learning.environment import Environment
+from rcjax.learning.rollout import Transition, as_columns
+from rcjax.networks import coordinates
+from rcjax.networks.function_spaces import Perceptron
+from rcjax.networks.maps import Map
+from rcjax.tasks.spaces import Box
+
+_VALUES = coordinates.unscaled(Box(-jnp.inf, jnp.inf))
+
+
+def new_critic(hidden: tuple[int, ...], environment: Environment, seed: Seed) -> Map:
+    critic = Map.random(Perceptron(hidden, skip=False), environment.observations, _VALUES, seed)
+    return critic.rescaled(0.1)
+
+
+def advantages(
+    environment: Environment, critic: Map, transitions: Transition, trace_decay: float
+) -> tuple[jax.Array, jax.Array]:
+    """Generalised advantage estimates, and the estimates of Q that go with them.
+
+    Only a termination ends the future. At the time limit the critic's value stands in for it.
+    """
+    values = _values(critic, transitions.features)
+    future = _next_values(critic, transitions, values, environment.dynamics.horizon)
+    errors = environment.reward_scale * transitions.reward + environment.discount * future - values
+    carried = jnp.where(transitions.ended, 0.0, environment.discount * trace_decay)
+
+    def accumulate(later: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        error, weight = step
+        advantage = error + weight * later
+        return advantage, advantage
+
+    _, estimates = jax.lax.scan(
+        accumulate, jnp.zeros_like(values[0]), (errors, carried), reverse=True
+    )
+    return estimates, estimates + values
+
+
+def _values(critic: Map, features: jax.Array) -> jax.Array:
+    time, _, batch = features.shape
+    return critic(as_columns(features)[0]).reshape(time, batch)
+
+
+def _next_values(critic: Map, steps: Transition, values: jax.Array, horizon: int) -> jax.Array:
+    """The value after each step. Nearly all are among `values`, so the critic sees only the rest."""
+    # An environment meets its time limit at most once in each stretch of `horizon` steps.
+    stretch = np.arange(len(values)) // horizon
+    cut_short = jnp.where((steps.ended & ~steps.terminated)[:, None], steps.next_features, 0.0)
+    at_limit = jnp.tensordot(np.eye(stretch[-1] + 1, dtype=np.float32)[stretch].T, cut_short, 1)
+
+    rest = _values(critic, jnp.concatenate([at_limit, steps.next_features[-1:]]))
+    following = jnp.concatenate([values[1:], rest[-1:]])
+    return jnp.where(steps.terminated, 0.0, jnp.where(steps.ended, rest[stretch], following))

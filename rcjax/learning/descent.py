@@ -1,0 +1,41 @@
+"""Gradient descent on a pytree of parameters, at a traced rate."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import optax
+from flax import struct
+
+MAX_GRADIENT_NORM = 0.5
+
+# Flattened, Adam is a few long operations in place of a few for each tiny layer.
+_OPTIMISER = optax.flatten(
+    optax.chain(optax.clip_by_global_norm(MAX_GRADIENT_NORM), optax.scale_by_adam())
+)
+
+
+class Descent(struct.PyTreeNode):
+    parameters: Any
+    optimiser: optax.OptState
+
+    @classmethod
+    def start(cls, parameters: Any) -> Self:
+        return cls(parameters, _OPTIMISER.init(parameters))
+
+    def minimise(
+        self, loss: Callable[[Any, Any], jax.Array], minibatches: Any, rate: Any, epochs: int
+    ) -> Self:
+        """One step on `loss(parameters, minibatch)` for each minibatch, `epochs` times over."""
+        count = len(jax.tree.leaves(minibatches)[0])
+
+        def step(index: Any, now: Self) -> Self:
+            minibatch = jax.tree.map(lambda leaf: leaf[index % count], minibatches)
+            gradient = jax.grad(loss)(now.parameters, minibatch)
+            direction, optimiser = _OPTIMISER.update(gradient, now.optimiser)
+            parameters = optax.tree.add_scale(now.parameters, -rate, direction)
+            return now.replace(parameters=parameters, optimiser=optimiser)
+
+        if epochs * count == 1:  # outside a loop, XLA can reuse the caller's forward pass
+            return step(0, self)
+        return jax.lax.fori_loop(0, epochs * count, step, self)

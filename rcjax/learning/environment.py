@@ -1,0 +1,71 @@
+"""A task as learners see it: a pytree that steps a batch, in the networks' coordinates."""
+
+from typing import Any, Self
+
+import jax
+import numpy as np
+from flax import struct
+
+from rcjax.networks import coordinates
+from rcjax.networks.coordinates import Coordinates
+from rcjax.tasks.dynamics import Dynamics, separate
+from rcjax.tasks.task import Task
+
+MAX_DISCOUNT = 0.99
+
+
+class Environment(struct.PyTreeNode):
+    """Everything but `dynamics` is traced, so variants of a task run side by side in one program.
+
+    `threshold` is NaN until an expert has calibrated it. `discount` and `reward_scale` serve
+    training only: scores are undiscounted sums of the task's own rewards.
+    """
+
+    dynamics: Dynamics = struct.field(pytree_node=False)
+    params: Any
+    observations: Coordinates
+    actions: Coordinates
+    threshold: float
+    floor: float
+    reward_floor: float
+    discount: float
+    reward_scale: float = 1.0
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        """Checks the task, and compiles nothing. `survey` then fits the units to it."""
+        dynamics, params = separate(task)
+        return cls(
+            dynamics=dynamics,
+            params=params,
+            observations=coordinates.unscaled(task.observation_space),
+            actions=coordinates.from_bounds(task.action_space),
+            threshold=np.nan if task.threshold is None else task.threshold,
+            floor=task.floor,
+            reward_floor=-np.inf if task.reward_floor is None else task.reward_floor,
+            # Critics look past the time limit, so they must look no further than an episode.
+            discount=min(MAX_DISCOUNT, 1 - 1 / task.horizon),
+        )
+
+    def reset(self, key: jax.Array, count: int) -> tuple[Any, jax.Array]:
+        reset = jax.vmap(self.dynamics.reset, in_axes=(0, None), out_axes=-1)
+        states, observations = reset(jax.random.split(key, count), self.params)
+        return states, self.observations.features(observations)
+
+    def step(
+        self, key: jax.Array, states: Any, actions: jax.Array
+    ) -> tuple[Any, jax.Array, jax.Array, jax.Array]:
+        step = jax.vmap(self.dynamics.step, in_axes=(0, -1, -1, None), out_axes=-1)
+        keys = jax.random.split(key, actions.shape[-1])
+        states, observations, rewards, terminated = step(
+            keys, states, self.actions.elements(actions), self.params
+        )
+        return states, self.observations.features(observations), rewards, terminated
+
+    def progress(self, mean_return: Any) -> Any:
+        """0 at the floor and 1 at the threshold, unclipped."""
+        return (mean_return - self.floor) / (self.threshold - self.floor)
+
+    def score(self, returns: np.ndarray) -> Any:
+        """R/R* over the last axis. The mean is clipped, never an episode. NaN if one diverged."""
+        return np.clip(self.progress(returns.mean(-1, dtype=float)), 0.0, 1.0)

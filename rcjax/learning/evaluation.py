@@ -1,0 +1,62 @@
+"""The returns of deterministic policies."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rcjax.engine import sweep
+from rcjax.engine.seeds import Seed
+from rcjax.learning.environment import Environment
+from rcjax.networks.policies import Actor
+
+# More episodes are more cells of this size, so every evaluation shares one program.
+EPISODES_PER_CELL = 128
+
+
+def play(
+    environment: Environment, act: Callable[[jax.Array], jax.Array], key: jax.Array, count: int
+) -> jax.Array:
+    """The return of each of `count` whole episodes; NaN where the task diverged."""
+    reset_key, step_key = jax.random.split(key)
+
+    def unfinished(carry: Any) -> jax.Array:
+        time, _, _, running, _ = carry
+        return (time < environment.dynamics.horizon) & running.any()
+
+    def advance(carry: Any) -> Any:
+        time, states, features, running, returns = carry
+        # A choice among NaN logits is an action like any other, so the NaN would go unnoticed.
+        sound = jnp.isfinite(features).all(0)
+        key = jax.random.fold_in(step_key, time)
+        states, features, reward, terminated = environment.step(key, states, act(features))
+        sound &= jnp.isfinite(reward)
+        reward = jnp.where(sound, jnp.maximum(reward, environment.reward_floor), jnp.nan)
+        returns += jnp.where(running, reward, 0.0)
+        return time + 1, states, features, running & ~terminated, returns
+
+    start = (0, *environment.reset(reset_key, count), jnp.ones(count, bool), jnp.zeros(count))
+    return jax.lax.while_loop(unfinished, advance, start)[-1]
+
+
+def returns(
+    environment: Environment, actors: Sequence[Actor], episodes: int, seed: Seed
+) -> np.ndarray:
+    """`[actors, episodes]`, rounded up to whole cells. All actors meet the same episodes."""
+    seeds = [seed.child(part) for part in range(-(-episodes // EPISODES_PER_CELL))]
+    cells = [(environment, actor, part) for actor in actors for part in seeds]
+    parts = sweep.apply(_play_cell, cells, label="Scoring")
+    return np.reshape(parts, (len(actors), len(seeds) * EPISODES_PER_CELL))
+
+
+def scores(
+    environment: Environment, actors: Sequence[Actor], episodes: int, seed: Seed
+) -> np.ndarray:
+    return environment.score(returns(environment, actors, episodes, seed))
+
+
+def _play_cell(cell: Any) -> jax.Array:
+    environment, actor, seed = cell
+    return play(environment, actor.act, seed.key(), EPISODES_PER_CELL)

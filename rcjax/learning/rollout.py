@@ -1,0 +1,73 @@
+"""Experience for training: a batch of episodes that restart as they end."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from rcjax.learning.environment import Environment
+from rcjax.networks.policies import Actor
+
+
+class Episodes(struct.PyTreeNode):
+    """Episodes under way. `last_return` is that of the one before, and starts at the floor."""
+
+    states: Any
+    features: jax.Array
+    elapsed: jax.Array
+    earned: jax.Array
+    last_return: jax.Array
+
+    @classmethod
+    def start(cls, environment: Environment, key: jax.Array, count: int) -> Self:
+        states, features = environment.reset(key, count)
+        zeros = jnp.zeros(count)
+        return cls(states, features, zeros.astype(jnp.int32), zeros, zeros + environment.floor)
+
+
+class Transition(struct.PyTreeNode):
+    """`next_features` belongs to the same episode, also where that `ended`."""
+
+    features: jax.Array
+    action: jax.Array
+    log_probability: jax.Array
+    reward: jax.Array
+    next_features: jax.Array
+    terminated: jax.Array
+    ended: jax.Array
+
+
+def collect(
+    environment: Environment, actor: Actor, episodes: Episodes, key: jax.Array, steps: int
+) -> tuple[Episodes, Transition]:
+    """Sample `steps` steps of every episode. Transitions have time first and the batch last."""
+    count = len(episodes.elapsed)
+
+    def advance(now: Episodes, inputs: Any) -> tuple[Episodes, Transition]:
+        noise, step_key, (fresh_states, fresh_features) = inputs
+        distribution = actor.distribution(now.features)
+        action = distribution.sample(noise)
+        states, features, reward, terminated = environment.step(step_key, now.states, action)
+        ended = terminated | (now.elapsed + 1 >= environment.dynamics.horizon)
+        earned = now.earned + jnp.maximum(reward, environment.reward_floor)
+
+        continued = Episodes(states, features, now.elapsed + 1, earned, now.last_return)
+        restarted = Episodes(fresh_states, fresh_features, jnp.int32(0), jnp.float32(0), earned)
+        following = jax.tree.map(lambda new, old: jnp.where(ended, new, old), restarted, continued)
+        log_probability = distribution.log_probability(action)
+        return following, Transition(
+            now.features, action, log_probability, reward, features, terminated, ended
+        )
+
+    keys = jax.random.split(key, (3, steps))
+    noise = actor.distribution(episodes.features).noise(keys[0, 0], steps)
+    starts = jax.vmap(lambda key: environment.reset(key, count))(keys[1])
+    return jax.lax.scan(advance, episodes, (noise, keys[2], starts))
+
+
+def as_columns(steps: jax.Array, groups: int = 1) -> jax.Array:
+    """`[time, …, batch]` to `[groups, …, time * batch / groups]`, keeping episodes together."""
+    time, *middle, _ = steps.shape
+    grouped = steps.reshape(time, *middle, groups, -1)
+    return jnp.moveaxis(grouped, (0, -2), (-2, 0)).reshape(groups, *middle, -1)

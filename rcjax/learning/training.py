@@ -1,0 +1,52 @@
+"""Reinforcement learning of one actor on one task: an expert, or an adapter around a policy."""
+
+import dataclasses
+from typing import Any
+
+import jax
+from flax import struct
+
+from rcjax.engine.seeds import Seed
+from rcjax.learning.descent import Descent
+from rcjax.learning.environment import Environment
+from rcjax.learning.learners import Batch, Learner, Sampler, Schedule
+from rcjax.networks.maps import Map
+from rcjax.networks.policies import Actor
+
+
+class TrainingCell(struct.PyTreeNode):
+    environment: Environment
+    actor: Actor
+    critic: Map
+    rate: Schedule
+    seed: Seed
+
+
+class TrainingReport(struct.PyTreeNode):
+    parameters: Any
+    critic_weights: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    learner: Learner
+
+    def init(self, cell: TrainingCell) -> tuple[Descent, Sampler]:
+        sampler = self.learner.start(cell.environment, cell.critic, cell.seed.start_key())
+        return Descent.start(cell.actor.parameters), sampler
+
+    def step(
+        self, cell: TrainingCell, state: tuple[Descent, Sampler], index: jax.Array
+    ) -> tuple[tuple[Descent, Sampler], TrainingReport]:
+        learner, rate = self.learner, cell.rate(index)
+        descent, sampler = state
+
+        def loss(parameters: Any, batch: Batch) -> jax.Array:
+            return learner.loss(cell.actor.with_parameters(parameters), batch)
+
+        actor = cell.actor.with_parameters(descent.parameters)
+        key = cell.seed.step_key(index)
+        sampler, batch = learner.sample(cell.environment, actor, cell.critic, sampler, key)
+        sampler = learner.fit_critic(cell.critic, sampler, batch, rate)
+        descent = learner.descend(descent, loss, batch, rate)
+        return (descent, sampler), TrainingReport(descent.parameters, sampler.critic.parameters)

@@ -1,0 +1,78 @@
+"""Distributions over a batch of actions, which are given as features, `[size, batch]`.
+
+`noise` draws the randomness of many steps at once, which is far cheaper than a draw in each
+step; `sample` turns one step's share of it into actions.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+# Keeps the logarithm of an impossible event, and its gradient, finite.
+TINY = 1e-18
+
+
+def soft(logits: jax.Array) -> jax.Array:
+    """The probabilities with which a network chooses while it trains."""
+    return jax.nn.softmax(logits, axis=0)
+
+
+def greedy(logits: jax.Array) -> jax.Array:
+    """The one-hot choice of the deterministic function that a network stands for."""
+    return jax.nn.one_hot(jnp.argmax(logits, axis=0), len(logits), axis=0)
+
+
+class Categorical(struct.PyTreeNode):
+    probabilities: jax.Array
+
+    def noise(self, key: jax.Array, steps: int) -> jax.Array:
+        return jax.random.gumbel(key, (steps, *self.probabilities.shape))
+
+    def sample(self, noise: jax.Array) -> jax.Array:
+        return greedy(jnp.log(self.probabilities) + noise)
+
+    def log_probability(self, actions: jax.Array) -> jax.Array:
+        return jnp.log((self.probabilities * actions).sum(0) + TINY)
+
+
+class Gaussian(struct.PyTreeNode):
+    mean: jax.Array
+    log_std: jax.Array
+
+    def noise(self, key: jax.Array, steps: int) -> jax.Array:
+        return jax.random.normal(key, (steps, *self.mean.shape))
+
+    def sample(self, noise: jax.Array) -> jax.Array:
+        return self.mean + jnp.exp(self.log_std) * noise
+
+    def log_probability(self, actions: jax.Array) -> jax.Array:
+        deviation = (actions - self.mean) * jnp.exp(-self.log_std)
+        return -(deviation**2 / 2 + self.log_std + math.log(2 * math.pi) / 2).sum(0)
+
+
+class GaussianMixture(struct.PyTreeNode):
+    """Noise around one of a few means, `[size, few]`, chosen with `shares`, `[few, batch]`."""
+
+    shares: jax.Array
+    means: jax.Array
+    log_std: jax.Array
+
+    def noise(self, key: jax.Array, steps: int) -> tuple[jax.Array, jax.Array]:
+        choice_key, spread_key = jax.random.split(key)
+        spread = Gaussian(self.means @ self.shares, self.log_std).noise(spread_key, steps)
+        return Categorical(self.shares).noise(choice_key, steps), spread
+
+    def sample(self, noise: tuple[jax.Array, jax.Array]) -> jax.Array:
+        choice, spread = noise
+        chosen = Categorical(self.shares).sample(choice)
+        return Gaussian(self.means @ chosen, self.log_std).sample(spread)
+
+    def log_probability(self, actions: jax.Array) -> jax.Array:
+        components = Gaussian(self.means[:, :, None], self.log_std[:, :, None])
+        joint = jnp.log(self.shares + TINY) + components.log_probability(actions[:, None])
+        return jax.nn.logsumexp(joint, axis=0)
+
+
+Distribution = Categorical | Gaussian | GaussianMixture

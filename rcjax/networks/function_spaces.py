@@ -1,0 +1,172 @@
+"""The spaces H and G from which encoders and decoders are drawn."""
+
+import dataclasses
+import functools
+import re
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rcjax._errors import InputError, summarise
+from rcjax.engine import devices
+from rcjax.engine.seeds import Seed
+from rcjax.networks.coordinates import Coordinates, OneHot
+
+MAX_DEPTH = 8
+MAX_WIDTH = 1024
+# A logit so far above the others that its choice is certain in float32.
+CERTAIN = 1e4
+
+
+class Layer(nn.Module):
+    outputs: int
+    use_bias: bool = True
+
+    @nn.compact
+    def __call__(self, features: jax.Array) -> jax.Array:
+        shape = (self.outputs, len(features))
+        outputs = self.param("kernel", nn.initializers.zeros, shape) @ features
+        if self.use_bias:
+            outputs += self.param("bias", nn.initializers.zeros, (self.outputs, 1))
+        return outputs
+
+
+class MLP(nn.Module):
+    hidden: tuple[int, ...]
+    outputs: int
+    skip: bool
+
+    @nn.compact
+    def __call__(self, features: jax.Array) -> jax.Array:
+        units = features
+        for depth, width in enumerate(self.hidden):
+            units = jnp.tanh(Layer(width, name=f"hidden{depth}")(units))
+        outputs = Layer(self.outputs, name="output")(units)
+        if self.skip and self.hidden:
+            outputs += Layer(self.outputs, use_bias=False, name="skip")(features)
+        return outputs
+
+
+@functools.cache
+def _shapes(module: MLP, inputs: int) -> Any:
+    return jax.eval_shape(lambda: module.init(jax.random.key(0), jnp.zeros((inputs, 1))))["params"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Identity:
+    """Only the map that leaves each element as it is, in the task's own units."""
+
+    name = "identity"
+
+    def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
+        return {}
+
+    def apply(
+        self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
+    ) -> jax.Array:
+        if isinstance(source, OneHot):
+            return CERTAIN * features
+        return target.features(source.elements(features))
+
+
+@dataclasses.dataclass(frozen=True)
+class Perceptron:
+    """Networks of tanh layers; with none, the affine maps. `skip` adds an affine map to them."""
+
+    hidden: tuple[int, ...]
+    skip: bool = True
+
+    @property
+    def name(self) -> str:
+        return "mlp:" + "x".join(map(str, self.hidden)) if self.hidden else "affine"
+
+    @property
+    def holds_affine(self) -> bool:
+        return self.skip or not self.hidden
+
+    def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
+        """LeCun's initialisation, drawn in NumPy: JAX would compile a program for each shape."""
+        generator = seed.generator()
+        shapes = _shapes(MLP(self.hidden, outputs, self.skip), inputs)
+        weights = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), shapes)
+        for name, layer in weights.items():
+            if name != "skip":
+                kernel = layer["kernel"]
+                kernel += generator.normal(0.0, kernel.shape[1] ** -0.5, kernel.shape)
+        return weights
+
+    def apply(
+        self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
+    ) -> jax.Array:
+        return MLP(self.hidden, target.size, self.skip).apply({"params": weights}, features)  # type: ignore[return-value]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Custom:
+    """The user's flax module, from one vector of features to one of features or logits."""
+
+    module: nn.Module
+
+    # Modules with lists among their fields cannot be hashed, so the object itself is the key.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Custom) and self.module is other.module
+
+    def __hash__(self) -> int:
+        return id(self.module)
+
+    @property
+    def name(self) -> str:
+        return f"flax:{type(self.module).__name__}"
+
+    def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
+        with devices.numerics():
+            return jax.device_get(self.module.init(seed.key(), jnp.zeros(inputs)))
+
+    def apply(
+        self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
+    ) -> jax.Array:
+        return jax.vmap(lambda one: self.module.apply(weights, one), 1, 1)(features)  # type: ignore[return-value]
+
+    def misfit(self, inputs: int, outputs: int) -> str | None:
+        """Why the module is no map between vectors of these sizes, if it is not."""
+        try:
+            result, variables = jax.eval_shape(
+                lambda: self.module.init_with_output(jax.random.key(0), jnp.zeros(inputs))
+            )
+        except Exception as error:
+            return f"fails on a vector of {inputs} features ({summarise(error)})"
+        if getattr(result, "shape", None) != (outputs,):
+            return f"must map a vector of {inputs} features to one of {outputs}"
+        if set(variables) - {"params"}:
+            return "keeps state besides its parameters; use one without"
+        return None
+
+
+FunctionSpace = Identity | Perceptron | Custom
+
+
+def parse(role: str, space: str | nn.Module, *, skip: bool) -> FunctionSpace:
+    """The space that the user chose for the `role` of encoder or decoder."""
+    if isinstance(space, nn.Module):
+        return Custom(space)
+    text = space.strip().lower() if isinstance(space, str) else ""
+    if text == "identity":
+        return Identity()
+    if text == "affine":
+        return Perceptron(())
+    if match := re.fullmatch(r"mlp:([0-9]{1,9}(?:x[0-9]{1,9})*)", text):
+        hidden = tuple(map(int, match[1].split("x")))
+        if len(hidden) > MAX_DEPTH or not all(1 <= width <= MAX_WIDTH for width in hidden):
+            raise InputError(
+                f"{role} {space!r} is out of range; use at most {MAX_DEPTH} layers of 1 to "
+                f"{MAX_WIDTH} units"
+            )
+        return Perceptron(hidden, skip)
+    shown = repr(space) if isinstance(space, str) else f"of type {type(space).__name__}"
+    raise InputError(
+        f"unknown {role} space {shown}; use identity, affine, hidden widths such as mlp:32x32, "
+        "or from Python a flax.linen module"
+    )

@@ -1,0 +1,100 @@
+"""One member of a function space, and the members that can be written down."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, Self
+
+import jax
+import numpy as np
+from flax import struct
+
+from rcjax.engine.seeds import Seed
+from rcjax.networks.coordinates import Coordinates, OneHot, Standardised
+from rcjax.networks.function_spaces import FunctionSpace, Identity, Perceptron
+
+# The logit of a table's chosen entry: decided, yet soft enough for gradients to revise.
+TABLE_LOGIT = 3.0
+
+
+class Map(struct.PyTreeNode):
+    """From features of `source` to features of `target`, or to logits if that is discrete."""
+
+    space: FunctionSpace = struct.field(pytree_node=False)
+    weights: Any
+    source: Coordinates
+    target: Coordinates
+
+    @classmethod
+    def random(
+        cls, space: FunctionSpace, source: Coordinates, target: Coordinates, seed: Seed
+    ) -> Self:
+        return cls(space, space.init(seed, source.size, target.size), source, target)
+
+    def __call__(self, features: jax.Array) -> jax.Array:
+        return self.space.apply(self.weights, features, self.source, self.target)
+
+    @property
+    def trainable(self) -> bool:
+        return bool(jax.tree.leaves(self.weights))
+
+    def rescaled(self, factor: float, offset: np.ndarray | float = 0.0) -> Self:
+        """A perceptron's outputs times `factor`, plus `offset`. Other maps stay as they are."""
+        if not isinstance(self.space, Perceptron):
+            return self
+        weights = dict(self.weights)
+        for name in weights.keys() & {"output", "skip"}:
+            weights[name] = {key: np.float32(factor) * part for key, part in weights[name].items()}
+        weights["output"]["bias"] = (weights["output"]["bias"] + offset).astype(np.float32)
+        return self.replace(weights=weights)
+
+    def affine(self, matrix: np.ndarray, offset: np.ndarray | float = 0.0) -> Self | None:
+        """The member `matrix @ features + offset`, if the space is known to hold it."""
+        if not (isinstance(self.space, Perceptron) and self.space.holds_affine):
+            return None
+        weights = self.rescaled(0.0, offset).weights
+        layer = "skip" if self.space.hidden else "output"
+        weights[layer] = {**weights[layer], "kernel": matrix.astype(np.float32)}
+        return self.replace(weights=weights)
+
+    def constant(self, features: np.ndarray) -> Self | None:
+        """The member that always gives these features of the target, if the space holds it."""
+        if not isinstance(self.space, Perceptron):
+            return None
+        return self.rescaled(0.0, features * (TABLE_LOGIT if _discrete(self.target) else 1.0))
+
+    def identity(self) -> Self | None:
+        """The member that leaves each element as it is, if the space holds it."""
+        source, target = self.source, self.target
+        if isinstance(self.space, Identity):
+            return self
+        if isinstance(source, Standardised) and isinstance(target, Standardised):
+            if source.shape != target.shape:
+                return None
+            shift = target.whitening @ (source.centre - target.centre)
+            return self.affine(target.whitening @ source.colouring, shift)
+        same_set = _discrete(source) and _discrete(target) and source.size == target.size
+        return self.table(range(source.size)) if same_set else None
+
+    def table(self, images: Any) -> Self | None:
+        """Between discrete sets, the member that takes i to `images[i]`."""
+        return self.affine(TABLE_LOGIT * np.eye(self.target.size)[:, list(images)])
+
+    def count(self) -> int | None:
+        """The number of distinct functions in the space, if `members` can list them."""
+        if isinstance(self.space, Identity):
+            return 1
+        is_table = _discrete(self.source) and _discrete(self.target)
+        if is_table and isinstance(self.space, Perceptron) and self.space.holds_affine:
+            return self.target.size**self.source.size
+        return None
+
+    def members(self) -> Iterator[Self]:
+        if isinstance(self.space, Identity):
+            yield self
+            return
+        tables = itertools.product(range(self.target.size), repeat=self.source.size)
+        yield from filter(None, map(self.table, tables))
+
+
+def _discrete(coordinates: Coordinates) -> bool:
+    return isinstance(coordinates, OneHot)

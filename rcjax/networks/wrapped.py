@@ -1,0 +1,96 @@
+"""g∘π₂∘h: a policy for task 2, wrapped in an encoder and a decoder to act in task 1."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from rcjax.networks import distributions
+from rcjax.networks.coordinates import Coordinates, OneHot
+from rcjax.networks.distributions import Categorical, Distribution, Gaussian, GaussianMixture
+from rcjax.networks.maps import Map
+from rcjax.networks.policies import Policy
+
+Choose = Callable[[jax.Array], jax.Array]
+
+
+class Adapter(struct.PyTreeNode):
+    """The encoder h and the decoder g. `log_std` is the exploration noise added after g."""
+
+    encoder: Map
+    decoder: Map
+    log_std: Any
+
+    @property
+    def trainable(self) -> bool:
+        return self.encoder.trainable or self.decoder.trainable
+
+    @property
+    def parameters(self) -> Any:
+        return self.encoder.weights, self.decoder.weights, self.log_std
+
+    def with_parameters(self, parameters: Any) -> Self:
+        encoder, decoder, log_std = parameters
+        return self.replace(
+            encoder=self.encoder.replace(weights=encoder),
+            decoder=self.decoder.replace(weights=decoder),
+            log_std=log_std,
+        )
+
+
+class Wrapped(struct.PyTreeNode):
+    """As an `Actor` it trains the adapter, around a frozen policy.
+
+    There is no side channel: the policy receives an element of task 2's observation space, and
+    the decoder one of its action space. Gradients pass a discrete element by the exact marginal,
+    as in p(a₁|o) = Σ g(a₁|a₂) π₂(a₂|h(o)).
+    """
+
+    policy: Policy
+    adapter: Adapter
+
+    @property
+    def parameters(self) -> Any:
+        return self.adapter.parameters
+
+    def with_parameters(self, parameters: Any) -> Self:
+        return self.replace(adapter=self.adapter.with_parameters(parameters))
+
+    def distribution(self, features: jax.Array) -> Distribution:
+        shares, outputs = self._route(features, distributions.soft)
+        if isinstance(self.adapter.decoder.target, OneHot):
+            return Categorical(_mix(distributions.soft(outputs), shares))
+        if shares is None:
+            return Gaussian(outputs, self.adapter.log_std)
+        return GaussianMixture(shares, outputs, self.adapter.log_std)
+
+    def act(self, features: jax.Array) -> jax.Array:
+        shares, outputs = self._route(features, distributions.greedy)
+        if isinstance(self.adapter.decoder.target, OneHot):
+            outputs = distributions.greedy(outputs)
+        return _mix(outputs, shares)
+
+    def _route(self, features: jax.Array, choose: Choose) -> tuple[jax.Array | None, jax.Array]:
+        """The decoder's outputs, and each example's shares of them.
+
+        Up to the first discrete set, a column is an example and there are no shares. After it,
+        a column is an element of that set, and `shares`, `[elements, batch]`, weighs them.
+        """
+        encoder, decoder = self.adapter.encoder, self.adapter.decoder
+        shares, observations = _hand_over(None, encoder(features), encoder.target, choose)
+        shares, actions = _hand_over(shares, self.policy(observations), decoder.source, choose)
+        return shares, decoder(actions)
+
+
+def _hand_over(
+    shares: jax.Array | None, outputs: jax.Array, space: Coordinates, choose: Choose
+) -> tuple[jax.Array | None, jax.Array]:
+    if isinstance(space, OneHot):
+        return _mix(choose(outputs), shares), jnp.eye(space.size)
+    return shares, space.confine(outputs)
+
+
+def _mix(columns: jax.Array, shares: jax.Array | None) -> jax.Array:
+    return columns if shares is None else columns @ shares

@@ -1,0 +1,1 @@
+"""Relative complexity: the game, the candidates, the audit and the estimate."""

@@ -1,0 +1,1 @@
+"""What a task is, how it is named and checked, and the built-in ones."""

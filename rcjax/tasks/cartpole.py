@@ -1,0 +1,114 @@
+"""The paper's cartpole: keep the pole within 24° of an equilibrium for 200 steps."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rcjax._errors import InputError, finite_number, one_of
+from rcjax.engine import devices
+from rcjax.tasks.spaces import Box, Discrete
+from rcjax.tasks.task import Task
+
+TIME_STEP = 0.02
+HORIZON = 200
+ANGLE_LIMIT = math.radians(24)
+START_SPREAD = 0.05
+
+Params = dict[str, jax.Array]
+# (state, force on the cart, params) -> (the cart's acceleration, the pole's)
+Accelerations = Callable[[jax.Array, jax.Array, Params], tuple[jax.Array, jax.Array]]
+
+
+def cartpole(
+    upright: bool,
+    /,
+    *,
+    gravity: float = 9.8,
+    cart_mass: float = 1.0,
+    pole_mass: float = 0.1,
+    pole_length: float = 1.0,
+    track_length: float = 4.8,
+    force: float = 10.0,
+    actions: str = "discrete",
+    physics: str | None = None,
+) -> Task:
+    """State and observation are (position, velocity, angle, angular velocity), in SI units.
+
+    Discrete actions are no force, left and right; a continuous one is a fraction of `force`.
+    `gravity` is a magnitude: hanging is the same system with gravity reversed.
+    """
+    params = {
+        "gravity": _quantity("gravity", gravity, may_vanish=True),
+        "gravity_sign": 1.0 if upright else -1.0,
+        "cart_mass": _quantity("cart_mass", cart_mass),
+        "pole_mass": _quantity("pole_mass", pole_mass),
+        "pole_length": _quantity("pole_length", pole_length),
+        "track_length": _quantity("track_length", track_length),
+        "force": _quantity("force", force, may_vanish=True),
+    }
+    discrete = one_of("actions", actions, ("discrete", "continuous")) == "discrete"
+    return Task(
+        reset=_reset,
+        step=functools.partial(_step, _engine(physics), discrete),
+        params=params,
+        observation_space=Box(np.full(4, -np.inf), np.inf),
+        action_space=Discrete(3) if discrete else Box([-1.0], [1.0]),
+        horizon=HORIZON,
+        threshold=HORIZON,
+    )
+
+
+def _quantity(name: str, value: float, *, may_vanish: bool = False) -> float:
+    number = finite_number(name, value)
+    if number < 0 or (number == 0 and not may_vanish):
+        raise InputError(f"{name} must be {'0 or more' if may_vanish else 'above 0'}, not {value}")
+    return number
+
+
+def _engine(physics: str | None) -> Accelerations:
+    if physics is None:
+        physics = "equations" if devices.on_cpu() else "mjx"
+    if one_of("physics", physics, ("equations", "mjx")) == "equations":
+        return _equations
+    from rcjax.tasks import cartpole_mjx  # MuJoCo takes seconds to import
+
+    return cartpole_mjx.accelerations
+
+
+def _equations(state: jax.Array, force: jax.Array, params: Params) -> tuple[jax.Array, jax.Array]:
+    """A uniform rod on a frictionless cart."""
+    _, _, angle, spin = state
+    sin, cos = jnp.sin(angle), jnp.cos(angle)
+    arm = params["pole_length"] / 2
+    mass = params["cart_mass"] + params["pole_mass"]
+    share = params["pole_mass"] / mass
+
+    push = force / mass + share * arm * spin**2 * sin
+    pull = params["gravity_sign"] * params["gravity"] * sin
+    angular = (pull - push * cos) / (arm * (4 / 3 - share * cos**2))
+    return push - share * arm * angular * cos, angular
+
+
+def _reset(key: jax.Array, params: Params) -> tuple[jax.Array, jax.Array]:
+    state = jax.random.uniform(key, (4,), minval=-START_SPREAD, maxval=START_SPREAD)
+    return state, state
+
+
+def _step(
+    accelerations: Accelerations,
+    discrete: bool,
+    key: jax.Array,
+    state: jax.Array,
+    action: jax.Array,
+    params: Params,
+) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array]:
+    fraction = (action == 2) * 1.0 - (action == 1) if discrete else action[0]
+    linear, angular = accelerations(state, fraction * params["force"], params)
+    # Explicit Euler, as in Gymnasium, for both engines: they are then the same task.
+    state = state + TIME_STEP * jnp.stack([state[1], linear, state[3], angular])
+    fallen = (jnp.abs(state[0]) > params["track_length"] / 2) | (jnp.abs(state[2]) > ANGLE_LIMIT)
+    return state, state, 1.0 - fallen, fallen

@@ -1,0 +1,143 @@
+"""The static part of a task: traced once, checked, and known by its fingerprint."""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rcjax._errors import InputError, summarise
+from rcjax.engine import devices
+from rcjax.engine.seeds import Seed
+from rcjax.tasks.spaces import Discrete, Space
+from rcjax.tasks.task import Task
+
+
+@dataclasses.dataclass(frozen=True)
+class Dynamics:
+    """A task's functions. Equal fingerprints mean equal computations, so they share programs."""
+
+    fingerprint: str
+    horizon: int
+    reset: Callable[..., tuple[Any, jax.Array]] = dataclasses.field(compare=False)
+    step: Callable[..., tuple[Any, jax.Array, jax.Array, jax.Array]] = dataclasses.field(
+        compare=False
+    )
+
+
+def separate(task: Task) -> tuple[Dynamics, Any]:
+    """A task's dynamics and its parameters as NumPy arrays. Compiles nothing.
+
+    Raises:
+        InputError: if the functions cannot be traced, or return the wrong things.
+    """
+
+    @jax.jit
+    def reset(key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
+        state, observation = _unpack("reset", task.reset(key, params), "state", "observation")
+        return _arrays(state), _observation("reset", observation, task.observation_space)
+
+    @jax.jit
+    def step(key: jax.Array, state: Any, action: jax.Array, params: Any) -> tuple[Any, ...]:
+        outputs = task.step(key, state, action, params)
+        following, observation, reward, terminated = _unpack(
+            "step", outputs, "state", "observation", "reward", "terminated"
+        )
+        return (
+            _like(state, _arrays(following)),
+            _observation("step", observation, task.observation_space),
+            _scalar("reward", reward, jnp.float32),
+            _scalar("terminated", terminated, jnp.bool_),
+        )
+
+    try:
+        with devices.numerics():
+            params = jax.tree.map(_parameter, task.params)
+            key = jax.eval_shape(Seed.of().key)
+            action = jax.ShapeDtypeStruct(task.action_space.shape, _dtype(task.action_space))
+            traced_reset = _trace("reset", reset, key, params)
+            traced_step = _trace("step", step, key, traced_reset.out_info[0], action, params)
+            fingerprint = _fingerprint(traced_reset, traced_step)
+    except InputError as error:
+        raise InputError(f"task {task.name!r}: {error}") from error
+    return Dynamics(fingerprint, task.horizon, reset, step), params
+
+
+def _trace(name: str, function: Any, *arguments: Any) -> Any:
+    try:
+        return function.trace(*arguments)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{name} fails under jax.jit ({summarise(error)}); check its arguments, and write it "
+            "with jax.numpy, using jnp.where in place of `if`"
+        ) from error
+
+
+def _fingerprint(*traces: Any) -> str:
+    digest = hashlib.sha256()
+    for traced in traces:
+        # The jaxpr tells host callbacks apart; only the lowered text spells out every constant.
+        digest.update(f"{traced.jaxpr}{traced.lower().as_text()}".encode())
+    return digest.hexdigest()
+
+
+def _parameter(value: Any) -> np.ndarray:
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"params holds {value!r}; keep numbers there, and close over the rest")
+    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
+
+
+def _unpack(function: str, outputs: Any, *names: str) -> Any:
+    if not isinstance(outputs, tuple | list) or len(outputs) != len(names):
+        raise InputError(f"{function} must return {len(names)} values: ({', '.join(names)})")
+    return outputs
+
+
+def _arrays(state: Any) -> Any:
+    """Python numbers become arrays of a definite type, which a loop can carry."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), state)
+
+
+def _like(state: Any, following: Any) -> Any:
+    def outline(tree: Any) -> Any:
+        return jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", tree)
+
+    before, after = outline(state), outline(following)
+    if jax.tree.flatten(before) != jax.tree.flatten(after):
+        raise InputError(
+            f"step returns a state like {after}, but reset one like {before}; give both the "
+            "same structure, shapes and dtypes"
+        )
+    return following
+
+
+def _dtype(space: Space) -> Any:
+    return jnp.int32 if isinstance(space, Discrete) else jnp.float32
+
+
+def _observation(function: str, observation: Any, space: Space) -> jax.Array:
+    array = jnp.asarray(observation)
+    if array.shape != space.shape:
+        raise InputError(
+            f"{function} returns an observation of shape {array.shape}, but observation_space "
+            f"has shape {space.shape}; make them agree"
+        )
+    if isinstance(space, Discrete) and jnp.issubdtype(array.dtype, jnp.floating):
+        raise InputError(
+            f"{function} returns a float observation, but observation_space is Discrete; "
+            "return an integer, or use a Box"
+        )
+    return array.astype(_dtype(space))
+
+
+def _scalar(name: str, value: Any, dtype: Any) -> jax.Array:
+    array = jnp.asarray(value)
+    if array.shape != ():
+        raise InputError(f"step returns {name} with shape {array.shape}; return a scalar")
+    return array.astype(dtype)

@@ -1,0 +1,124 @@
+"""Tasks from text: `NAME[,key=value…]`, where NAME is built in or names the user's function."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import importlib
+import importlib.machinery
+import inspect
+import re
+import sys
+import types
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from rcjax._errors import InputError, suggest, summarise
+from rcjax.tasks.cartpole import cartpole
+from rcjax.tasks.task import Task
+
+BUILT_IN: dict[str, tuple[Callable[..., Task], str]] = {
+    "cartpole-up": (functools.partial(cartpole, True), "Balance a pole upright on a cart."),
+    "cartpole-down": (functools.partial(cartpole, False), "Keep a pole hanging from a cart."),
+}
+
+# The path may hold commas and colons itself, so the name ends where `:function` does.
+_FUNCTION_NAME = re.compile(r"(?P<source>.+?):(?P<function>\w+)\s*(?:,(?P<options>.*))?")
+_WORDS = {"true": True, "false": False, "none": None}
+
+
+def make_task(task: str | Task, /) -> Task:
+    """The task that a name such as `cartpole-up,gravity=12` or `robot.py:make,mass=2` stands for.
+
+    A `Task` is returned as it is.
+    """
+    if isinstance(task, Task):
+        return task
+    if not isinstance(task, str):
+        raise InputError(f"a task is a name or an rcjax.Task, not a {type(task).__name__}")
+
+    text = task.strip()
+    name, _, options = text.partition(",")
+    if name.strip().lower() in BUILT_IN:
+        return _build(text, BUILT_IN[name.strip().lower()][0], options)
+    if match := _FUNCTION_NAME.fullmatch(text):
+        with _functions_of(match["source"]) as module:
+            function = getattr(module, match["function"], None)
+            if not callable(function):
+                raise InputError(
+                    f"{match['source']} has no function {match['function']!r}; name one that "
+                    "returns an rcjax.Task"
+                )
+            return _build(text, function, match["options"] or "")
+    raise InputError(
+        f"unknown task {name!r}; {suggest(name, BUILT_IN)}, or name your own as file.py:function"
+    )
+
+
+def _build(text: str, function: Callable[..., Task], options: str) -> Task:
+    keywords = _parse_options(text, options)
+    parameters = inspect.signature(function).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for key in (key for key in keywords if key not in parameters):
+            advice = suggest(key, parameters) if parameters else "it takes none"
+            raise InputError(f"task {text!r} has no option {key!r}; {advice}")
+    try:
+        task = function(**keywords)
+    except InputError as error:
+        raise InputError(f"task {text!r}: {error}") from error
+    except Exception as error:
+        raise InputError(f"task {text!r} could not be built; fix {summarise(error)}") from error
+    if not isinstance(task, Task):
+        raise InputError(f"task {text!r} gave a {type(task).__name__}; return an rcjax.Task")
+    if task.name is None:
+        return dataclasses.replace(task, name=text)
+    # Variants of one named task must stay distinguishable in results.
+    return dataclasses.replace(task, name=f"{task.name},{options.strip()}") if keywords else task
+
+
+def _parse_options(text: str, options: str) -> dict[str, Any]:
+    keywords: dict[str, Any] = {}
+    for option in filter(str.strip, options.split(",")):
+        key, equals, value = (part.strip() for part in option.partition("="))
+        if not (key and equals and value):
+            raise InputError(f"task {text!r}: write {option.strip()!r} as key=value")
+        if key in keywords:
+            raise InputError(f"task {text!r} sets {key!r} twice; keep one")
+        keywords[key] = _parse_value(value)
+    return keywords
+
+
+def _parse_value(text: str) -> Any:
+    for number in (int, float):
+        with contextlib.suppress(ValueError):
+            return number(text)
+    return _WORDS.get(text.lower(), text)
+
+
+@contextlib.contextmanager
+def _functions_of(source: str) -> Iterator[types.ModuleType]:
+    """The user's file or module. Meanwhile it can import its neighbours, as a script could."""
+    path = Path(source).expanduser().resolve() if source.lower().endswith(".py") else None
+    if path and not path.is_file():
+        raise InputError(f"there is no file {source!r}; check the path")
+    folder = str(path.parent if path else Path.cwd())
+    sys.path.insert(0, folder)
+    try:
+        try:
+            module = _run_file(path) if path else importlib.import_module(source)
+        except Exception as error:
+            raise InputError(f"{source} could not be imported; fix {summarise(error)}") from error
+        yield module
+    finally:
+        sys.path.remove(folder)
+
+
+def _run_file(path: Path) -> types.ModuleType:
+    # The name is the path's own, so that the user's file never shadows an installed module.
+    name = f"_rcjax_task_{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__file__ = str(path)
+    loader.exec_module(module)
+    return module

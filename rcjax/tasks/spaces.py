@@ -1,0 +1,64 @@
+"""The sets that observations and actions come from."""
+
+import dataclasses
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rcjax._errors import InputError, summarise, whole_number
+
+# Networks see a Discrete as one-hot and a Box through a square matrix, so cost grows as size².
+MAX_SIZE = 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class Discrete:
+    """The integers 0, 1, …, n - 1."""
+
+    n: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "n", whole_number("Discrete's n", self.n, low=1, high=MAX_SIZE))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return ()
+
+
+class Box:
+    """The arrays between `low` and `high`, which broadcast together and may be infinite."""
+
+    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+        try:
+            bounds = np.broadcast_arrays(np.asarray(low, np.float32), np.asarray(high, np.float32))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"a Box needs two arrays of numbers with one shape ({summarise(error)})"
+            ) from error
+        self.low, self.high = (bound.copy() for bound in bounds)
+        self.shape: tuple[int, ...] = self.low.shape
+        whole_number("the number of entries in a Box", math.prod(self.shape), low=1, high=MAX_SIZE)
+        if not np.all((self.low <= self.high) & (self.low < np.inf) & (self.high > -np.inf)):
+            raise InputError("a Box is empty or has a NaN bound; give low <= high in every entry")
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Box)
+            and np.array_equal(self.low, other.low)
+            and np.array_equal(self.high, other.high)
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.shape)
+
+    def __repr__(self) -> str:
+        return f"Box({self.low.tolist()}, {self.high.tolist()})"
+
+
+Space = Box | Discrete
+
+
+def outline(space: Space) -> str:
+    """A space without its bounds. The identity exists between spaces with equal outlines."""
+    return f"Discrete({space.n})" if isinstance(space, Discrete) else f"Box of shape {space.shape}"

@@ -1,0 +1,40 @@
+"""Measure how hard one robotic task is relative to another.
+
+The names below are the whole public interface. They load on first use, so that the command's
+help and reading a saved run do not wait for JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rcjax.networks.storage import load_policy
+    from rcjax.relative.compare import compare
+    from rcjax.results.comparison import Comparison
+    from rcjax.results.folder import load
+    from rcjax.tasks.names import make_task
+    from rcjax.tasks.spaces import Box, Discrete
+    from rcjax.tasks.task import Task
+
+__all__ = ["Box", "Comparison", "Discrete", "Task", "compare", "load", "load_policy", "make_task"]
+
+_HOMES = {
+    "Box": "tasks.spaces",
+    "Comparison": "results.comparison",
+    "Discrete": "tasks.spaces",
+    "Task": "tasks.task",
+    "compare": "relative.compare",
+    "load": "results.folder",
+    "load_policy": "networks.storage",
+    "make_task": "tasks.names",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rcjax' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"rcjax.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -14,6 +14,9 @@ from rcjax.networks.policies import Actor
 
 # More episodes are more cells of this size, so every evaluation shares one program.
 EPISODES_PER_CELL = 128
+# Episodes shorter than this are cheaper, and often noisier, so more of them are played.
+LONG_HORIZON = 200
+MAX_MULTIPLE = 16
 
 
 def play(
@@ -44,11 +47,12 @@ def play(
 def returns(
     environment: Environment, actors: Sequence[Actor], episodes: int, seed: Seed
 ) -> np.ndarray:
-    """`[actors, episodes]`, rounded up to whole cells. All actors meet the same episodes."""
+    """`[actors, at least that many episodes]`. All actors meet the same episodes."""
     seeds = [seed.child(part) for part in range(-(-episodes // EPISODES_PER_CELL))]
     cells = [(environment, actor, part) for actor in actors for part in seeds]
     parts = sweep.apply(_play_cell, cells, label="Scoring")
-    return np.reshape(parts, (len(actors), len(seeds) * EPISODES_PER_CELL))
+    played = len(seeds) * EPISODES_PER_CELL * multiple(environment)
+    return np.reshape(parts, (len(actors), played)).astype(float)
 
 
 def scores(
@@ -57,6 +61,17 @@ def scores(
     return environment.score(returns(environment, actors, episodes, seed))
 
 
+def ranking(values: Sequence[float] | np.ndarray) -> list[int]:
+    """Indices from the highest value down; ties keep their order, and NaNs are left out."""
+    order = np.argsort(-np.asarray(values, float), kind="stable")
+    return [int(index) for index in order if not np.isnan(values[index])]
+
+
+def multiple(environment: Environment) -> int:
+    """How many of this task's episodes are played in place of a long one."""
+    return min(max(LONG_HORIZON // environment.dynamics.horizon, 1), MAX_MULTIPLE)
+
+
 def _play_cell(cell: Any) -> jax.Array:
     environment, actor, seed = cell
-    return play(environment, actor.act, seed.key(), EPISODES_PER_CELL)
+    return play(environment, actor.act, seed.key(), EPISODES_PER_CELL * multiple(environment))

@@ -16,6 +16,10 @@ MIN_VARIANCE = 1e-3
 class OneHot(struct.PyTreeNode):
     size: int = struct.field(pytree_node=False)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return ()
+
     def features(self, elements: jax.Array) -> jax.Array:
         return jax.nn.one_hot(elements, self.size, axis=0)
 

@@ -56,10 +56,12 @@ class Map(struct.PyTreeNode):
         weights[layer] = {**weights[layer], "kernel": matrix.astype(np.float32)}
         return self.replace(weights=weights)
 
-    def constant(self, features: np.ndarray) -> Self | None:
-        """The member that always gives these features of the target, if the space holds it."""
-        if not isinstance(self.space, Perceptron):
-            return None
+    @property
+    def holds_constants(self) -> bool:
+        return isinstance(self.space, Perceptron)
+
+    def constant(self, features: np.ndarray) -> Self:
+        """The member that always gives these features of the target. Needs `holds_constants`."""
         return self.rescaled(0.0, features * (TABLE_LOGIT if _discrete(self.target) else 1.0))
 
     def identity(self) -> Self | None:

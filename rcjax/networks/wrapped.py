@@ -1,5 +1,6 @@
 """g∘π₂∘h: a policy for task 2, wrapped in an encoder and a decoder to act in task 1."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -38,6 +39,14 @@ class Adapter(struct.PyTreeNode):
             decoder=self.decoder.replace(weights=decoder),
             log_std=log_std,
         )
+
+    def members(self, limit: int) -> list[Self] | None:
+        """Every pair in H × G, if they can be listed and number at most `limit`."""
+        encoders, decoders = self.encoder.count(), self.decoder.count()
+        if encoders is None or decoders is None or encoders * decoders > limit:
+            return None
+        pairs = itertools.product(self.encoder.members(), self.decoder.members())
+        return [self.replace(encoder=encoder, decoder=decoder) for encoder, decoder in pairs]
 
 
 class Wrapped(struct.PyTreeNode):

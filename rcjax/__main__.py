@@ -1,0 +1,3 @@
+from rcjax.cli import main
+
+main()

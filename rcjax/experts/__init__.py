@@ -1,0 +1,1 @@
+"""Solving one task alone: trained experts, and constant actions."""

@@ -1,0 +1,65 @@
+"""What is known about one task alone. Each part is worked out when first needed, and once."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from rcjax.engine import progress
+from rcjax.engine.seeds import Seed
+from rcjax.experts import constants, training
+from rcjax.experts.training import Experts, Recipe
+from rcjax.learning.environment import Environment
+from rcjax.learning.survey import survey
+from rcjax.networks.function_spaces import Perceptron
+from rcjax.networks.policies import Policy, new_policy
+from rcjax.tasks.task import Task
+
+
+class TaskStudy:
+    """Its seeds do not depend on the task's role, so one study serves any comparison."""
+
+    def __init__(self, task: Task, default_name: str, recipe: Recipe, seed: Seed) -> None:
+        """Checks the task, and compiles nothing."""
+        self.task = task
+        self.name = task.name or default_name
+        self.recipe = recipe
+        self.unscaled = Environment.of(dataclasses.replace(task, name=self.name))
+        self.trained: list[Experts] = []
+        self._seed = seed
+
+    @functools.cached_property
+    def environment(self) -> Environment:
+        """Standardised, and with a threshold."""
+        if self.task.threshold is not None:
+            return self._surveyed
+        episodes, seed = 4 * self.recipe.episodes, self._seed.child("threshold")
+        return training.calibrate(self.name, self._surveyed, self.experts, episodes, seed)
+
+    @functools.cached_property
+    def experts(self) -> Experts:
+        progress.announce(f"Training experts for {self.name}")
+        seed = self._seed.child("experts")
+        self.trained.append(training.train_experts(self._surveyed, self.recipe, seed))
+        return self.trained[-1]
+
+    @functools.cached_property
+    def restricted_experts(self) -> Experts:
+        iterations, seed = self.experts.iterations, self._seed.child("restricted")
+        self.trained.append(training.train_restricted(self._surveyed, self.recipe, iterations, seed))
+        return self.trained[-1]
+
+    @functools.cached_property
+    def constant_actions(self) -> list[np.ndarray]:
+        """Best first."""
+        episodes, seed = self.recipe.episodes, self._seed.child("constants")
+        return constants.best_constants(self._surveyed, self.new_policy(seed), episodes, seed)
+
+    def new_policy(self, seed: Seed, *, skip: bool = True) -> Policy:
+        """An untrained policy, by default of the experts' architecture."""
+        space, environment = Perceptron(self.recipe.hidden, skip), self._surveyed
+        return new_policy(space, environment.observations, environment.actions, seed)
+
+    @functools.cached_property
+    def _surveyed(self) -> Environment:
+        return survey(self.unscaled, self._seed.child("survey"))

@@ -1,0 +1,62 @@
+"""Imitation on the states that the student itself visits (DAgger, Ross et al. 2011)."""
+
+import dataclasses
+from typing import Any
+
+import jax
+from flax import struct
+
+from rcjax.engine.seeds import Seed
+from rcjax.learning import rollout
+from rcjax.learning.descent import Descent
+from rcjax.learning.environment import Environment
+from rcjax.learning.learners import Schedule
+from rcjax.networks.coordinates import Standardised
+from rcjax.networks.policies import Actor, Policy
+
+
+class ImitationCell(struct.PyTreeNode):
+    environment: Environment
+    student: Actor
+    teacher: Policy
+    rate: Schedule
+    seed: Seed
+
+
+ImitationState = tuple[Descent, rollout.Episodes]
+
+
+@dataclasses.dataclass(frozen=True)
+class Imitation:
+    """Maximises the likelihood of the teacher's actions. Reports the student's parameters."""
+
+    environments: int = 32
+    steps: int = 32
+    epochs: int = 2
+    minibatches: int = 4
+
+    def init(self, cell: ImitationCell) -> ImitationState:
+        key = cell.seed.start_key()
+        episodes = rollout.Episodes.start(cell.environment, key, self.environments)
+        return Descent.start(cell.student.parameters), episodes
+
+    def step(
+        self, cell: ImitationCell, state: ImitationState, index: jax.Array
+    ) -> tuple[ImitationState, Any]:
+        descent, episodes = state
+        student = cell.student.with_parameters(descent.parameters)
+        key = cell.seed.step_key(index)
+        episodes, visited = rollout.collect(cell.environment, student, episodes, key, self.steps)
+        features = rollout.as_columns(visited.features, self.minibatches)
+
+        def lesson(features: jax.Array) -> jax.Array:
+            actions, space = cell.teacher.act(features), cell.environment.actions
+            return space.confine(actions) if isinstance(space, Standardised) else actions
+
+        def loss(parameters: Any, batch: tuple[jax.Array, jax.Array]) -> jax.Array:
+            distribution = student.with_parameters(parameters).distribution(batch[0])
+            return -distribution.log_probability(batch[1]).mean()
+
+        batches = features, jax.vmap(lesson)(features)
+        descent = descent.minimise(loss, batches, cell.rate(index), self.epochs)
+        return (descent, episodes), descent.parameters

@@ -1,0 +1,199 @@
+"""The inner infimum: freeze a policy, and look afresh for the best encoder and decoder."""
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rcjax.engine import progress, sweep
+from rcjax.engine.seeds import Seed
+from rcjax.learning import evaluation
+from rcjax.learning.critic import new_critic
+from rcjax.learning.imitation import Imitation, ImitationCell
+from rcjax.learning.learners import Schedule
+from rcjax.learning.training import Training, TrainingCell
+from rcjax.networks.coordinates import OneHot
+from rcjax.networks.policies import Policy
+from rcjax.networks.wrapped import Adapter, Wrapped
+from rcjax.relative import starts
+from rcjax.relative.candidates import Candidate
+from rcjax.relative.problem import Problem
+
+# Depth 0 tries the adapters that are already known, 1 is the cheap pass, and the rest are thorough.
+MAX_DEPTH = 3
+# A gap this small is not worth reducing, nor a lead this small worth testing.
+NEGLIGIBLE = 0.005
+MAX_ENUMERATED = 512
+FINALISTS = 2
+REFINED = 4
+IMITATION_RATE = 1e-2
+
+
+@dataclasses.dataclass(eq=False)
+class Case:
+    """The best adapter so far for one policy. Its gap is an upper bound on that policy's own.
+
+    The gap is infinite while every adapter that was tried has diverged.
+    """
+
+    candidate: Candidate
+    policy: Policy
+    seed: Seed
+    adapter: Adapter | None = None
+    gap: float = math.inf
+    depth: int = 0
+    exhaustive: bool = False
+
+    @property
+    def closed(self) -> bool:
+        return self.exhaustive or self.gap <= NEGLIGIBLE or self.depth == MAX_DEPTH
+
+
+class Audit:
+    """Counts the training runs that it starts, and those of them that diverge."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.runs = 0
+        self.failed_runs = 0
+        self.constant = starts.constant(problem)
+
+    def open(self, candidates: Sequence[Candidate], *, from_scratch: bool = False) -> list[Case]:
+        """A case for each candidate, after trying the adapters that need no training."""
+        problem = self.problem
+        policies = [candidate.policy for candidate in candidates if candidate.policy is not None]
+        policies = starts.tempered(policies, problem.seed("probes"))
+        cases = [
+            Case(candidate, policy, problem.seed("audit", index))
+            for index, (candidate, policy) in enumerate(zip(candidates, policies, strict=True))
+        ]
+        if from_scratch or not cases:
+            return cases
+
+        if self.constant is not None:
+            self._try(cases[:1], [[self.constant]])
+            every_constant_tried = isinstance(problem.task1.actions, OneHot)
+            for case in cases:
+                case.adapter, case.gap = cases[0].adapter, cases[0].gap
+                # Around a constant policy, every adapter gives a constant.
+                case.exhaustive = every_constant_tried and case.candidate.origin == "constant"
+
+        members = problem.random_adapter(problem.seed("members")).members(MAX_ENUMERATED)
+        identity = starts.identity(problem)
+        due = [case for case in cases if not case.closed]
+        known = [[*filter(None, (identity, case.candidate.adapter))] for case in due]
+        self._try(due, known if members is None else [members] * len(due))
+        for case in due:
+            case.exhaustive = members is not None
+        return cases
+
+    def deepen(self, cases: Sequence[Case]) -> None:
+        """Take each open case one depth further."""
+        for depth in range(MAX_DEPTH, 0, -1):
+            due = [case for case in cases if not case.closed and case.depth == depth - 1]
+            if not due:
+                continue
+            ranked = self._try(due, self._imitate(due, depth))
+            if depth > 1:
+                pairs = zip(due, ranked, strict=True)
+                remaining = [(case, best) for case, best in pairs if not case.closed]
+                self._try([case for case, _ in remaining], self._refine(remaining, depth))
+            for case in due:
+                case.depth = depth
+
+    def exhaust(self, cases: Sequence[Case]) -> None:
+        while not all(case.closed for case in cases):
+            self.deepen(cases)
+
+    def share(self, lender: Case, cases: Sequence[Case]) -> None:
+        """Similar policies often take the same adapter, and trying it is cheap."""
+        due = [case for case in cases if not case.closed and case.gap > lender.gap]
+        if lender.adapter is not None:
+            self._try(due, [[lender.adapter]] * len(due))
+
+    @functools.cached_property
+    def _teachers(self) -> list[Policy]:
+        """Task 1's best experts. Those with few actions suit a π₂ that has few."""
+        study = self.problem.first
+        groups = study.experts.ranked, study.restricted_experts.ranked
+        experts = [*filter(None, itertools.chain(*itertools.zip_longest(*groups)))]
+        progress_ = [min(study.environment.progress(each.mean_return), 1) for each in experts]
+        nearly_best = max(progress_, default=0) - 2 * NEGLIGIBLE
+        return [e.policy for e, p in zip(experts, progress_, strict=True) if p >= nearly_best]
+
+    def _imitate(self, cases: list[Case], depth: int) -> list[list[Adapter]]:
+        """Adapters that make each frozen policy act like an expert of task 1."""
+        problem, teachers = self.problem, self._teachers
+        restarts = problem.budget.restarts * depth // 2 if teachers else 0
+        iterations = problem.budget.imitation_iterations * depth
+        rate = Schedule.decaying(IMITATION_RATE, iterations)
+        cells = []
+        for case, restart in itertools.product(cases, range(restarts)):
+            seed = case.seed.child("imitation", depth, restart)
+            student = Wrapped(case.policy, starts.restart(problem, seed))
+            teacher = teachers[(restart + depth - 1) % len(teachers)]
+            cells.append(ImitationCell(problem.task1, student, teacher, rate, seed))
+        outcomes = sweep.run(Imitation(), cells, steps=iterations, chunks=1, label="Imitating")
+        learnt = [
+            [cell.student.adapter.with_parameters(report) for report in reports]
+            for cell, reports in zip(cells, self._count(outcomes), strict=True)
+        ]
+        return _pooled(learnt, len(cases))
+
+    def _refine(self, cases: list[tuple[Case, list[Adapter]]], depth: int) -> list[list[Adapter]]:
+        """Reinforcement learning on the true return, from the best adapters so far."""
+        problem, recipe = self.problem, self.problem.budget.experts
+        iterations = problem.budget.refinement_iterations * (depth - 1)
+        rate = Schedule.decaying(recipe.rate, iterations)
+        cells = []
+        for (case, ranked), index in itertools.product(cases, range(2 * REFINED)):
+            seed = case.seed.child("refinement", depth, index)
+            # Half start cold: the best adapter need not resemble any teacher.
+            warm = [*filter(None, (case.adapter, case.candidate.adapter)), *ranked][:REFINED]
+            cold = starts.restart(problem, seed)
+            start = warm[index].replace(log_std=cold.log_std - 1) if index < len(warm) else cold
+            critic = new_critic(recipe.hidden, problem.task1, seed)
+            cells.append(TrainingCell(problem.task1, Wrapped(case.policy, start), critic, rate, seed))
+        outcomes = sweep.run(
+            Training(recipe.learner), cells, steps=iterations, chunks=4, label="Refining"
+        )
+        learnt = [
+            [cell.actor.adapter.with_parameters(report.parameters) for report in reports]
+            for cell, reports in zip(cells, self._count(outcomes), strict=True)
+        ]
+        return _pooled(learnt, len(cases))
+
+    def _count(self, outcomes: list[sweep.Outcome]) -> list[list]:
+        self.runs += len(outcomes)
+        self.failed_runs += sum(outcome.failed for outcome in outcomes)
+        return [[] if outcome.failed else outcome.reports for outcome in outcomes]
+
+    def _try(self, cases: Sequence[Case], adapters: list[list[Adapter]]) -> list[list[Adapter]]:
+        """Keep each case's best adapter. Returns the adapters as a glance ranks them."""
+        ranked = []
+        for options, gaps in zip(adapters, self._gaps(cases, adapters, 1, "glance"), strict=True):
+            ranked.append([options[index] for index in evaluation.ranking(-gaps)])
+        finalists = [options[:FINALISTS] for options in ranked]
+        measured = self._gaps(cases, finalists, self.problem.budget.episodes // 4, "selection")
+        for case, options, gaps in zip(cases, finalists, measured, strict=True):
+            for adapter, gap in zip(options, gaps, strict=True):
+                if gap < case.gap:
+                    case.adapter, case.gap = adapter, float(gap)
+        return ranked
+
+    def _gaps(
+        self, cases: Sequence[Case], adapters: list[list[Adapter]], episodes: int, purpose: str
+    ) -> list[np.ndarray]:
+        pairs = zip(cases, adapters, strict=True)
+        wrapped = [Wrapped(case.policy, each) for case, options in pairs for each in options]
+        gaps = self.problem.gaps(wrapped, episodes, purpose)
+        return np.split(gaps, np.cumsum([len(options) for options in adapters], dtype=int))[:-1]
+
+
+def _pooled(learnt: list[list[Adapter]], cases: int) -> list[list[Adapter]]:
+    """The adapters of each case's runs, which are adjacent and equal in number."""
+    runs = len(learnt) // max(cases, 1)
+    return [[*itertools.chain(*learnt[i * runs : (i + 1) * runs])] for i in range(cases)]

@@ -1,0 +1,53 @@
+"""The paper's estimator: the game's final gap, at the largest alpha that leaves π₂ admissible."""
+
+import dataclasses
+
+from rcjax.networks.wrapped import Wrapped
+from rcjax.relative import candidates, grid, verdict
+from rcjax.relative.candidates import Candidate
+from rcjax.relative.estimate import Estimate, measure
+from rcjax.relative.problem import Problem
+
+UNAUDITED = verdict.undecided(
+    "The paper's method gives the game's final gap, which bounds C from neither side; "
+    "the audited method gives a verdict."
+)
+
+
+def estimate(problem: Problem) -> Estimate:
+    matches = grid.play(problem, grid.paper_points(problem))
+    cells = final_candidates(problem, matches)
+    # Points come in order of rising alpha, so each seed is left with its largest.
+    pairs = zip(matches, cells, strict=True)
+    chosen = {match.point.seed: cell for match, cell in pairs if cell.admissible}
+    wrapped = {
+        cell: Wrapped(cell.policy, cell.adapter)
+        for cell in chosen.values()
+        if cell.policy is not None and cell.adapter is not None
+    }
+    complexity = measure(problem, list(wrapped.values()))
+    if complexity is None:
+        reason = verdict.DIVERGED if chosen else verdict.NO_ADMISSIBLE_POLICY
+        return Estimate(verdict=reason, matches=matches, cells=cells)
+
+    hardest = max(wrapped, key=lambda cell: cell.own_gap)
+    return Estimate(
+        verdict=UNAUDITED,
+        matches=matches,
+        cells=cells,
+        complexity=complexity,
+        hardest=hardest,
+        wrapped=wrapped[hardest],
+    )
+
+
+def final_candidates(problem: Problem, matches: list[grid.Match]) -> list[Candidate]:
+    """Each cell as its last iteration left it."""
+    finals = [match.checkpoints[-1] for match in matches if match.checkpoints]
+    tested = iter(candidates.with_own_gaps(problem, "game", finals))
+    return [
+        dataclasses.replace(next(tested), checkpoint=len(match.checkpoints) - 1)
+        if match.checkpoints
+        else Candidate("game")
+        for match in matches
+    ]

@@ -1,0 +1,112 @@
+"""One question, C(task 1 / task 2), with the spaces H and G that define its answer."""
+
+import dataclasses
+from typing import Self
+
+import flax.linen as nn
+import numpy as np
+
+from rcjax._errors import InputError
+from rcjax.engine.seeds import Seed
+from rcjax.experts.study import TaskStudy
+from rcjax.learning import evaluation
+from rcjax.learning.environment import Environment
+from rcjax.networks import function_spaces
+from rcjax.networks.function_spaces import Custom, FunctionSpace, Identity
+from rcjax.networks.maps import Map
+from rcjax.networks.policies import INITIAL_LOG_STD, Policy
+from rcjax.networks.wrapped import Adapter, Wrapped
+from rcjax.relative.settings import Budget, Settings
+from rcjax.tasks.spaces import Discrete, outline
+
+# The paper's depths, as (encoder, decoder).
+DISCRETE_DEFAULTS = ("mlp:32x32", "mlp:32")
+CONTINUOUS_DEFAULTS = ("mlp:64x64x64", "mlp:64x64x64")
+# Scores are means of float32 sums, so a tolerance of 0 needs this much room.
+ROUNDING = 1e-6
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    first: TaskStudy
+    second: TaskStudy
+    encoder: FunctionSpace
+    decoder: FunctionSpace
+    settings: Settings
+
+    @classmethod
+    def checked(
+        cls,
+        first: TaskStudy,
+        second: TaskStudy,
+        encoder: str | nn.Module | None,
+        decoder: str | nn.Module | None,
+        settings: Settings,
+    ) -> Self:
+        discrete = isinstance(first.task.action_space, Discrete)
+        defaults = DISCRETE_DEFAULTS if discrete else CONTINUOUS_DEFAULTS
+        encoders, decoders = (
+            function_spaces.parse(
+                role, default if space is None else space, skip=not settings.as_printed
+            )
+            for role, space, default in zip(
+                ("encoder", "decoder"), (encoder, decoder), defaults, strict=True
+            )
+        )
+        problem = cls(first, second, encoders, decoders, settings)
+        if misfit := problem.misfit():
+            raise InputError(misfit)
+        return problem
+
+    def misfit(self) -> str | None:
+        """Why H or G holds no map between these tasks, if so."""
+        for role, space, source, target, kind in (
+            ("encoder", self.encoder, self.first, self.second, "observation"),
+            ("decoder", self.decoder, self.second, self.first, "action"),
+        ):
+            ends = [outline(getattr(study.task, f"{kind}_space")) for study in (source, target)]
+            if isinstance(space, Identity) and ends[0] != ends[1]:
+                return (
+                    f"the identity {role} needs equal {kind} shapes, but {source.name!r} has "
+                    f"{ends[0]} and {target.name!r} has {ends[1]}; use affine or an mlp"
+                )
+            sizes = [getattr(study.unscaled, f"{kind}s").size for study in (source, target)]
+            if isinstance(space, Custom) and (reason := space.misfit(*sizes)):
+                return f"the {role} module {reason}"
+        return None
+
+    @property
+    def task1(self) -> Environment:
+        return self.first.environment
+
+    @property
+    def task2(self) -> Environment:
+        return self.second.environment
+
+    @property
+    def budget(self) -> Budget:
+        return self.settings.budget
+
+    @property
+    def passing_score(self) -> float:
+        """The least score on task 2 of an admissible policy."""
+        return 1 - self.settings.tolerance - ROUNDING
+
+    def seed(self, *identity: str | float) -> Seed:
+        return Seed.of(self.settings.seed, *identity)
+
+    def random_adapter(self, seed: Seed) -> Adapter:
+        task1, task2 = self.task1, self.task2
+        return Adapter(
+            Map.random(self.encoder, task1.observations, task2.observations, seed.child("encoder")),
+            Map.random(self.decoder, task2.actions, task1.actions, seed.child("decoder")),
+            log_std=np.full((task1.actions.size, 1), INITIAL_LOG_STD, np.float32),
+        )
+
+    def gaps(self, wrapped: list[Wrapped], episodes: int, purpose: str) -> np.ndarray:
+        """1 - R₁(g∘π₂∘h)/R₁* of each, on the episodes set aside for `purpose`."""
+        return 1 - evaluation.scores(self.task1, wrapped, episodes, self.seed("task 1", purpose))
+
+    def scores(self, policies: list[Policy], episodes: int, purpose: str) -> np.ndarray:
+        """R₂(π₂)/R₂* of each, on the episodes set aside for `purpose`."""
+        return evaluation.scores(self.task2, policies, episodes, self.seed("task 2", purpose))

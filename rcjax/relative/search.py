@@ -1,0 +1,127 @@
+"""A gradient-free search for a hard π₂, for when H and G are small enough to try in full.
+
+It is the cross-entropy method over affine policies, which on discrete observations are tables.
+It sees the deterministic scores themselves, so it can go right up to the edge of admissibility.
+"""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from rcjax.engine import progress, sweep
+from rcjax.engine.seeds import Seed
+from rcjax.learning import evaluation
+from rcjax.learning.environment import Environment
+from rcjax.networks import policies
+from rcjax.networks.function_spaces import Perceptron
+from rcjax.networks.maps import Map
+from rcjax.networks.policies import Policy
+from rcjax.networks.wrapped import Adapter, Wrapped
+from rcjax.relative.problem import Problem
+
+MAX_ADAPTERS = 32
+CHECKPOINTS = 12
+# What a policy's fitness loses for each unit by which its score on task 2 falls short.
+SHORTFALL_PENALTY = 30.0
+
+
+class SearchCell(struct.PyTreeNode):
+    """`adapters` holds every member of H × G, stacked."""
+
+    task1: Environment
+    task2: Environment
+    adapters: Adapter
+    passing_score: float
+    seed: Seed
+
+
+class Population(struct.PyTreeNode):
+    """A Gaussian over coefficients, `[actions, observations + 1]`; the last column is the bias."""
+
+    mean: jax.Array
+    spread: jax.Array
+
+
+@dataclasses.dataclass(frozen=True)
+class CrossEntropy:
+    """Reports the fittest policy's coefficients, and the index of its best adapter."""
+
+    population: int = 48
+    elite: int = 8
+    episodes: int = 48
+    smoothing: float = 0.3
+    min_spread: float = 0.02
+
+    def init(self, cell: SearchCell) -> Population:
+        shape = (cell.task2.actions.size, cell.task2.observations.size + 1)
+        return Population(jnp.zeros(shape), jnp.ones(shape))
+
+    def step(self, cell: SearchCell, state: Population, index: jax.Array) -> tuple[Population, Any]:
+        draw_key, *episode_keys = jax.random.split(cell.seed.step_key(index), 3)
+        noise = jax.random.normal(draw_key, (self.population, *state.mean.shape))
+        members = state.mean + state.spread * noise
+        fitness, adapters = jax.vmap(lambda one: self._fitness(cell, one, *episode_keys))(members)
+
+        _, best = jax.lax.top_k(jnp.nan_to_num(fitness, nan=-jnp.inf), self.elite)
+        fitted = Population(members[best].mean(0), members[best].std(0) + self.min_spread)
+        state = jax.tree.map(lambda new, old: new + self.smoothing * (old - new), fitted, state)
+        return state, (members[best[0]], adapters[best[0]], fitness[best[0]])
+
+    def _fitness(
+        self, cell: SearchCell, coefficients: jax.Array, key1: jax.Array, key2: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        policy = _affine_policy(cell.task2, coefficients)
+
+        def progress(task: Environment, actor: Any, key: jax.Array, fewer: int = 1) -> jax.Array:
+            episodes = self.episodes * evaluation.multiple(task) // fewer
+            return task.progress(evaluation.play(task, actor.act, key, episodes).mean())
+
+        fewer = min(len(cell.adapters.log_std), 4)
+        transferred = jax.vmap(
+            lambda adapter: progress(cell.task1, Wrapped(policy, adapter), key1, fewer)
+        )(cell.adapters)
+        # Aiming halfway inside the tolerance leaves room for the noise of so few episodes.
+        shortfall = (1 + cell.passing_score) / 2 - progress(cell.task2, policy, key2)
+        fitness = -transferred.max() - SHORTFALL_PENALTY * jnp.maximum(shortfall, 0.0)
+        return fitness, transferred.argmax()
+
+
+def search(problem: Problem) -> list[list[Wrapped]]:
+    """The checkpoints of each run, none if it diverged. No runs if H × G is too large."""
+    adapters = problem.random_adapter(problem.seed("search")).members(MAX_ADAPTERS)
+    if adapters is None:
+        return []
+    progress.announce("Searching affine policies")
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *adapters)
+    cells = [
+        SearchCell(
+            problem.task1, problem.task2, stacked, problem.passing_score, problem.seed("search", run)
+        )
+        for run in range(problem.budget.search_runs)
+    ]
+    generations = problem.budget.search_generations
+    outcomes = sweep.run(
+        CrossEntropy(), cells, steps=generations, chunks=CHECKPOINTS, label="Searching"
+    )
+
+    # In the experts' architecture, the policies share the compiled programs of other candidates.
+    network = problem.second.new_policy(problem.seed("search")).network
+
+    def wrapped(coefficients: np.ndarray, adapter: int, fitness: float) -> Wrapped:
+        embedded = network.affine(coefficients[:, :-1], coefficients[:, -1:])
+        assert embedded is not None
+        return Wrapped(policies.unrestricted(embedded), adapters[adapter])
+
+    return [
+        [] if outcome.failed else [wrapped(*report) for report in outcome.reports]
+        for outcome in outcomes
+    ]
+
+
+def _affine_policy(task: Environment, coefficients: jax.Array) -> Policy:
+    weights = {"output": {"kernel": coefficients[:, :-1], "bias": coefficients[:, -1:]}}
+    return policies.unrestricted(Map(Perceptron(()), weights, task.observations, task.actions))

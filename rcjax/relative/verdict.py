@@ -1,0 +1,101 @@
+"""The rule that turns evidence into a verdict, and the sentence that explains it."""
+
+import dataclasses
+
+# Task 1 reduces to task 2 if C is below this.
+MARGIN = 0.02
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    name: str
+    basis: str
+    reason: str
+
+
+def undecided(reason: str) -> Verdict:
+    return Verdict("undecided", "search", reason)
+
+
+NO_ADMISSIBLE_POLICY = undecided(
+    "No policy that was found reaches task 2's threshold, so there is nothing to wrap; "
+    "lower the threshold, or use a larger preset."
+)
+DIVERGED = undecided(
+    "Task 1 gave values that are not finite under the wrapped policy, so it cannot be scored."
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """What the audit found.
+
+    Attributes:
+        interval: around the hardest candidate's gap.
+        ceiling: the gap of task 1's best constant action, if G holds it.
+        candidates: how many admissible policies were audited.
+        unscored: how many of them diverged with every adapter.
+        exhaustive: whether every adapter was tried on the hardest candidate.
+        constant: whether the hardest candidate is a constant policy.
+        control: the gap that the same audit left around task 1's own expert, if it was run.
+    """
+
+    interval: tuple[float, float]
+    ceiling: float | None
+    candidates: int
+    unscored: int
+    exhaustive: bool
+    constant: bool
+    control: float | None
+
+
+def decide(evidence: Evidence) -> Verdict:
+    low, high = evidence.interval
+    attains_ceiling = evidence.constant and evidence.exhaustive and evidence.ceiling is not None
+    basis = "bound" if evidence.ceiling == 0 or attains_ceiling else "search"
+    if high < MARGIN:
+        return Verdict(*_below_margin(evidence, basis))
+    if low > MARGIN:
+        return Verdict(*_above_margin(evidence, basis))
+    return Verdict(
+        "undecided", basis, f"The interval holds {MARGIN}, the margin below which a task reduces."
+    )
+
+
+def _below_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
+    if basis == "bound":
+        reason = "A constant action solves task 1, so a decoder can ignore any policy for task 2."
+        return "reduces", basis, reason
+    if evidence.unscored:
+        reason = (
+            f"Task 1 diverged under every adapter for {evidence.unscored} of the "
+            f"{evidence.candidates} admissible policies, so a counterexample may be among them."
+        )
+        return "undecided", basis, reason
+    reason = (
+        f"No counterexample was found: each of {evidence.candidates} admissible policies for "
+        "task 2 could be wrapped to solve task 1."
+    )
+    return "reduces", basis, reason
+
+
+def _above_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
+    if basis == "bound":
+        reason = (
+            "A constant policy solves task 2, any wrapping of it is constant too, and no "
+            "constant action solves task 1."
+        )
+    elif evidence.exhaustive:
+        reason = "A policy solves task 2 yet fails task 1 with every adapter in these spaces."
+    elif evidence.control is not None and evidence.control < MARGIN:
+        reason = (
+            "A policy solves task 2 yet fails task 1 with every adapter that the audit found, "
+            "while the same audit did wrap task 1's own expert."
+        )
+    else:
+        reason = (
+            "The audit left a gap, but could not wrap task 1's own expert either, so the gap "
+            "may be the search's; check task 1's threshold, or use a larger preset."
+        )
+        return "undecided", basis, reason
+    return "does-not-reduce", basis, reason

@@ -1,0 +1,1 @@
+"""Results as plain data: run folders, tables, plots and the report. Imports no JAX."""

@@ -1,0 +1,107 @@
+"""The result of a comparison."""
+
+import dataclasses
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+CELL_NUMBERS = ("alpha", "policy_score", "game_gap", "audited_gap")
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredPolicy:
+    description: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Comparison:
+    """C of task 1 relative to task 2, with all that defines it. `compare` and `load` make these.
+
+    Attributes:
+        complexity: C, in [0, 1]; None without an admissible policy.
+        interval: its 95% interval. It covers the noise of episodes, not the search's shortfall.
+        verdict: `"reduces"`, `"does-not-reduce"` or `"undecided"`.
+        basis: `"bound"` if bounds settle C up to sampling error, else `"search"`.
+        reason: one sentence on why.
+        ceiling: the gap of task 1's best constant action; None if G lacks the constants.
+        control: the gap that the audit left around task 1's own expert; None if not needed.
+        hardest: where the hardest policy came from.
+        cells: how many of the game's cells there were in `total`, `admissible` and `failed`.
+    """
+
+    task1: str
+    task2: str
+    complexity: float | None
+    interval: tuple[float, float] | None
+    verdict: str
+    basis: str
+    reason: str
+    ceiling: float | None
+    control: float | None
+    hardest: str | None
+    episodes: int
+    cells: dict[str, int]
+    expert_runs: dict[str, int]
+    audit_runs: dict[str, int]
+    encoder: str
+    decoder: str
+    thresholds: tuple[float, float]
+    floors: tuple[float, float]
+    method: str
+    learner: str
+    preset: str
+    seeds: int
+    seed: int
+    alphas: tuple[float, ...]
+    tolerance: float
+    iterations: int
+    seconds: float
+    machine: dict[str, str | int]
+    _cell_rows: list[dict[str, Any]]
+    _candidate_rows: list[dict[str, Any]]
+    _policy: StoredPolicy | None = dataclasses.field(compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The public attributes, as `--json` prints them."""
+        return {key: value for key, value in vars(self).items() if not key.startswith("_")}
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """One row for each cell of the game."""
+        import pandas as pd
+
+        return pd.DataFrame(self._cell_rows).astype(dict.fromkeys(CELL_NUMBERS, float))
+
+    def plot(self) -> "Figure":
+        """C against alpha."""
+        from rcjax.results import plots
+
+        return plots.alpha_plot(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a run folder at `path`, which must be new or empty."""
+        from rcjax.results import folder
+
+        folder.save(self, path)
+
+    def __repr__(self) -> str:
+        value = "is unknown"
+        if self.complexity is not None and self.interval is not None:
+            low, high = self.interval
+            value = f"= {self.complexity:.3f}, 95% interval {low:.3f} to {high:.3f}"
+        lines = [
+            f"C({self.task1} / {self.task2}) {value}",
+            f"{self.verdict} (by {self.basis}): {self.reason}",
+            f"Encoder {self.encoder}, decoder {self.decoder}, thresholds "
+            f"{self.thresholds[0]:.6g} and {self.thresholds[1]:.6g}.",
+            "Cells: {total} played, {admissible} admissible, {failed} failed.".format(**self.cells),
+        ]
+        for kind, runs in (("Expert", self.expert_runs), ("Audit", self.audit_runs)):
+            if runs["failed"]:
+                lines.append(f"{kind} runs: {runs['failed']} of {runs['total']} failed.")
+        return "\n".join(lines)

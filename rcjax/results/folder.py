@@ -1,0 +1,97 @@
+"""The run folder: writing it, and reading it back."""
+
+import json
+import os
+import re
+import time
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from rcjax._errors import InputError, summarise
+from rcjax.results.comparison import Comparison, StoredPolicy
+
+FORMAT = 1
+RESULT = "result.json"
+POLICY = "policy.npz"
+REPORT = "report.html"
+
+Location = str | os.PathLike[str]
+
+
+def default_path(*words: str) -> Path:
+    """A new folder under `runs`, named after the words and the time."""
+    name = "_".join(re.sub(r"[^\w=.]+", "-", word, flags=re.ASCII).strip("-.")[-48:] for word in words)
+    return Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}_{name}")
+
+
+def check_free(path: Location) -> None:
+    """Raise, before any work is done, if a run could not be saved at `path`."""
+    folder = Path(path).expanduser()
+    try:
+        nearest = next(each for each in (folder, *folder.parents) if each.exists())
+        if not nearest.is_dir():
+            raise InputError(f"{nearest} is a file; choose a new or empty folder for the run")
+        if nearest == folder and any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty; choose a new or empty folder for the run")
+    except OSError as error:
+        raise InputError(f"cannot use {folder} ({error.strerror}); choose another") from error
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"cannot write in {nearest}; choose another folder for the run")
+
+
+def create(path: Location) -> Path:
+    check_free(path)
+    folder = Path(path).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def save(comparison: Comparison, path: Location) -> None:
+    from rcjax.results import plots, report  # matplotlib is slow to import
+
+    folder, policy = create(path), comparison._policy
+    # The data comes first, so that a fault in drawing cannot lose the run.
+    if policy:
+        np.savez(folder / POLICY, allow_pickle=False, **policy.arrays)
+    document = {
+        "format": FORMAT,
+        "comparison": comparison.to_dict(),
+        "cells": comparison._cell_rows,
+        "candidates": comparison._candidate_rows,
+        "policy": policy.description if policy else None,
+    }
+    (folder / RESULT).write_text(json.dumps(document, indent=1, allow_nan=False), "utf-8")
+    comparison.to_dataframe().to_csv(folder / "cells.csv", index=False)
+    picture = plots.png(comparison.plot())
+    (folder / "alpha.png").write_bytes(picture)
+    (folder / REPORT).write_text(report.render(comparison, picture), "utf-8")
+
+
+def load(path: Location) -> Comparison:
+    """The comparison that was saved in the folder at `path`. Does not import JAX."""
+    folder = Path(path).expanduser()
+    if not (folder / RESULT).is_file():
+        raise InputError(f"{folder} has no {RESULT}; name a folder that rcjax compare wrote")
+    try:
+        document = json.loads((folder / RESULT).read_bytes())
+        if document["format"] == FORMAT:
+            return _comparison(folder, document)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:
+        raise InputError(f"the run in {folder} is damaged ({summarise(error)})") from error
+    raise InputError(f"{folder} has format {document['format']!r}; upgrade rcjax to read it")
+
+
+def _comparison(folder: Path, document: dict) -> Comparison:
+    policy = None
+    if document["policy"]:
+        with np.load(folder / POLICY) as arrays:
+            policy = StoredPolicy(document["policy"], dict(arrays))
+    fields = document["comparison"].items()
+    return Comparison(
+        **{key: tuple(value) if isinstance(value, list) else value for key, value in fields},
+        _cell_rows=document["cells"],
+        _candidate_rows=document["candidates"],
+        _policy=policy,
+    )

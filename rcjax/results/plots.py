@@ -1,0 +1,74 @@
+"""Plots of gaps. They use no pyplot, so they leave no global state and need no display."""
+
+import io
+import textwrap
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rcjax.results.comparison import Comparison
+
+# From Okabe and Ito's palette, which colour-blind readers can tell apart.
+GAME, AUDIT, ANSWER = "#E69F00", "#0072B2", "#000000"
+
+
+class Plot(Figure):
+    """A figure that a notebook shows even though pyplot never saw it."""
+
+    def _repr_png_(self) -> bytes:
+        return png(self)
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=120)
+    return buffer.getvalue()
+
+
+def alpha_plot(comparison: Comparison) -> Figure:
+    figure = Plot(figsize=(7.5, 4.4), layout="constrained")
+    axes = figure.subplots()
+    cells = comparison.to_dataframe()
+    labels = {alpha: f"{alpha:g}" for alpha in comparison.alphas}
+    cells["place"] = cells["alpha"].map(labels).where(~cells["adaptive"], "adaptive")
+    places = [*labels.values(), *(["adaptive"] if cells["adaptive"].any() else [])]
+    draw_gaps(axes, cells, places, game_label="the game's own adapter")
+
+    if comparison.complexity is not None and comparison.interval is not None:
+        axes.axhspan(*comparison.interval, color=ANSWER, alpha=0.15, linewidth=0)
+        label = f"C = {comparison.complexity:.3f}"
+        axes.axhline(comparison.complexity, color=ANSWER, linewidth=1.2, label=label)
+    if comparison.ceiling is not None:
+        axes.axhline(comparison.ceiling, color="grey", linestyle=":", label="ceiling")
+    axes.set_xlabel("α, with admissible cells / all cells")
+    title = f"{comparison.task1} relative to {comparison.task2}"
+    axes.set_title(textwrap.fill(title, 70, max_lines=3), parse_math=False)
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def draw_gaps(axes: Axes, cells: pd.DataFrame, places: list[str], *, game_label: str) -> None:
+    """Each admissible cell's gaps as dots, and their means as lines, by the column `place`."""
+    admissible = cells[cells["status"] == "admissible"]
+    position = admissible["place"].map(places.index).astype(float)
+    for column, label, colour, marker, shift in (
+        ("game_gap", game_label, GAME, "o", -0.07),
+        ("audited_gap", "after the audit", AUDIT, "s", 0.07),
+    ):
+        if column == "game_gap" or admissible[column].notna().any():
+            axes.scatter(position + shift, admissible[column], 14, colour, marker=marker, alpha=0.4)
+            means = admissible[column].groupby(position).mean().reindex(np.arange(len(places)))
+            axes.plot(means.index + shift, means, color=colour, marker=marker, label=label)
+
+    shown = range(0, len(places), -(-len(places) // 12))
+    axes.set_xticks(shown, [_tick(places[index], cells) for index in shown])
+    axes.set(xlim=(-0.5, len(places) - 0.5), ylim=(-0.04, 1.04), ylabel="gap on task 1")
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _tick(place: str, cells: pd.DataFrame) -> str:
+    statuses = cells.loc[cells["place"] == place, "status"].tolist()
+    failures = f"\n{statuses.count('failed')} failed" if "failed" in statuses else ""
+    return f"{place}\n{statuses.count('admissible')}/{len(statuses)}{failures}"

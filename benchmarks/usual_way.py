@@ -75,7 +75,9 @@ class Sampler:
             action = Categorical(actor(observation)).sample()
             following, reward, terminated, truncated, _ = self.environment.step(action.item())
             ended = terminated or truncated
-            rows.append((observation, action, torch.as_tensor(following), reward, terminated, ended))
+            rows.append(
+                (observation, action, torch.as_tensor(following), reward, terminated, ended)
+            )
             self.observation = self.environment.reset()[0] if ended else following
         columns = list(zip(*rows, strict=True))
         return [*map(torch.stack, columns[:3]), *map(torch.tensor, columns[3:])]

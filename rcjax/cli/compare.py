@@ -24,7 +24,8 @@ def compare(
         str, Option(metavar="audited|paper", help="paper is Algorithm 1 as printed.")
     ] = "audited",
     learner: Annotated[
-        str | None, Option(metavar="pg|ppo", help="The game's loss: ppo, or pg with --method paper.")
+        str | None,
+        Option(metavar="pg|ppo", help="The game's loss: ppo, or pg with --method paper."),
     ] = None,
     preset: options.Preset = "standard",
     tolerance: Annotated[

@@ -46,7 +46,9 @@ class TaskStudy:
     @functools.cached_property
     def restricted_experts(self) -> Experts:
         iterations, seed = self.experts.iterations, self._seed.child("restricted")
-        self.trained.append(training.train_restricted(self._surveyed, self.recipe, iterations, seed))
+        self.trained.append(
+            training.train_restricted(self._surveyed, self.recipe, iterations, seed)
+        )
         return self.trained[-1]
 
     @functools.cached_property

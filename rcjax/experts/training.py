@@ -64,7 +64,9 @@ def train_experts(environment: Environment, recipe: Recipe, seed: Seed) -> Exper
     first = _train(environment, recipe, masks, recipe.iterations, seed.child("first"))
     if first.ranked and environment.progress(first.ranked[0].mean_return) >= 1:
         return first
-    second = _train(environment, recipe, masks, SECOND_TRY * recipe.iterations, seed.child("second"))
+    second = _train(
+        environment, recipe, masks, SECOND_TRY * recipe.iterations, seed.child("second")
+    )
     ranked = sorted(first.ranked + second.ranked, key=lambda expert: -expert.mean_return)
     failed = first.failed + second.failed
     return Experts(ranked[: recipe.seeds], 2 * recipe.seeds, failed, second.iterations)
@@ -136,7 +138,9 @@ def _train(
         reports = [] if outcome.failed else outcome.reports[::-1]
         policies = [cell.actor.with_parameters(report.parameters) for report in reports]
         for best in evaluation.ranking(mean_returns(policies, 1, "checkpoints"))[:1]:
-            chosen.append((policies[best], cell.critic.replace(weights=reports[best].critic_weights)))
+            chosen.append(
+                (policies[best], cell.critic.replace(weights=reports[best].critic_weights))
+            )
 
     returns = mean_returns([policy for policy, _ in chosen], recipe.episodes, "ranking")
     ranked = [Expert(*chosen[index], returns[index]) for index in evaluation.ranking(returns)]

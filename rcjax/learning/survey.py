@@ -30,7 +30,9 @@ def survey(environment: Environment, seed: Seed) -> Environment:
     # Divergence is reported by the runs that meet it; here it must not spoil the units.
     features = features[:, np.isfinite(features).all(0)]
     if isinstance(observations, Standardised) and features.size:
-        box = Box(*(np.reshape(b, observations.shape) for b in (observations.low, observations.high)))
+        box = Box(
+            *(np.reshape(b, observations.shape) for b in (observations.low, observations.high))
+        )
         observations = coordinates.from_samples(box, features)
     rewards = rewards[np.isfinite(rewards)].astype(float)
     typical_reward = np.sqrt(np.mean(rewards**2)) if rewards.any() else 1.0

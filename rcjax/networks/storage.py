@@ -72,7 +72,11 @@ def load_policy(
 
 def store(wrapped: Wrapped) -> StoredPolicy:
     adapter = wrapped.adapter
-    maps = {"policy": wrapped.policy.network, "encoder": adapter.encoder, "decoder": adapter.decoder}
+    maps = {
+        "policy": wrapped.policy.network,
+        "encoder": adapter.encoder,
+        "decoder": adapter.decoder,
+    }
     return StoredPolicy(
         description={role: _describe(each) for role, each in maps.items()},
         arrays={
@@ -111,7 +115,9 @@ def _blank(description: dict[str, Any], role: str, module: nn.Module | None) -> 
     name = description["space"]
     if name.startswith("flax:") and module is None:
         raise InputError(f"this run's {role} was the module {name}; pass it as {role}=")
-    space = function_spaces.parse(role, name if module is None else module, skip=description["skip"])
+    space = function_spaces.parse(
+        role, name if module is None else module, skip=description["skip"]
+    )
     source, target = space_of(description["source"]), space_of(description["target"])
     return Map.random(space, source, target, Seed.of())
 

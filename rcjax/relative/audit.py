@@ -156,7 +156,9 @@ class Audit:
             cold = starts.restart(problem, seed)
             start = warm[index].replace(log_std=cold.log_std - 1) if index < len(warm) else cold
             critic = new_critic(recipe.hidden, problem.task1, seed)
-            cells.append(TrainingCell(problem.task1, Wrapped(case.policy, start), critic, rate, seed))
+            cells.append(
+                TrainingCell(problem.task1, Wrapped(case.policy, start), critic, rate, seed)
+            )
         outcomes = sweep.run(
             Training(recipe.learner), cells, steps=iterations, chunks=4, label="Refining"
         )

@@ -5,7 +5,7 @@ import math
 
 from rcjax.engine import progress
 from rcjax.networks.wrapped import Wrapped
-from rcjax.relative import candidates, grid, search, verdict
+from rcjax.relative import bounds, candidates, grid, search, verdict
 from rcjax.relative.audit import NEGLIGIBLE, Audit, Case
 from rcjax.relative.candidates import Candidate
 from rcjax.relative.estimate import Estimate, Measurement, measure
@@ -23,7 +23,7 @@ def estimate(problem: Problem) -> Estimate:
     admissible = [candidate for candidate in found + cells if candidate.admissible]
 
     audit = Audit(problem)
-    ceiling = _ceiling(problem, audit)
+    ceiling = bounds.ceiling(problem)
     outcome = Estimate(
         verdict=verdict.NO_ADMISSIBLE_POLICY,
         matches=matches,
@@ -99,14 +99,6 @@ def _hardest(audit: Audit, cases: list[Case], control: _Control) -> Case | None:
         due = sorted(rivals, key=lambda case: -case.gap)[:LEADERS]
         audit.deepen(due)
         audit.share(min(due, key=lambda case: case.gap), rivals)
-
-
-def _ceiling(problem: Problem, audit: Audit) -> Measurement | None:
-    """If G holds the constants, C is at most the gap of task 1's best constant action."""
-    if audit.constant is None:
-        return None
-    any_policy = problem.second.new_policy(problem.seed("ceiling"))
-    return measure(problem, [Wrapped(any_policy, audit.constant)])
 
 
 def _concluded(

@@ -37,12 +37,15 @@ class Candidate:
         return "admissible" if self.admissible else "inadmissible"
 
 
+def constants(problem: Problem) -> list[Candidate]:
+    blank = problem.second.new_policy(problem.seed("constants"))
+    policies = [blank.constant(action) for action in problem.second.constant_actions]
+    return _tested(problem, "constant", policies)
+
+
 def from_task(problem: Problem) -> list[Candidate]:
     """The candidates that need task 2 alone: constants, experts with few actions, and experts."""
-    study = problem.second
-    blank = study.new_policy(problem.seed("constants"))
-    constants = [blank.constant(action) for action in study.constant_actions]
-    found = _tested(problem, "constant", constants)
+    study, found = problem.second, constants(problem)
     for origin, experts in (("restricted", study.restricted_experts), ("expert", study.experts)):
         found += _tested(problem, origin, [expert.policy for expert in experts.ranked])
         found += [Candidate(origin) for _ in range(experts.failed)]

@@ -81,7 +81,9 @@ def compare(
     return comparison
 
 
-def studies(task1: str | Task, task2: str | Task, settings: Settings) -> tuple[TaskStudy, TaskStudy]:
+def studies(
+    task1: str | Task, task2: str | Task, settings: Settings
+) -> tuple[TaskStudy, TaskStudy]:
     recipe, seed = settings.budget.experts, Seed.of(settings.seed, "task")
     first = TaskStudy(make_task(task1), "task 1", recipe, seed)
     same = task1 == task2 and first.task.name is not None

@@ -1,12 +1,9 @@
 """What either estimator hands back, and the interval around it."""
 
 import dataclasses
-from collections.abc import Callable
 
 import numpy as np
-import scipy.stats
 
-from rcjax.engine.seeds import Seed
 from rcjax.learning import evaluation
 from rcjax.networks.wrapped import Wrapped
 from rcjax.relative.candidates import Candidate
@@ -19,7 +16,7 @@ RESAMPLES = 1000
 
 @dataclasses.dataclass(frozen=True)
 class Measurement:
-    """A gap with its 95% interval."""
+    """A gap with its 95% interval, by the percentile bootstrap over episodes."""
 
     gap: float
     interval: tuple[float, float]
@@ -51,23 +48,10 @@ def measure(problem: Problem, wrapped: list[Wrapped]) -> Measurement | None:
     if not (wrapped and np.isfinite(returns).all()):
         return None
 
-    def gap(episodes: np.ndarray) -> float:
-        return float(1 - task.score(returns[:, episodes]).mean())
+    def gap(returns: np.ndarray) -> float:
+        return float(1 - task.score(returns).mean())
 
-    episodes = np.arange(returns.shape[1])
-    return Measurement(gap(episodes), _interval(gap, episodes, seed), len(episodes))
-
-
-def _interval(
-    statistic: Callable[[np.ndarray], float], sample: np.ndarray, seed: Seed
-) -> tuple[float, float]:
-    low, high = scipy.stats.bootstrap(
-        (sample,),
-        statistic,
-        n_resamples=RESAMPLES,
-        batch=50,
-        vectorized=False,
-        method="percentile",
-        rng=seed.generator(),
-    ).confidence_interval
-    return float(low), float(high)
+    generator, episodes = seed.generator(), returns.shape[1]
+    draws = (generator.integers(episodes, size=episodes) for _ in range(RESAMPLES))
+    low, high = np.quantile([gap(returns[:, draw]) for draw in draws], (0.025, 0.975))
+    return Measurement(gap(returns), (float(low), float(high)), episodes)

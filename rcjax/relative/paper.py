@@ -17,12 +17,10 @@ UNAUDITED = verdict.undecided(
 def estimate(problem: Problem) -> Estimate:
     matches = grid.play(problem, grid.paper_points(problem))
     cells = final_candidates(problem, matches)
-    # Points come in order of rising alpha, so each seed is left with its largest.
-    pairs = zip(matches, cells, strict=True)
-    chosen = {match.point.seed: cell for match, cell in pairs if cell.admissible}
+    chosen = [cells[index] for index in largest_admissible(matches, cells)]
     wrapped = {
         cell: Wrapped(cell.policy, cell.adapter)
-        for cell in chosen.values()
+        for cell in chosen
         if cell.policy is not None and cell.adapter is not None
     }
     complexity = measure(problem, list(wrapped.values()))
@@ -39,6 +37,12 @@ def estimate(problem: Problem) -> Estimate:
         hardest=hardest,
         wrapped=wrapped[hardest],
     )
+
+
+def largest_admissible(matches: list[grid.Match], cells: list[Candidate]) -> list[int]:
+    """For each seed that has one, the index of its admissible cell with the largest alpha."""
+    rising = sorted(range(len(matches)), key=lambda index: matches[index].point.alpha or 0.0)
+    return [*{matches[i].point.seed: i for i in rising if cells[i].admissible}.values()]
 
 
 def final_candidates(problem: Problem, matches: list[grid.Match]) -> list[Candidate]:

@@ -40,35 +40,44 @@ class SearchCell(struct.PyTreeNode):
 
 
 class Population(struct.PyTreeNode):
-    """A Gaussian over coefficients, `[actions, observations + 1]`; the last column is the bias."""
+    """A Gaussian over coefficients, `[actions, observations + 1]`; the last column is the bias.
+
+    Its covariance is that of `deviations`, the latest elites' offsets from the mean of their day.
+    Admissible policies lie in narrow, slanting valleys, which a diagonal one cannot follow.
+    """
 
     mean: jax.Array
-    spread: jax.Array
+    deviations: jax.Array
 
 
 @dataclasses.dataclass(frozen=True)
 class CrossEntropy:
     """Reports the fittest policy's coefficients, and the index of its best adapter."""
 
-    population: int = 48
+    population: int = 40
     elite: int = 8
+    memory: int = 32
     episodes: int = 48
-    smoothing: float = 0.3
-    min_spread: float = 0.02
+    jitter: float = 0.05
 
     def init(self, cell: SearchCell) -> Population:
         shape = (cell.task2.actions.size, cell.task2.observations.size + 1)
-        return Population(jnp.zeros(shape), jnp.ones(shape))
+        deviations = jax.random.normal(cell.seed.start_key(), (self.memory, *shape))
+        return Population(jnp.zeros(shape), deviations)
 
     def step(self, cell: SearchCell, state: Population, index: jax.Array) -> tuple[Population, Any]:
-        draw_key, *episode_keys = jax.random.split(cell.seed.step_key(index), 3)
-        noise = jax.random.normal(draw_key, (self.population, *state.mean.shape))
-        members = state.mean + state.spread * noise
+        mix_key, jitter_key, *episode_keys = jax.random.split(cell.seed.step_key(index), 4)
+        mixes = jax.random.normal(mix_key, (self.population, self.memory)) / self.memory**0.5
+        offsets = jnp.tensordot(mixes, state.deviations, 1)
+        # Jitter reaches the directions that the remembered elites do not span.
+        jitter = self.jitter * (state.deviations.std() + state.mean.std())
+        offsets += jitter * jax.random.normal(jitter_key, offsets.shape)
+        members = state.mean + offsets
         fitness, adapters = jax.vmap(lambda one: self._fitness(cell, one, *episode_keys))(members)
 
         _, best = jax.lax.top_k(jnp.nan_to_num(fitness, nan=-jnp.inf), self.elite)
-        fitted = Population(members[best].mean(0), members[best].std(0) + self.min_spread)
-        state = jax.tree.map(lambda new, old: new + self.smoothing * (old - new), fitted, state)
+        deviations = jnp.concatenate([offsets[best], state.deviations[: -self.elite]])
+        state = Population(members[best].mean(0), deviations)
         return state, (members[best[0]], adapters[best[0]], fitness[best[0]])
 
     def _fitness(
@@ -99,7 +108,11 @@ def search(problem: Problem) -> list[list[Wrapped]]:
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *adapters)
     cells = [
         SearchCell(
-            problem.task1, problem.task2, stacked, problem.passing_score, problem.seed("search", run)
+            problem.task1,
+            problem.task2,
+            stacked,
+            problem.passing_score,
+            problem.seed("search", run),
         )
         for run in range(problem.budget.search_runs)
     ]

@@ -22,7 +22,9 @@ Location = str | os.PathLike[str]
 
 def default_path(*words: str) -> Path:
     """A new folder under `runs`, named after the words and the time."""
-    name = "_".join(re.sub(r"[^\w=.]+", "-", word, flags=re.ASCII).strip("-.")[-48:] for word in words)
+    name = "_".join(
+        re.sub(r"[^\w=.]+", "-", word, flags=re.ASCII).strip("-.")[-48:] for word in words
+    )
     return Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}_{name}")
 
 

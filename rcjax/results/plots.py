@@ -34,11 +34,13 @@ def alpha_plot(comparison: Comparison) -> Figure:
     labels = {alpha: f"{alpha:g}" for alpha in comparison.alphas}
     cells["place"] = cells["alpha"].map(labels).where(~cells["adaptive"], "adaptive")
     places = [*labels.values(), *(["adaptive"] if cells["adaptive"].any() else [])]
-    draw_gaps(axes, cells, places, game_label="the game's own adapter")
+    draw_gaps(axes, cells, cells["status"] == "admissible", places, "the game's own adapter")
 
     if comparison.complexity is not None and comparison.interval is not None:
         axes.axhspan(*comparison.interval, color=ANSWER, alpha=0.15, linewidth=0)
         label = f"C = {comparison.complexity:.3f}"
+        if comparison.hardest != "game":
+            label += f" ({comparison.hardest} policy)"
         axes.axhline(comparison.complexity, color=ANSWER, linewidth=1.2, label=label)
     if comparison.ceiling is not None:
         axes.axhline(comparison.ceiling, color="grey", linestyle=":", label="ceiling")
@@ -49,9 +51,11 @@ def alpha_plot(comparison: Comparison) -> Figure:
     return figure
 
 
-def draw_gaps(axes: Axes, cells: pd.DataFrame, places: list[str], *, game_label: str) -> None:
-    """Each admissible cell's gaps as dots, and their means as lines, by the column `place`."""
-    admissible = cells[cells["status"] == "admissible"]
+def draw_gaps(
+    axes: Axes, cells: pd.DataFrame, drawn: pd.Series, places: list[str], game_label: str
+) -> None:
+    """The gaps of the `drawn` cells as dots, and their means as lines, by the column `place`."""
+    admissible = cells[drawn]
     position = admissible["place"].map(places.index).astype(float)
     for column, label, colour, marker, shift in (
         ("game_gap", game_label, GAME, "o", -0.07),

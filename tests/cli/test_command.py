@@ -1,0 +1,115 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import rcjax
+from rcjax import cli
+
+UP_DOWN = ["compare", "cartpole-up", "cartpole-down"]
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["rcjax", *arguments])
+        with pytest.raises(SystemExit) as exit_:
+            cli.main()
+        return exit_.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("tasks", "complexity", "verdict"),
+    [(UP_DOWN[1:], 0.753, "does-not-reduce"), (UP_DOWN[:0:-1], 0, "reduces")],
+)
+def test_the_main_job(command, tasks, complexity, verdict):
+    code, output, progress = command("compare", *tasks, "--json")
+    answer = json.loads(output)
+    assert code == 0
+    assert answer["complexity"] == pytest.approx(complexity, abs=0.01 if complexity else 0)
+    assert answer["ceiling"] == answer["complexity"]
+    assert (answer["verdict"], answer["basis"]) == (verdict, "bound")
+    assert (answer["encoder"], answer["decoder"]) == ("mlp:32x32", "mlp:32")
+    assert (answer["method"], answer["preset"]) == ("audited", "standard")
+    assert answer["thresholds"] == [200, 200]
+    assert (answer["cells"]["total"], answer["cells"]["failed"]) == (30, 0)
+    assert "Playing the game" in progress
+    files = {path.name for path in Path(answer["out"]).iterdir()}
+    assert files == {"result.json", "policy.npz", "cells.csv", "alpha.png", "report.html"}
+
+
+def test_a_case_that_no_bound_settles(command):
+    arguments = [
+        "compare",
+        "cartpole-up",
+        "cartpole-up",
+        "--preset=quick",
+        "--seeds=1",
+        "--out=self",
+    ]
+    code, output, _ = command(*arguments)
+    assert code == 0
+    assert "reduces (by search): No counterexample" in output
+    assert rcjax.load("self").complexity <= 0.02
+
+
+def test_what_a_task_prints_stays_out_of_the_answer(command):
+    Path("loud.py").write_text("from tests.probes import quiz\nprint('hello')")
+    code, output, errors = command(
+        "compare", "loud.py:quiz", "loud.py:quiz", "--preset=quick", "--json"
+    )
+    assert (code, json.loads(output)["verdict"]) == (0, "reduces")
+    assert "hello" in errors
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["compare", "cartpole", "cartpole-up"], "did you mean cartpole-up"),
+        ([*UP_DOWN, "--encoder", "mlp:big"], "such as mlp:32x32"),
+        ([*UP_DOWN, "--alphas", "-1,1"], "use values from 0"),
+        ([*UP_DOWN, "--alphas", "1;2"], "separate numbers with commas"),
+        (
+            ["compare", "cartpole-up", "cartpole-up,actions=continuous", "--decoder=identity"],
+            "affine",
+        ),
+        (["compare", "cartpole-up", "bad.py:make"], "make them agree"),
+        ([*UP_DOWN, "--out", "."], "new or empty folder"),
+        (["reproduce", "figure-2"], "cartpole-alpha, cartpole-capacity"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(command, arguments, advice):
+    Path("bad.py").write_text(
+        "import dataclasses\nfrom tests.probes import counter\n"
+        "def make(): return dataclasses.replace(counter(), step=lambda k, s, a, p: (s, s, s, False))"
+    )
+    code, output, errors = command(*arguments)
+    assert (code, output) == (2, "")
+    assert errors.startswith("error: ")
+    assert errors.count("\n") == 1
+    assert advice in errors
+    assert not Path("runs").exists()
+
+
+def test_tasks_lists_names_and_options(command):
+    listed = {task["name"]: task for task in json.loads(command("tasks", "--json")[1])["tasks"]}
+    assert listed["cartpole-down"]["options"]["gravity"] == 9.8
+
+
+def test_help_loads_no_heavy_library():
+    arguments = [sys.executable, "-X", "importtime", "-m", "rcjax", "--help"]
+    done = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "compare" in done.stdout
+    assert "typer" in imported
+    assert not imported & {"jax", "numpy", "pandas", "matplotlib"}
+
+
+def test_every_public_name_loads():
+    assert [getattr(rcjax, name).__name__ for name in rcjax.__all__] == rcjax.__all__

@@ -1,0 +1,84 @@
+"""Probe tasks with known values, for each learner."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from rcjax import Discrete
+from rcjax.engine import sweep
+from rcjax.engine.seeds import Seed
+from rcjax.learning import evaluation
+from rcjax.learning.critic import new_critic
+from rcjax.learning.learners import LEARNERS, PPO, Batch, Schedule
+from rcjax.learning.training import Training, TrainingCell
+from tests import probes
+
+ITERATIONS = {"pg": 1500, "ppo": 120}
+
+
+@pytest.fixture(params=LEARNERS)
+def train(request):
+    def trained(task, **changes):
+        environment, policy = probes.ready(task, **changes)
+        critic, steps = new_critic((16,), environment, Seed.of()), ITERATIONS[request.param]
+        cell = TrainingCell(environment, policy, critic, Schedule.decaying(0.02, steps), Seed.of())
+        training = Training(LEARNERS[request.param])
+        [outcome] = sweep.run(training, [cell], steps=steps, chunks=1, label="")
+        policy = policy.with_parameters(outcome.reports[-1].parameters)
+        mean_return = evaluation.returns(environment, [policy], 1, Seed.of()).mean()
+        return mean_return, critic.replace(weights=outcome.reports[-1].critic_weights)
+
+    return trained
+
+
+def chain():
+    """Action 1 forgoes 0.1 now, and leads to a state that pays 1 at the next step."""
+
+    def step(key, state, action, params):
+        reward = jnp.where(state == 0, 0.1 * (1 - action), 1.0 * (state == 2))
+        following = jnp.where(state == 0, 1 + action, state)
+        return following, following, reward, state != 0
+
+    fields = {"observation_space": Discrete(3), "reset": lambda key, params: (0, 0), "step": step}
+    return dataclasses.replace(probes.counter(), **fields)
+
+
+def test_a_time_limit_is_not_a_termination(train):
+    def step(key, count, action, params):
+        return count + 1, jnp.zeros(1), 1.0, count + 1 >= params["ends_at"]
+
+    for ends_at, value in ((np.inf, 10.0), (1, 1.0)):
+        task = dataclasses.replace(probes.counter(horizon=5, ends_at=ends_at), step=step)
+        _, critic = train(task, discount=0.9)
+        assert critic(np.zeros((1, 1))).item() == pytest.approx(value, rel=0.02)
+
+
+def test_a_delayed_reward_is_credited_and_discounted(train):
+    mean_return, critic = train(chain(), discount=0.5)
+    assert mean_return == 1
+    np.testing.assert_allclose(critic(np.eye(3))[0, ::2], [0.5, 1.0], atol=0.03)
+
+
+def test_a_continuous_policy_uses_its_whole_range(train):
+    mean_return, _ = train(probes.aim())
+    assert mean_return > 0.97
+
+
+def test_the_clip_restrains_an_adversary_too():
+    _, policy = probes.ready(probes.quiz())
+    features = np.eye(3)
+    now = policy.distribution(features).log_probability(features)
+
+    def gradient_size(batch):
+        gradient = jax.grad(lambda p: PPO().loss(policy.with_parameters(p), batch))(
+            policy.parameters
+        )
+        return sum(np.abs(leaf).sum() for leaf in jax.tree.leaves(gradient))
+
+    # These good actions have already become half as likely as when they were sampled.
+    batch = Batch(features, features, now + np.log(2), np.ones(3), np.ones(3))
+    assert gradient_size(batch) > 0
+    assert gradient_size(batch.opposed()) == 0

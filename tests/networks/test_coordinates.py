@@ -1,0 +1,43 @@
+import jax
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rcjax import Box
+from rcjax.networks import coordinates
+
+PLANE = Box(np.full(3, -np.inf), np.inf)
+
+
+@given(st.integers(0, 1000))
+def test_mixed_rescaled_and_offset_samples_come_out_white(seed):
+    generator = np.random.default_rng(seed)
+    mixing = 10 ** generator.uniform(-2, 2, (3, 1)) * (
+        np.eye(3) + generator.uniform(0, 0.7, (3, 3))
+    )
+    samples = mixing @ generator.normal(size=(3, 500)) + generator.normal(size=(3, 1))
+    space = coordinates.from_samples(PLANE, samples)
+    features = space.features(samples)
+    np.testing.assert_allclose(features @ features.T / 500, np.eye(3), atol=1e-3)
+    np.testing.assert_allclose(space.elements(features), samples, rtol=1e-3, atol=1e-3)
+
+
+def test_constant_and_repeated_entries_stay_finite():
+    column = np.linspace(-1, 1, 50)
+    samples = np.stack([column, column, np.full(50, 7.0)])
+    features = coordinates.from_samples(PLANE, samples).features(samples + 0.01)
+    assert np.abs(features).max() < 3
+
+
+def test_actions_reach_both_bounds_and_no_further():
+    space = coordinates.from_bounds(Box([0, -np.inf, 5], [2, np.inf, np.inf]))
+    elements = space.elements(np.tile([-9.0, -1.0, 0.0, 1.0, 9.0], (3, 1)))
+    np.testing.assert_array_equal(elements, [[0, 0, 1, 2, 2], [-9, -1, 0, 1, 9], [5, 5, 5, 6, 14]])
+
+
+def test_confining_passes_only_gradients_that_lead_back_inside():
+    space = coordinates.from_bounds(Box([0.0], [2.0]))
+    features = np.array([[-3.0, 0.5, 3.0]])
+    np.testing.assert_array_equal(space.confine(features), [[-1, 0.5, 1]])
+    lowering = jax.grad(lambda values: space.confine(values).sum())(features)
+    np.testing.assert_array_equal(lowering, [[0, 1, 1]])

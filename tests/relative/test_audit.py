@@ -1,0 +1,27 @@
+import jax
+import numpy as np
+import pytest
+
+from rcjax.relative.audit import Audit
+from rcjax.relative.candidates import Candidate
+from rcjax.relative.compare import studies
+from rcjax.relative.problem import Problem
+from rcjax.relative.settings import Settings
+from tests import probes
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1e4])
+def test_the_audit_wraps_a_policy_whatever_the_scale_of_its_logits(scale):
+    settings = Settings.checked(preset="quick")
+    five = np.eye(3)[[0, 1, 2, 1, 2]]
+    problem = Problem.checked(
+        *studies(probes.quiz(five), probes.quiz(), settings), None, None, settings
+    )
+    expert = problem.second.experts.ranked[0].policy
+    scaled = expert.replace(network=expert.network.rescaled(scale))
+
+    audit = Audit(problem)
+    [case] = audit.open([Candidate("expert", scaled)], from_scratch=True)
+    audit.deepen([case])
+    assert case.gap == 0
+    assert jax.numpy.array_equal(case.policy.act(np.eye(3)), expert.act(np.eye(3)))

@@ -1,0 +1,84 @@
+import jax
+import numpy as np
+import pytest
+
+from rcjax.engine import sweep
+from rcjax.learning.learners import LEARNERS
+from rcjax.relative import grid, paper
+from rcjax.relative.compare import studies
+from rcjax.relative.game import Game
+from rcjax.relative.problem import Problem
+from rcjax.relative.settings import Settings
+from tests import probes
+
+
+def problem_of(rewards1, rewards2, space=None, **options):
+    settings = Settings.checked(method="paper", preset="quick", **options)
+    tasks = studies(probes.quiz(rewards1), probes.quiz(rewards2), settings)
+    return Problem.checked(*tasks, space, space, settings)
+
+
+def finals(problem, points):
+    return paper.final_candidates(problem, grid.play(problem, points))
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_alpha_trades_admissibility_for_a_gap(learner):
+    # The tasks are the same, so the adversary can hurt task 1 only by failing task 2.
+    problem = problem_of(probes.MATCHING, probes.MATCHING, "identity", learner=learner)
+    loyal, hostile = finals(problem, [grid.Point(0, 0.1), grid.Point(0, 10.0)])
+    assert (loyal.score, loyal.own_gap) == (1, 0)
+    assert (hostile.score, hostile.own_gap) == (0, 1)
+
+
+def test_an_adapting_alpha_rises_with_slack_and_falls_without():
+    free = problem_of(probes.MATCHING, probes.ANYTHING, "identity")
+    [match] = grid.play(free, [grid.Point(0, None)])
+    assert match.alphas[-1] > 100
+    bound = problem_of(probes.MATCHING, probes.MATCHING, "identity")
+    [match] = grid.play(bound, [grid.Point(0, None)])
+    assert min(match.alphas) < 1
+    assert any(np.array_equal(each.policy.act(np.eye(3)), np.eye(3)) for each in match.checkpoints)
+
+
+def test_the_adapter_learns_to_undo_relabelled_actions():
+    problem = problem_of(probes.MATCHING, np.roll(probes.MATCHING, 1, axis=1))
+    cells = finals(problem, [grid.Point(seed, 0.0) for seed in range(8)])
+    assert all(cell.admissible for cell in cells)
+    assert np.median([cell.own_gap for cell in cells]) == 0
+
+
+def play(cells, chunks=1):
+    return sweep.run(Game(LEARNERS["pg"]), cells, steps=10, chunks=chunks, label="")
+
+
+def same(one, other):
+    return all(jax.tree.leaves(jax.tree.map(np.array_equal, one.reports[-1], other.reports[-1])))
+
+
+@pytest.fixture(scope="module")
+def cells():
+    problem = problem_of(probes.MATCHING, probes.MATCHING, seeds=4)
+    return [grid.game_cell(problem, point) for point in grid.paper_points(problem)]
+
+
+def test_a_game_is_the_same_alone_in_any_grid_and_in_any_chunks(cells):
+    together = play(cells)
+    assert not same(together[0], together[1])
+    assert all(map(same, together[::-1], play(cells[::-1], chunks=2)))
+    assert same(together[9], play(cells[9:10])[0])
+
+
+def test_a_diverged_game_disturbs_no_other(cells):
+    broken = cells[1].replace(task1=cells[1].task1.replace(params=np.full((3, 3), np.nan)))
+    outcomes, clean = play([cells[0], broken, cells[2]]), play(cells[:3])
+    assert [outcome.failed for outcome in outcomes] == [False, True, False]
+    assert all(map(same, outcomes[::2], clean[::2]))
+
+
+def test_new_alphas_seeds_and_parameters_compile_nothing(compilations):
+    first = problem_of(probes.MATCHING, probes.MATCHING, seeds=1)
+    paper.estimate(first)
+    compilations.clear()
+    paper.estimate(problem_of(probes.ANYTHING, probes.MATCHING, seeds=3, seed=9, alphas=[0.3, 0]))
+    assert compilations == []

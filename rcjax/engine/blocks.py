@@ -28,7 +28,7 @@ class Block:
         """One NumPy pytree for each real cell."""
         leaves, structure = jax.tree.flatten(jax.device_get(stacked))
         rows = range(len(self.places))
-        return [structure.unflatten([leaf[row] for leaf in leaves]) for row in rows]
+        return [jax.tree.unflatten(structure, [leaf[row] for leaf in leaves]) for row in rows]
 
 
 def pack(cells: Sequence[Any], size: int) -> list[Block]:

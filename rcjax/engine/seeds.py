@@ -5,6 +5,7 @@ import json
 from typing import Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
@@ -28,7 +29,7 @@ class Seed(struct.PyTreeNode):
         return self.of(*self.bits.tolist(), *identity)
 
     def key(self) -> jax.Array:
-        return jax.random.wrap_key_data(self.bits, impl=GENERATOR)
+        return jax.random.wrap_key_data(jnp.asarray(self.bits), impl=GENERATOR)
 
     def step_key(self, index: jax.Array) -> jax.Array:
         """The key of one step. No state is carried, so chunks of any length give the same run."""

@@ -17,6 +17,8 @@ from rcjax.engine import blocks, devices, progress
 class Algorithm(Protocol):
     """An iteration for one cell. It is hashable, and equal algorithms share compiled programs."""
 
+    def __hash__(self) -> int: ...
+
     def init(self, cell: Any) -> Any:
         """The state before the first step."""
 

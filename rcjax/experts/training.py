@@ -149,7 +149,7 @@ def _train(
 
 def _cell(
     environment: Environment, recipe: Recipe, mask: np.ndarray, iterations: int, seed: Seed
-) -> TrainingCell:
+) -> TrainingCell[Policy]:
     space = Perceptron(recipe.hidden)
     policy = new_policy(space, environment.observations, environment.actions, seed.child("policy"))
     return TrainingCell(

@@ -49,7 +49,7 @@ def _values(critic: Map, features: jax.Array) -> jax.Array:
 
 
 def _next_values(critic: Map, steps: Transition, values: jax.Array, horizon: int) -> jax.Array:
-    """The value after each step. Nearly all are among `values`, so the critic sees only the rest."""
+    """The value after each step. Most are among `values`, so the critic sees only the rest."""
     # An environment meets its time limit at most once in each stretch of `horizon` steps.
     stretch = np.arange(len(values)) // horizon
     cut_short = jnp.where((steps.ended & ~steps.terminated)[:, None], steps.next_features, 0.0)

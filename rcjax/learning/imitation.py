@@ -1,7 +1,7 @@
 """Imitation on the states that the student itself visits (DAgger, Ross et al. 2011)."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Generic
 
 import jax
 from flax import struct
@@ -12,12 +12,12 @@ from rcjax.learning.descent import Descent
 from rcjax.learning.environment import Environment
 from rcjax.learning.learners import Schedule
 from rcjax.networks.coordinates import Standardised
-from rcjax.networks.policies import Actor, Policy
+from rcjax.networks.policies import AnyActor, Policy
 
 
-class ImitationCell(struct.PyTreeNode):
+class ImitationCell(struct.PyTreeNode, Generic[AnyActor]):
     environment: Environment
-    student: Actor
+    student: AnyActor
     teacher: Policy
     rate: Schedule
     seed: Seed

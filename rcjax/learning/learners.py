@@ -1,4 +1,4 @@
-"""The paper's policy gradient and PPO. A learner supplies batches and a loss; others combine them."""
+"""The paper's policy gradient and PPO. A learner supplies batches and a loss to combine."""
 
 import dataclasses
 from collections.abc import Callable

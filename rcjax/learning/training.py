@@ -1,7 +1,7 @@
 """Reinforcement learning of one actor on one task: an expert, or an adapter around a policy."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Generic
 
 import jax
 from flax import struct
@@ -11,12 +11,12 @@ from rcjax.learning.descent import Descent
 from rcjax.learning.environment import Environment
 from rcjax.learning.learners import Batch, Learner, Sampler, Schedule
 from rcjax.networks.maps import Map
-from rcjax.networks.policies import Actor
+from rcjax.networks.policies import AnyActor
 
 
-class TrainingCell(struct.PyTreeNode):
+class TrainingCell(struct.PyTreeNode, Generic[AnyActor]):
     environment: Environment
-    actor: Actor
+    actor: AnyActor
     critic: Map
     rate: Schedule
     seed: Seed

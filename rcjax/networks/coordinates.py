@@ -111,7 +111,9 @@ def _clip(values: jax.Array, low: jax.Array, high: jax.Array) -> jax.Array:
     return jnp.clip(values, low, high)
 
 
-def _clip_forward(values: jax.Array, low: jax.Array, high: jax.Array) -> tuple[jax.Array, ...]:
+def _clip_forward(
+    values: jax.Array, low: jax.Array, high: jax.Array
+) -> tuple[jax.Array, jax.Array]:
     clipped = jnp.clip(values, low, high)
     return clipped, values - clipped
 

@@ -1,6 +1,6 @@
 """Policies for one task. Each can be confined to part of the action space by a mask."""
 
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -33,6 +33,9 @@ class Actor(Protocol):
 
     def act(self, features: jax.Array) -> jax.Array:
         """How it acts when scored: deterministically."""
+
+
+AnyActor = TypeVar("AnyActor", bound=Actor)
 
 
 class DiscretePolicy(struct.PyTreeNode):

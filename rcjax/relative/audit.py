@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rcjax.engine import progress, sweep
+from rcjax.engine import sweep
 from rcjax.engine.seeds import Seed
 from rcjax.learning import evaluation
 from rcjax.learning.critic import new_critic
@@ -94,12 +94,13 @@ class Audit:
         """Take each open case one depth further."""
         for depth in range(MAX_DEPTH, 0, -1):
             due = [case for case in cases if not case.closed and case.depth == depth - 1]
-            if not due:
-                continue
-            ranked = self._try(due, self._imitate(due, depth))
+            ranked: dict[Case, list[Adapter]] = {}
+            for restarts in _waves(self.problem.budget.restarts * depth // 2, depth):
+                wave = [case for case in due if not case.closed]
+                learnt = self._imitate(wave, depth, restarts)
+                ranked.update(zip(wave, self._try(wave, learnt), strict=True))
             if depth > 1:
-                pairs = zip(due, ranked, strict=True)
-                remaining = [(case, best) for case, best in pairs if not case.closed]
+                remaining = [(case, ranked[case]) for case in due if not case.closed]
                 self._try([case for case, _ in remaining], self._refine(remaining, depth))
             for case in due:
                 case.depth = depth
@@ -120,18 +121,19 @@ class Audit:
         study = self.problem.first
         groups = study.experts.ranked, study.restricted_experts.ranked
         experts = [*filter(None, itertools.chain(*itertools.zip_longest(*groups)))]
-        progress_ = [min(study.environment.progress(each.mean_return), 1) for each in experts]
-        nearly_best = max(progress_, default=0) - 2 * NEGLIGIBLE
-        return [e.policy for e, p in zip(experts, progress_, strict=True) if p >= nearly_best]
+        progress = [min(study.environment.progress(each.mean_return), 1) for each in experts]
+        nearly_best = max(progress, default=0) - 2 * NEGLIGIBLE
+        return [e.policy for e, p in zip(experts, progress, strict=True) if p >= nearly_best]
 
-    def _imitate(self, cases: list[Case], depth: int) -> list[list[Adapter]]:
+    def _imitate(self, cases: list[Case], depth: int, restarts: range) -> list[list[Adapter]]:
         """Adapters that make each frozen policy act like an expert of task 1."""
+        if not (cases and self._teachers):
+            return [[] for _ in cases]
         problem, teachers = self.problem, self._teachers
-        restarts = problem.budget.restarts * depth // 2 if teachers else 0
         iterations = problem.budget.imitation_iterations * depth
         rate = Schedule.decaying(IMITATION_RATE, iterations)
         cells = []
-        for case, restart in itertools.product(cases, range(restarts)):
+        for case, restart in itertools.product(cases, restarts):
             seed = case.seed.child("imitation", depth, restart)
             student = Wrapped(case.policy, starts.restart(problem, seed))
             teacher = teachers[(restart + depth - 1) % len(teachers)]
@@ -193,6 +195,12 @@ class Audit:
         wrapped = [Wrapped(case.policy, each) for case, options in pairs for each in options]
         gaps = self.problem.gaps(wrapped, episodes, purpose)
         return np.split(gaps, np.cumsum([len(options) for options in adapters], dtype=int))[:-1]
+
+
+def _waves(restarts: int, depth: int) -> list[range]:
+    """Most policies yield to their first restart, so the cheap pass adds more only as needed."""
+    edges = (0, 1, 2, restarts) if depth == 1 else (0, restarts)
+    return [range(*pair) for pair in itertools.pairwise(edges)]
 
 
 def _pooled(learnt: list[list[Adapter]], cases: int) -> list[list[Adapter]]:

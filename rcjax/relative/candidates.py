@@ -13,6 +13,8 @@ from rcjax.relative.problem import Problem
 
 # How many of a run's checkpoints get the full test before the run counts as inadmissible.
 TRIES = 3
+# A quarter of the episodes settle a score this many standard errors away from the passing one.
+CLEAR_MARGIN = 5.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -93,7 +95,13 @@ def _queue(problem: Problem, scores: np.ndarray, gaps: np.ndarray) -> list[int]:
 
 def _tested(problem: Problem, origin: str, policies: list[Policy]) -> list[Candidate]:
     """Scores on episodes that played no part in training or choosing the policies."""
-    scores = problem.scores(policies, problem.budget.episodes, "admissibility")
+    task, episodes = problem.task2, problem.budget.episodes
+    returns = evaluation.returns(task, policies, episodes // 4, problem.seed("task 2", "screening"))
+    progress = task.progress(returns)
+    errors = progress.std(1) / math.sqrt(progress.shape[1])
+    close = np.flatnonzero(abs(progress.mean(1) - problem.passing_score) < CLEAR_MARGIN * errors)
+    scores = task.score(returns)
+    scores[close] = problem.scores([policies[index] for index in close], episodes, "admissibility")
     return [
         Candidate(origin, policy, float(score), admissible=bool(score >= problem.passing_score))
         for policy, score in zip(policies, scores, strict=True)

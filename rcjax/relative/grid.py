@@ -39,7 +39,7 @@ def paper_points(problem: Problem) -> list[Point]:
 
 
 def audited_points(problem: Problem) -> list[Point]:
-    """Warm cells soon become admissible but stay near the experts; cold ones find other policies."""
+    """Warm cells are soon admissible but stay near the experts; cold ones find other policies."""
     can_warm = bool(problem.second.experts.ranked)
     fixed = [
         Point(point.seed, point.alpha, warm=can_warm and point.seed % 2 == 0)

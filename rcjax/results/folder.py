@@ -6,6 +6,7 @@ import re
 import time
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ POLICY = "policy.npz"
 REPORT = "report.html"
 
 Location = str | os.PathLike[str]
+_DAMAGE = (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile)
 
 
 def default_path(*words: str) -> Path:
@@ -80,7 +82,7 @@ def load(path: Location) -> Comparison:
         document = json.loads((folder / RESULT).read_bytes())
         if document["format"] == FORMAT:
             return _comparison(folder, document)
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         raise InputError(f"the run in {folder} is damaged ({summarise(error)})") from error
     raise InputError(f"{folder} has format {document['format']!r}; upgrade rcjax to read it")
 
@@ -90,9 +92,12 @@ def _comparison(folder: Path, document: dict) -> Comparison:
     if document["policy"]:
         with np.load(folder / POLICY) as arrays:
             policy = StoredPolicy(document["policy"], dict(arrays))
-    fields = document["comparison"].items()
+    fields: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value
+        for key, value in document["comparison"].items()
+    }
     return Comparison(
-        **{key: tuple(value) if isinstance(value, list) else value for key, value in fields},
+        **fields,
         _cell_rows=document["cells"],
         _candidate_rows=document["candidates"],
         _policy=policy,

@@ -49,7 +49,8 @@ def _cartpole_alpha(settings: Settings, up_down: Direction, down_up: Direction) 
     ):
         problem = Problem.checked(*direction, *DISCRETE_DEFAULTS, settings)
         rows = [{"place": f"{row['alpha']:g}", **row} for row in _audited_cells(problem)]
-        known = dict.fromkeys((row["place"] for row in rows), bounds.known_answer(problem))
+        answer = bounds.known_answer(problem)
+        known = {row["place"]: answer for row in rows}
         panels.append(Panel(_title(direction), "α", published, known, rows))
     return panels
 

@@ -87,7 +87,7 @@ def test_what_a_task_prints_stays_out_of_the_answer(command):
 def test_bad_input_gets_one_line_and_leaves_nothing(command, arguments, advice):
     Path("bad.py").write_text(
         "import dataclasses\nfrom tests.probes import counter\n"
-        "def make(): return dataclasses.replace(counter(), step=lambda k, s, a, p: (s, s, s, False))"
+        "def make(): return dataclasses.replace(counter(), step=lambda k, s, *_: (s, s, s, False))"
     )
     code, output, errors = command(*arguments)
     assert (code, output) == (2, "")

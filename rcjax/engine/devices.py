@@ -36,6 +36,11 @@ def block_width() -> int:
     return 4 if on_cpu() else 64
 
 
+def compiler_options() -> dict[str, int]:
+    """On a CPU, LLVM's higher levels double the time to compile and gain little on these loops."""
+    return {"xla_backend_optimization_level": 1} if on_cpu() else {}
+
+
 @contextlib.contextmanager
 def numerics() -> Iterator[None]:
     """Plain float32, whatever the caller has set. Newer GPUs would round products to TF32."""

@@ -84,12 +84,13 @@ def _spread(function: Callable[..., Any], mesh: Mesh, *per_cell: bool) -> Callab
     split, whole = PartitionSpec(devices.AXIS), PartitionSpec()
     in_specs = tuple(split if flag else whole for flag in per_cell)
     # Cells never communicate, so there is nothing for the check of varying axes to find.
-    return jax.shard_map(function, mesh=mesh, in_specs=in_specs, out_specs=split, check_vma=False)
+    spread = jax.shard_map(function, mesh=mesh, in_specs=in_specs, out_specs=split, check_vma=False)
+    return jax.jit(spread, compiler_options=devices.compiler_options())
 
 
 @functools.cache
 def _function_program(function: Callable[[Any], Any], mesh: Mesh) -> Callable[..., Any]:
-    return jax.jit(_spread(jax.vmap(function), mesh, True))
+    return _spread(jax.vmap(function), mesh, True)
 
 
 @functools.cache
@@ -106,7 +107,4 @@ def _iteration_programs(
             start, stop, lambda index, carry: step(cells, carry[0], index), (state, blank)
         )
 
-    return (
-        jax.jit(_spread(jax.vmap(algorithm.init), mesh, True)),
-        jax.jit(_spread(advance, mesh, True, True, False, False)),
-    )
+    return _function_program(algorithm.init, mesh), _spread(advance, mesh, True, True, False, False)

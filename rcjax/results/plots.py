@@ -28,7 +28,7 @@ def png(figure: Figure) -> bytes:
 
 
 def alpha_plot(comparison: Comparison) -> Figure:
-    figure = Plot(figsize=(7.5, 4.4), layout="constrained")
+    figure = Plot(figsize=(8.2, 4.6), layout="constrained")
     axes = figure.subplots()
     cells = comparison.to_dataframe()
     labels = {alpha: f"{alpha:g}" for alpha in comparison.alphas}

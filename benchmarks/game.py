@@ -16,12 +16,10 @@ from pathlib import Path
 import jax
 
 from rcjax.engine import devices, sweep
-from rcjax.learning.learners import LEARNERS
 from rcjax.relative import grid
-from rcjax.relative.compare import studies
+from rcjax.relative.budgets import LEARNERS
 from rcjax.relative.game import Game
-from rcjax.relative.problem import Problem
-from rcjax.relative.settings import Settings
+from rcjax.relative.problem import Problem, studies
 
 PEER = Path(__file__).with_name("usual_way.py")
 PEER_ENVIRONMENT = ["uv", "run", "--no-project", "--with=torch", "--with=gymnasium", "python"]
@@ -30,9 +28,8 @@ ITERATIONS = 100
 
 
 def paper_cells(seeds: int, alphas: tuple[float, ...] | None = None) -> list:
-    settings = Settings.checked(method="paper", seeds=seeds, alphas=alphas)
-    tasks = studies("cartpole-up,physics=equations", "cartpole-down,physics=equations", settings)
-    problem = Problem.checked(*tasks, None, None, settings)
+    tasks = studies("cartpole-up,physics=equations", "cartpole-down,physics=equations")
+    problem = Problem.checked(*tasks, method="paper", seeds=seeds, alphas=alphas)
     return [grid.game_cell(problem, point) for point in grid.paper_points(problem)]
 
 

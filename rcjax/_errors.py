@@ -45,3 +45,10 @@ def finite_number(what: str, value: Any) -> float:
     if not math.isfinite(number):
         raise InputError(f"{what} must be a finite number, not {value!r}")
     return number
+
+
+def quantity(what: str, value: Any, *, may_vanish: bool = False) -> float:
+    number = finite_number(what, value)
+    if number < 0 or (number == 0 and not may_vanish):
+        raise InputError(f"{what} must be {'0 or more' if may_vanish else 'above 0'}, not {value}")
+    return number

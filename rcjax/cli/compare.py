@@ -17,15 +17,15 @@ def compare(
     *,
     encoder: Annotated[str | None, Option(metavar="SPACE", help=f"H: {SPACE_HELP}")] = None,
     decoder: Annotated[str | None, Option(metavar="SPACE", help=f"G: {SPACE_HELP}")] = None,
-    seeds: options.Seeds = 5,
+    seeds: options.Seeds = None,
     seed: options.Seed = 0,
     alphas: options.Alphas = None,
     method: Annotated[
-        str, Option(metavar="audited|paper", help="paper is Algorithm 1 as printed.")
+        str, Option(metavar="audited|paper", help="paper is the paper's algorithm as printed.")
     ] = "audited",
     learner: Annotated[
         str | None,
-        Option(metavar="pg|ppo", help="The game's loss: ppo, or pg with --method paper."),
+        Option(metavar="pg|ppo|sac", help="The game's loss: ppo, or the paper's with its method."),
     ] = None,
     preset: options.Preset = "standard",
     tolerance: Annotated[

@@ -11,7 +11,7 @@ from typer import Option
 
 from rcjax._errors import InputError
 
-Seeds = Annotated[int, Option(metavar="N", help="Games at each alpha.")]
+Seeds = Annotated[int | None, Option(metavar="N", help="Games at each alpha.")]
 Seed = Annotated[int, Option(metavar="N", help="The root of all randomness.")]
 Alphas = Annotated[str | None, Option(metavar="A,B,…", help="Weights of the adversarial term.")]
 Preset = Annotated[str, Option(metavar="quick|standard|paper", help="How much work to spend.")]

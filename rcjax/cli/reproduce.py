@@ -8,9 +8,9 @@ from rcjax.cli import options
 
 
 def reproduce(
-    figure: Annotated[str, Argument(help="cartpole-alpha or cartpole-capacity.")],
+    figure: Annotated[str, Argument(help="cartpole-alpha, cartpole-capacity or walker-speed.")],
     *,
-    seeds: options.Seeds = 5,
+    seeds: options.Seeds = None,
     seed: options.Seed = 0,
     alphas: options.Alphas = None,
     preset: options.Preset = "standard",
@@ -19,7 +19,7 @@ def reproduce(
 ) -> None:
     """Run a figure of the paper, with the audit and the known answer beside it.
 
-    It has the paper's size, unless the preset is quick.
+    --preset paper has the paper's size; so has standard, for the cartpole figures.
     """
     from rcjax.results import folder
 

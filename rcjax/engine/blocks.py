@@ -24,6 +24,10 @@ class Block:
         columns = zip(*self.leaves, *padding, strict=True)
         return self.structure.unflatten([np.array(column) for column in columns])
 
+    def occupied(self, parts: int) -> np.ndarray:
+        """Which of this many equal parts hold more than padding. The others can rest."""
+        return np.arange(parts) * (self.size // parts) < len(self.places)
+
     def unstack(self, stacked: Any) -> list[Any]:
         """One NumPy pytree for each real cell."""
         leaves, structure = jax.tree.flatten(jax.device_get(stacked))

@@ -12,19 +12,26 @@ AXIS = "cells"
 PRECISION = "highest"
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def use_every_core() -> None:
     """Make each core a CPU device, unless the user chose a number. Call before JAX computes."""
     chosen = jax.config.jax_num_cpu_devices > 0  # type: ignore[attr-defined]
     if chosen or "host_platform_device_count" in os.environ.get("XLA_FLAGS", ""):
         return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     # JAX refuses once it has started; the sweep then runs on the devices that exist.
     with contextlib.suppress(RuntimeError):
-        jax.config.update("jax_num_cpu_devices", cores or 1)
+        jax.config.update("jax_num_cpu_devices", cores())
 
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
+
+
+def kind() -> str:
+    return jax.local_devices()[0].device_kind
 
 
 def mesh() -> Mesh:
@@ -51,7 +58,7 @@ def numerics() -> Iterator[None]:
 def describe() -> dict[str, str | int]:
     """What a run records about the machine."""
     return {
-        "device": jax.local_devices()[0].device_kind,
+        "device": kind(),
         "devices": jax.local_device_count(),
         "block_width": block_width(),
         "precision": f"float32, {PRECISION}",

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,14 @@ from flax import struct
 # Named, so that runs do not depend on the caller's default. Philox is faster on a CPU, but
 # jax 0.10 cannot lower it under shard_map, and `jax.random.poisson` refuses its keys.
 GENERATOR = "threefry2x32"
+
+
+def digest(tree: Any) -> str:
+    """Names a pytree by the numbers in it."""
+    hashed = hashlib.sha256()
+    for leaf in map(np.asarray, jax.tree.leaves(tree)):
+        hashed.update(f"{leaf.dtype}{leaf.shape}".encode() + leaf.tobytes())
+    return hashed.hexdigest()
 
 
 class Seed(struct.PyTreeNode):

@@ -13,6 +13,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from rcjax.engine import blocks, devices, progress
 
+SOLITARY_PIECES = 20
+
 
 class Algorithm(Protocol):
     """An iteration for one cell. It is hashable, and equal algorithms share compiled programs."""
@@ -38,41 +40,60 @@ class Outcome:
 
 
 def run(
-    algorithm: Algorithm, cells: Sequence[Any], *, steps: int, chunks: int, label: str
+    algorithm: Algorithm,
+    cells: Sequence[Any],
+    *,
+    steps: int,
+    chunks: int,
+    label: str,
+    solitary: bool = False,
 ) -> list[Outcome]:
-    """Take `steps` steps in every cell, in `chunks` nearly equal chunks."""
+    """Take `steps` steps in every cell, in `chunks` nearly equal chunks.
+
+    `solitary` cells get a device each, for work so dear that vmap gains less than padding costs.
+    """
     mesh = devices.mesh()
     init, advance = _iteration_programs(algorithm, mesh)
-    edges = np.unique(np.linspace(0, steps, chunks + 1).astype(np.int32))
-    packed = blocks.pack(cells, mesh.size * devices.block_width())
+    # Long chunks are taken in pieces, so that progress shows and an interrupt is heard.
+    ends = np.linspace(0, steps, chunks + 1).astype(np.int32)
+    pieces = np.linspace(0, steps, (SOLITARY_PIECES if solitary else 1) + 1).astype(np.int32)
+    edges = np.union1d(ends, pieces)
+    packed = _pack(cells, mesh, solitary)
     outcomes = [Outcome([]) for _ in cells]
 
     with devices.numerics(), progress.track(label, len(packed) * (len(edges) - 1)) as tick:
         for block in packed:
-            stacked = _place(block, mesh)
+            stacked, busy = _place(block, mesh), block.occupied(mesh.size)
             state = init(stacked)
             for start, stop in itertools.pairwise(edges):
-                state, reports = advance(stacked, state, start, stop)
+                state, reports = advance(stacked, state, start, np.where(busy, stop, start))
                 for place, report in zip(block.places, block.unstack(reports), strict=True):
-                    outcomes[place].reports.append(report)
+                    if stop in ends:
+                        outcomes[place].reports.append(report)
                 tick()
     return outcomes
 
 
-def apply(function: Callable[[Any], Any], cells: Sequence[Any], *, label: str) -> list[Any]:
+def apply(
+    function: Callable[[Any], Any], cells: Sequence[Any], *, label: str, solitary: bool = False
+) -> list[Any]:
     """`function(cell)` for every cell."""
     mesh = devices.mesh()
     program = _function_program(function, mesh)
-    packed = blocks.pack(cells, mesh.size * devices.block_width())
+    packed = _pack(cells, mesh, solitary)
     results: list[Any] = [None] * len(cells)
 
     with devices.numerics(), progress.track(label, len(packed)) as tick:
         for block in packed:
-            outputs = block.unstack(program(block.stack()))
+            outputs = block.unstack(program(block.stack(), block.occupied(mesh.size)))
             for place, output in zip(block.places, outputs, strict=True):
                 results[place] = output
             tick()
     return results
+
+
+def _pack(cells: Sequence[Any], mesh: Mesh, solitary: bool) -> list[blocks.Block]:
+    return blocks.pack(cells, mesh.size * (1 if solitary else devices.block_width()))
 
 
 def _place(block: blocks.Block, mesh: Mesh) -> Any:
@@ -90,7 +111,13 @@ def _spread(function: Callable[..., Any], mesh: Mesh, *per_cell: bool) -> Callab
 
 @functools.cache
 def _function_program(function: Callable[[Any], Any], mesh: Mesh) -> Callable[..., Any]:
-    return _spread(jax.vmap(function), mesh, True)
+    each = jax.jit(jax.vmap(function))
+
+    def where_busy(cells: Any, busy: jax.Array) -> Any:
+        blank = jax.tree.map(jnp.zeros_like, each.eval_shape(cells))
+        return jax.lax.cond(busy[0], each, lambda _: blank, cells)
+
+    return _spread(where_busy, mesh, True, True)
 
 
 @functools.cache
@@ -104,7 +131,8 @@ def _iteration_programs(
         blank = jax.tree.map(jnp.zeros_like, step.eval_shape(cells, state, start)[1])
         # The bounds are traced, so chunks of every length share one program.
         return jax.lax.fori_loop(
-            start, stop, lambda index, carry: step(cells, carry[0], index), (state, blank)
+            start, stop[0], lambda index, carry: step(cells, carry[0], index), (state, blank)
         )
 
-    return _function_program(algorithm.init, mesh), _spread(advance, mesh, True, True, False, False)
+    init = _spread(jax.vmap(algorithm.init), mesh, True)
+    return init, _spread(advance, mesh, True, True, False, True)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rcjax.engine.seeds import Seed
+from rcjax.experts.recipes import Recipe
 from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
 from rcjax.networks.coordinates import OneHot, Standardised
@@ -10,11 +11,10 @@ from rcjax.networks.policies import Policy
 
 SHORTLIST = 8
 SEARCH_ROUNDS = 6
-SEARCH_POPULATION = 32
 
 
 def best_constants(
-    environment: Environment, policy: Policy, episodes: int, seed: Seed
+    environment: Environment, policy: Policy, recipe: Recipe, seed: Seed
 ) -> list[np.ndarray]:
     """The features of up to `SHORTLIST` actions, best first. `policy` is any policy of the task.
 
@@ -29,15 +29,15 @@ def best_constants(
     space, glance = environment.actions, evaluation.EPISODES_PER_CELL
     if isinstance(space, OneHot):
         every_action = list(np.eye(space.size)[:, :, None])
-        return best_of(best_of(every_action, glance, SHORTLIST), episodes, SHORTLIST)
+        return best_of(best_of(every_action, glance, SHORTLIST), recipe.episodes, SHORTLIST)
 
     generator = seed.generator()
     elite = [np.zeros((space.size, 1))]
     for round_ in range(SEARCH_ROUNDS):
-        noise = generator.normal(0.0, 0.5**round_, (SEARCH_POPULATION - len(elite), space.size, 1))
+        noise = generator.normal(0.0, 0.5**round_, (recipe.constants - len(elite), space.size, 1))
         nearby = [_inside(space, elite[i % len(elite)] + step) for i, step in enumerate(noise)]
         elite = best_of(elite + nearby, glance, SHORTLIST // 2) or elite
-    return best_of(elite, episodes, 1)
+    return best_of(elite, recipe.episodes, 1)
 
 
 def _inside(space: Standardised, features: np.ndarray) -> np.ndarray:

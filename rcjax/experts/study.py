@@ -2,13 +2,15 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
 from rcjax.engine import progress
 from rcjax.engine.seeds import Seed
-from rcjax.experts import constants, training
-from rcjax.experts.training import Experts, Recipe
+from rcjax.experts import cache, constants, training
+from rcjax.experts.recipes import COSTLY_RECIPES, RECIPES, Recipe
+from rcjax.experts.training import Experts
 from rcjax.learning.environment import Environment
 from rcjax.learning.survey import survey
 from rcjax.networks.function_spaces import Perceptron
@@ -19,12 +21,12 @@ from rcjax.tasks.task import Task
 class TaskStudy:
     """Its seeds do not depend on the task's role, so one study serves any comparison."""
 
-    def __init__(self, task: Task, default_name: str, recipe: Recipe, seed: Seed) -> None:
+    def __init__(self, task: Task, default_name: str, preset: str, seed: Seed) -> None:
         """Checks the task, and compiles nothing."""
         self.task = task
         self.name = task.name or default_name
-        self.recipe = recipe
         self.unscaled = Environment.of(dataclasses.replace(task, name=self.name))
+        self.recipe = (COSTLY_RECIPES if self.unscaled.dynamics.costly else RECIPES)[preset]
         self.trained: list[Experts] = []
         self._seed = seed
 
@@ -39,29 +41,30 @@ class TaskStudy:
     @functools.cached_property
     def experts(self) -> Experts:
         progress.announce(f"Training experts for {self.name}")
-        seed = self._seed.child("experts")
-        self.trained.append(training.train_experts(self._surveyed, self.recipe, seed))
-        return self.trained[-1]
+        return self._obtain("experts", training.train_experts)
 
     @functools.cached_property
     def restricted_experts(self) -> Experts:
-        iterations, seed = self.experts.iterations, self._seed.child("restricted")
-        self.trained.append(
-            training.train_restricted(self._surveyed, self.recipe, iterations, seed)
-        )
-        return self.trained[-1]
+        train = functools.partial(training.train_restricted, experts=self.experts)
+        progress.announce(f"Training experts with few actions for {self.name}")
+        return self._obtain("restricted", train)
 
     @functools.cached_property
     def constant_actions(self) -> list[np.ndarray]:
         """Best first."""
-        episodes, seed = self.recipe.episodes, self._seed.child("constants")
-        return constants.best_constants(self._surveyed, self.new_policy(seed), episodes, seed)
+        seed = self._seed.child("constants")
+        return constants.best_constants(self._surveyed, self.new_policy(seed), self.recipe, seed)
 
     def new_policy(self, seed: Seed, *, skip: bool = True) -> Policy:
         """An untrained policy, by default of the experts' architecture."""
         space, environment = Perceptron(self.recipe.hidden, skip), self._surveyed
         return new_policy(space, environment.observations, environment.actions, seed)
 
+    def _obtain(self, kind: str, train: Callable[[Environment, Recipe, Seed], Experts]) -> Experts:
+        arguments = self._surveyed, self.recipe, self._seed.child(kind)
+        self.trained.append(cache.recall_or_train(*arguments, lambda: train(*arguments)))
+        return self.trained[-1]
+
     @functools.cached_property
     def _surveyed(self) -> Environment:
-        return survey(self.unscaled, self._seed.child("survey"))
+        return survey(self.name, self.unscaled, self._seed.child("survey"))

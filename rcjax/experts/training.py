@@ -1,43 +1,27 @@
 """Experts: policies trained on one task alone, with all of its actions or with few."""
 
 import dataclasses
-import itertools
-import math
 
 import numpy as np
 
 from rcjax._errors import InputError
 from rcjax.engine import sweep
 from rcjax.engine.seeds import Seed
+from rcjax.experts.recipes import Recipe
+from rcjax.experts.restrictions import restrictions
 from rcjax.learning import evaluation
 from rcjax.learning.critic import new_critic
+from rcjax.learning.descent import Schedule
 from rcjax.learning.environment import Environment
-from rcjax.learning.learners import PPO, Schedule
 from rcjax.learning.training import Training, TrainingCell
-from rcjax.networks.coordinates import Coordinates, OneHot
 from rcjax.networks.function_spaces import Perceptron
 from rcjax.networks.maps import Map
 from rcjax.networks.policies import Policy, new_policy
 
 # R*, where a task leaves it out, is this share of the way from the floor to an expert's return.
 THRESHOLD_SHARE = 0.95
-CHECKPOINTS = 6
 # Experts that do not reach a given threshold are trained again, for this many times as long.
 SECOND_TRY = 4
-MAX_RESTRICTIONS = 24
-MAX_BOTTLENECK = 3
-
-
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    """How experts are trained. It does not depend on the game's number of seeds."""
-
-    seeds: int = 8
-    iterations: int = 100
-    hidden: tuple[int, ...] = (32, 32)
-    rate: float = 3e-3
-    learner: PPO = dataclasses.field(default_factory=PPO)
-    episodes: int = 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,28 +57,20 @@ def train_experts(environment: Environment, recipe: Recipe, seed: Seed) -> Exper
 
 
 def train_restricted(
-    environment: Environment, recipe: Recipe, iterations: int, seed: Seed
+    environment: Environment, recipe: Recipe, seed: Seed, experts: Experts
 ) -> Experts:
-    """Experts that use few actions: they offer an adapter the least to work with."""
-    masks = restrictions(environment.actions, seed.generator())
+    """Experts that use few actions, trained for as long as the unrestricted `experts` were."""
+
+    def promise(masks: list[np.ndarray]) -> np.ndarray:
+        """How the best expert does when it is masked, and not trained again."""
+        if not experts.ranked:
+            return np.zeros(len(masks))
+        masked = [_masked(experts.ranked[0].policy, mask) for mask in masks]
+        return evaluation.returns(environment, masked, 1, seed.child("promise")).mean(1)
+
+    masks = restrictions(environment.actions, recipe.restrictions, promise, seed.generator())
     repeats = max(1, recipe.seeds // max(1, len(masks)))
-    return _train(environment, recipe, masks * repeats, iterations, seed)
-
-
-def restrictions(actions: Coordinates, generator: np.random.Generator) -> list[np.ndarray]:
-    """Masks between a constant and the whole space, smallest first; sampled if there are many."""
-    count = actions.size
-    if not isinstance(actions, OneHot):
-        return [1.0 * (np.arange(count) < k) for k in range(1, min(count, MAX_BOTTLENECK + 1))]
-
-    subsets: list[tuple[int, ...]] = []
-    for size in range(2, count):
-        room = MAX_RESTRICTIONS - len(subsets)
-        if math.comb(count, size) <= room:
-            subsets += itertools.combinations(range(count), size)
-        else:
-            subsets += (tuple(generator.permutation(count)[:size]) for _ in range(-(-room // 3)))
-    return [1.0 * np.isin(np.arange(count), subset) for subset in subsets]
+    return _train(environment, recipe, masks * repeats, experts.iterations, seed)
 
 
 def calibrate(
@@ -126,7 +102,12 @@ def _train(
         for index, mask in enumerate(masks)
     ]
     outcomes = sweep.run(
-        Training(recipe.learner), cells, steps=iterations, chunks=CHECKPOINTS, label="Training"
+        Training(recipe.learner),
+        cells,
+        steps=iterations,
+        chunks=recipe.checkpoints,
+        label="Training",
+        solitary=environment.dynamics.solitary,
     )
 
     def mean_returns(policies: list[Policy], episodes: int, purpose: str) -> np.ndarray:
@@ -147,15 +128,25 @@ def _train(
     return Experts(ranked, len(cells), len(cells) - len(ranked), iterations)
 
 
+def untrained(environment: Environment, recipe: Recipe, seed: Seed) -> tuple[Policy, Map]:
+    """A policy and a critic of the experts' architecture."""
+    space = Perceptron(recipe.hidden)
+    policy = new_policy(space, environment.observations, environment.actions, seed.child("policy"))
+    return policy, new_critic(recipe.hidden, environment, seed.child("critic"))
+
+
+def _masked(policy: Policy, mask: np.ndarray) -> Policy:
+    return policy.replace(mask=mask[:, None].astype(np.float32))
+
+
 def _cell(
     environment: Environment, recipe: Recipe, mask: np.ndarray, iterations: int, seed: Seed
 ) -> TrainingCell[Policy]:
-    space = Perceptron(recipe.hidden)
-    policy = new_policy(space, environment.observations, environment.actions, seed.child("policy"))
+    policy, critic = untrained(environment, recipe, seed)
     return TrainingCell(
         environment=environment,
-        actor=policy.replace(mask=mask[:, None].astype(np.float32)),
-        critic=new_critic(recipe.hidden, environment, seed.child("critic")),
-        rate=Schedule.decaying(recipe.rate, iterations),
+        actor=_masked(policy, mask),
+        critic=critic,
+        rate=Schedule.decaying(recipe.learner.rate, iterations),
         seed=seed,
     )

@@ -1,1 +1,1 @@
-"""Acting in a task and learning from it: rollouts, scoring, policy gradient and PPO."""
+"""Acting in a task and learning from it: rollouts, scoring, policy gradient, PPO and SAC."""

@@ -15,6 +15,20 @@ _OPTIMISER = optax.flatten(
 )
 
 
+class Schedule(struct.PyTreeNode):
+    """A learning rate that falls linearly by `fall` each step."""
+
+    initial: float
+    fall: float = 0.0
+
+    @classmethod
+    def decaying(cls, initial: float, steps: int) -> Self:
+        return cls(initial, initial / steps)
+
+    def __call__(self, index: jax.Array) -> jax.Array:
+        return self.initial - self.fall * index
+
+
 class Descent(struct.PyTreeNode):
     parameters: Any
     optimiser: optax.OptState
@@ -23,6 +37,12 @@ class Descent(struct.PyTreeNode):
     def start(cls, parameters: Any) -> Self:
         return cls(parameters, _OPTIMISER.init(parameters))
 
+    def step(self, loss: Callable[[Any, Any], jax.Array], batch: Any, rate: Any) -> Self:
+        gradient = jax.grad(loss)(self.parameters, batch)
+        direction, optimiser = _OPTIMISER.update(gradient, self.optimiser)
+        parameters = optax.tree.add_scale(self.parameters, -rate, direction)
+        return self.replace(parameters=parameters, optimiser=optimiser)
+
     def minimise(
         self, loss: Callable[[Any, Any], jax.Array], minibatches: Any, rate: Any, epochs: int
     ) -> Self:
@@ -30,11 +50,7 @@ class Descent(struct.PyTreeNode):
         count = len(jax.tree.leaves(minibatches)[0])
 
         def step(index: Any, now: Self) -> Self:
-            minibatch = jax.tree.map(lambda leaf: leaf[index % count], minibatches)
-            gradient = jax.grad(loss)(now.parameters, minibatch)
-            direction, optimiser = _OPTIMISER.update(gradient, now.optimiser)
-            parameters = optax.tree.add_scale(now.parameters, -rate, direction)
-            return now.replace(parameters=parameters, optimiser=optimiser)
+            return now.step(loss, jax.tree.map(lambda x: x[index % count], minibatches), rate)
 
         if epochs * count == 1:  # outside a loop, XLA can reuse the caller's forward pass
             return step(0, self)

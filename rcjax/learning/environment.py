@@ -12,6 +12,11 @@ from rcjax.tasks.dynamics import Dynamics, separate
 from rcjax.tasks.task import Task
 
 MAX_DISCOUNT = 0.99
+# Critics look past the time limit. More episodes ahead would make their values large and slow to
+# learn; fewer would slight the end of an episode, which scores count in full.
+EPISODES_AHEAD = 5
+# Rewards are scaled so that a critic's targets are of about this size.
+TYPICAL_VALUE = 2.0
 
 
 class Environment(struct.PyTreeNode):
@@ -43,9 +48,13 @@ class Environment(struct.PyTreeNode):
             threshold=np.nan if task.threshold is None else task.threshold,
             floor=task.floor,
             reward_floor=-np.inf if task.reward_floor is None else task.reward_floor,
-            # Critics look past the time limit, so they must look no further than an episode.
-            discount=min(MAX_DISCOUNT, 1 - 1 / task.horizon),
+            discount=min(MAX_DISCOUNT, 1 - 1 / (EPISODES_AHEAD * task.horizon)),
         )
+
+    @property
+    def typical_reward(self) -> float:
+        """The size of a step's reward, once `reward_scale` has been fitted and applied."""
+        return TYPICAL_VALUE * max(1 - MAX_DISCOUNT, 1 / self.dynamics.horizon)
 
     def reset(self, key: jax.Array, count: int) -> tuple[Any, jax.Array]:
         reset = jax.vmap(self.dynamics.reset, in_axes=(0, None), out_axes=-1)

@@ -17,6 +17,8 @@ EPISODES_PER_CELL = 128
 # Episodes shorter than this are cheaper, and often noisier, so more of them are played.
 LONG_HORIZON = 200
 MAX_MULTIPLE = 16
+# A costly task plays this many times fewer.
+COSTLY_DIVISOR = 8
 
 
 def play(
@@ -47,11 +49,11 @@ def play(
 def returns(
     environment: Environment, actors: Sequence[Actor], episodes: int, seed: Seed
 ) -> np.ndarray:
-    """`[actors, at least that many episodes]`. All actors meet the same episodes."""
+    """`[actors, in_place_of(at least that many episodes)]`. All actors meet the same episodes."""
     seeds = [seed.child(part) for part in range(-(-episodes // EPISODES_PER_CELL))]
     cells = [(environment, actor, part) for actor in actors for part in seeds]
-    parts = sweep.apply(_play_cell, cells, label="Scoring")
-    played = len(seeds) * EPISODES_PER_CELL * multiple(environment)
+    parts = sweep.apply(_play_cell, cells, label="Scoring", solitary=environment.dynamics.solitary)
+    played = len(seeds) * in_place_of(environment, EPISODES_PER_CELL)
     return np.reshape(parts, (len(actors), played)).astype(float)
 
 
@@ -67,11 +69,13 @@ def ranking(values: Sequence[float] | np.ndarray) -> list[int]:
     return [int(index) for index in order if not np.isnan(values[index])]
 
 
-def multiple(environment: Environment) -> int:
-    """How many of this task's episodes are played in place of a long one."""
-    return min(max(LONG_HORIZON // environment.dynamics.horizon, 1), MAX_MULTIPLE)
+def in_place_of(environment: Environment, episodes: int) -> int:
+    """How many of this task's episodes stand for that many of a task like cartpole."""
+    dynamics = environment.dynamics
+    multiple = min(max(LONG_HORIZON // dynamics.horizon, 1), MAX_MULTIPLE)
+    return episodes * multiple // (COSTLY_DIVISOR if dynamics.costly else 1)
 
 
 def _play_cell(cell: Any) -> jax.Array:
     environment, actor, seed = cell
-    return play(environment, actor.act, seed.key(), EPISODES_PER_CELL * multiple(environment))
+    return play(environment, actor.act, seed.key(), in_place_of(environment, EPISODES_PER_CELL))

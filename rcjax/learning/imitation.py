@@ -8,9 +8,8 @@ from flax import struct
 
 from rcjax.engine.seeds import Seed
 from rcjax.learning import rollout
-from rcjax.learning.descent import Descent
+from rcjax.learning.descent import Descent, Schedule
 from rcjax.learning.environment import Environment
-from rcjax.learning.learners import Schedule
 from rcjax.networks.coordinates import Standardised
 from rcjax.networks.policies import AnyActor, Policy
 
@@ -34,6 +33,7 @@ class Imitation:
     steps: int = 32
     epochs: int = 2
     minibatches: int = 4
+    rate: float = 1e-2
 
     def init(self, cell: ImitationCell) -> ImitationState:
         key = cell.seed.start_key()

@@ -5,30 +5,39 @@ from typing import Any
 import jax
 import numpy as np
 
+from rcjax._errors import InputError
 from rcjax.engine import sweep
 from rcjax.engine.seeds import Seed
 from rcjax.learning import rollout
 from rcjax.learning.environment import Environment
 from rcjax.networks import coordinates, policies
-from rcjax.networks.coordinates import Standardised
+from rcjax.networks.coordinates import Coordinates, Standardised
 from rcjax.networks.function_spaces import Perceptron
 from rcjax.tasks.spaces import Box
 
 EPISODES = 64
 STEPS = 256
-# Rewards are scaled so that a critic's targets are of about this size.
-TYPICAL_VALUE = 2.0
+ROUNDING = 1e-4
 
 
-def survey(environment: Environment, seed: Seed) -> Environment:
+def survey(name: str, environment: Environment, seed: Seed) -> Environment:
     """`environment`, still unscaled, with standardised observations and scaled rewards."""
     observations = environment.observations
     wanderer = policies.new_policy(Perceptron(()), observations, environment.actions, seed)
     wanderer = wanderer.replace(network=wanderer.network.rescaled(0.0))
-    [(features, rewards)] = sweep.apply(_wander, [(environment, wanderer, seed)], label="Surveying")
+    unclipped = observations
+    if isinstance(observations, Standardised):
+        unclipped = observations.replace(bounded=False)
+    [(features, rewards)] = sweep.apply(
+        _wander,
+        [(environment.replace(observations=unclipped), wanderer, seed)],
+        label="Surveying",
+        solitary=environment.dynamics.solitary,
+    )
 
     # Divergence is reported by the runs that meet it; here it must not spoil the units.
     features = features[:, np.isfinite(features).all(0)]
+    _check_inside(name, observations, features)
     if isinstance(observations, Standardised) and features.size:
         box = Box(
             *(np.reshape(b, observations.shape) for b in (observations.low, observations.high))
@@ -36,8 +45,24 @@ def survey(environment: Environment, seed: Seed) -> Environment:
         observations = coordinates.from_samples(box, features)
     rewards = rewards[np.isfinite(rewards)].astype(float)
     typical_reward = np.sqrt(np.mean(rewards**2)) if rewards.any() else 1.0
-    reward_scale = TYPICAL_VALUE * (1 - environment.discount) / typical_reward
+    reward_scale = environment.typical_reward / typical_reward
     return environment.replace(observations=observations, reward_scale=float(reward_scale))
+
+
+def _check_inside(name: str, space: Coordinates, features: np.ndarray) -> None:
+    if isinstance(space, Standardised):
+        nearest = np.clip(features, space.low, space.high)
+        strays = np.argwhere(~np.isclose(features, nearest, rtol=ROUNDING, atol=ROUNDING))
+        if len(strays):
+            raise InputError(
+                f"task {name!r} observes {features[*strays[0]]:.4g} in entry {strays[0, 0]}, "
+                "outside observation_space; widen the Box, whose bounds may be infinite"
+            )
+    elif not features.any(0).all():
+        raise InputError(
+            f"task {name!r} observes an integer outside 0 to {space.size - 1}; "
+            "make observation_space larger"
+        )
 
 
 def _wander(cell: Any) -> tuple[jax.Array, jax.Array]:

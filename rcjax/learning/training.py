@@ -7,17 +7,16 @@ import jax
 from flax import struct
 
 from rcjax.engine.seeds import Seed
-from rcjax.learning.descent import Descent
+from rcjax.learning.descent import Descent, Schedule
 from rcjax.learning.environment import Environment
-from rcjax.learning.learners import Batch, Learner, Sampler, Schedule
-from rcjax.networks.maps import Map
+from rcjax.learning.learner import Learner
 from rcjax.networks.policies import AnyActor
 
 
 class TrainingCell(struct.PyTreeNode, Generic[AnyActor]):
     environment: Environment
     actor: AnyActor
-    critic: Map
+    critic: Any
     rate: Schedule
     seed: Seed
 
@@ -31,22 +30,21 @@ class TrainingReport(struct.PyTreeNode):
 class Training:
     learner: Learner
 
-    def init(self, cell: TrainingCell) -> tuple[Descent, Sampler]:
+    def init(self, cell: TrainingCell) -> tuple[Descent, Any]:
         sampler = self.learner.start(cell.environment, cell.critic, cell.seed.start_key())
         return Descent.start(cell.actor.parameters), sampler
 
     def step(
-        self, cell: TrainingCell, state: tuple[Descent, Sampler], index: jax.Array
-    ) -> tuple[tuple[Descent, Sampler], TrainingReport]:
+        self, cell: TrainingCell, state: tuple[Descent, Any], index: jax.Array
+    ) -> tuple[tuple[Descent, Any], TrainingReport]:
         learner, rate = self.learner, cell.rate(index)
         descent, sampler = state
 
-        def loss(parameters: Any, batch: Batch) -> jax.Array:
+        def loss(parameters: Any, batch: Any) -> jax.Array:
             return learner.loss(cell.actor.with_parameters(parameters), batch)
 
         actor = cell.actor.with_parameters(descent.parameters)
         key = cell.seed.step_key(index)
-        sampler, batch = learner.sample(cell.environment, actor, cell.critic, sampler, key)
-        sampler = learner.fit_critic(cell.critic, sampler, batch, rate)
+        sampler, batch = learner.observe(cell.environment, actor, cell.critic, sampler, key, rate)
         descent = learner.descend(descent, loss, batch, rate)
         return (descent, sampler), TrainingReport(descent.parameters, sampler.critic.parameters)

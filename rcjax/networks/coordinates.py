@@ -56,7 +56,10 @@ class Standardised(struct.PyTreeNode):
         return len(self.centre)
 
     def features(self, elements: jax.Array) -> jax.Array:
-        return self.whitening @ (elements.reshape(self.size, -1) - self.centre)
+        """Of the nearest elements of the Box, as a wrapped policy would receive them."""
+        flat = elements.reshape(self.size, -1)
+        inside = jnp.clip(flat, self.low, self.high) if self.bounded else flat
+        return self.whitening @ (inside - self.centre)
 
     def elements(self, features: jax.Array) -> jax.Array:
         """The nearest elements of the Box."""

@@ -1,7 +1,8 @@
 """Distributions over a batch of actions, which are given as features, `[size, batch]`.
 
 `noise` draws the randomness of many steps at once, which is far cheaper than a draw in each
-step; `sample` turns one step's share of it into actions.
+step; `sample` turns one step's share of it into actions. `branches` gives weights, `[few, batch]`,
+and actions, `[few, size, batch]`, whose weighted sums estimate expectations and pass gradients.
 """
 
 import math
@@ -33,6 +34,10 @@ class Categorical(struct.PyTreeNode):
     def sample(self, noise: jax.Array) -> jax.Array:
         return greedy(jnp.log(self.probabilities) + noise)
 
+    def branches(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        size, batch = self.probabilities.shape
+        return self.probabilities, jnp.broadcast_to(jnp.eye(size)[:, :, None], (size, size, batch))
+
     def log_probability(self, actions: jax.Array) -> jax.Array:
         return jnp.log((self.probabilities * actions).sum(0) + TINY)
 
@@ -46,6 +51,9 @@ class Gaussian(struct.PyTreeNode):
 
     def sample(self, noise: jax.Array) -> jax.Array:
         return self.mean + jnp.exp(self.log_std) * noise
+
+    def branches(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return jnp.ones_like(self.mean[:1]), self.sample(self.noise(key, 1))
 
     def log_probability(self, actions: jax.Array) -> jax.Array:
         deviation = (actions - self.mean) * jnp.exp(-self.log_std)
@@ -68,6 +76,10 @@ class GaussianMixture(struct.PyTreeNode):
         choice, spread = noise
         chosen = Categorical(self.shares).sample(choice)
         return Gaussian(self.means @ chosen, self.log_std).sample(spread)
+
+    def branches(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        spread = jax.random.normal(key, (len(self.means), self.shares.shape[1]))
+        return self.shares, Gaussian(self.means.T[:, :, None], self.log_std).sample(spread)
 
     def log_probability(self, actions: jax.Array) -> jax.Array:
         components = Gaussian(self.means[:, :, None], self.log_std[:, :, None])

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import re
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -38,12 +39,13 @@ class MLP(nn.Module):
     hidden: tuple[int, ...]
     outputs: int
     skip: bool
+    activation: Callable[[jax.Array], jax.Array] = jnp.tanh
 
     @nn.compact
     def __call__(self, features: jax.Array) -> jax.Array:
         units = features
         for depth, width in enumerate(self.hidden):
-            units = jnp.tanh(Layer(width, name=f"hidden{depth}")(units))
+            units = self.activation(Layer(width, name=f"hidden{depth}")(units))
         outputs = Layer(self.outputs, name="output")(units)
         if self.skip and self.hidden:
             outputs += Layer(self.outputs, use_bias=False, name="skip")(features)

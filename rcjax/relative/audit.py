@@ -1,7 +1,6 @@
 """The inner infimum: freeze a policy, and look afresh for the best encoder and decoder."""
 
 import dataclasses
-import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -9,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from rcjax.engine import sweep
-from rcjax.engine.seeds import Seed
+from rcjax.engine.seeds import Seed, digest
 from rcjax.learning import evaluation
 from rcjax.learning.critic import new_critic
-from rcjax.learning.imitation import Imitation, ImitationCell
-from rcjax.learning.learners import Schedule
+from rcjax.learning.descent import Schedule
+from rcjax.learning.imitation import ImitationCell
 from rcjax.learning.training import Training, TrainingCell
 from rcjax.networks.coordinates import OneHot
 from rcjax.networks.policies import Policy
@@ -28,8 +27,6 @@ MAX_DEPTH = 3
 NEGLIGIBLE = 0.005
 MAX_ENUMERATED = 512
 FINALISTS = 2
-REFINED = 4
-IMITATION_RATE = 1e-2
 
 
 @dataclasses.dataclass(eq=False)
@@ -66,9 +63,10 @@ class Audit:
         problem = self.problem
         policies = [candidate.policy for candidate in candidates if candidate.policy is not None]
         policies = starts.tempered(policies, problem.seed("probes"))
+        # A seed follows from the policy, so other cells in the grid do not change it.
         cases = [
-            Case(candidate, policy, problem.seed("audit", index))
-            for index, (candidate, policy) in enumerate(zip(candidates, policies, strict=True))
+            Case(candidate, policy, problem.seed("audit", digest(candidate.policy)))
+            for candidate, policy in zip(candidates, policies, strict=True)
         ]
         if from_scratch or not cases:
             return cases
@@ -115,11 +113,15 @@ class Audit:
         if lender.adapter is not None:
             self._try(due, [[lender.adapter]] * len(due))
 
-    @functools.cached_property
-    def _teachers(self) -> list[Policy]:
+    def _teachers(self, case: Case) -> list[Policy]:
         """Task 1's best experts. Those with few actions suit a π₂ that has few."""
         study = self.problem.first
-        groups = study.experts.ranked, study.restricted_experts.ranked
+        if not self.problem.budget.frugal:
+            groups = [study.experts.ranked, study.restricted_experts.ranked]
+        elif case.candidate.origin == "restricted":
+            groups = [study.restricted_experts.ranked, study.experts.ranked]
+        else:
+            groups = [study.experts.ranked]
         experts = [*filter(None, itertools.chain(*itertools.zip_longest(*groups)))]
         progress = [min(study.environment.progress(each.mean_return), 1) for each in experts]
         nearly_best = max(progress, default=0) - 2 * NEGLIGIBLE
@@ -127,50 +129,70 @@ class Audit:
 
     def _imitate(self, cases: list[Case], depth: int, restarts: range) -> list[list[Adapter]]:
         """Adapters that make each frozen policy act like an expert of task 1."""
-        if not (cases and self._teachers):
+        problem, budget = self.problem, self.problem.budget
+        if not (cases and problem.first.experts.ranked):
             return [[] for _ in cases]
-        problem, teachers = self.problem, self._teachers
-        iterations = problem.budget.imitation_iterations * depth
-        rate = Schedule.decaying(IMITATION_RATE, iterations)
+        iterations = budget.imitation_iterations * depth
+        rate = Schedule.decaying(budget.imitation.rate, iterations)
         cells = []
         for case, restart in itertools.product(cases, restarts):
-            seed = case.seed.child("imitation", depth, restart)
-            student = Wrapped(case.policy, starts.restart(problem, seed))
+            seed, teachers = case.seed.child("imitation", depth, restart), self._teachers(case)
+            start = starts.restart(problem, seed)
+            if budget.frugal and restart == 0:
+                start = self._best_start(case) or start
             teacher = teachers[(restart + depth - 1) % len(teachers)]
-            cells.append(ImitationCell(problem.task1, student, teacher, rate, seed))
-        outcomes = sweep.run(Imitation(), cells, steps=iterations, chunks=1, label="Imitating")
+            cells.append(
+                ImitationCell(problem.task1, Wrapped(case.policy, start), teacher, rate, seed)
+            )
+        reports = self._run(budget.imitation, cells, iterations, 1, "Imitating")
         learnt = [
-            [cell.student.adapter.with_parameters(report) for report in reports]
-            for cell, reports in zip(cells, self._count(outcomes), strict=True)
+            [cell.student.adapter.with_parameters(report) for report in run]
+            for cell, run in zip(cells, reports, strict=True)
         ]
         return _pooled(learnt, len(cases))
+
+    def _best_start(self, case: Case) -> Adapter | None:
+        """The constant adapter passes no gradient on, so the identity stands in for it."""
+        if case.adapter is not None and case.adapter is self.constant:
+            identity = starts.identity(self.problem)
+            return identity and starts.as_steady_as(case.policy, identity)
+        return case.adapter and starts.as_steady_as(case.policy, case.adapter)
 
     def _refine(self, cases: list[tuple[Case, list[Adapter]]], depth: int) -> list[list[Adapter]]:
         """Reinforcement learning on the true return, from the best adapters so far."""
-        problem, recipe = self.problem, self.problem.budget.experts
-        iterations = problem.budget.refinement_iterations * (depth - 1)
-        rate = Schedule.decaying(recipe.rate, iterations)
+        problem, budget = self.problem, self.problem.budget
+        learner, count = budget.learners["ppo"], budget.refinements
+        iterations = budget.refinement_iterations * (depth - 1)
+        rate = Schedule.decaying(learner.rate, iterations)
         cells = []
-        for (case, ranked), index in itertools.product(cases, range(2 * REFINED)):
+        # Half start cold, if that can be afforded: the best adapter need not resemble a teacher.
+        runs = range(count if budget.frugal else 2 * count)
+        for (case, ranked), index in itertools.product(cases, runs):
             seed = case.seed.child("refinement", depth, index)
-            # Half start cold: the best adapter need not resemble any teacher.
-            warm = [*filter(None, (case.adapter, case.candidate.adapter)), *ranked][:REFINED]
+            warm = [*filter(None, (case.adapter, case.candidate.adapter)), *ranked][:count]
             cold = starts.restart(problem, seed)
             start = warm[index].replace(log_std=cold.log_std - 1) if index < len(warm) else cold
-            critic = new_critic(recipe.hidden, problem.task1, seed)
+            critic = new_critic(problem.first.recipe.hidden, problem.task1, seed)
+            if budget.frugal and problem.first.experts.ranked:
+                critic = problem.first.experts.ranked[0].critic
             cells.append(
                 TrainingCell(problem.task1, Wrapped(case.policy, start), critic, rate, seed)
             )
-        outcomes = sweep.run(
-            Training(recipe.learner), cells, steps=iterations, chunks=4, label="Refining"
-        )
+        reports = self._run(Training(learner), cells, iterations, 4, "Refining")
         learnt = [
-            [cell.actor.adapter.with_parameters(report.parameters) for report in reports]
-            for cell, reports in zip(cells, self._count(outcomes), strict=True)
+            [cell.actor.adapter.with_parameters(report.parameters) for report in run]
+            for cell, run in zip(cells, reports, strict=True)
         ]
         return _pooled(learnt, len(cases))
 
-    def _count(self, outcomes: list[sweep.Outcome]) -> list[list]:
+    def _run(
+        self, algorithm: sweep.Algorithm, cells: list, steps: int, chunks: int, label: str
+    ) -> list[list]:
+        """Each run's reports; none if it diverged."""
+        solitary = self.problem.task1.dynamics.solitary
+        outcomes = sweep.run(
+            algorithm, cells, steps=steps, chunks=chunks, label=label, solitary=solitary
+        )
         self.runs += len(outcomes)
         self.failed_runs += sum(outcome.failed for outcome in outcomes)
         return [[] if outcome.failed else outcome.reports for outcome in outcomes]

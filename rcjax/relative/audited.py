@@ -25,7 +25,7 @@ def estimate(problem: Problem) -> Estimate:
     audit = Audit(problem)
     ceiling = bounds.ceiling(problem)
     outcome = Estimate(
-        verdict=verdict.NO_ADMISSIBLE_POLICY,
+        verdict=candidates.why_none(found + cells),
         matches=matches,
         cells=cells,
         other_candidates=found,
@@ -70,7 +70,7 @@ class _Control:
         if not self._done:
             self._done = True
             self._run()
-        return self.gap is not None and self.gap < verdict.MARGIN
+        return self.gap is not None and self.gap < self._problem.margin
 
     def _run(self) -> None:
         experts = self._problem.first.experts.ranked
@@ -94,7 +94,8 @@ def _hardest(audit: Audit, cases: list[Case], control: _Control) -> Case | None:
         rivals = [case for case in cases if not case.closed and case.gap > lead]
         if not rivals:
             return leader
-        if leader and lead > verdict.MARGIN and not (leader.exhaustive or control.passes()):
+        margin = audit.problem.margin
+        if leader and leader.gap > margin and not (leader.exhaustive or control.passes()):
             return leader  # an audit that fails its control can settle nothing more
         due = sorted(rivals, key=lambda case: -case.gap)[:LEADERS]
         audit.deepen(due)
@@ -116,13 +117,16 @@ def _concluded(
         return outcome
     if ceiling and audit.constant and ceiling.gap < complexity.gap:
         complexity, wrapped = ceiling, Wrapped(leader.policy, audit.constant)
-    if complexity.interval[0] > verdict.MARGIN and not leader.exhaustive:
+    if complexity.interval[0] > problem.margin and not leader.exhaustive:
         control.passes()
+    lead = leader.gap + NEGLIGIBLE
     evidence = verdict.Evidence(
         interval=complexity.interval,
         ceiling=outcome.ceiling,
         candidates=len(outcome.audited),
         unscored=sum(map(math.isinf, outcome.audited.values())),
+        unfinished=sum(gap > max(problem.margin, lead) for gap in outcome.audited.values()),
+        margin=problem.margin,
         exhaustive=leader.exhaustive,
         constant=leader.candidate.origin == "constant",
         control=control.gap,

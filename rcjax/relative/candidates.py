@@ -9,6 +9,7 @@ import numpy as np
 from rcjax.learning import evaluation
 from rcjax.networks.policies import Policy
 from rcjax.networks.wrapped import Adapter, Wrapped
+from rcjax.relative import verdict
 from rcjax.relative.problem import Problem
 
 # How many of a run's checkpoints get the full test before the run counts as inadmissible.
@@ -82,6 +83,12 @@ def with_own_gaps(problem: Problem, origin: str, wrapped: list[Wrapped]) -> list
         dataclasses.replace(candidate, adapter=each.adapter, own_gap=float(gap))
         for candidate, each, gap in zip(tested, wrapped, gaps, strict=True)
     ]
+
+
+def why_none(tried: list[Candidate]) -> verdict.Verdict:
+    """The verdict when none of these is admissible."""
+    all_failed = all(candidate.status == "failed" for candidate in tried)
+    return verdict.ALL_DIVERGED if all_failed else verdict.NO_ADMISSIBLE_POLICY
 
 
 def _queue(problem: Problem, scores: np.ndarray, gaps: np.ndarray) -> list[int]:

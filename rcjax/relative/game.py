@@ -1,4 +1,4 @@
-"""Algorithm 1 of Ho, Farid and Majumdar, for one cell."""
+"""Algorithm 1 of Ho, Farid and Majumdar, for one cell. With SAC it is their Algorithm 2."""
 
 import dataclasses
 from typing import Any
@@ -8,10 +8,9 @@ import jax.numpy as jnp
 from flax import struct
 
 from rcjax.engine.seeds import Seed
-from rcjax.learning.descent import Descent
+from rcjax.learning.descent import Descent, Schedule
 from rcjax.learning.environment import Environment
-from rcjax.learning.learners import Batch, Learner, Sampler, Schedule
-from rcjax.networks.maps import Map
+from rcjax.learning.learner import Learner
 from rcjax.networks.policies import Policy
 from rcjax.networks.wrapped import Adapter, Wrapped
 
@@ -30,8 +29,8 @@ class GameCell(struct.PyTreeNode):
     task2: Environment
     policy: Policy
     adapter: Adapter
-    critic1: Map
-    critic2: Map
+    critic1: Any
+    critic2: Any
     alpha: float
     adaptation: float
     rate: Schedule
@@ -45,8 +44,8 @@ class GameCell(struct.PyTreeNode):
 class GameState(struct.PyTreeNode):
     policy: Descent
     adapter: Descent
-    sampler1: Sampler
-    sampler2: Sampler
+    sampler1: Any
+    sampler2: Any
     alpha: jax.Array
 
 
@@ -85,25 +84,24 @@ class Game:
     def _update_policy(
         self, cell: GameCell, state: GameState, rate: jax.Array, key: jax.Array
     ) -> GameState:
-        """Step 1: descend c₁ = L₂(π₂) - α L₁(g∘π₂∘h) in π₂."""
+        """Step 0: update both critics. Step 1: descend c₁ = L₂(π₂) - α L₁(g∘π₂∘h) in π₂."""
         learner = self.learner
         key1, key2 = jax.random.split(key)
         now = cell.wrapped(state.policy.parameters, state.adapter.parameters)
-        sampler1, batch1 = learner.sample(cell.task1, now, cell.critic1, state.sampler1, key1)
-        sampler2, batch2 = learner.sample(
-            cell.task2, now.policy, cell.critic2, state.sampler2, key2
+        sampler1, batch1 = learner.observe(
+            cell.task1, now, cell.critic1, state.sampler1, key1, rate
+        )
+        sampler2, batch2 = learner.observe(
+            cell.task2, now.policy, cell.critic2, state.sampler2, key2, rate
         )
 
-        def cost(policy: Any, batches: tuple[Batch, Batch]) -> jax.Array:
+        def cost(policy: Any, batches: tuple[Any, Any]) -> jax.Array:
             wrapped = cell.wrapped(policy, state.adapter.parameters)
             hindrance = learner.loss(wrapped, batches[0].opposed())
             return learner.loss(wrapped.policy, batches[1]) + state.alpha * hindrance
 
-        return state.replace(
-            policy=learner.descend(state.policy, cost, (batch1, batch2), rate),
-            sampler1=learner.fit_critic(cell.critic1, sampler1, batch1, rate),
-            sampler2=learner.fit_critic(cell.critic2, sampler2, batch2, rate),
-        )
+        policy = learner.descend(state.policy, cost, (batch1, batch2), rate)
+        return state.replace(policy=policy, sampler1=sampler1, sampler2=sampler2)
 
     def _update_adapter(
         self, cell: GameCell, state: GameState, rate: jax.Array, key: jax.Array
@@ -113,7 +111,7 @@ class Game:
         now = cell.wrapped(state.policy.parameters, state.adapter.parameters)
         sampler1, batch1 = learner.sample(cell.task1, now, cell.critic1, state.sampler1, key)
 
-        def cost(adapter: Any, batch: Batch) -> jax.Array:
+        def cost(adapter: Any, batch: Any) -> jax.Array:
             return learner.loss(now.with_parameters(adapter), batch)
 
         adapter = learner.descend(state.adapter, cost, batch1, rate)

@@ -3,14 +3,13 @@
 import dataclasses
 
 from rcjax.engine import progress, sweep
-from rcjax.learning.critic import new_critic
-from rcjax.learning.learners import LEARNERS, Schedule
+from rcjax.learning.descent import Schedule
+from rcjax.learning.policy_gradient import PolicyGradient
 from rcjax.networks.wrapped import Wrapped
 from rcjax.relative import starts
 from rcjax.relative.game import Game, GameCell
 from rcjax.relative.problem import Problem
 
-CHECKPOINTS = 10
 # An adapting α starts at 1, and can move by this factor in its logarithm over a whole game.
 ADAPTATION_RANGE = 20.0
 
@@ -40,55 +39,65 @@ def paper_points(problem: Problem) -> list[Point]:
 
 def audited_points(problem: Problem) -> list[Point]:
     """Warm cells are soon admissible but stay near the experts; cold ones find other policies."""
-    can_warm = bool(problem.second.experts.ranked)
-    fixed = [
-        Point(point.seed, point.alpha, warm=can_warm and point.seed % 2 == 0)
-        for point in paper_points(problem)
-    ]
-    seeds = range(problem.settings.seeds)
-    return fixed + [Point(seed, None, warm=can_warm and seed % 2 == 1) for seed in seeds]
+    can_warm, seeds = bool(problem.second.experts.ranked), range(problem.settings.seeds)
+
+    def point(seed: int, alpha: float | None, parity: int) -> Point:
+        return Point(seed, alpha, can_warm and (problem.budget.frugal or seed % 2 == parity))
+
+    fixed = [point(each.seed, each.alpha, 0) for each in paper_points(problem)]
+    return fixed + [point(seed, None, 1) for seed in seeds]
 
 
 def play(problem: Problem, points: list[Point]) -> list[Match]:
-    cells = [game_cell(problem, point) for point in points]
+    return play_together([problem], points)[0]
+
+
+def play_together(problems: list[Problem], points: list[Point]) -> list[list[Match]]:
+    """The same points of problems with the same settings, in one sweep."""
+    cells = [game_cell(problem, point) for problem in problems for point in points]
+    settings = problems[0].settings
     progress.announce(f"Playing the game in {len(cells)} cells")
-    game = Game(LEARNERS[problem.settings.learner])
     outcomes = sweep.run(
-        game, cells, steps=iterations(problem), chunks=CHECKPOINTS, label="Playing"
+        Game(settings.budget.learners[settings.learner]),
+        cells,
+        steps=settings.iterations,
+        chunks=settings.budget.checkpoints,
+        label="Playing",
+        solitary=any(problem.solitary for problem in problems),
     )
     matches = []
-    for point, cell, outcome in zip(points, cells, outcomes, strict=True):
+    for point, cell, outcome in zip(points * len(problems), cells, outcomes, strict=True):
         reports = [] if outcome.failed else outcome.reports
         checkpoints = [cell.wrapped(report.policy, report.adapter) for report in reports]
         matches.append(Match(point, checkpoints, [float(report.alpha) for report in reports]))
-    return matches
-
-
-def iterations(problem: Problem) -> int:
-    budget = problem.budget
-    return budget.paper_iterations if problem.settings.as_printed else budget.game_iterations
+    return [matches[first : first + len(points)] for first in range(0, len(cells), len(points))]
 
 
 def game_cell(problem: Problem, point: Point) -> GameCell:
-    as_printed, rate, steps = problem.settings.as_printed, problem.budget.rate, iterations(problem)
+    settings, first, second = problem.settings, problem.first, problem.second
+    as_printed, steps = settings.as_printed, settings.iterations
+    learner = problem.budget.learners[settings.learner]
     seed = problem.seed("game", point.seed, "adaptive" if point.alpha is None else point.alpha)
-    hidden = problem.budget.experts.hidden
-    policy = problem.second.new_policy(seed.child("policy"), skip=not as_printed)
+    policy = second.new_policy(seed.child("policy"), skip=not as_printed)
     adapter = problem.random_adapter(seed) if as_printed else starts.restart(problem, seed)
-    critic2 = new_critic(hidden, problem.task2, seed.child("critic 2"))
+    critic1 = learner.new_critic(first.recipe.hidden, problem.task1, seed.child("critic 1"))
+    critic2 = learner.new_critic(second.recipe.hidden, problem.task2, seed.child("critic 2"))
     if point.warm:
-        experts = problem.second.experts.ranked
-        expert = experts[point.seed // 2 % len(experts)]
-        policy, critic2 = expert.policy, expert.critic
+        expert = second.experts.ranked[point.seed // 2 % len(second.experts.ranked)]
+        policy = expert.policy
+        if isinstance(learner, PolicyGradient):  # an expert's critic is of that kind
+            critic2 = expert.critic
+        if problem.budget.frugal and (identity := starts.identity(problem)):
+            adapter = starts.as_steady_as(policy, identity)
     return GameCell(
         task1=problem.task1,
         task2=problem.task2,
         policy=policy,
         adapter=adapter,
-        critic1=new_critic(hidden, problem.task1, seed.child("critic 1")),
+        critic1=critic1,
         critic2=critic2,
         alpha=1.0 if point.alpha is None else point.alpha,
         adaptation=ADAPTATION_RANGE / steps if point.alpha is None else 0.0,
-        rate=Schedule(rate) if as_printed else Schedule.decaying(rate, steps),
+        rate=Schedule(learner.rate) if as_printed else Schedule.decaying(learner.rate, steps),
         seed=seed,
     )

@@ -3,7 +3,7 @@
 import dataclasses
 
 from rcjax.networks.wrapped import Wrapped
-from rcjax.relative import candidates, grid, verdict
+from rcjax.relative import bounds, candidates, grid, verdict
 from rcjax.relative.candidates import Candidate
 from rcjax.relative.estimate import Estimate, measure
 from rcjax.relative.problem import Problem
@@ -24,9 +24,11 @@ def estimate(problem: Problem) -> Estimate:
         if cell.policy is not None and cell.adapter is not None
     }
     complexity = measure(problem, list(wrapped.values()))
+    bound = bounds.ceiling(problem)
+    ceiling = bound.gap if bound else None
     if complexity is None:
-        reason = verdict.DIVERGED if chosen else verdict.NO_ADMISSIBLE_POLICY
-        return Estimate(verdict=reason, matches=matches, cells=cells)
+        reason = verdict.DIVERGED if chosen else candidates.why_none(cells)
+        return Estimate(verdict=reason, matches=matches, cells=cells, ceiling=ceiling)
 
     hardest = max(wrapped, key=lambda cell: cell.own_gap)
     return Estimate(
@@ -34,6 +36,7 @@ def estimate(problem: Problem) -> Estimate:
         matches=matches,
         cells=cells,
         complexity=complexity,
+        ceiling=ceiling,
         hardest=hardest,
         wrapped=wrapped[hardest],
     )

@@ -1,7 +1,7 @@
 """One question, C(task 1 / task 2), with the spaces H and G that define its answer."""
 
 import dataclasses
-from typing import Self
+from typing import Any, Self
 
 import flax.linen as nn
 import numpy as np
@@ -16,14 +16,31 @@ from rcjax.networks.function_spaces import Custom, FunctionSpace, Identity
 from rcjax.networks.maps import Map
 from rcjax.networks.policies import INITIAL_LOG_STD, Policy
 from rcjax.networks.wrapped import Adapter, Wrapped
-from rcjax.relative.settings import Budget, Settings
+from rcjax.relative import verdict
+from rcjax.relative.budgets import Budget
+from rcjax.relative.settings import Settings, checked_preset, checked_seed
+from rcjax.tasks.names import make_task
 from rcjax.tasks.spaces import Discrete, outline
+from rcjax.tasks.task import Task
 
 # The paper's depths, as (encoder, decoder).
 DISCRETE_DEFAULTS = ("mlp:32x32", "mlp:32")
 CONTINUOUS_DEFAULTS = ("mlp:64x64x64", "mlp:64x64x64")
 # Scores are means of float32 sums, so a tolerance of 0 needs this much room.
 ROUNDING = 1e-6
+
+
+def studies(*tasks: str | Task, preset: str = "standard", seed: int = 0) -> list[TaskStudy]:
+    """A study of each task. A task that is given twice, with a name, is studied once."""
+    preset, root = checked_preset(preset), Seed.of(checked_seed(seed), "task")
+    found: list[TaskStudy] = []
+    for task in tasks:
+        earlier = found[tasks.index(task)] if task in tasks[: len(found)] else None
+        if earlier is not None and earlier.task.name is not None:
+            found.append(earlier)
+        else:
+            found.append(TaskStudy(make_task(task), f"task {len(found) + 1}", preset, root))
+    return found
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,10 +56,11 @@ class Problem:
         cls,
         first: TaskStudy,
         second: TaskStudy,
-        encoder: str | nn.Module | None,
-        decoder: str | nn.Module | None,
-        settings: Settings,
+        encoder: str | nn.Module | None = None,
+        decoder: str | nn.Module | None = None,
+        **options: Any,
     ) -> Self:
+        settings = Settings.checked(first, second, **options)
         discrete = isinstance(first.task.action_space, Discrete)
         defaults = DISCRETE_DEFAULTS if discrete else CONTINUOUS_DEFAULTS
         encoders, decoders = (
@@ -88,9 +106,19 @@ class Problem:
         return self.settings.budget
 
     @property
+    def solitary(self) -> bool:
+        """Whether a cell that steps both tasks should have a device to itself."""
+        return self.task1.dynamics.solitary or self.task2.dynamics.solitary
+
+    @property
     def passing_score(self) -> float:
         """The least score on task 2 of an admissible policy."""
         return 1 - self.settings.tolerance - ROUNDING
+
+    @property
+    def margin(self) -> float:
+        """Task 1 reduces to task 2 if C is below this."""
+        return verdict.margin(self.settings.tolerance)
 
     def seed(self, *identity: str | float) -> Seed:
         return Seed.of(self.settings.seed, *identity)

@@ -86,7 +86,7 @@ class CrossEntropy:
         policy = _affine_policy(cell.task2, coefficients)
 
         def progress(task: Environment, actor: Any, key: jax.Array, fewer: int = 1) -> jax.Array:
-            episodes = self.episodes * evaluation.multiple(task) // fewer
+            episodes = evaluation.in_place_of(task, self.episodes) // fewer
             return task.progress(evaluation.play(task, actor.act, key, episodes).mean())
 
         fewer = min(len(cell.adapters.log_std), 4)
@@ -102,7 +102,7 @@ class CrossEntropy:
 def search(problem: Problem) -> list[list[Wrapped]]:
     """The checkpoints of each run, none if it diverged. No runs if H × G is too large."""
     adapters = problem.random_adapter(problem.seed("search")).members(MAX_ADAPTERS)
-    if adapters is None:
+    if adapters is None or not problem.budget.search_runs:
         return []
     progress.announce("Searching affine policies")
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *adapters)

@@ -1,59 +1,18 @@
-"""What the user asks of a comparison, checked, and how much work each preset spends on it."""
+"""What the user asks of a comparison, checked, with the defaults that suit its tasks."""
 
 import dataclasses
 from collections.abc import Iterable
 from typing import Self
 
 from rcjax._errors import InputError, finite_number, one_of, whole_number
-from rcjax.experts.training import Recipe
-from rcjax.learning.learners import LEARNERS
+from rcjax.experts.study import TaskStudy
+from rcjax.relative import budgets
+from rcjax.relative.budgets import Budget
+from rcjax.tasks.spaces import Box
 
 METHODS = ("audited", "paper")
-PAPER_ALPHAS = tuple(float(f"1e{power}") for power in range(-5, 5))
 MAX_CELLS = 4096
 MAX_ALPHA = 1e12
-
-
-@dataclasses.dataclass(frozen=True)
-class Budget:
-    """Iterations count batches of about 1,000 transitions."""
-
-    experts: Recipe = dataclasses.field(default_factory=Recipe)
-    alphas: tuple[float, ...] = (0.01, 0.1, 1.0, 10.0, 100.0)
-    game_iterations: int = 120
-    paper_iterations: int = 1000
-    rate: float = 3e-3
-    restarts: int = 8
-    imitation_iterations: int = 60
-    refinement_iterations: int = 60
-    search_runs: int = 8
-    search_generations: int = 48
-    episodes: int = 4096
-
-
-PRESETS = {
-    "quick": Budget(
-        experts=Recipe(iterations=60, episodes=256),
-        alphas=(0.1, 1.0, 10.0),
-        game_iterations=50,
-        paper_iterations=200,
-        imitation_iterations=40,
-        refinement_iterations=30,
-        search_generations=24,
-        episodes=1024,
-    ),
-    "standard": Budget(),
-    "paper": Budget(
-        experts=Recipe(iterations=300),
-        alphas=PAPER_ALPHAS,
-        game_iterations=1000,
-        restarts=16,
-        imitation_iterations=120,
-        refinement_iterations=200,
-        search_runs=16,
-        search_generations=96,
-    ),
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,33 +24,39 @@ class Settings:
     seed: int
     alphas: tuple[float, ...]
     tolerance: float
+    budget: Budget
 
     @classmethod
     def checked(
         cls,
-        *,
+        *studies: TaskStudy,
         method: str = "audited",
         learner: str | None = None,
         preset: str = "standard",
-        seeds: int = 5,
+        seeds: int | None = None,
         seed: int = 0,
         alphas: Iterable[float] | None = None,
         tolerance: float = 0.01,
     ) -> Self:
         as_printed = one_of("method", method, METHODS) == "paper"
-        budget = PRESETS[one_of("preset", preset, PRESETS)]
+        costly = any(study.unscaled.dynamics.costly for study in studies)
+        continuous = any(isinstance(study.task.action_space, Box) for study in studies)
+        budget = (budgets.COSTLY_PRESETS if costly else budgets.PRESETS)[checked_preset(preset)]
         if learner is None:
-            learner = "pg" if as_printed else "ppo"
+            learner = "ppo" if not as_printed else "sac" if continuous else "pg"
         if alphas is None:
-            alphas = PAPER_ALPHAS if as_printed and preset != "quick" else budget.alphas
+            printed = budgets.ALGORITHM_2_ALPHAS if learner == "sac" else budgets.ALGORITHM_1_ALPHAS
+            alphas = printed if as_printed and preset != "quick" else budget.alphas
+        seeds = budget.seeds if seeds is None else seeds
         settings = cls(
             method=method,
-            learner=one_of("learner", learner, LEARNERS),
+            learner=one_of("learner", learner, budget.learners),
             preset=preset,
             seeds=whole_number("seeds", seeds, low=1, high=MAX_CELLS),
-            seed=whole_number("seed", seed, low=0, high=2**63 - 1),
+            seed=checked_seed(seed),
             alphas=_checked_alphas(alphas),
             tolerance=finite_number("tolerance", tolerance),
+            budget=budget,
         )
         if not 0 <= settings.tolerance < 1:
             raise InputError(f"tolerance must be at least 0 and below 1, not {tolerance}")
@@ -103,12 +68,24 @@ class Settings:
         return settings
 
     @property
-    def budget(self) -> Budget:
-        return PRESETS[self.preset]
-
-    @property
     def as_printed(self) -> bool:
         return self.method == "paper"
+
+    @property
+    def iterations(self) -> int:
+        """Of the game."""
+        counts = self.budget.iterations
+        if self.learner == "sac":
+            return counts.paper_sac if self.as_printed else counts.audited_sac
+        return counts.paper if self.as_printed else counts.audited
+
+
+def checked_preset(preset: str) -> str:
+    return one_of("preset", preset, budgets.PRESETS)
+
+
+def checked_seed(seed: int) -> int:
+    return whole_number("seed", seed, low=0, high=2**63 - 1)
 
 
 def _checked_alphas(alphas: Iterable[float]) -> tuple[float, ...]:

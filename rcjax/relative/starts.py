@@ -9,7 +9,7 @@ import numpy as np
 from rcjax.engine import sweep
 from rcjax.engine.seeds import Seed
 from rcjax.networks.coordinates import OneHot
-from rcjax.networks.policies import DiscretePolicy, Policy
+from rcjax.networks.policies import ContinuousPolicy, DiscretePolicy, Policy
 from rcjax.networks.wrapped import Adapter
 from rcjax.relative.problem import Problem
 
@@ -24,6 +24,13 @@ def identity(problem: Problem) -> Adapter | None:
     if encoder is None or decoder is None:
         return None
     return adapter.replace(encoder=encoder, decoder=decoder)
+
+
+def as_steady_as(policy: Policy, adapter: Adapter) -> Adapter:
+    """`adapter` with the exploration noise under which a trained policy learned to act."""
+    if isinstance(policy, ContinuousPolicy) and policy.log_std.shape == adapter.log_std.shape:
+        return adapter.replace(log_std=policy.log_std)
+    return adapter
 
 
 def constant(problem: Problem) -> Adapter | None:

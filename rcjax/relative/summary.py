@@ -6,7 +6,7 @@ from typing import Any
 
 from rcjax.engine import devices
 from rcjax.networks import storage
-from rcjax.relative import grid
+from rcjax.relative import grid, replays
 from rcjax.relative.candidates import Candidate
 from rcjax.relative.estimate import Estimate
 from rcjax.relative.problem import Problem
@@ -53,7 +53,7 @@ def summarise(problem: Problem, estimate: Estimate, seconds: float) -> Compariso
         seed=settings.seed,
         alphas=settings.alphas,
         tolerance=settings.tolerance,
-        iterations=grid.iterations(problem),
+        iterations=settings.iterations,
         seconds=round(seconds, 1),
         machine={**devices.describe(), **{p: metadata.version(p) for p in RECORDED_PACKAGES}},
         _cell_rows=[
@@ -64,6 +64,7 @@ def summarise(problem: Problem, estimate: Estimate, seconds: float) -> Compariso
             {"origin": each.origin, **_findings(each, estimate.audited.get(each))}
             for each in estimate.other_candidates
         ],
+        _replays=replays.record(problem, estimate.wrapped) if estimate.wrapped else [],
         _policy=storage.store(estimate.wrapped) if estimate.wrapped else None,
     )
 

@@ -6,6 +6,11 @@ import dataclasses
 MARGIN = 0.02
 
 
+def margin(tolerance: float) -> float:
+    """An admissible policy may itself lose `tolerance`, which must not count against a task."""
+    return max(MARGIN, tolerance + MARGIN / 2)
+
+
 @dataclasses.dataclass(frozen=True)
 class Verdict:
     name: str
@@ -21,6 +26,10 @@ NO_ADMISSIBLE_POLICY = undecided(
     "No policy that was found reaches task 2's threshold, so there is nothing to wrap; "
     "lower the threshold, or use a larger preset."
 )
+ALL_DIVERGED = undecided(
+    "Every run met values that are not finite, so there is nothing to wrap; "
+    "make both tasks' reset and step return finite values."
+)
 DIVERGED = undecided(
     "Task 1 gave values that are not finite under the wrapped policy, so it cannot be scored."
 )
@@ -35,6 +44,7 @@ class Evidence:
         ceiling: the gap of task 1's best constant action, if G holds it.
         candidates: how many admissible policies were audited.
         unscored: how many of them diverged with every adapter.
+        unfinished: how many others still had a gap above the margin when the audit stopped.
         exhaustive: whether every adapter was tried on the hardest candidate.
         constant: whether the hardest candidate is a constant policy.
         control: the gap that the same audit left around task 1's own expert, if it was run.
@@ -44,6 +54,8 @@ class Evidence:
     ceiling: float | None
     candidates: int
     unscored: int
+    unfinished: int = 0
+    margin: float = MARGIN
     exhaustive: bool
     constant: bool
     control: float | None
@@ -53,12 +65,14 @@ def decide(evidence: Evidence) -> Verdict:
     low, high = evidence.interval
     attains_ceiling = evidence.constant and evidence.exhaustive and evidence.ceiling is not None
     basis = "bound" if evidence.ceiling == 0 or attains_ceiling else "search"
-    if high < MARGIN:
+    if high < evidence.margin:
         return Verdict(*_below_margin(evidence, basis))
-    if low > MARGIN:
+    if low > evidence.margin:
         return Verdict(*_above_margin(evidence, basis))
     return Verdict(
-        "undecided", basis, f"The interval holds {MARGIN}, the margin below which a task reduces."
+        "undecided",
+        basis,
+        f"The interval holds {evidence.margin:g}, the margin below which a task reduces.",
     )
 
 
@@ -70,6 +84,12 @@ def _below_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
         reason = (
             f"Task 1 diverged under every adapter for {evidence.unscored} of the "
             f"{evidence.candidates} admissible policies, so a counterexample may be among them."
+        )
+        return "undecided", basis, reason
+    if evidence.unfinished:
+        reason = (
+            f"The audit failed its control with {evidence.unfinished} policies still unwrapped; "
+            "check task 1's threshold, or use a larger preset."
         )
         return "undecided", basis, reason
     reason = (
@@ -87,7 +107,13 @@ def _above_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
         )
     elif evidence.exhaustive:
         reason = "A policy solves task 2 yet fails task 1 with every adapter in these spaces."
-    elif evidence.control is not None and evidence.control < MARGIN:
+    elif evidence.control is None:
+        reason = (
+            "The audit left a gap that may be the search's, and no control could be run: that "
+            "needs an expert for task 1, and spaces that also fit task 1 against itself."
+        )
+        return "undecided", basis, reason
+    elif evidence.control < evidence.margin:
         reason = (
             "A policy solves task 2 yet fails task 1 with every adapter that the audit found, "
             "while the same audit did wrap task 1's own expert."

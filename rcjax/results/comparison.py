@@ -19,6 +19,21 @@ class StoredPolicy:
     arrays: dict[str, np.ndarray]
 
 
+@dataclasses.dataclass(frozen=True)
+class Replay:
+    """One episode: of the `hardest` policy in task 2, or of it `adapted` to task 1."""
+
+    role: str
+    seconds_per_step: float
+    target_speed: float | None
+    speeds: list[float]
+    page: str | None = dataclasses.field(default=None, compare=False)
+
+    @property
+    def file(self) -> str:
+        return f"replay-{self.role}.html"
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class Comparison:
     """C of task 1 relative to task 2, with all that defines it. `compare` and `load` make these.
@@ -65,6 +80,7 @@ class Comparison:
     machine: dict[str, str | int]
     _cell_rows: list[dict[str, Any]]
     _candidate_rows: list[dict[str, Any]]
+    _replays: list[Replay]
     _policy: StoredPolicy | None = dataclasses.field(compare=False)
 
     def to_dict(self) -> dict[str, Any]:

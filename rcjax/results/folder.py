@@ -1,5 +1,6 @@
 """The run folder: writing it, and reading it back."""
 
+import dataclasses
 import json
 import os
 import re
@@ -10,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from rcjax._errors import InputError, summarise
-from rcjax.results.comparison import Comparison, StoredPolicy
+from rcjax._errors import InputError, one_of, summarise
+from rcjax.results.comparison import Comparison, Replay, StoredPolicy
 
 FORMAT = 1
 RESULT = "result.json"
@@ -65,12 +66,22 @@ def save(comparison: Comparison, path: Location) -> None:
         "cells": comparison._cell_rows,
         "candidates": comparison._candidate_rows,
         "policy": policy.description if policy else None,
+        "replays": [
+            {key: value for key, value in vars(replay).items() if key != "page"}
+            for replay in comparison._replays
+        ],
     }
     (folder / RESULT).write_text(json.dumps(document, indent=1, allow_nan=False), "utf-8")
     comparison.to_dataframe().to_csv(folder / "cells.csv", index=False)
-    picture = plots.png(comparison.plot())
-    (folder / "alpha.png").write_bytes(picture)
-    (folder / REPORT).write_text(report.render(comparison, picture), "utf-8")
+    for replay in comparison._replays:
+        if replay.page:
+            (folder / replay.file).write_text(replay.page, "utf-8")
+    pictures = {"alpha": plots.png(comparison.plot())}
+    if comparison._replays:
+        pictures["speed"] = plots.png(plots.speed_plot(comparison))
+    for name, picture in pictures.items():
+        (folder / f"{name}.png").write_bytes(picture)
+    (folder / REPORT).write_text(report.render(comparison, pictures), "utf-8")
 
 
 def load(path: Location) -> Comparison:
@@ -100,5 +111,12 @@ def _comparison(folder: Path, document: dict) -> Comparison:
         **fields,
         _cell_rows=document["cells"],
         _candidate_rows=document["candidates"],
+        _replays=[_with_page(folder, Replay(**each)) for each in document.get("replays", [])],
         _policy=policy,
     )
+
+
+def _with_page(folder: Path, replay: Replay) -> Replay:
+    one_of("replay", replay.role, ("hardest", "adapted"))  # it names a file
+    path = folder / replay.file
+    return dataclasses.replace(replay, page=path.read_text("utf-8")) if path.is_file() else replay

@@ -51,6 +51,25 @@ def alpha_plot(comparison: Comparison) -> Figure:
     return figure
 
 
+def speed_plot(comparison: Comparison) -> Figure:
+    figure = Plot(figsize=(8.2, 3.6), layout="constrained")
+    axes = figure.subplots()
+    styles = {
+        "hardest": (GAME, "the hardest policy, in task 2"),
+        "adapted": (AUDIT, "with its best adapter, in task 1"),
+    }
+    for replay in comparison._replays:
+        colour, label = styles[replay.role]
+        times = replay.seconds_per_step * np.arange(1, len(replay.speeds) + 1)
+        axes.plot(times, replay.speeds, color=colour, linewidth=1, label=label)
+        if replay.target_speed is not None:
+            axes.axhline(replay.target_speed, color=colour, linestyle=":", linewidth=1)
+    axes.set(xlabel="time (s); dotted lines are the targets", ylabel="forward speed (m/s)")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
 def draw_gaps(
     axes: Axes, cells: pd.DataFrame, drawn: pd.Series, places: list[str], game_label: str
 ) -> None:

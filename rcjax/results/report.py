@@ -7,7 +7,7 @@ import jinja2
 from rcjax.results.comparison import Comparison
 
 
-def render(comparison: Comparison, picture: bytes) -> str:
+def render(comparison: Comparison, pictures: dict[str, bytes]) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("rcjax.results", "."),
         autoescape=True,
@@ -20,5 +20,6 @@ def render(comparison: Comparison, picture: bytes) -> str:
         result=comparison,
         cells=comparison._cell_rows,
         candidates=comparison._candidate_rows,
-        picture=base64.b64encode(picture).decode(),
+        replays=comparison._replays,
+        pictures={name: base64.b64encode(png).decode() for name, png in pictures.items()},
     )

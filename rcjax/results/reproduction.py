@@ -67,9 +67,10 @@ class Reproduction:
         return {"figure": self.figure, **self.settings, "machine": self.machine, "panels": panels}
 
     def plot(self) -> Figure:
-        rows = -(-len(self.panels) // 2)
-        figure = plots.Plot(figsize=(12.5, 0.5 + 3.9 * rows), layout="constrained")
-        for axes, panel in zip(figure.subplots(rows, 2).flat, self.panels, strict=True):
+        rows, columns = -(-len(self.panels) // 2), min(len(self.panels), 2)
+        figure = plots.Plot(figsize=(2.5 + 5 * columns, 0.5 + 3.9 * rows), layout="constrained")
+        grid = figure.subplots(rows, columns, squeeze=False)
+        for axes, panel in zip(grid.flat, self.panels, strict=True):
             cells = panel.cells()
             plots.draw_gaps(axes, cells, cells["shown"], [*panel.known], "the paper's method")
             known = pd.Series(panel.known, dtype=float).reset_index(drop=True).dropna()

@@ -1,109 +1,135 @@
-"""Figures 2 and 3 of Ho, Farid and Majumdar, with the audit and the known answers beside them."""
+"""The figures of Ho, Farid and Majumdar, with the audit and the known answers beside them."""
 
-import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from rcjax._errors import one_of
 from rcjax.engine import devices, progress
-from rcjax.experts.study import TaskStudy
 from rcjax.relative import bounds, grid, paper
 from rcjax.relative.audit import Audit
-from rcjax.relative.compare import studies
-from rcjax.relative.problem import DISCRETE_DEFAULTS, Problem
+from rcjax.relative.problem import DISCRETE_DEFAULTS, Problem, studies
 from rcjax.relative.settings import Settings
 from rcjax.relative.summary import cell_row
 from rcjax.results import folder
 from rcjax.results.reproduction import Panel, Reproduction
 
-Direction = tuple[TaskStudy, TaskStudy]
+Rows = list[dict[str, Any]]
+Drawn = tuple[list[Panel], Settings]
 
 CAPACITIES = ("identity", "affine", "mlp:32", "mlp:32x32", "mlp:32x32x32")
 # The paper does not say which alphas Figure 3 used. These span the range in which α matters.
 CAPACITY_ALPHAS = (0.01, 1.0, 100.0)
+SPEEDS = (0.6, 0.8, 1.0, 1.2, 1.4)
+REFERENCE_SPEED = 1.0
+QUICK_SPEED_ALPHAS = (1e-6, 0.1)
 
 
-def reproduce(
-    figure: str, out: folder.Location, *, alphas: Iterable[float] | None, **options: Any
-) -> Reproduction:
-    draw, default_alphas = FIGURES[one_of("figure", figure, FIGURES)]
-    alphas = default_alphas if alphas is None else alphas
-    settings = Settings.checked(method="paper", alphas=alphas, **options)
+def reproduce(figure: str, out: folder.Location, **options: Any) -> Reproduction:
+    draw = FIGURES[one_of("figure", figure, FIGURES)]
     folder.check_free(out)
-
-    up, down = studies("cartpole-up", "cartpole-down", settings)
+    given = {key: value for key, value in options.items() if value is not None}
     with progress.shown(True):
-        panels = draw(settings, (up, down), (down, up))
-    size = {"iterations": settings.budget.paper_iterations, **dataclasses.asdict(settings)}
+        panels, settings = draw({"method": "paper", "preset": "standard", "seed": 0, **given})
+    size = {key: value for key, value in vars(settings).items() if key != "budget"}
+    size["iterations"] = settings.iterations
     reproduction = Reproduction(figure, panels, size, devices.describe())
     reproduction.save(out)
     return reproduction
 
 
-def _cartpole_alpha(settings: Settings, up_down: Direction, down_up: Direction) -> list[Panel]:
+def _cartpole_alpha(options: dict[str, Any]) -> Drawn:
     """Figure 2: the gap against α, in both directions."""
+    up, down = _studies(options, "cartpole-up", "cartpole-down")
     panels = []
-    for direction, published in (
-        (up_down, "about 0.8 from α = 10"),
-        (down_up, "about 0 throughout"),
+    for first, second, published in (
+        (up, down, "about 0.8 from α = 10"),
+        (down, up, "about 0 throughout"),
     ):
-        problem = Problem.checked(*direction, *DISCRETE_DEFAULTS, settings)
-        rows = [{"place": f"{row['alpha']:g}", **row} for row in _audited_cells(problem)]
-        answer = bounds.known_answer(problem)
-        known = {row["place"]: answer for row in rows}
-        panels.append(Panel(_title(direction), "α", published, known, rows))
-    return panels
+        problem = Problem.checked(first, second, **options)
+        [cells] = _audited_cells([problem], only_largest_alpha=False)
+        rows = [{"place": f"{row['alpha']:g}", **row} for row in cells]
+        known = dict.fromkeys((row["place"] for row in rows), bounds.known_answer(problem))
+        panels.append(Panel(_title(problem), "α", published, known, rows))
+    return panels, problem.settings
 
 
-def _cartpole_capacity(settings: Settings, up_down: Direction, down_up: Direction) -> list[Panel]:
+def _cartpole_capacity(options: dict[str, Any]) -> Drawn:
     """Figure 3: the paper's estimate as H grows, and as G grows."""
+    up, down = _studies(options, "cartpole-up", "cartpole-down")
+    options = {"alphas": CAPACITY_ALPHAS, **options}
     encoder, decoder = DISCRETE_DEFAULTS
-    measured: dict[tuple[Direction, str, str], tuple[list[dict[str, Any]], float | None]] = {}
+    measured: dict[tuple, tuple[Rows, float | None]] = {}
     panels = []
-    for varied, direction, published in (
-        ("encoder", up_down, "little or no change"),
-        ("encoder", down_up, "little or no change"),
-        ("decoder", up_down, "a slight fall"),
-        ("decoder", down_up, "above 0 for identity and linear, then 0"),
+    for varied, first, second, published in (
+        ("encoder", up, down, "little or no change"),
+        ("encoder", down, up, "little or no change"),
+        ("decoder", up, down, "a slight fall"),
+        ("decoder", down, up, "above 0 for identity and linear, then 0"),
     ):
         rows, known = [], {}
         for space in CAPACITIES:
             spaces = (space, decoder) if varied == "encoder" else (encoder, space)
-            if (direction, *spaces) not in measured:
-                problem = Problem.checked(*direction, *spaces, settings)
-                cells = _audited_cells(problem, only_largest_alpha=True)
-                measured[direction, *spaces] = cells, bounds.known_answer(problem)
-            cells, known[space] = measured[direction, *spaces]
+            problem = Problem.checked(first, second, *spaces, **options)
+            if (first, spaces) not in measured:
+                measured[first, spaces] = _audited_cells([problem])[0], bounds.known_answer(problem)
+            cells, known[space] = measured[first, spaces]
             rows += [{"place": space, **row} for row in cells]
-        panels.append(Panel(_title(direction), varied, published, known, rows))
-    return panels
+        panels.append(Panel(_title(problem), varied, published, known, rows))
+    return panels, problem.settings
 
 
-def _audited_cells(problem: Problem, *, only_largest_alpha: bool = False) -> list[dict[str, Any]]:
-    """Play the paper's game, and give each admissible policy that is `shown` the whole audit."""
-    spaces = f"encoder {problem.encoder.name}, decoder {problem.decoder.name}"
-    progress.announce(f"{_title((problem.first, problem.second))}: {spaces}")
-    matches = grid.play(problem, grid.paper_points(problem))
-    cells = paper.final_candidates(problem, matches)
-    shown = [cell for cell in cells if cell.admissible]
-    if only_largest_alpha:
-        shown = [cells[index] for index in paper.largest_admissible(matches, cells)]
-
-    audit = Audit(problem)
-    cases = audit.open(shown)
-    audit.exhaust(cases)
-    gaps = {case.candidate: case.gap for case in cases}
-    return [
-        {**cell_row(match, cell, gaps.get(cell)), "shown": cell in gaps}
-        for match, cell in zip(matches, cells, strict=True)
+def _walker_speed(options: dict[str, Any]) -> Drawn:
+    """Figure 4: walking at each speed, relative to walking at 1 m/s."""
+    names = [f"walker2d,speed={speed}" for speed in (REFERENCE_SPEED, *SPEEDS)]
+    reference, *walkers = _studies(options, *names)
+    if options["preset"] == "quick":
+        options = {"alphas": QUICK_SPEED_ALPHAS, **options}
+    problems = [Problem.checked(walker, reference, **options) for walker in walkers]
+    rows = [
+        {"place": f"{speed:g}", **row}
+        for speed, cells in zip(SPEEDS, _audited_cells(problems), strict=True)
+        for row in cells
     ]
+    known: dict[str, float | None] = {f"{speed:g}": None for speed in SPEEDS}
+    title, published = f"walker2d at each speed / {reference.name}", "it may be larger below 1 m/s"
+    return [Panel(title, "speed (m/s)", published, known, rows)], problems[0].settings
 
 
-def _title(direction: Direction) -> str:
-    return f"{direction[0].name} / {direction[1].name}"
+def _studies(options: dict[str, Any], *names: str) -> list:
+    return studies(*names, preset=options["preset"], seed=options["seed"])
 
 
-FIGURES: dict[str, tuple[Callable[..., list[Panel]], tuple[float, ...] | None]] = {
-    "cartpole-alpha": (_cartpole_alpha, None),
-    "cartpole-capacity": (_cartpole_capacity, CAPACITY_ALPHAS),
+def _audited_cells(problems: list[Problem], *, only_largest_alpha: bool = True) -> list[Rows]:
+    """Play the paper's game, and give each admissible policy that is `shown` the whole audit."""
+    tables = []
+    played = grid.play_together(problems, grid.paper_points(problems[0]))
+    for problem, matches in zip(problems, played, strict=True):
+        spaces = f"encoder {problem.encoder.name}, decoder {problem.decoder.name}"
+        progress.announce(f"Auditing {_title(problem)}: {spaces}")
+        cells = paper.final_candidates(problem, matches)
+        shown = [cell for cell in cells if cell.admissible]
+        if only_largest_alpha:
+            shown = [cells[index] for index in paper.largest_admissible(matches, cells)]
+
+        audit = Audit(problem)
+        cases = audit.open(shown)
+        audit.exhaust(cases)
+        gaps = {case.candidate: case.gap for case in cases}
+        tables.append(
+            [
+                {**cell_row(match, cell, gaps.get(cell)), "shown": cell in gaps}
+                for match, cell in zip(matches, cells, strict=True)
+            ]
+        )
+    return tables
+
+
+def _title(problem: Problem) -> str:
+    return f"{problem.first.name} / {problem.second.name}"
+
+
+FIGURES: dict[str, Callable[[dict[str, Any]], Drawn]] = {
+    "cartpole-alpha": _cartpole_alpha,
+    "cartpole-capacity": _cartpole_capacity,
+    "walker-speed": _walker_speed,
 }

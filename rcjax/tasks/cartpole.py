@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rcjax._errors import InputError, finite_number, one_of
+from rcjax._errors import one_of, quantity
 from rcjax.engine import devices
 from rcjax.tasks.spaces import Box, Discrete
 from rcjax.tasks.task import Task
@@ -42,13 +42,13 @@ def cartpole(
     `gravity` is a magnitude: hanging is the same system with gravity reversed.
     """
     params = {
-        "gravity": _quantity("gravity", gravity, may_vanish=True),
+        "gravity": quantity("gravity", gravity, may_vanish=True),
         "gravity_sign": 1.0 if upright else -1.0,
-        "cart_mass": _quantity("cart_mass", cart_mass),
-        "pole_mass": _quantity("pole_mass", pole_mass),
-        "pole_length": _quantity("pole_length", pole_length),
-        "track_length": _quantity("track_length", track_length),
-        "force": _quantity("force", force, may_vanish=True),
+        "cart_mass": quantity("cart_mass", cart_mass),
+        "pole_mass": quantity("pole_mass", pole_mass),
+        "pole_length": quantity("pole_length", pole_length),
+        "track_length": quantity("track_length", track_length),
+        "force": quantity("force", force, may_vanish=True),
     }
     discrete = one_of("actions", actions, ("discrete", "continuous")) == "discrete"
     return Task(
@@ -60,13 +60,6 @@ def cartpole(
         horizon=HORIZON,
         threshold=HORIZON,
     )
-
-
-def _quantity(name: str, value: float, *, may_vanish: bool = False) -> float:
-    number = finite_number(name, value)
-    if number < 0 or (number == 0 and not may_vanish):
-        raise InputError(f"{name} must be {'0 or more' if may_vanish else 'above 0'}, not {value}")
-    return number
 
 
 def _engine(physics: str | None) -> Accelerations:

@@ -1,16 +1,12 @@
 """The cartpole's accelerations from MJX."""
 
-import contextlib
 import functools
-import io
 
 import jax
 import jax.numpy as jnp
+import mujoco
 
-# MJX reports its optional backends on standard output, which belongs to the result.
-with contextlib.redirect_stdout(io.StringIO()):
-    import mujoco
-    from mujoco import mjx
+from rcjax.tasks.physics.libraries import mjx
 
 MODEL = """
 <mujoco model="cartpole">

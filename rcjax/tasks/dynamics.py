@@ -2,12 +2,13 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend import core
 
 from rcjax._errors import InputError, summarise
 from rcjax.engine import devices
@@ -15,16 +16,40 @@ from rcjax.engine.seeds import Seed
 from rcjax.tasks.spaces import Discrete, Space
 from rcjax.tasks.task import Task
 
+# Cartpole in MJX has about 1,500 operations in a step, and a robot with contacts over 10,000.
+COSTLY_OPERATIONS = 4000
+_HOST_CALLS = ("pure_callback", "io_callback", "buffer_callback", "ffi_call")
+
+
+class HostFunction:
+    """A callback whose description settles what it computes, and so can enter a fingerprint."""
+
+    def __init__(self, description: str) -> None:
+        self._description = description
+
+    def __repr__(self) -> str:
+        return f"<{self._description}>"
+
 
 @dataclasses.dataclass(frozen=True)
 class Dynamics:
-    """A task's functions. Equal fingerprints mean equal computations, so they share programs."""
+    """A task's functions. Equal fingerprints mean equal computations, so they share programs.
+
+    Attributes:
+        costly: whether a step calls a simulator, or is one. Budgets are then counted in steps.
+        solitary: whether a cell should have a device to itself, since padding would be dear.
+        opaque: whether it calls code that the fingerprint cannot see, so that it means nothing
+            in another process.
+    """
 
     fingerprint: str
     horizon: int
-    reset: Callable[..., tuple[Any, jax.Array]] = dataclasses.field(compare=False)
+    costly: bool
+    solitary: bool
+    opaque: bool
+    reset: Callable[..., tuple[Any, jax.Array]] = dataclasses.field(compare=False, repr=False)
     step: Callable[..., tuple[Any, jax.Array, jax.Array, jax.Array]] = dataclasses.field(
-        compare=False
+        compare=False, repr=False
     )
 
 
@@ -63,7 +88,32 @@ def separate(task: Task) -> tuple[Dynamics, Any]:
             fingerprint = _fingerprint(traced_reset, traced_step)
     except InputError as error:
         raise InputError(f"task {task.name!r}: {error}") from error
-    return Dynamics(fingerprint, task.horizon, reset, step), params
+
+    operations = [*_operations(traced_reset.jaxpr.jaxpr), *_operations(traced_step.jaxpr.jaxpr)]
+    calls = [each for each in operations if each.primitive.name in _HOST_CALLS]
+    if any(call.params.get("vmap_method", "") is None for call in calls):
+        raise InputError(f"task {task.name!r} has a callback that cannot vmap; set its vmap_method")
+    costly = bool(calls) or len(operations) > COSTLY_OPERATIONS
+    dynamics = Dynamics(
+        fingerprint=fingerprint,
+        horizon=task.horizon,
+        costly=costly,
+        solitary=bool(calls) or (costly and devices.on_cpu()),
+        opaque=not all(isinstance(_callee(call), HostFunction) for call in calls),
+        reset=reset,
+        step=step,
+    )
+    return dynamics, params
+
+
+def _operations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
+    yield from jaxpr.eqns
+    for inner in core.subjaxprs(jaxpr):
+        yield from _operations(inner)
+
+
+def _callee(call: core.JaxprEqn) -> Any:
+    return getattr(call.params.get("callback"), "callback_func", None)
 
 
 def _trace(name: str, function: Any, *arguments: Any) -> Any:

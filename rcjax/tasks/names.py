@@ -17,10 +17,12 @@ from typing import Any
 from rcjax._errors import InputError, suggest, summarise
 from rcjax.tasks.cartpole import cartpole
 from rcjax.tasks.task import Task
+from rcjax.tasks.walker2d import walker2d
 
 BUILT_IN: dict[str, tuple[Callable[..., Task], str]] = {
     "cartpole-up": (functools.partial(cartpole, True), "Balance a pole upright on a cart."),
     "cartpole-down": (functools.partial(cartpole, False), "Keep a pole hanging from a cart."),
+    "walker2d": (walker2d, "Walk at a given speed; without one, as fast as possible."),
 }
 
 # The path may hold commas and colons itself, so the name ends where `:function` does.

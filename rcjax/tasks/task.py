@@ -2,10 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rcjax._errors import InputError, finite_number, whole_number
 from rcjax.tasks.spaces import Space
+
+if TYPE_CHECKING:
+    from rcjax.tasks.physics.scene import Scene
 
 MAX_HORIZON = 100_000
 
@@ -38,6 +41,7 @@ class Task:
     floor: float = 0.0
     reward_floor: float | None = None
     name: str | None = None
+    _scene: "Scene | None" = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for field in ("reset", "step"):

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from rcjax.learning.learners import LEARNERS, PPO, Batch, Schedule
 
 from rcjax import Discrete
 from rcjax.engine import sweep
 from rcjax.engine.seeds import Seed
 from rcjax.learning import evaluation
 from rcjax.learning.critic import new_critic
-from rcjax.learning.learners import LEARNERS, PPO, Batch, Schedule
 from rcjax.learning.training import Training, TrainingCell
 from tests import probes
 

@@ -1,9 +1,9 @@
 import jax
 import numpy as np
 import pytest
+from rcjax.learning.learners import LEARNERS
 
 from rcjax.engine import sweep
-from rcjax.learning.learners import LEARNERS
 from rcjax.relative import grid, paper
 from rcjax.relative.compare import studies
 from rcjax.relative.game import Game

@@ -1,4 +1,4 @@
-"""The paper's policy gradient and PPO. A learner supplies batches and a loss to combine."""
+"""The learners that need fresh batches: the paper's policy gradient, and PPO."""
 
 import dataclasses
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from rcjax.engine.seeds import Seed
 from rcjax.learning import critic as critics
 from rcjax.learning import rollout
 from rcjax.learning.descent import Descent
@@ -46,15 +47,37 @@ class PolicyGradient:
     epochs: int = 1
     minibatches: int = 1
     trace_decay: float = 0.95
+    rate: float = 3e-3
 
     def loss(self, actor: Actor, batch: Batch) -> jax.Array:
         """L = -mean(Q log p(a)), Appendix B. Taking V from Q leaves the expected gradient as is."""
         log_probability = actor.distribution(batch.features).log_probability(batch.action)
         return -(batch.advantage * log_probability).mean()
 
+    def new_critic(self, hidden: tuple[int, ...], environment: Environment, seed: Seed) -> Map:
+        return critics.new_critic(hidden, environment, seed)
+
     def start(self, environment: Environment, critic: Map, key: jax.Array) -> Sampler:
         episodes = rollout.Episodes.start(environment, key, self.environments)
         return Sampler(episodes, Descent.start(critic.weights))
+
+    def observe(
+        self,
+        environment: Environment,
+        actor: Actor,
+        critic: Map,
+        sampler: Sampler,
+        key: jax.Array,
+        rate: Any,
+    ) -> tuple[Sampler, Batch]:
+        sampler, batch = self.sample(environment, actor, critic, sampler, key)
+
+        def squared_error(weights: Any, batch: Batch) -> jax.Array:
+            values = critic.replace(weights=weights)(batch.features)[0]
+            return ((values - batch.q_value) ** 2).mean()
+
+        fitted = self.descend(sampler.critic, squared_error, batch, rate)
+        return sampler.replace(critic=fitted), batch
 
     def sample(
         self, environment: Environment, actor: Actor, critic: Map, sampler: Sampler, key: jax.Array
@@ -64,18 +87,11 @@ class PolicyGradient:
         advantage, q_value = critics.advantages(environment, critic, steps, self.trace_decay)
         advantage -= advantage.mean()
         batch = Batch(steps.features, steps.action, steps.log_probability, advantage, q_value)
-        return sampler.replace(episodes=episodes), self.divide(batch)
+        return sampler.replace(episodes=episodes), self._divide(batch)
 
-    def divide(self, steps: Any) -> Any:
+    def _divide(self, steps: Any) -> Any:
         """Minibatches by environment: these are independent, so nothing needs shuffling."""
         return jax.tree.map(lambda leaf: rollout.as_columns(leaf, self.minibatches), steps)
-
-    def fit_critic(self, critic: Map, sampler: Sampler, batch: Batch, rate: Any) -> Sampler:
-        def squared_error(weights: Any, batch: Batch) -> jax.Array:
-            values = critic.replace(weights=weights)(batch.features)[0]
-            return ((values - batch.q_value) ** 2).mean()
-
-        return sampler.replace(critic=self.descend(sampler.critic, squared_error, batch, rate))
 
     def descend(
         self, descent: Descent, loss: Callable[[Any, Any], jax.Array], batch: Any, rate: Any
@@ -99,21 +115,3 @@ class PPO(PolicyGradient):
         ratio = jnp.exp(jnp.minimum(log_probability - batch.log_probability, 10.0))
         clipped = jnp.clip(ratio, 1 - self.clip, 1 + self.clip)
         return -jnp.minimum(ratio * batch.advantage, clipped * batch.advantage).mean()
-
-
-Learner = PolicyGradient
-LEARNERS: dict[str, Learner] = {"pg": PolicyGradient(), "ppo": PPO()}
-
-
-class Schedule(struct.PyTreeNode):
-    """A learning rate that falls linearly by `fall` each step."""
-
-    initial: float
-    fall: float = 0.0
-
-    @classmethod
-    def decaying(cls, initial: float, steps: int) -> Self:
-        return cls(initial, initial / steps)
-
-    def __call__(self, index: jax.Array) -> jax.Array:
-        return self.initial - self.fall * index

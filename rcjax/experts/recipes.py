@@ -1,0 +1,49 @@
+"""How much work each preset spends on one task alone."""
+
+import dataclasses
+
+from rcjax.learning.policy_gradient import PPO
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """How experts are trained. It does not depend on the game's number of seeds.
+
+    Attributes:
+        restrictions: the most sets of actions to which restricted experts are confined.
+        constants: how many constant actions each round of the search in a Box tries.
+    """
+
+    seeds: int = 8
+    iterations: int = 100
+    checkpoints: int = 6
+    hidden: tuple[int, ...] = (32, 32)
+    learner: PPO = dataclasses.field(default_factory=PPO)
+    episodes: int = 1024
+    restrictions: int = 24
+    constants: int = 32
+
+
+RECIPES = {
+    "quick": Recipe(iterations=60, episodes=256),
+    "standard": Recipe(),
+    "paper": Recipe(iterations=300),
+}
+
+_COSTLY = Recipe(
+    seeds=2,
+    iterations=400,
+    checkpoints=4,
+    hidden=(64, 64, 64),
+    learner=PPO(environments=64, steps=64, epochs=4, minibatches=8, rate=1.5e-3),
+    episodes=256,
+    restrictions=2,
+    constants=8,
+)
+COSTLY_RECIPES = {
+    "quick": dataclasses.replace(_COSTLY, seeds=1, iterations=250, restrictions=1),
+    "standard": _COSTLY,
+    "paper": dataclasses.replace(
+        _COSTLY, seeds=8, iterations=1000, episodes=1024, restrictions=24, constants=32
+    ),
+}

@@ -1,0 +1,67 @@
+"""A replay buffer: a ring of steps, with an insert that costs the same at any capacity."""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from rcjax.learning.environment import Environment
+from rcjax.learning.rollout import Transition
+
+
+class Experience(struct.PyTreeNode):
+    """Q(features, action) should be `reward + discount * V(next_features)`."""
+
+    features: jax.Array
+    action: jax.Array
+    reward: jax.Array
+    discount: jax.Array
+    next_features: jax.Array
+
+
+class Replay(struct.PyTreeNode):
+    """`rows` is `[time, environment, numbers]`, so that drawing a transition reads one run."""
+
+    rows: jax.Array
+    inserted: jax.Array
+
+    @classmethod
+    def empty(cls, environment: Environment, length: int, count: int) -> Self:
+        return cls(jnp.zeros((length, count, _edges(environment)[-1])), jnp.int32(0))
+
+    def insert(self, step: Transition) -> Self:
+        """One step of every environment, over the oldest."""
+        numbers = jnp.stack([step.reward, step.terminated, step.ended])
+        row = jnp.concatenate([step.features, step.action, step.next_features, numbers]).T
+        rows = self.rows.at[self.inserted % len(self.rows)].set(row, mode="promise_in_bounds")
+        return self.replace(rows=rows, inserted=self.inserted + 1)
+
+    def draw(
+        self, environment: Environment, key: jax.Array, size: int, lookahead: int
+    ) -> Experience:
+        """Uniform draws, each of `lookahead` steps or up to its episode's end or the present."""
+        length, count, _ = self.rows.shape
+        held = jnp.minimum(self.inserted, length)
+        age, column = jnp.divmod(jax.random.randint(key, (size,), 0, held * count), count)
+        ahead = jnp.arange(lookahead)[:, None]
+        rows = self.rows[(self.inserted - 1 - age + ahead) % length, column].swapaxes(1, 2)
+        features, action, following, numbers = jnp.split(rows, _edges(environment)[:-1], axis=1)
+        reward, terminated, ended = numbers.swapaxes(0, 1)
+
+        counted = (jnp.cumsum(ended, 0) == ended) & (ahead <= age)
+        steps = counted.sum(0)
+        is_last = ahead == steps - 1
+        return Experience(
+            features=features[0],
+            action=action[0],
+            reward=jnp.where(counted, environment.discount**ahead * reward, 0.0).sum(0),
+            discount=environment.discount**steps * (1 - (is_last * terminated).sum(0)),
+            next_features=jnp.where(is_last[:, None], following, 0.0).sum(0),
+        )
+
+
+def _edges(environment: Environment) -> np.ndarray:
+    observations, actions = environment.observations.size, environment.actions.size
+    return np.cumsum([observations, actions, observations, 3])

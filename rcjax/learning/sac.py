@@ -1,0 +1,192 @@
+"""Soft actor-critic (Haarnoja et al. 2018): twin critics, their targets, a tuned temperature."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import struct
+
+from rcjax.engine.seeds import Seed
+from rcjax.learning import rollout
+from rcjax.learning.descent import Descent
+from rcjax.learning.environment import Environment
+from rcjax.learning.replay import Replay
+from rcjax.networks.coordinates import Coordinates, OneHot
+from rcjax.networks.function_spaces import MLP, Perceptron
+from rcjax.networks.policies import Actor
+
+# In units of a typical step's reward.
+INITIAL_TEMPERATURE = 0.1
+# An actor that cannot change its entropy would drive the temperature without end.
+LOG_TEMPERATURE_RANGE = (-12.0, 3.0)
+# The share of the greatest entropy that a discrete actor keeps.
+DISCRETE_ENTROPY = 0.3
+
+
+class TwinCritic(struct.PyTreeNode):
+    """Two Q networks with stacked weights."""
+
+    hidden: tuple[int, ...] = struct.field(pytree_node=False)
+    weights: Any
+    actions: Coordinates
+
+    def __call__(self, features: jax.Array, action: jax.Array) -> jax.Array:
+        """`[2, batch]`. It sees the action that the task receives."""
+        if not isinstance(self.actions, OneHot):
+            action = self.actions.confine(action)
+        network = MLP(self.hidden, outputs=1, skip=False, activation=jax.nn.relu)
+        inputs = jnp.concatenate([features, action])
+        return jax.vmap(lambda each: network.apply({"params": each}, inputs)[0])(self.weights)
+
+
+class Batch(struct.PyTreeNode):
+    """Replayed observations, and what judges an actor on them. `sign` is 0 while warming up."""
+
+    features: jax.Array
+    key: jax.Array
+    critic: TwinCritic
+    temperature: jax.Array
+    sign: jax.Array
+
+    def opposed(self) -> Self:
+        """Algorithm 2's adversary lowers Q₁ itself, and has no stake in the entropy."""
+        return self.replace(sign=-self.sign, temperature=0 * self.temperature)
+
+
+class Sampler(struct.PyTreeNode):
+    episodes: rollout.Episodes
+    replay: Replay
+    critic: Descent
+    target_weights: Any
+    log_temperature: Descent
+
+
+@dataclasses.dataclass(frozen=True)
+class SAC:
+    """An iteration is one step of each of `environments`, and one update on `batch` transitions.
+
+    For the first `warm_up` only the critic learns, so that noise cannot undo a trained actor.
+    """
+
+    environments: int = 16
+    batch: int = 200
+    history: int = 8192
+    lookahead: int = 3
+    warm_up: int = 200
+    smoothing: float = 0.01
+    rate: float = 1e-3
+
+    def loss(self, actor: Actor, batch: Batch) -> jax.Array:
+        return -batch.sign * _soft_value(actor, batch)[0].mean()
+
+    def new_critic(
+        self, hidden: tuple[int, ...], environment: Environment, seed: Seed
+    ) -> TwinCritic:
+        inputs = environment.observations.size + environment.actions.size
+        twins = [Perceptron(hidden, skip=False).init(seed.child(i), inputs, 1) for i in range(2)]
+        return TwinCritic(hidden, jax.tree.map(lambda *x: np.stack(x), *twins), environment.actions)
+
+    def start(self, environment: Environment, critic: TwinCritic, key: jax.Array) -> Sampler:
+        return Sampler(
+            episodes=rollout.Episodes.start(environment, key, self.environments),
+            replay=Replay.empty(environment, self.history, self.environments),
+            critic=Descent.start(critic.weights),
+            target_weights=critic.weights,
+            log_temperature=Descent.start(jnp.float32(0)),
+        )
+
+    def observe(
+        self,
+        environment: Environment,
+        actor: Actor,
+        critic: TwinCritic,
+        sampler: Sampler,
+        key: jax.Array,
+        rate: Any,
+    ) -> tuple[Sampler, Batch]:
+        act_key, critic_key, batch_key = jax.random.split(key, 3)
+        episodes, steps = rollout.collect(environment, actor, sampler.episodes, act_key, 1)
+        replay = sampler.replay.insert(jax.tree.map(lambda leaf: leaf[0], steps))
+        sampler = sampler.replace(episodes=episodes, replay=replay)
+        # A stored NaN might never be drawn, so it is made to fail the cell at once.
+        rate += 0 * (steps.reward.sum() + steps.next_features.sum())
+        sampler = self._update_critic(environment, actor, critic, sampler, critic_key, rate)
+        return self.sample(environment, actor, critic, sampler, batch_key)
+
+    def sample(
+        self,
+        environment: Environment,
+        actor: Actor,
+        critic: TwinCritic,
+        sampler: Sampler,
+        key: jax.Array,
+    ) -> tuple[Sampler, Batch]:
+        draw_key, noise_key = jax.random.split(key)
+        features = sampler.replay.draw(environment, draw_key, self.batch, 1).features
+        critic = critic.replace(weights=sampler.critic.parameters)
+        sign = jnp.where(sampler.replay.inserted > self.warm_up, 1.0, 0.0)
+        return sampler, Batch(features, noise_key, critic, _temperature(environment, sampler), sign)
+
+    def descend(
+        self, descent: Descent, loss: Callable[[Any, Any], jax.Array], batch: Any, rate: Any
+    ) -> Descent:
+        return descent.step(loss, batch, rate)
+
+    def _update_critic(
+        self,
+        environment: Environment,
+        actor: Actor,
+        critic: TwinCritic,
+        sampler: Sampler,
+        key: jax.Array,
+        rate: Any,
+    ) -> Sampler:
+        draw_key, noise_key = jax.random.split(key)
+        drawn = sampler.replay.draw(environment, draw_key, self.batch, self.lookahead)
+        target = critic.replace(weights=sampler.target_weights)
+        temperature = _temperature(environment, sampler)
+        later = Batch(drawn.next_features, noise_key, target, temperature, jnp.float32(1))
+        value, entropy = _soft_value(actor, later)
+        q_value = environment.reward_scale * drawn.reward + drawn.discount * value
+
+        def squared_error(weights: Any, q_value: jax.Array) -> jax.Array:
+            estimates = critic.replace(weights=weights)(drawn.features, drawn.action)
+            return ((estimates - q_value) ** 2).mean()
+
+        fitted = sampler.critic.step(squared_error, q_value, rate)
+        excess = entropy.mean() - _target_entropy(environment.actions)
+        tuned = sampler.log_temperature.step(jnp.multiply, excess, rate)
+        return sampler.replace(
+            critic=fitted,
+            target_weights=optax.incremental_update(
+                fitted.parameters, sampler.target_weights, self.smoothing
+            ),
+            log_temperature=tuned.replace(
+                parameters=jnp.clip(tuned.parameters, *LOG_TEMPERATURE_RANGE)
+            ),
+        )
+
+
+def _soft_value(actor: Actor, batch: Batch) -> tuple[jax.Array, jax.Array]:
+    """E[min Q - temperature × log p] and the entropy. Over discrete choices they are exact."""
+    distribution = actor.distribution(batch.features)
+    shares, actions = distribution.branches(batch.key)
+    q_values = jax.vmap(lambda action: batch.critic(batch.features, action).min(0))(actions)
+    entropy = -(shares * jax.vmap(distribution.log_probability)(actions)).sum(0)
+    return (shares * q_values).sum(0) + batch.temperature * entropy, entropy
+
+
+def _temperature(environment: Environment, sampler: Sampler) -> jax.Array:
+    factor = jnp.exp(sampler.log_temperature.parameters)
+    return INITIAL_TEMPERATURE * environment.typical_reward * factor
+
+
+def _target_entropy(actions: Coordinates) -> float:
+    if isinstance(actions, OneHot):
+        return DISCRETE_ENTROPY * math.log(actions.size)
+    return -actions.size

@@ -1,0 +1,68 @@
+"""A MuJoCo model with its masses, friction, gravity and solver changed, and its state."""
+
+import dataclasses
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from flax import struct
+
+
+class State(struct.PyTreeNode):
+    """All that a task sees, in either engine. `sensordata` is from before the last substep."""
+
+    qpos: jax.Array
+    qvel: jax.Array
+    act: jax.Array
+    sensordata: jax.Array
+
+    @classmethod
+    def at(cls, model: mujoco.MjModel, qpos: jax.Array, qvel: jax.Array) -> Self:
+        return cls(qpos, qvel, jnp.zeros(model.na), jnp.zeros(model.nsensordata))
+
+
+@dataclasses.dataclass(frozen=True)
+class Solver:
+    """Euler steps of `timestep`, each with a constraint solver that stops early."""
+
+    timestep: float
+    iterations: int
+    line_search_iterations: int
+    tolerance: float
+
+    def apply(self, model: mujoco.MjModel) -> None:
+        model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
+        model.opt.timestep = self.timestep
+        model.opt.iterations = self.iterations
+        model.opt.ls_iterations = self.line_search_iterations
+        model.opt.tolerance = self.tolerance
+
+
+def from_gymnasium(file: str) -> mujoco.MjModel:
+    """One of the installed Gymnasium's models. Finding it this way imports nothing."""
+    path = metadata.distribution("gymnasium").locate_file(f"gymnasium/envs/mujoco/assets/{file}")
+    return mujoco.MjModel.from_xml_path(str(path))
+
+
+def vary(
+    model: mujoco.MjModel,
+    *,
+    masses: Mapping[str, float],
+    mass_factor: float,
+    friction_factor: float,
+    gravity: float,
+) -> None:
+    """Give the named bodies these masses, then scale all. Shapes stay, so inertias follow."""
+    factors = np.full(model.nbody, mass_factor)
+    for name, mass in masses.items():
+        factors[model.body(name).id] *= mass / model.body(name).mass.item()
+    model.body_mass[:] *= factors
+    model.body_inertia[:] *= factors[:, None]
+    model.geom_friction[:, 0] *= friction_factor
+    model.opt.gravity[:] = 0.0, 0.0, -gravity
+    # Contacts and limits take their stiffness from constants that follow from the masses.
+    mujoco.mj_setConst(model, mujoco.MjData(model))

@@ -1,0 +1,61 @@
+"""An episode of a MuJoCo model as a page of brax's viewer, and as speed over time."""
+
+import copy
+import dataclasses
+import types
+from typing import Any
+
+import jax
+import mujoco
+import numpy as np
+
+from rcjax.results.comparison import Replay
+from rcjax.tasks.physics.model import State
+
+FRAMES_PER_SECOND = 40
+
+
+@dataclasses.dataclass(frozen=True)
+class Scene:
+    model: mujoco.MjModel
+    seconds: float
+    target_speed: float | None
+
+    def replay(self, role: str, states: Any) -> Replay | None:
+        """`states` has time first. None if a task that wraps this one hides the model's state."""
+        nodes = jax.tree.leaves(states, lambda node: isinstance(node, State))
+        found = [node for node in nodes if isinstance(node, State)]
+        if len(found) != 1 or not np.isfinite(found[0].qpos).all():
+            return None
+        positions, rotations = self._poses(np.asarray(found[0].qpos))
+        speeds = np.diff(positions[:, 0, 0]) / self.seconds
+        page = self._page(positions, rotations)
+        return Replay(role, self.seconds, self.target_speed, speeds.round(4).tolist(), page)
+
+    def _poses(self, qpos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of every body but the world."""
+        data, positions, rotations = mujoco.MjData(self.model), [], []
+        for row in qpos:
+            data.qpos[:] = row
+            mujoco.mj_kinematics(self.model, data)
+            positions.append(data.xpos[1:].copy())
+            rotations.append(data.xquat[1:].copy())
+        return np.array(positions), np.array(rotations)
+
+    def _page(self, positions: np.ndarray, rotations: np.ndarray) -> str:
+        from rcjax.tasks.physics import libraries  # noqa: F401, I001  brax would import MJX aloud
+        from brax.base import Transform
+        from brax.io import html, mjcf
+
+        stride = max(1, round(1 / (FRAMES_PER_SECOND * self.seconds)))
+        model = copy.copy(self.model)
+        model.opt.timestep = stride * self.seconds  # the viewer shows a frame for each timestep
+        # It draws a plane without edges as a chequerboard, against which motion shows.
+        model.geom_size[model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE, :2] = 0
+        frames: list[Any] = [
+            types.SimpleNamespace(x=Transform(pos=position, rot=rotation))
+            for position, rotation in zip(
+                positions[::stride].round(4), rotations[::stride].round(4), strict=True
+            )
+        ]
+        return html.render(mjcf.load_model(model), frames, height="100vh", colab=False)

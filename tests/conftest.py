@@ -7,6 +7,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Tests share their experts with each other, and never with the user."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RCJAX_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def compilations():
     """The programs that XLA compiles during the test."""

@@ -1,6 +1,7 @@
 """The `rcjax` command: thin layers over the public functions. JAX loads only when one runs."""
 
 import sys
+from typing import NoReturn
 
 import typer
 
@@ -9,7 +10,6 @@ from rcjax.cli import compare, reproduce, tasks
 
 app = typer.Typer(
     help="Measure how hard one robotic task is relative to another.",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -21,7 +21,15 @@ app.command()(tasks.tasks)
 
 def main() -> None:
     try:
-        app(prog_name="rcjax")
+        # Left to itself, Typer would put a usage block before its one line on a mistyped flag.
+        status = app(sys.argv[1:] or ["--help"], prog_name="rcjax", standalone_mode=False)
+    except typer.TyperException as error:
+        _fail(f"{error.format_message().rstrip('.')}; see --help", 2)
     except (InputError, OSError) as error:
-        print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        _fail(str(error), 2 if isinstance(error, InputError) else 1)
+    sys.exit(status or 0)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print("error:", " ".join(message.splitlines()), file=sys.stderr)
+    sys.exit(status)

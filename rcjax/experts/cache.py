@@ -72,11 +72,11 @@ def _write(path: Path, experts: Experts) -> None:
 
 
 def _read(path: Path, environment: Environment, recipe: Recipe) -> Experts:
-    structure = jax.tree.structure(training.untrained(environment, recipe, Seed.of()))
+    blanks, structure = jax.tree.flatten(training.untrained(environment, recipe, Seed.of()))
     with np.load(path) as arrays:
         ranked = []
         for rank, mean_return in enumerate(arrays["returns"]):
-            leaves = [arrays[f"{rank}/{index}"] for index in range(structure.num_leaves)]
+            leaves = [arrays[f"{rank}/{index}"] for index in range(len(blanks))]
             policy, critic = jax.tree.unflatten(structure, leaves)
             ranked.append(Expert(policy, critic, mean_return))
         experts = Experts(ranked, *arrays["counts"].tolist())

@@ -66,7 +66,8 @@ def _cartpole_capacity(options: dict[str, Any]) -> Drawn:
         ("decoder", up, down, "a slight fall"),
         ("decoder", down, up, "above 0 for identity and linear, then 0"),
     ):
-        rows, known = [], {}
+        rows: Rows = []
+        known: dict[str, float | None] = {}
         for space in CAPACITIES:
             spaces = (space, decoder) if varied == "encoder" else (encoder, space)
             problem = Problem.checked(first, second, *spaces, **options)

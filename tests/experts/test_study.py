@@ -1,18 +1,19 @@
 import dataclasses
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from rcjax import Box, Discrete
 from rcjax.engine.seeds import Seed
+from rcjax.experts.restrictions import restrictions
 from rcjax.experts.study import TaskStudy
-from rcjax.experts.training import MAX_RESTRICTIONS, restrictions
 from rcjax.networks.coordinates import OneHot
-from rcjax.relative.settings import PRESETS
 from tests import probes
 
 
 def study(task):
-    return TaskStudy(task, "probe", PRESETS["quick"].experts, Seed.of())
+    return TaskStudy(task, "probe", "quick", Seed.of())
 
 
 def test_a_missing_threshold_is_most_of_the_way_from_the_floor_to_an_expert():
@@ -37,17 +38,50 @@ def test_restricted_experts_keep_to_their_actions():
         assert expert.mean_return == pytest.approx(2 / 3, abs=0.03)
 
 
+def restricted(actions, promise=lambda masks: np.zeros(len(masks))):
+    return restrictions(OneHot(actions), 24, promise, np.random.default_rng(0))
+
+
 @pytest.mark.parametrize(("actions", "count"), [(1, 0), (2, 0), (3, 3), (4, 10)])
 def test_few_actions_are_restricted_in_every_way(actions, count):
-    masks = restrictions(OneHot(actions), np.random.default_rng(0))
+    masks = restricted(actions)
     assert len({tuple(mask) for mask in masks}) == len(masks) == count
 
 
 def test_many_actions_are_restricted_in_a_bounded_number_of_ways():
-    sizes = [mask.sum() for mask in restrictions(OneHot(1000), np.random.default_rng(0))]
-    assert len(sizes) == MAX_RESTRICTIONS
+    sizes = [mask.sum() for mask in restricted(1000)]
+    assert len(sizes) == 24
     assert sizes == sorted(sizes)
     assert sizes[0] == 2
+
+
+def test_the_most_promising_of_many_subsets_is_kept():
+    masks = restricted(12, lambda masks: np.array([mask[7] + mask[11] for mask in masks]))
+    assert np.flatnonzero(masks[0]).tolist() == [7, 11]
+
+
+@pytest.mark.parametrize(
+    ("task", "space", "message"),
+    [
+        (probes.counter(), Box([0.0], [2.0]), "observes 3 in entry 0.*widen the Box"),
+        (probes.quiz(), Discrete(2), "outside 0 to 1"),
+    ],
+)
+def test_an_observation_outside_its_space_is_an_error(task, space, message):
+    with pytest.raises(ValueError, match=message):
+        _ = study(dataclasses.replace(task, observation_space=space)).environment
+
+
+def test_the_end_of_a_short_episode_counts_in_full():
+    # Action 1 at the first of three steps forgoes 1, for 1.5 at the last.
+    def step(key, state, action, params):
+        reward = jnp.array([1.0 - action, 0, 0, 0, 1.5])[state]
+        following = jnp.where(state == 0, 1 + action, jnp.minimum(state + 2, 4))
+        return following, following, reward, state > 2
+
+    fields = {"observation_space": Discrete(5), "reset": lambda key, params: (0, 0), "step": step}
+    task = dataclasses.replace(probes.counter(horizon=3, threshold=1.5), **fields)
+    assert study(task).experts.ranked[0].mean_return == 1.5
 
 
 def test_the_best_discrete_constant_is_first():

@@ -6,30 +6,39 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from rcjax.learning.learners import LEARNERS, PPO, Batch, Schedule
 
 from rcjax import Discrete
 from rcjax.engine import sweep
 from rcjax.engine.seeds import Seed
 from rcjax.learning import evaluation
-from rcjax.learning.critic import new_critic
+from rcjax.learning.descent import Schedule
+from rcjax.learning.policy_gradient import PPO, Batch
+from rcjax.learning.sac import TwinCritic
 from rcjax.learning.training import Training, TrainingCell
+from rcjax.relative.budgets import LEARNERS
 from tests import probes
 
-ITERATIONS = {"pg": 1500, "ppo": 120}
+ITERATIONS = {"pg": 1500, "ppo": 120, "sac": 4000}
 
 
 @pytest.fixture(params=LEARNERS)
 def train(request):
+    """Gives the trained policy's mean return, and the critic's value of its action."""
+    learner, steps = LEARNERS[request.param], ITERATIONS[request.param]
+
     def trained(task, **changes):
         environment, policy = probes.ready(task, **changes)
-        critic, steps = new_critic((16,), environment, Seed.of()), ITERATIONS[request.param]
+        critic = learner.new_critic((16,), environment, Seed.of())
         cell = TrainingCell(environment, policy, critic, Schedule.decaying(0.02, steps), Seed.of())
-        training = Training(LEARNERS[request.param])
-        [outcome] = sweep.run(training, [cell], steps=steps, chunks=1, label="")
+        [outcome] = sweep.run(Training(learner), [cell], steps=steps, chunks=1, label="")
         policy = policy.with_parameters(outcome.reports[-1].parameters)
-        mean_return = evaluation.returns(environment, [policy], 1, Seed.of()).mean()
-        return mean_return, critic.replace(weights=outcome.reports[-1].critic_weights)
+        critic = critic.replace(weights=outcome.reports[-1].critic_weights)
+
+        def value(features):
+            action = [policy.act(features)] if isinstance(critic, TwinCritic) else []
+            return critic(features, *action).mean(0)
+
+        return evaluation.returns(environment, [policy], 1, Seed.of()).mean(), value
 
     return trained
 
@@ -51,7 +60,8 @@ def test_a_time_limit_is_not_a_termination(train):
         return count + 1, jnp.zeros(1), 1.0, count + 1 >= params["ends_at"]
 
     for ends_at, value in ((np.inf, 10.0), (1, 1.0)):
-        task = dataclasses.replace(probes.counter(horizon=5, ends_at=ends_at), step=step)
+        task = probes.counter(horizon=5, ends_at=ends_at)
+        task = dataclasses.replace(task, step=step, action_space=Discrete(1))  # so, no entropy
         _, critic = train(task, discount=0.9)
         assert critic(np.zeros((1, 1))).item() == pytest.approx(value, rel=0.02)
 
@@ -59,7 +69,7 @@ def test_a_time_limit_is_not_a_termination(train):
 def test_a_delayed_reward_is_credited_and_discounted(train):
     mean_return, critic = train(chain(), discount=0.5)
     assert mean_return == 1
-    np.testing.assert_allclose(critic(np.eye(3))[0, ::2], [0.5, 1.0], atol=0.03)
+    np.testing.assert_allclose(critic(np.eye(3))[::2], [0.5, 1.0], atol=0.03)
 
 
 def test_a_continuous_policy_uses_its_whole_range(train):

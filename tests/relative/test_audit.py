@@ -4,19 +4,15 @@ import pytest
 
 from rcjax.relative.audit import Audit
 from rcjax.relative.candidates import Candidate
-from rcjax.relative.compare import studies
-from rcjax.relative.problem import Problem
-from rcjax.relative.settings import Settings
+from rcjax.relative.problem import Problem, studies
 from tests import probes
 
 
 @pytest.mark.parametrize("scale", [1e-4, 1e4])
 def test_the_audit_wraps_a_policy_whatever_the_scale_of_its_logits(scale):
-    settings = Settings.checked(preset="quick")
     five = np.eye(3)[[0, 1, 2, 1, 2]]
-    problem = Problem.checked(
-        *studies(probes.quiz(five), probes.quiz(), settings), None, None, settings
-    )
+    tasks = studies(probes.quiz(five), probes.quiz(), preset="quick")
+    problem = Problem.checked(*tasks, preset="quick")
     expert = problem.second.experts.ranked[0].policy
     scaled = expert.replace(network=expert.network.rescaled(scale))
 

@@ -45,6 +45,20 @@ def test_known_answers(rewards1, rewards2, spaces, complexity, verdict, basis):
     assert (result.ceiling is None) == bool(spaces)
 
 
+def test_the_one_pair_that_suffices_is_found_among_eight_actions():
+    # Each of six actions pays best on one cue; the last two between them reach 1 on all.
+    rewards = np.hstack([1.5 * np.eye(6), np.eye(2).repeat(3, axis=0)])
+    result = compare(quiz(), quiz(rewards))
+    assert result.complexity == pytest.approx(1 / 3, abs=0.015)
+
+
+def test_a_wide_tolerance_does_not_set_a_task_against_itself():
+    nearly = quiz(MATCHING + 0.92 * RELABELLED)
+    result = compare(nearly, nearly, tolerance=0.1, **IDENTITY)
+    assert result.complexity == pytest.approx(0.08, abs=0.005)
+    assert result.verdict == "reduces"
+
+
 def test_a_gap_left_by_training_stands_only_if_the_control_passes():
     # An affine encoder and decoder are few, but five cues make too many tables to try them all.
     five = np.eye(5)[:, :3] + np.eye(5)[:, 2:] * [0, 1, 1]
@@ -96,6 +110,7 @@ def test_a_task_that_diverges_is_reported_and_never_scored(broken_first, tmp_pat
     tasks = [quiz(np.full((3, 3), np.nan)), quiz()]
     result = compare(*(tasks if broken_first else tasks[::-1]), out=tmp_path)
     assert (result.complexity, result.verdict) == (None, "undecided")
+    assert "not finite" in result.reason
     assert result.cells["failed"] == result.cells["total"] == 8
 
 
@@ -106,6 +121,11 @@ def test_the_papers_method_reports_the_largest_admissible_alpha():
     result = compare(quiz(), quiz(), **options)
     assert result.complexity == 0
     assert result.cells == {"total": 6, "admissible": 4, "failed": 0}
+
+
+def test_the_papers_method_gives_the_ceiling_too():
+    result = compare(quiz(), quiz(), method="paper")
+    assert result.ceiling == pytest.approx(2 / 3, abs=0.015)
 
 
 def test_a_flax_module_is_a_space():

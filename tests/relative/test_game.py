@@ -1,21 +1,18 @@
 import jax
 import numpy as np
 import pytest
-from rcjax.learning.learners import LEARNERS
 
 from rcjax.engine import sweep
 from rcjax.relative import grid, paper
-from rcjax.relative.compare import studies
+from rcjax.relative.budgets import LEARNERS
 from rcjax.relative.game import Game
-from rcjax.relative.problem import Problem
-from rcjax.relative.settings import Settings
+from rcjax.relative.problem import Problem, studies
 from tests import probes
 
 
 def problem_of(rewards1, rewards2, space=None, **options):
-    settings = Settings.checked(method="paper", preset="quick", **options)
-    tasks = studies(probes.quiz(rewards1), probes.quiz(rewards2), settings)
-    return Problem.checked(*tasks, space, space, settings)
+    tasks = studies(probes.quiz(rewards1), probes.quiz(rewards2), preset="quick")
+    return Problem.checked(*tasks, space, space, method="paper", preset="quick", **options)
 
 
 def finals(problem, points):

@@ -19,6 +19,8 @@ LOW, HIGH = (0.0, 0.019), (0.021, 0.5)
         (LOW, {}, "reduces", "search"),
         (LOW, {"ceiling": 0.0}, "reduces", "bound"),
         (LOW, {"unscored": 1}, "undecided", "search"),
+        (LOW, {"unfinished": 1}, "undecided", "search"),
+        ((0.04, 0.05), {"margin": 0.06}, "reduces", "search"),
         ((0.01, 0.03), {"exhaustive": True}, "undecided", "search"),
         (HIGH, {}, "undecided", "search"),
         (HIGH, {"control": 0.3}, "undecided", "search"),

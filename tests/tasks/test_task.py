@@ -36,7 +36,7 @@ def test_bad_fields_are_named(build, message):
         build()
 
 
-ONE = np.zeros(1)
+ONE = np.zeros(1, np.float32)
 
 
 @pytest.mark.parametrize(
@@ -78,3 +78,20 @@ def test_fingerprints_see_every_value_that_a_function_closes_over(wrap):
 def test_dynamics_depend_on_the_horizon_but_not_on_parameters():
     assert separate(probes.counter(reward=1.0))[0] == separate(probes.counter(reward=2.0))[0]
     assert separate(probes.counter(horizon=5))[0] != separate(probes.counter(horizon=6))[0]
+
+
+def calling_back(**options):
+    def step(key, count, action, params):
+        return count, jax.pure_callback(np.sin, ONE, ONE + count, **options), 1.0, False
+
+    return changed(step=step)
+
+
+def test_a_callback_must_vmap():
+    with pytest.raises(ValueError, match="set its vmap_method"):
+        separate(calling_back())
+
+
+def test_a_users_callback_is_costly_and_beyond_the_fingerprint():
+    dynamics, _ = separate(calling_back(vmap_method="expand_dims"))
+    assert (dynamics.costly, dynamics.opaque) == (True, True)

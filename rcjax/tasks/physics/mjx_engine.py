@@ -18,7 +18,7 @@ class Engine:
         self._substeps = substeps
 
     def step(self, state: State, control: jax.Array, params: Any) -> State:
-        model = self._structure.unflatten(params)
+        model = jax.tree.unflatten(self._structure, params)
         blank = mjx.make_data(model).replace(ctrl=control)
 
         # An `mjx.Data` is large, and nearly all of it is worked out again in each step.

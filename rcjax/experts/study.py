@@ -34,9 +34,9 @@ class TaskStudy:
     def environment(self) -> Environment:
         """Standardised, and with a threshold."""
         if self.task.threshold is not None:
-            return self._surveyed
+            return self.surveyed
         episodes, seed = 4 * self.recipe.episodes, self._seed.child("threshold")
-        return training.calibrate(self.name, self._surveyed, self.experts, episodes, seed)
+        return training.calibrate(self.name, self.surveyed, self.experts, episodes, seed)
 
     @functools.cached_property
     def experts(self) -> Experts:
@@ -53,18 +53,19 @@ class TaskStudy:
     def constant_actions(self) -> list[np.ndarray]:
         """Best first."""
         seed = self._seed.child("constants")
-        return constants.best_constants(self._surveyed, self.new_policy(seed), self.recipe, seed)
+        return constants.best_constants(self.surveyed, self.new_policy(seed), self.recipe, seed)
 
     def new_policy(self, seed: Seed, *, skip: bool = True) -> Policy:
         """An untrained policy, by default of the experts' architecture."""
-        space, environment = Perceptron(self.recipe.hidden, skip), self._surveyed
+        space, environment = Perceptron(self.recipe.hidden, skip), self.surveyed
         return new_policy(space, environment.observations, environment.actions, seed)
 
     def _obtain(self, kind: str, train: Callable[[Environment, Recipe, Seed], Experts]) -> Experts:
-        arguments = self._surveyed, self.recipe, self._seed.child(kind)
+        arguments = self.surveyed, self.recipe, self._seed.child(kind)
         self.trained.append(cache.recall_or_train(*arguments, lambda: train(*arguments)))
         return self.trained[-1]
 
     @functools.cached_property
-    def _surveyed(self) -> Environment:
+    def surveyed(self) -> Environment:
+        """Standardised; its threshold may still be missing."""
         return survey(self.name, self.unscaled, self._seed.child("survey"))

@@ -78,6 +78,13 @@ def test_a_continuous_task_relative_to_a_discrete_one():
     assert result.verdict == "does-not-reduce"
 
 
+def test_the_audited_method_can_play_with_sac():
+    result = compare(probes.aim(slope=-1.0), probes.aim(), learner="sac", alphas=[0.1], **IDENTITY)
+    assert result.cells["admissible"] >= 2
+    assert result.complexity == pytest.approx(1, abs=0.1)
+    assert (result.verdict, result.learner) == ("does-not-reduce", "sac")
+
+
 def test_a_discrete_task_relative_to_a_continuous_one():
     result = compare(quiz(), probes.aim())
     assert (result.complexity, result.verdict) == (0, "reduces")

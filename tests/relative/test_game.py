@@ -79,3 +79,12 @@ def test_new_alphas_seeds_and_parameters_compile_nothing(compilations):
     compilations.clear()
     paper.estimate(problem_of(probes.ANYTHING, probes.MATCHING, seeds=3, seed=9, alphas=[0.3, 0]))
     assert compilations == []
+
+
+def test_algorithm_2_trains_an_admissible_policy_and_an_adapter_that_solves_task_1():
+    # Task 1 is task 2 with the actions mirrored, so C is 0, and the identity leaves a large gap.
+    tasks = studies(probes.aim(slope=-1.0), probes.aim(), preset="quick")
+    problem = Problem.checked(*tasks, method="paper", preset="quick", seeds=4, alphas=[1e-3])
+    assert problem.settings.learner == "sac"
+    cells = finals(problem, grid.paper_points(problem))
+    assert all(cell.admissible and cell.own_gap < 0.05 for cell in cells)

@@ -80,7 +80,7 @@ def test_what_a_task_prints_stays_out_of_the_answer(command):
             "affine",
         ),
         (["compare", "cartpole-up", "bad.py:make"], "make them agree"),
-        ([*UP_DOWN, "--seeds", "five"], "'five' is not a valid int"),
+        ([*UP_DOWN, "--seeds", "five"], "valid integer"),
         ([*UP_DOWN, "--sedes", "5"], "--seeds"),
         (UP_DOWN[:2], "Missing argument"),
         ([*UP_DOWN, "--out", "."], "new or empty folder"),

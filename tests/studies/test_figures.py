@@ -9,7 +9,8 @@ SMALL = {"seeds": 2, "preset": "quick", "alphas": [0.001]}
 
 
 def test_figure_2_shows_the_paper_the_audit_and_the_known_answer(tmp_path):
-    figures.reproduce("cartpole-alpha", tmp_path, **SMALL)
+    # The quick preset's 200 iterations rarely give the paper's learner an admissible policy.
+    figures.reproduce("cartpole-alpha", tmp_path, **{**SMALL, "preset": "standard"})
     up_down, down_up = json.loads((tmp_path / "figure.json").read_text())["panels"]
     [point] = up_down["points"]
     assert point["known"] == pytest.approx(0.753, abs=0.01)

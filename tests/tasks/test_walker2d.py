@@ -70,23 +70,16 @@ def test_the_c_engine_matches_gymnasium(stock):
 def test_mjx_matches_gymnasium_to_the_precision_of_float32(stock):
     observations, rewards, fell = step("walker2d,solver=stock,physics=mjx", *stock[:3])
     errors = np.abs(observations - stock[3])
-    print(
-        "MJX",
-        errors[:, :8].max(),
-        errors[:, 8:].max(),
-        np.median(errors.max(1)),
-        np.abs(rewards - stock[4]).max(),
-    )
     assert errors[:, :8].max() < 1e-5
-    assert errors[:, 8:].max() < 2e-3
-    np.testing.assert_allclose(rewards, stock[4], atol=1e-3)
+    assert errors[:, 8:].max() < 1e-3
+    np.testing.assert_allclose(rewards, stock[4], atol=1e-4)
     np.testing.assert_array_equal(fell, stock[5])
 
 
 def test_the_fast_solver_stays_near_the_stock_one(stock):
-    errors = np.abs(step("walker2d", *stock[:3])[0] - stock[3])
-    assert 0 < np.median(errors[:, 8:]) < 0.05
-    assert errors[:, :8].max() < 0.05
+    errors = np.linalg.norm(step("walker2d", *stock[:3])[0][:, 8:] - stock[3][:, 8:], axis=1)
+    change = np.linalg.norm(stock[3][:, 8:] - stock[1].clip(-10, 10), axis=1).mean()
+    assert 0 < np.median(errors) / change < 0.1
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,8 @@ def _cartpole_alpha(options: dict[str, Any]) -> Drawn:
         problem = Problem.checked(first, second, **options)
         [cells] = _audited_cells([problem], only_largest_alpha=False)
         rows = [{"place": f"{row['alpha']:g}", **row} for row in cells]
-        known = dict.fromkeys((row["place"] for row in rows), bounds.known_answer(problem))
+        answer = bounds.known_answer(problem)
+        known = {str(row["place"]): answer for row in rows}
         panels.append(Panel(_title(problem), "α", published, known, rows))
     return panels, problem.settings
 

@@ -45,6 +45,9 @@ class Experts:
 
 def train_experts(environment: Environment, recipe: Recipe, seed: Seed) -> Experts:
     masks = [np.ones(environment.actions.size)] * recipe.seeds
+    if np.isnan(environment.threshold):
+        iterations = recipe.calibration * recipe.iterations
+        return _train(environment, recipe, masks, iterations, seed.child("calibration"))
     first = _train(environment, recipe, masks, recipe.iterations, seed.child("first"))
     if first.ranked and environment.progress(first.ranked[0].mean_return) >= 1:
         return first

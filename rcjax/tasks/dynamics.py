@@ -113,7 +113,8 @@ def _operations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
 
 
 def _callee(call: core.JaxprEqn) -> Any:
-    return getattr(call.params.get("callback"), "callback_func", None)
+    callback = call.params.get("callback")
+    return getattr(callback, "callback_func", callback)
 
 
 def _trace(name: str, function: Any, *arguments: Any) -> Any:

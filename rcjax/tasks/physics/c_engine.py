@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 from mujoco import rollout
 
 from rcjax.engine import devices
@@ -19,6 +20,8 @@ from rcjax.tasks.physics.model import State
 
 # Waking a thread costs about as much as a few rows.
 ROWS_PER_THREAD = 8
+# Under vmap, one call gets the rows of every environment and cell.
+_ROWS = "expand_dims"
 
 _models: dict[bytes, mujoco.MjModel] = {}
 
@@ -43,8 +46,20 @@ class Engine:
         edges = np.cumsum([model.nq, model.nv, model.na, model.nsensordata])
         row = jnp.concatenate([params, control, state.qpos, state.qvel, state.act])
         result = jax.ShapeDtypeStruct((int(edges[-1]),), jnp.float32)
-        advanced = jax.pure_callback(self._advance, result, row, vmap_method="expand_dims")
+        if devices.on_cpu():  # the buffers are the host's own, which halves the cost of a call
+            advanced = buffer_callback(_InPlace(self._advance), result, vmap_method=_ROWS)(row)
+        else:
+            advanced = jax.pure_callback(self._advance, result, row, vmap_method=_ROWS)
         return State(*jnp.split(advanced, edges[:-1]))
+
+
+class _InPlace(HostFunction):
+    def __init__(self, function: "_Advance") -> None:
+        super().__init__(f"{function} in place")
+        self._function = function
+
+    def __call__(self, context: Any, output: Any, batch: Any) -> None:
+        np.asarray(output)[...] = self._function(np.asarray(batch))
 
 
 class _Advance(HostFunction):
@@ -54,7 +69,7 @@ class _Advance(HostFunction):
         super().__init__(f"MuJoCo {mujoco.__version__}, {substeps} substeps")
         self._substeps, self._digest_size = substeps, digest_size
 
-    def __call__(self, batch: jax.Array) -> np.ndarray:
+    def __call__(self, batch: Any) -> np.ndarray:
         rows = np.asarray(batch).reshape(-1, batch.shape[-1])
         digests, values = rows[:, : self._digest_size].astype("<u2"), rows[:, self._digest_size :]
         if (digests == digests[0]).all():

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import types
+import warnings
 from typing import Any
 
 import jax
@@ -58,4 +59,6 @@ class Scene:
                 positions[::stride].round(4), rotations[::stride].round(4), strict=True
             )
         ]
-        return html.render(mjcf.load_model(model), frames, height="100vh", colab=False)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            system = mjcf.load_model(model)  # warns of brax's physics, which is not used
+        return html.render(system, frames, height="100vh", colab=False)

@@ -48,7 +48,7 @@ def sac(arguments: argparse.Namespace) -> None:
     cells = [
         TrainingCell(
             environment=task,
-            actor=study.new_policy(seed.child("policy")),
+            actor=study.new_policy(seed.child("policy"), skip=False),
             critic=learner.new_critic(study.recipe.hidden, task, seed.child("critic")),
             rate=Schedule.decaying(learner.rate, steps),
             seed=seed,

@@ -26,6 +26,10 @@ INITIAL_TEMPERATURE = 0.1
 LOG_TEMPERATURE_RANGE = (-12.0, 3.0)
 # The share of the greatest entropy that a discrete actor keeps.
 DISCRETE_ENTROPY = 0.3
+# A continuous actor keeps this much for each dimension: a spread of a tenth of the action's range.
+CONTINUOUS_ENTROPY = -0.3
+# An actor whose actions lie outside their bounds stops exploring, so it pays for the excess.
+EXCESS_COST = 0.05
 
 
 class TwinCritic(struct.PyTreeNode):
@@ -78,11 +82,12 @@ class SAC:
     history: int = 8192
     lookahead: int = 3
     warm_up: int = 200
-    smoothing: float = 0.01
-    rate: float = 1e-3
+    smoothing: float = 0.02
+    rate: float = 2e-3
 
     def loss(self, actor: Actor, batch: Batch) -> jax.Array:
-        return -batch.sign * _soft_value(actor, batch)[0].mean()
+        value = batch.sign * _soft_value(actor, batch)[0]
+        return (jnp.maximum(batch.sign, 0) * _excess_cost(actor, batch) - value).mean()
 
     def new_critic(
         self, hidden: tuple[int, ...], environment: Environment, seed: Seed
@@ -181,6 +186,15 @@ def _soft_value(actor: Actor, batch: Batch) -> tuple[jax.Array, jax.Array]:
     return (shares * q_values).sum(0) + batch.temperature * entropy, entropy
 
 
+def _excess_cost(actor: Actor, batch: Batch) -> jax.Array | float:
+    space = batch.critic.actions
+    if isinstance(space, OneHot):
+        return 0.0
+    shares, actions = actor.distribution(batch.features).branches(batch.key)
+    excess = actions - jax.lax.stop_gradient(jax.vmap(space.confine)(actions))
+    return EXCESS_COST * (shares * (excess**2).sum(1)).sum(0)
+
+
 def _temperature(environment: Environment, sampler: Sampler) -> jax.Array:
     factor = jnp.exp(sampler.log_temperature.parameters)
     return INITIAL_TEMPERATURE * environment.typical_reward * factor
@@ -189,4 +203,4 @@ def _temperature(environment: Environment, sampler: Sampler) -> jax.Array:
 def _target_entropy(actions: Coordinates) -> float:
     if isinstance(actions, OneHot):
         return DISCRETE_ENTROPY * math.log(actions.size)
-    return -actions.size
+    return CONTINUOUS_ENTROPY * actions.size

@@ -89,6 +89,8 @@ def game_cell(problem: Problem, point: Point) -> GameCell:
             critic2 = expert.critic
         if problem.budget.frugal and (identity := starts.identity(problem)):
             adapter = starts.as_steady_as(policy, identity)
+    # The paper scores the last iterate, and SAC's is too noisy to be admissible at a steady rate.
+    steady = as_printed and isinstance(learner, PolicyGradient)
     return GameCell(
         task1=problem.task1,
         task2=problem.task2,
@@ -98,6 +100,6 @@ def game_cell(problem: Problem, point: Point) -> GameCell:
         critic2=critic2,
         alpha=1.0 if point.alpha is None else point.alpha,
         adaptation=ADAPTATION_RANGE / steps if point.alpha is None else 0.0,
-        rate=Schedule(learner.rate) if as_printed else Schedule.decaying(learner.rate, steps),
+        rate=Schedule(learner.rate) if steady else Schedule.decaying(learner.rate, steps),
         seed=seed,
     )

@@ -75,7 +75,8 @@ class Reproduction:
             plots.draw_gaps(axes, cells, cells["shown"], [*panel.known], "the paper's method")
             known = pd.Series(panel.known, dtype=float).reset_index(drop=True).dropna()
             edges = known.index - 0.5, known.index + 0.5
-            axes.hlines(known, *edges, color=plots.ANSWER, linewidth=1.2, label="known answer")
+            label = "" if known.empty else "known answer"
+            axes.hlines(known, *edges, color=plots.ANSWER, linewidth=1.2, label=label)
             axes.set_title(f"{panel.title}\nThe paper reports: {panel.published}", fontsize=11)
             axes.set_xlabel(f"{panel.axis}, with admissible cells / all cells")
         legend = figure.axes[0].get_legend_handles_labels()

@@ -10,20 +10,38 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rcjax.networks.storage import load_policy
     from rcjax.relative.compare import compare
+    from rcjax.relative.exact import exact
     from rcjax.results.comparison import Comparison
+    from rcjax.results.exact import ExactComparison
     from rcjax.results.folder import load
+    from rcjax.tasks.finite import finite_task
     from rcjax.tasks.names import make_task
     from rcjax.tasks.spaces import Box, Discrete
     from rcjax.tasks.task import Task
 
-__all__ = ["Box", "Comparison", "Discrete", "Task", "compare", "load", "load_policy", "make_task"]
+__all__ = [
+    "Box",
+    "Comparison",
+    "Discrete",
+    "ExactComparison",
+    "Task",
+    "compare",
+    "exact",
+    "finite_task",
+    "load",
+    "load_policy",
+    "make_task",
+]
 
 _HOMES = {
     "Box": "tasks.spaces",
     "Comparison": "results.comparison",
     "Discrete": "tasks.spaces",
+    "ExactComparison": "results.exact",
     "Task": "tasks.task",
     "compare": "relative.compare",
+    "exact": "relative.exact",
+    "finite_task": "tasks.finite",
     "load": "results.folder",
     "load_policy": "networks.storage",
     "make_task": "tasks.names",

@@ -6,7 +6,7 @@ from typing import NoReturn
 import typer
 
 from rcjax._errors import InputError
-from rcjax.cli import compare, reproduce, tasks
+from rcjax.cli import compare, exact, reproduce, tasks
 
 app = typer.Typer(
     help="Measure how hard one robotic task is relative to another.",
@@ -15,6 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(compare.compare)
+app.command()(exact.exact)
 app.command()(reproduce.reproduce)
 app.command()(tasks.tasks)
 

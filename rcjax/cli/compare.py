@@ -7,8 +7,8 @@ from typer import Argument, Option
 import rcjax
 from rcjax.cli import options
 
-TASK_HELP = "A built-in name or file.py:function, then any ,key=value options."
-SPACE_HELP = "identity, affine or hidden widths such as mlp:32x32."
+TASK_HELP = "A built-in name, file.py:function or file.json, then any ,key=value options."
+SPACE_HELP = "identity, affine, hidden widths such as mlp:32x32, or any between discrete sets."
 
 
 def compare(
@@ -28,9 +28,7 @@ def compare(
         Option(metavar="pg|ppo|sac", help="The game's loss: ppo, or the paper's with its method."),
     ] = None,
     preset: options.Preset = "standard",
-    tolerance: Annotated[
-        float, Option(metavar="X", help="A policy is admissible with a score within this of 1.")
-    ] = 0.01,
+    tolerance: options.Tolerance = 0.01,
     out: options.Out = None,
     as_json: options.Json = False,
 ) -> None:

@@ -15,6 +15,9 @@ Seeds = Annotated[int | None, Option(metavar="N", help="Games at each alpha.")]
 Seed = Annotated[int, Option(metavar="N", help="The root of all randomness.")]
 Alphas = Annotated[str | None, Option(metavar="A,B,…", help="Weights of the adversarial term.")]
 Preset = Annotated[str, Option(metavar="quick|standard|paper", help="How much work to spend.")]
+Tolerance = Annotated[
+    float, Option(metavar="X", help="A policy is admissible with a score within this of 1.")
+]
 Out = Annotated[
     Path | None, Option(metavar="DIR", help="A new or empty folder. By default, one in ./runs.")
 ]

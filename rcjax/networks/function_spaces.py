@@ -147,6 +147,17 @@ class Custom:
         return None
 
 
+@dataclasses.dataclass(frozen=True)
+class Table(Perceptron):
+    """Every map between discrete sets. On one-hot features, those are the affine maps."""
+
+    hidden: tuple[int, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return "any"
+
+
 FunctionSpace = Identity | Perceptron | Custom
 
 
@@ -159,6 +170,8 @@ def parse(role: str, space: str | nn.Module, *, skip: bool) -> FunctionSpace:
         return Identity()
     if text == "affine":
         return Perceptron(())
+    if text == "any":
+        return Table()
     if match := re.fullmatch(r"mlp:([0-9]{1,9}(?:x[0-9]{1,9})*)", text):
         hidden = tuple(map(int, match[1].split("x")))
         if len(hidden) > MAX_DEPTH or not all(1 <= width <= MAX_WIDTH for width in hidden):
@@ -170,5 +183,5 @@ def parse(role: str, space: str | nn.Module, *, skip: bool) -> FunctionSpace:
     shown = repr(space) if isinstance(space, str) else f"of type {type(space).__name__}"
     raise InputError(
         f"unknown {role} space {shown}; use identity, affine, hidden widths such as mlp:32x32, "
-        "or from Python a flax.linen module"
+        "any between discrete sets, or from Python a flax.linen module"
     )

@@ -12,7 +12,7 @@ from rcjax.experts.study import TaskStudy
 from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
 from rcjax.networks import function_spaces
-from rcjax.networks.function_spaces import Custom, FunctionSpace, Identity
+from rcjax.networks.function_spaces import Custom, FunctionSpace, Identity, Table
 from rcjax.networks.maps import Map
 from rcjax.networks.policies import INITIAL_LOG_STD, Policy
 from rcjax.networks.wrapped import Adapter, Wrapped
@@ -82,7 +82,10 @@ class Problem:
             ("encoder", self.encoder, self.first, self.second, "observation"),
             ("decoder", self.decoder, self.second, self.first, "action"),
         ):
-            ends = [outline(getattr(study.task, f"{kind}_space")) for study in (source, target)]
+            sets = [getattr(study.task, f"{kind}_space") for study in (source, target)]
+            if isinstance(space, Table) and not all(isinstance(each, Discrete) for each in sets):
+                return f"the {role} space any needs discrete {kind}s in both tasks; use an mlp"
+            ends = [*map(outline, sets)]
             if isinstance(space, Identity) and ends[0] != ends[1]:
                 return (
                     f"the identity {role} needs equal {kind} shapes, but {source.name!r} has "

@@ -55,11 +55,9 @@ class Settings:
             seeds=whole_number("seeds", seeds, low=1, high=MAX_CELLS),
             seed=checked_seed(seed),
             alphas=_checked_alphas(alphas),
-            tolerance=finite_number("tolerance", tolerance),
+            tolerance=checked_tolerance(tolerance),
             budget=budget,
         )
-        if not 0 <= settings.tolerance < 1:
-            raise InputError(f"tolerance must be at least 0 and below 1, not {tolerance}")
         if settings.seeds * len(settings.alphas) > MAX_CELLS:
             raise InputError(
                 f"{seeds} seeds × {len(settings.alphas)} alphas is more than {MAX_CELLS:,} cells; "
@@ -86,6 +84,12 @@ def checked_preset(preset: str) -> str:
 
 def checked_seed(seed: int) -> int:
     return whole_number("seed", seed, low=0, high=2**63 - 1)
+
+
+def checked_tolerance(tolerance: float) -> float:
+    if not 0 <= finite_number("tolerance", tolerance) < 1:
+        raise InputError(f"tolerance must be at least 0 and below 1, not {tolerance}")
+    return float(tolerance)
 
 
 def _checked_alphas(alphas: Iterable[float]) -> tuple[float, ...]:

@@ -1,4 +1,4 @@
-"""Tasks from text: `NAME[,key=value…]`, where NAME is built in or names the user's function."""
+"""Tasks from text: `NAME[,key=value…]`, where NAME is built in, or the user's function or file."""
 
 import contextlib
 import dataclasses
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from rcjax._errors import InputError, suggest, summarise
+from rcjax.tasks import finite, variants
 from rcjax.tasks.cartpole import cartpole
 from rcjax.tasks.task import Task
 from rcjax.tasks.walker2d import walker2d
@@ -27,23 +28,31 @@ BUILT_IN: dict[str, tuple[Callable[..., Task], str]] = {
 
 # The path may hold commas and colons itself, so the name ends where `:function` does.
 _FUNCTION_NAME = re.compile(r"(?P<source>.+?):(?P<function>\w+)\s*(?:,(?P<options>.*))?")
+_FILE_NAME = re.compile(r"(?P<path>.+?\.json)\s*(?:,(?P<options>.*))?", re.IGNORECASE)
 _WORDS = {"true": True, "false": False, "none": None}
 
 
-def make_task(task: str | Task, /) -> Task:
+def make_task(task: str | Task, /, options: str = "") -> Task:
     """The task that a name such as `cartpole-up,gravity=12` or `robot.py:make,mass=2` stands for.
 
-    A `Task` is returned as it is.
+    `options` are added to the name's. A `Task` takes only dotted ones, such as `obs.delay=1`.
     """
+    if not isinstance(options, str):
+        raise InputError(f"options are text such as 'obs.delay=1', not {options!r}")
     if isinstance(task, Task):
-        return task
+        text = f"{task.name or 'task'},{options}"
+        return _build(text, lambda: task, options) if options.strip() else task
     if not isinstance(task, str):
         raise InputError(f"a task is a name or an rcjax.Task, not a {type(task).__name__}")
 
-    text = task.strip()
+    text = ",".join(filter(None, (task.strip(), options.strip())))
     name, _, options = text.partition(",")
     if name.strip().lower() in BUILT_IN:
         return _build(text, BUILT_IN[name.strip().lower()][0], options)
+    if (match := _FILE_NAME.fullmatch(text)) and not _FUNCTION_NAME.fullmatch(text):
+        with _blamed_on(text):
+            fields = finite.read(Path(match["path"]).expanduser())
+        return _build(text, functools.partial(finite.finite_task, **fields), match["options"] or "")
     if match := _FUNCTION_NAME.fullmatch(text):
         with _functions_of(match["source"]) as module:
             function = getattr(module, match["function"], None)
@@ -54,29 +63,40 @@ def make_task(task: str | Task, /) -> Task:
                 )
             return _build(text, function, match["options"] or "")
     raise InputError(
-        f"unknown task {name!r}; {suggest(name, BUILT_IN)}, or name your own as file.py:function"
+        f"unknown task {name!r}; {suggest(name, BUILT_IN)}, or name your own as "
+        "file.py:function or file.json"
     )
 
 
 def _build(text: str, function: Callable[..., Task], options: str) -> Task:
-    keywords = _parse_options(text, options)
+    given = _parse_options(text, options)
+    keywords = {key: value for key, value in given.items() if "." not in key}
     parameters = inspect.signature(function).parameters
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         for key in (key for key in keywords if key not in parameters):
             advice = suggest(key, parameters) if parameters else "it takes none"
             raise InputError(f"task {text!r} has no option {key!r}; {advice}")
-    try:
+    with _blamed_on(text):
         task = function(**keywords)
+    if not isinstance(task, Task):
+        raise InputError(f"task {text!r} gave a {type(task).__name__}; return an rcjax.Task")
+
+    # Variants of one named task must stay distinguishable in results.
+    name = f"{task.name},{options.strip()}" if given.keys() - {"name"} else task.name
+    task = dataclasses.replace(task, name=text if task.name is None else name)
+    for key in (key for key in given if key not in keywords):
+        task = variants.vary(task, key, given[key])
+    return task
+
+
+@contextlib.contextmanager
+def _blamed_on(text: str) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         raise InputError(f"task {text!r}: {error}") from error
     except Exception as error:
         raise InputError(f"task {text!r} could not be built; fix {summarise(error)}") from error
-    if not isinstance(task, Task):
-        raise InputError(f"task {text!r} gave a {type(task).__name__}; return an rcjax.Task")
-    if task.name is None:
-        return dataclasses.replace(task, name=text)
-    # Variants of one named task must stay distinguishable in results.
-    return dataclasses.replace(task, name=f"{task.name},{options.strip()}") if keywords else task
 
 
 def _parse_options(text: str, options: str) -> dict[str, Any]:

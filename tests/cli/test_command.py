@@ -100,6 +100,20 @@ def test_bad_input_gets_one_line_and_leaves_nothing(command, arguments, advice):
     assert not Path("runs").exists()
 
 
+def test_exact_and_compare_agree_on_tasks_from_files(command):
+    for name, reward in (("one", [[1, 0], [0, 1]]), ("two", [[1, 1], [0, 1]])):
+        halves = [0.5, 0.5]
+        fields = {"horizon": 2, "initial": halves, "transition": [[halves] * 2] * 2}
+        Path(f"{name}.json").write_text(json.dumps({**fields, "reward": reward}))
+    arguments = "one.json", "two.json", "--encoder=any", "--decoder=any", "--json"
+    exact = json.loads(command("exact", *arguments)[1])
+    assert (exact["complexity"], exact["hardest_policy"]) == (0.5, [1, 1])
+    learnt = json.loads(command("compare", *arguments, "--preset=quick")[1])
+    assert learnt["complexity"] == pytest.approx(0.5, abs=0.01)
+    assert (learnt["verdict"], learnt["encoder"]) == (exact["verdict"], "any")
+    assert rcjax.load_policy(learnt["out"], adapted=False)(0) == 1
+
+
 def test_tasks_lists_names_and_options(command):
     listed = {task["name"]: task for task in json.loads(command("tasks", "--json")[1])["tasks"]}
     assert listed["cartpole-down"]["options"]["gravity"] == 9.8

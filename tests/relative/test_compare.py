@@ -154,6 +154,7 @@ def test_a_flax_module_is_a_space():
         ({"preset": "huge"}, "quick, standard, paper"),
         ({"tolerance": 1}, "tolerance"),
         ({"encoder": "identity"}, r"equal observation shapes.*Discrete\(3\).*\(1,\); use affine"),
+        ({"encoder": "any"}, "needs discrete observations"),
         ({"decoder": "identity"}, "equal action shapes"),
         ({"decoder": nn.Dense(7)}, "1 features to one of 3"),
         ({"out": __file__}, "is a file"),

@@ -1,0 +1,148 @@
+"""`rcjax.exact`: C between finite tasks, from the exact return of every policy."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from rcjax._errors import InputError
+from rcjax.relative import finite_spaces, verdict
+from rcjax.relative.finite_spaces import AllMaps, FiniteSpace, Listed
+from rcjax.relative.settings import checked_tolerance
+from rcjax.results import folder
+from rcjax.results.exact import ExactComparison
+from rcjax.tasks import finite, tables
+from rcjax.tasks.names import make_task
+from rcjax.tasks.tables import Tables
+from rcjax.tasks.task import Task
+
+MAX_DECODERS = 50_000
+MAX_LOOKUPS = 10**9
+
+# A policy for task 2, a decoder, and the policy for task 1 that the best encoder makes of them.
+Witness = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def exact(
+    task1: str | Task,
+    task2: str | Task,
+    *,
+    encoder: str | Sequence[Sequence[int]] = "any",
+    decoder: str | Sequence[Sequence[int]] = "any",
+    tolerance: float = 0.01,
+    out: str | os.PathLike[str] | None = None,
+) -> ExactComparison:
+    """C of `task1` relative to `task2`, with the hardest policy and its best adapter.
+
+    Args:
+        task1: a task from `finite_task`, or the name of one, such as `"maze.json"`.
+        task2: likewise.
+        encoder: the space H: `"identity"`, `"permutation"`, `"any"`, or a list of maps. A map
+            lists an observation of task 2 for each observation of task 1.
+        decoder: the space G, likewise. A map lists an action of task 1 for each of task 2.
+        tolerance: a policy is admissible if its score on task 2 is within this of 1.
+        out: a new or empty folder in which to save the result.
+
+    Raises:
+        ValueError: on bad input, and on tasks too large to solve exactly.
+    """
+    tolerance = checked_tolerance(tolerance)
+    first, second = make_task(task1), make_task(task2)
+    names = first.name or "task 1", second.name or "task 2"
+    tables1, tables2 = _tables(first, names[0]), _tables(second, names[1])
+    encoders = finite_spaces.parse("encoder", encoder, tables1.observations, tables2.observations)
+    decoders = finite_spaces.parse("decoder", decoder, tables2.actions, tables1.actions)
+    has_closed_form = isinstance(encoders, AllMaps) and not isinstance(decoders, Listed)
+    if not has_closed_form:
+        _check_size(tables2, encoders, decoders)
+    if out is not None:
+        folder.check_free(out)
+
+    (threshold1, scores1), (threshold2, scores2) = _scores(first, tables1), _scores(second, tables2)
+    admissible = tables2.rows(np.flatnonzero(scores2 >= 1 - tolerance - finite.ROUNDING))
+    if not len(admissible):
+        raise InputError(f"no policy reaches the threshold of task {names[1]!r}; lower it")
+    if has_closed_form:
+        policy, decoding, wrapped = _by_fewest_actions(tables1, tables2, admissible)
+    else:
+        policy, decoding, wrapped = _by_each_decoder(tables1, admissible, encoders, decoders)
+
+    complexity = float(1 - scores1[tables1.numbers(wrapped)])
+    complexity *= complexity > finite.ROUNDING
+    result = ExactComparison(
+        task1=names[0],
+        task2=names[1],
+        complexity=complexity,
+        verdict="reduces" if complexity < verdict.margin(tolerance) else "does-not-reduce",
+        hardest_policy=policy.tolist(),
+        best_encoder=list(encoders.turning(decoding[policy], wrapped)),
+        best_decoder=decoding.tolist(),
+        policies={"total": tables2.policies, "admissible": len(admissible)},
+        encoder=encoders.name,
+        decoder=decoders.name,
+        thresholds=(threshold1, threshold2),
+        floors=(first.floor, second.floor),
+        tolerance=tolerance,
+    )
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def _tables(task: Task, name: str) -> Tables:
+    found = finite.tables_of(task)
+    if found is None:
+        raise InputError(f"task {name!r} is not a plain finite task; use compare to estimate C")
+    if reason := found.too_large():
+        raise InputError(f"task {name!r} {reason}; use compare to estimate C")
+    return found
+
+
+def _check_size(task2: Tables, encoders: FiniteSpace, decoders: FiniteSpace) -> None:
+    if decoders.size > MAX_DECODERS or decoders.size * encoders.effort(task2) > MAX_LOOKUPS:
+        raise InputError(
+            f"these spaces need more than {MAX_DECODERS:,} decoders or {MAX_LOOKUPS:.0e} lookups; "
+            "use any for both, or use compare to estimate C"
+        )
+
+
+def _scores(task: Task, table: Tables) -> tuple[float, np.ndarray]:
+    """The threshold, and the score of each policy."""
+    returns = tables.returns(table)
+    threshold = float(returns.max()) if task.threshold is None else task.threshold
+    if threshold <= task.floor:
+        raise InputError(f"no policy returns more than floor {task.floor:g}; lower it")
+    return threshold, np.clip((returns - task.floor) / (threshold - task.floor), 0.0, 1.0)
+
+
+def _by_fewest_actions(task1: Tables, task2: Tables, admissible: np.ndarray) -> Witness:
+    """A policy that emits k actions can be wrapped into exactly the policies with at most k."""
+    policy = admissible[_distinct(admissible).argmin()]
+    emitted = np.unique(policy)
+    within_reach = _distinct(task1.rows(np.arange(task1.policies))) <= len(emitted)
+    wrapped = task1.rows(np.where(within_reach, tables.returns(task1), -np.inf).argmax())
+
+    # The needed actions go to those that are emitted. Between equal sets this is a permutation.
+    needed = np.unique(wrapped)
+    sources = np.r_[emitted, np.setdiff1d(np.arange(task2.actions), emitted)]
+    images = np.r_[needed, np.setdiff1d(np.arange(task1.actions), needed)]
+    return policy, np.resize(images, task2.actions)[sources.argsort()], wrapped
+
+
+def _distinct(rows: np.ndarray) -> np.ndarray:
+    ordered = np.sort(rows)
+    return 1 + (ordered[:, 1:] != ordered[:, :-1]).sum(1)
+
+
+def _by_each_decoder(
+    task1: Tables, admissible: np.ndarray, encoders: FiniteSpace, decoders: FiniteSpace
+) -> Witness:
+    policies = admissible[np.unique(encoders.kinds(admissible), axis=0, return_index=True)[1]]
+    returns, members = tables.returns(task1), np.array([*decoders.members()])
+    best, wrapped, chosen = np.full(len(policies), -np.inf), *np.zeros((2, len(policies)), int)
+    for index, decoding in enumerate(members):
+        found = encoders.best(task1, decoding[policies])
+        better = returns[found] > best
+        best[better], wrapped[better], chosen[better] = returns[found[better]], found[better], index
+    hardest = best.argmin()
+    return policies[hardest], members[chosen[hardest]], task1.rows(wrapped[hardest])

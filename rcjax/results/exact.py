@@ -1,0 +1,58 @@
+"""The exact answer for two finite tasks."""
+
+import dataclasses
+import json
+import os
+from typing import Any
+
+from rcjax.results import folder
+
+FORMAT = 1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class ExactComparison:
+    """C of task 1 relative to task 2, with what attains it. `exact` makes these.
+
+    Attributes:
+        complexity: C, in [0, 1].
+        verdict: `"reduces"` or `"does-not-reduce"`, by the same margin as in `compare`.
+        hardest_policy: an action of task 2 for each of its observations.
+        best_encoder: an observation of task 2 for each observation of task 1.
+        best_decoder: an action of task 1 for each action of task 2.
+        policies: how many policies task 2 has in `total`, and how many are `admissible`.
+    """
+
+    task1: str
+    task2: str
+    complexity: float
+    verdict: str
+    hardest_policy: list[int]
+    best_encoder: list[int]
+    best_decoder: list[int]
+    policies: dict[str, int]
+    encoder: str
+    decoder: str
+    thresholds: tuple[float, float]
+    floors: tuple[float, float]
+    tolerance: float
+    method: str = "exact"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes, as `--json` prints them."""
+        return dataclasses.asdict(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `exact.json` in the folder at `path`, which must be new or empty."""
+        document = json.dumps({"format": FORMAT, **self.to_dict()}, indent=1)
+        (folder.create(path) / "exact.json").write_text(document, "utf-8")
+
+    def __repr__(self) -> str:
+        return (
+            f"C({self.task1} / {self.task2}) = {self.complexity:.6g}, exactly: {self.verdict}\n"
+            f"The hardest of {self.policies['admissible']:,} admissible policies is "
+            f"{self.hardest_policy}; it does best with encoder {self.best_encoder} and decoder "
+            f"{self.best_decoder}.\n"
+            f"Encoders {self.encoder}, decoders {self.decoder}, thresholds "
+            f"{self.thresholds[0]:.6g} and {self.thresholds[1]:.6g}."
+        )

@@ -1,0 +1,94 @@
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from rcjax import Box, Discrete, make_task
+from rcjax.tasks.dynamics import separate
+from tests import probes
+
+KEY = jax.random.key(0)
+
+
+def echo(space):
+    """Observes the action that it has just received."""
+    first = 1 if isinstance(space, Discrete) else space.high
+    return dataclasses.replace(
+        probes.counter(),
+        reset=lambda key, params: (0, first),
+        step=lambda key, state, action, params: (state, action, 1.0, False),
+        observation_space=space,
+        action_space=space,
+    )
+
+
+CONTINUOUS, DISCRETE = echo(Box([-4, -4, 1], 4)), echo(Discrete(3))
+ACTIONS = {CONTINUOUS: [[1.0, 2, 3], [-2.0, -2, 2]], DISCRETE: [2, 0]}
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "expected"),
+    [
+        (CONTINUOUS, "obs.hide=0+2", [[0, 4, 1], [0, 2, 1], [0, -2, 1]]),
+        (CONTINUOUS, "obs.delay=1", [[4, 4, 4], [4, 4, 4], [1, 2, 3]]),
+        (CONTINUOUS, "obs.delay=0,obs.noise=0", [[4, 4, 4], [1, 2, 3], [-2, -2, 2]]),
+        (CONTINUOUS, "obs.history=2", [[4] * 6, [1, 2, 3, 4, 4, 4], [-2, -2, 2, 1, 2, 3]]),
+        (CONTINUOUS, "act.scale=0.5", [[4, 4, 4], [0.5, 1, 2], [-1, -1, 1.5]]),
+        (CONTINUOUS, "act.drop=1,obs.hide=0", [[0, 4, 4], [0, 0, 3], [0, 0, 2]]),
+        (DISCRETE, "obs.hide=0", [0, 0, 0]),
+        (DISCRETE, "obs.delay=1", [1, 1, 2]),
+        (DISCRETE, "obs.history=2", [1 + 3, 2 + 3, 0 + 6]),
+        (DISCRETE, "act.drop=0", [1, 2, 1]),
+    ],
+)
+def test_what_a_policy_sees(task, options, expected):
+    dynamics, params = separate(make_task(task, options))
+    state, seen = dynamics.reset(KEY, params)
+    history = [seen]
+    for action in ACTIONS[task]:
+        state, seen, *_ = dynamics.step(KEY, state, jnp.array(action), params)
+        history.append(seen)
+    np.testing.assert_array_equal(history, expected)
+
+
+def test_noise_has_the_given_size_and_stays_in_the_space():
+    def seen(task, action):
+        dynamics, params = separate(make_task(task, "obs.noise=0.3"))
+        step = jax.vmap(dynamics.step, (0, None, None, None))
+        return step(jax.random.split(KEY, 5000), 0, jnp.array(action), params)[1]
+
+    blurred = seen(CONTINUOUS, [0.0, 0, 1])
+    np.testing.assert_allclose(np.cov(blurred[:, :2].T), 0.09 * np.eye(2), atol=0.005)
+    assert blurred[:, 2].min() == 1
+    np.testing.assert_allclose(np.bincount(seen(DISCRETE, 2)) / 5000, [0.1, 0.1, 0.8], atol=0.02)
+
+
+def test_variants_come_from_a_name_and_share_programs_with_their_kind():
+    one, other = (
+        make_task(f"cartpole-up,obs.hide={i},gravity={g}") for i, g in [(0, 9), ("1+3", 5)]
+    )
+    assert other.name == "cartpole-up,obs.hide=1+3,gravity=5"
+    assert separate(one)[0] == separate(other)[0]
+    assert separate(other)[0].reset(KEY, other.params)[1][1::2].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "message"),
+    [
+        (CONTINUOUS, "obs.hid=0", "did you mean obs.hide"),
+        (CONTINUOUS, "obs.hide=3", "indices from 0 to 2"),
+        (CONTINUOUS, "obs.delay=0.5", "whole number"),
+        (CONTINUOUS, "obs.noise=-1", "0 or more"),
+        (CONTINUOUS, "act.scale=2", "give 0 to 1"),
+        (CONTINUOUS, "mass=2", "no option 'mass'"),
+        (DISCRETE, "obs.noise=2", "a probability"),
+        (DISCRETE, "obs.history=7", "keep fewer steps"),
+        (DISCRETE, "act.scale=0.5", "needs continuous actions"),
+        (DISCRETE, "act.drop=0+1+2", "leaves no action"),
+    ],
+)
+def test_a_bad_variant_is_named(task, options, message):
+    with pytest.raises(ValueError, match=message):
+        make_task(task, options)

@@ -176,7 +176,7 @@ def _array(place: str, value: Any, *axes: tuple[int, str]) -> np.ndarray:
     if axes[1:]:
         return np.array([_array(f"{place}[{i}]", row, *axes[1:]) for i, row in enumerate(entries)])
     for index, entry in enumerate(entries):
-        if not (isinstance(entry, int | float | np.number) and abs(entry) < 1e30):
+        if not (isinstance(entry, int | float | np.integer | np.floating) and -1e30 < entry < 1e30):
             raise InputError(f"{place}[{index}] must be a finite number, not {entry!r:.40}")
     return np.array(entries, float)
 

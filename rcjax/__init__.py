@@ -11,9 +11,13 @@ if TYPE_CHECKING:
     from rcjax.networks.storage import load_policy
     from rcjax.relative.compare import compare
     from rcjax.relative.exact import exact
+    from rcjax.relative.order import order
+    from rcjax.relative.verify import verify
     from rcjax.results.comparison import Comparison
     from rcjax.results.exact import ExactComparison
     from rcjax.results.folder import load
+    from rcjax.results.order import Order
+    from rcjax.results.verification import Verification
     from rcjax.tasks.finite import finite_task
     from rcjax.tasks.names import make_task
     from rcjax.tasks.spaces import Box, Discrete
@@ -24,13 +28,17 @@ __all__ = [
     "Comparison",
     "Discrete",
     "ExactComparison",
+    "Order",
     "Task",
+    "Verification",
     "compare",
     "exact",
     "finite_task",
     "load",
     "load_policy",
     "make_task",
+    "order",
+    "verify",
 ]
 
 _HOMES = {
@@ -38,13 +46,17 @@ _HOMES = {
     "Comparison": "results.comparison",
     "Discrete": "tasks.spaces",
     "ExactComparison": "results.exact",
+    "Order": "results.order",
     "Task": "tasks.task",
+    "Verification": "results.verification",
     "compare": "relative.compare",
     "exact": "relative.exact",
     "finite_task": "tasks.finite",
     "load": "results.folder",
     "load_policy": "networks.storage",
     "make_task": "tasks.names",
+    "order": "relative.order",
+    "verify": "relative.verify",
 }
 
 

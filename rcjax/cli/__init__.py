@@ -6,7 +6,7 @@ from typing import NoReturn
 import typer
 
 from rcjax._errors import InputError
-from rcjax.cli import compare, exact, reproduce, tasks
+from rcjax.cli import compare, exact, order, reproduce, tasks, verify
 
 app = typer.Typer(
     help="Measure how hard one robotic task is relative to another.",
@@ -16,6 +16,8 @@ app = typer.Typer(
 )
 app.command()(compare.compare)
 app.command()(exact.exact)
+app.command()(order.order)
+app.command()(verify.verify)
 app.command()(reproduce.reproduce)
 app.command()(tasks.tasks)
 

@@ -2,31 +2,27 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import rcjax
 from rcjax.cli import options
 
-TASK_HELP = "A built-in name, file.py:function or file.json, then any ,key=value options."
-SPACE_HELP = "identity, affine, hidden widths such as mlp:32x32, or any between discrete sets."
-
 
 def compare(
-    task1: Annotated[str, Argument(help=TASK_HELP)],
-    task2: Annotated[str, Argument(help="The task whose policies are wrapped, named likewise.")],
+    task1: options.Task1,
+    task2: options.Task2,
     *,
-    encoder: Annotated[str | None, Option(metavar="SPACE", help=f"H: {SPACE_HELP}")] = None,
-    decoder: Annotated[str | None, Option(metavar="SPACE", help=f"G: {SPACE_HELP}")] = None,
+    encoder: options.Encoder = None,
+    decoder: options.Decoder = None,
+    ladder: Annotated[
+        str | None,
+        Option(metavar="SPACE,…", help="Give C for each, as in identity,affine,mlp:32,mlp:32x32."),
+    ] = None,
     seeds: options.Seeds = None,
     seed: options.Seed = 0,
     alphas: options.Alphas = None,
-    method: Annotated[
-        str, Option(metavar="audited|paper", help="paper is the paper's algorithm as printed.")
-    ] = "audited",
-    learner: Annotated[
-        str | None,
-        Option(metavar="pg|ppo|sac", help="The game's loss: ppo, or the paper's with its method."),
-    ] = None,
+    method: options.Method = "audited",
+    learner: options.Learner = None,
     preset: options.Preset = "standard",
     tolerance: options.Tolerance = 0.01,
     out: options.Out = None,
@@ -47,6 +43,7 @@ def compare(
             task2,
             encoder=encoder,
             decoder=decoder,
+            ladder=ladder,
             seeds=seeds,
             seed=seed,
             alphas=options.parse_alphas(alphas),
@@ -55,9 +52,4 @@ def compare(
             preset=preset,
             tolerance=tolerance,
         )
-    # The answer is given even if the disk then refuses the run.
-    text = f"{result}\nReport: {out / folder.REPORT}"
-    try:
-        result.save(out)
-    finally:
-        options.answer(as_json, {**result.to_dict(), "out": str(out)}, text)
+    options.save_and_answer(result, out, as_json)

@@ -13,7 +13,7 @@ SPACE_HELP = "identity, permutation, any, or a list of maps such as [[0,1],[1,0]
 
 def exact(
     task1: Annotated[str, Argument(help="A finite task: file.json or file.py:function.")],
-    task2: Annotated[str, Argument(help="The task whose policies are wrapped, named likewise.")],
+    task2: options.Task2,
     *,
     encoder: Annotated[str, Option(metavar="SPACE", help=f"H: {SPACE_HELP}")] = "any",
     decoder: Annotated[str, Option(metavar="SPACE", help=f"G: {SPACE_HELP}")] = "any",

@@ -1,13 +1,13 @@
 """Trained experts on disk, under a hash of all that determines them."""
 
 import contextlib
-import functools
 import hashlib
 import os
 import tempfile
 import zipfile
 from collections.abc import Callable
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 
 import jax
@@ -23,6 +23,9 @@ from rcjax.learning.environment import Environment
 
 FORMAT = 1
 TRAINING_CODE = ("experts", "learning", "networks", "tasks", "engine")
+_SOURCES = (Path(__file__).parents[1].joinpath(package).rglob("*.py") for package in TRAINING_CODE)
+# A checkout can change how experts are trained without changing its version, also while it runs.
+_OWN_CODE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(chain(*_SOURCES))))).hexdigest()
 _UNREADABLE = (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile)
 
 
@@ -54,16 +57,8 @@ def _key(environment: Environment, recipe: Recipe, seed: Seed) -> str:
     versions = [FORMAT, *map(metadata.version, ("rcjax", "jax", "flax", "optax"))]
     # The structure's text holds the fingerprint of the task's code, and its horizon.
     structure, numbers = jax.tree.structure(environment), digest((environment, seed))
-    text = f"{versions}{_own_code()}{devices.kind()}{recipe}{structure}{numbers}"
+    text = f"{versions}{_OWN_CODE}{devices.kind()}{recipe}{structure}{numbers}"
     return hashlib.sha256(text.encode()).hexdigest()
-
-
-@functools.cache
-def _own_code() -> str:
-    """A checkout can change how experts are trained without changing its version."""
-    root = Path(__file__).parents[1]
-    files = sorted(file for package in TRAINING_CODE for file in (root / package).rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _write(path: Path, experts: Experts) -> None:

@@ -12,7 +12,7 @@ from rcjax.experts import cache, constants, training
 from rcjax.experts.recipes import COSTLY_RECIPES, RECIPES, Recipe
 from rcjax.experts.training import Experts
 from rcjax.learning.environment import Environment
-from rcjax.learning.survey import survey
+from rcjax.learning.survey import is_blind, survey
 from rcjax.networks.function_spaces import Perceptron
 from rcjax.networks.policies import Policy, new_policy
 from rcjax.tasks.task import Task
@@ -54,6 +54,11 @@ class TaskStudy:
         """Best first."""
         seed = self._seed.child("constants")
         return constants.best_constants(self.surveyed, self.new_policy(seed), self.recipe, seed)
+
+    @functools.cached_property
+    def blind(self) -> bool:
+        """Whether every policy is constant, since what it observes never changes."""
+        return is_blind(self.unscaled, self._seed.child("blind"))
 
     def new_policy(self, seed: Seed, *, skip: bool = True) -> Policy:
         """An untrained policy, by default of the experts' architecture."""

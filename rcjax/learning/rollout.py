@@ -11,7 +11,7 @@ from rcjax.networks.policies import Actor
 
 
 class Episodes(struct.PyTreeNode):
-    """Episodes under way. `last_return` is that of the one before, and starts at the floor."""
+    """Episodes under way. `last_return` is that of the one before, or NaN in the first."""
 
     states: Any
     features: jax.Array
@@ -23,7 +23,7 @@ class Episodes(struct.PyTreeNode):
     def start(cls, environment: Environment, key: jax.Array, count: int) -> Self:
         states, features = environment.reset(key, count)
         zeros = jnp.zeros(count)
-        return cls(states, features, zeros.astype(jnp.int32), zeros, zeros + environment.floor)
+        return cls(states, features, zeros.astype(jnp.int32), zeros, zeros + jnp.nan)
 
 
 class Transition(struct.PyTreeNode):

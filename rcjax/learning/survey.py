@@ -1,5 +1,7 @@
-"""Fits an environment's units to what random actions meet, once and for all policies."""
+"""What untrained policies meet in an environment. It fixes the units for all later ones."""
 
+import itertools
+import math
 from typing import Any
 
 import jax
@@ -11,29 +13,21 @@ from rcjax.engine.seeds import Seed
 from rcjax.learning import rollout
 from rcjax.learning.environment import Environment
 from rcjax.networks import coordinates, policies
-from rcjax.networks.coordinates import Coordinates, Standardised
+from rcjax.networks.coordinates import Coordinates, OneHot, Standardised
 from rcjax.networks.function_spaces import Perceptron
+from rcjax.networks.policies import Policy
 from rcjax.tasks.spaces import Box
 
 EPISODES = 64
 STEPS = 256
+BLIND_EPISODES = 1024
 ROUNDING = 1e-4
 
 
 def survey(name: str, environment: Environment, seed: Seed) -> Environment:
     """`environment`, still unscaled, with standardised observations and scaled rewards."""
     observations = environment.observations
-    wanderer = policies.new_policy(Perceptron(()), observations, environment.actions, seed)
-    wanderer = wanderer.replace(network=wanderer.network.rescaled(0.0))
-    unclipped = observations
-    if isinstance(observations, Standardised):
-        unclipped = observations.replace(bounded=False)
-    [(features, rewards)] = sweep.apply(
-        _wander,
-        [(environment.replace(observations=unclipped), wanderer, seed)],
-        label="Surveying",
-        solitary=environment.dynamics.solitary,
-    )
+    features, rewards = _sample(environment, _wanderer(environment, seed), seed)
 
     # Divergence is reported by the runs that meet it; here it must not spoil the units.
     features = features[:, np.isfinite(features).all(0)]
@@ -47,6 +41,39 @@ def survey(name: str, environment: Environment, seed: Seed) -> Environment:
     typical_reward = np.sqrt(np.mean(rewards**2)) if rewards.any() else 1.0
     reward_scale = environment.typical_reward / typical_reward
     return environment.replace(observations=observations, reward_scale=float(reward_scale))
+
+
+def is_blind(environment: Environment, seed: Seed) -> bool:
+    """Whether every deterministic policy is constant: no constant action meets two observations.
+
+    `environment` is unscaled. False where this cannot be tried in full.
+    """
+    actions, horizon = environment.actions, environment.dynamics.horizon
+    if not isinstance(actions, OneHot) or horizon > STEPS:
+        return False
+    wanderer, first = _wanderer(environment, seed), None
+    rounds = math.ceil(BLIND_EPISODES / (EPISODES * (STEPS // horizon)))
+    for round_, action in itertools.product(range(rounds), np.eye(actions.size)[:, :, None]):
+        features, _ = _sample(environment, wanderer.constant(action), seed.child(round_))
+        first = features[:, :1] if first is None else first
+        if not (features == first).all():
+            return False
+    return True
+
+
+def _wanderer(environment: Environment, seed: Seed) -> Policy:
+    spaces = environment.observations, environment.actions
+    wanderer = policies.new_policy(Perceptron(()), *spaces, seed)
+    return wanderer.replace(network=wanderer.network.rescaled(0.0))
+
+
+def _sample(environment: Environment, policy: Policy, seed: Seed) -> tuple[np.ndarray, np.ndarray]:
+    """The observations, not clipped to their space, and the rewards that `policy` meets."""
+    if isinstance(environment.observations, Standardised):
+        unclipped = environment.observations.replace(bounded=False)
+        environment = environment.replace(observations=unclipped)
+    cell, solitary = (environment, policy, seed), environment.dynamics.solitary
+    return sweep.apply(_wander, [cell], label="Surveying", solitary=solitary)[0]
 
 
 def _check_inside(name: str, space: Coordinates, features: np.ndarray) -> None:

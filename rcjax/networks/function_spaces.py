@@ -20,6 +20,7 @@ MAX_DEPTH = 8
 MAX_WIDTH = 1024
 # A logit so far above the others that its choice is certain in float32.
 CERTAIN = 1e4
+SINKHORN_ROUNDS = 3
 
 
 class Layer(nn.Module):
@@ -158,11 +159,83 @@ class Table(Perceptron):
         return "any"
 
 
-FunctionSpace = Identity | Perceptron | Custom
+@dataclasses.dataclass(frozen=True)
+class Permutation:
+    """The one-to-one maps between discrete sets of one size.
+
+    While it trains, a member is a nearly doubly stochastic matrix. Its largest logits, which are
+    what a deterministic choice sees, always form a permutation.
+    """
+
+    name = "permutation"
+
+    def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
+        return {"logits": seed.generator().normal(size=(outputs, inputs)).astype(np.float32)}
+
+    def apply(
+        self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
+    ) -> jax.Array:
+        logits = weights["logits"]
+        for _ in range(SINKHORN_ROUNDS):
+            logits = jax.nn.log_softmax(jax.nn.log_softmax(logits, axis=1), axis=0)
+
+        def claim(taken: jax.Array, column: jax.Array) -> tuple[jax.Array, jax.Array]:
+            chosen = jnp.arange(len(column)) == jnp.where(taken, -jnp.inf, column).argmax()
+            return taken | chosen, chosen
+
+        _, chosen = jax.lax.scan(claim, jnp.zeros(len(logits), bool), logits.T, unroll=8)
+        lift = jax.lax.stop_gradient(logits.max(0) - logits + 1e-3)
+        return (logits + chosen.T * lift) @ features
 
 
-def parse(role: str, space: str | nn.Module, *, skip: bool) -> FunctionSpace:
+@dataclasses.dataclass(frozen=True)
+class Written:
+    """Only the user's function, from one element to another in the tasks' own units."""
+
+    function: Callable[[jax.Array], Any]
+    name: str
+
+    def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
+        return {}
+
+    def apply(
+        self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
+    ) -> jax.Array:
+        images = jax.vmap(self._image, -1, -1)(source.elements(features))
+        if isinstance(target, OneHot):
+            return CERTAIN * target.features(jnp.clip(images, 0, target.size - 1))
+        return target.features(images)
+
+    def misfit(self, source: Coordinates, target: Coordinates) -> str | None:
+        """Why the function is no map between these sets, if it is not."""
+        dtype = jnp.int32 if isinstance(source, OneHot) else jnp.float32
+        try:
+            image = jax.eval_shape(self._image, jax.ShapeDtypeStruct(source.shape, dtype))
+        except Exception as error:
+            return f"fails under jax.jit ({summarise(error)}); write it with jax.numpy"
+        if image.shape != target.shape:
+            return f"must return an array of shape {target.shape}, not {image.shape}"
+        if not isinstance(target, OneHot):
+            return None
+        if jnp.issubdtype(image.dtype, jnp.floating):
+            return f"must return an integer from 0 to {target.size - 1}, not a float"
+        if isinstance(source, OneHot):
+            images = np.asarray(jax.vmap(self._image)(jnp.arange(source.size)))
+            for stray in np.flatnonzero((images < 0) | (images >= target.size)):
+                return f"takes {stray} to {images[stray]}; return 0 to {target.size - 1}"
+        return None
+
+    def _image(self, element: jax.Array) -> jax.Array:
+        return jnp.asarray(self.function(element))
+
+
+FunctionSpace = Identity | Perceptron | Permutation | Custom | Written
+
+
+def parse(role: str, space: str | nn.Module | FunctionSpace, *, skip: bool) -> FunctionSpace:
     """The space that the user chose for the `role` of encoder or decoder."""
+    if isinstance(space, FunctionSpace):
+        return space
     if isinstance(space, nn.Module):
         return Custom(space)
     text = space.strip().lower() if isinstance(space, str) else ""
@@ -172,6 +245,8 @@ def parse(role: str, space: str | nn.Module, *, skip: bool) -> FunctionSpace:
         return Perceptron(())
     if text == "any":
         return Table()
+    if text == "permutation":
+        return Permutation()
     if match := re.fullmatch(r"mlp:([0-9]{1,9}(?:x[0-9]{1,9})*)", text):
         hidden = tuple(map(int, match[1].split("x")))
         if len(hidden) > MAX_DEPTH or not all(1 <= width <= MAX_WIDTH for width in hidden):
@@ -183,5 +258,5 @@ def parse(role: str, space: str | nn.Module, *, skip: bool) -> FunctionSpace:
     shown = repr(space) if isinstance(space, str) else f"of type {type(space).__name__}"
     raise InputError(
         f"unknown {role} space {shown}; use identity, affine, hidden widths such as mlp:32x32, "
-        "any between discrete sets, or from Python a flax.linen module"
+        "permutation or any between discrete sets, or from Python a flax.linen module"
     )

@@ -1,6 +1,7 @@
 """One member of a function space, and the members that can be written down."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from flax import struct
 
 from rcjax.engine.seeds import Seed
 from rcjax.networks.coordinates import Coordinates, OneHot, Standardised
-from rcjax.networks.function_spaces import FunctionSpace, Identity, Perceptron
+from rcjax.networks.function_spaces import FunctionSpace, Identity, Perceptron, Permutation, Written
 
 # The logit of a table's chosen entry: decided, yet soft enough for gradients to revise.
 TABLE_LOGIT = 3.0
@@ -70,32 +71,60 @@ class Map(struct.PyTreeNode):
         if isinstance(self.space, Identity):
             return self
         if isinstance(source, Standardised) and isinstance(target, Standardised):
-            if source.shape != target.shape:
-                return None
-            shift = target.whitening @ (source.centre - target.centre)
-            return self.affine(target.whitening @ source.colouring, shift)
+            alike = source.shape == target.shape
+            return self.in_own_units(np.eye(source.size), 0.0) if alike else None
         same_set = _discrete(source) and _discrete(target) and source.size == target.size
         return self.table(range(source.size)) if same_set else None
 
+    def in_own_units(self, matrix: np.ndarray, offset: np.ndarray | float) -> Self | None:
+        """Between Boxes, the member that takes a flat element x to `matrix @ x + offset`."""
+        source, target = self.source, self.target
+        assert isinstance(source, Standardised)
+        assert isinstance(target, Standardised)
+        shift = matrix @ source.centre + np.reshape(offset, (-1, 1)) - target.centre
+        return self.affine(target.whitening @ matrix @ source.colouring, target.whitening @ shift)
+
     def table(self, images: Any) -> Self | None:
-        """Between discrete sets, the member that takes i to `images[i]`."""
-        return self.affine(TABLE_LOGIT * np.eye(self.target.size)[:, list(images)])
+        """Between discrete sets, the member that takes i to `images[i]`, if the space holds it."""
+        images = list(images)
+        logits = TABLE_LOGIT * np.eye(self.target.size, dtype=np.float32)[:, images]
+        if isinstance(self.space, Identity):
+            return self if images == [*range(self.source.size)] else None
+        if isinstance(self.space, Permutation):
+            one_to_one = len(set(images)) == len(images)
+            return self.replace(weights={"logits": logits}) if one_to_one else None
+        return self.affine(logits)
+
+    def lifted(self, other: Self) -> Self | None:
+        """The function `other` as a member of this space, if the space is known to hold it."""
+        if other.space == self.space:
+            return other
+        if isinstance(other.space, Identity):
+            return self.identity()
+        if isinstance(other.space, Perceptron) and not other.space.hidden:
+            return self.affine(other.weights["output"]["kernel"], other.weights["output"]["bias"])
+        return None
 
     def count(self) -> int | None:
         """The number of distinct functions in the space, if `members` can list them."""
-        if isinstance(self.space, Identity):
+        if isinstance(self.space, Identity | Written):
             return 1
+        if isinstance(self.space, Permutation):
+            return math.factorial(self.source.size)
         is_table = _discrete(self.source) and _discrete(self.target)
         if is_table and isinstance(self.space, Perceptron) and self.space.holds_affine:
             return self.target.size**self.source.size
         return None
 
     def members(self) -> Iterator[Self]:
-        if isinstance(self.space, Identity):
+        images = range(self.target.size)
+        if isinstance(self.space, Identity | Written):
             yield self
-            return
-        tables = itertools.product(range(self.target.size), repeat=self.source.size)
-        yield from filter(None, map(self.table, tables))
+        elif isinstance(self.space, Permutation):
+            yield from filter(None, map(self.table, itertools.permutations(images)))
+        else:
+            tables = itertools.product(images, repeat=self.source.size)
+            yield from filter(None, map(self.table, tables))
 
 
 def _discrete(coordinates: Coordinates) -> bool:

@@ -17,6 +17,7 @@ from rcjax.networks import coordinates, function_spaces, policies
 from rcjax.networks.coordinates import Coordinates, OneHot
 from rcjax.networks.function_spaces import Perceptron
 from rcjax.networks.maps import Map
+from rcjax.networks.policies import Actor
 from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.results import folder
 from rcjax.results.comparison import Comparison, StoredPolicy
@@ -38,20 +39,28 @@ def load_policy(
         encoder: the flax module that H was, if it was one: code is never stored.
         decoder: likewise for G.
     """
-    stored = (run if isinstance(run, Comparison) else folder.load(run))._policy
+    result = folder.load(run) if isinstance(run, str | os.PathLike) else run
+    if not isinstance(result, Comparison):
+        raise InputError("only a run of compare keeps a policy; compare the pair that you need")
+    stored = result._policy
     if stored is None:
         raise InputError("this run found no policy to keep; its reason says why")
     maps, arrays = stored.description, stored.arrays
 
     network = _blank(maps["policy"], "policy", None)
     policy = _filled(policies.unrestricted(network), "policy", arrays)
-    actor, source, target = policy, policy.network.source, policy.network.target
-    if adapted:
-        modules = {"encoder": encoder, "decoder": decoder}
-        h, g = (_blank(maps[role], role, module) for role, module in modules.items())
-        adapter = _filled(Adapter(h, g, np.zeros((g.target.size, 1))), "adapter", arrays)
-        actor = Wrapped(policy, adapter)
-        source, target = adapter.encoder.source, adapter.decoder.target
+    if not adapted:
+        return as_function(policy, policy.network.source, policy.network.target)
+    modules = {"encoder": encoder, "decoder": decoder}
+    h, g = (_blank(maps[role], role, module) for role, module in modules.items())
+    adapter = _filled(Adapter(h, g, np.zeros((g.target.size, 1))), "adapter", arrays)
+    return as_function(Wrapped(policy, adapter), adapter.encoder.source, adapter.decoder.target)
+
+
+def as_function(
+    actor: Actor, source: Coordinates, target: Coordinates
+) -> Callable[[ArrayLike], jax.Array]:
+    """From one observation to one action, in the task's own units."""
 
     @jax.jit
     def act(observation: jax.Array) -> jax.Array:

@@ -40,6 +40,12 @@ class Adapter(struct.PyTreeNode):
             log_std=log_std,
         )
 
+    def made_of(self, encoder: Map | None, decoder: Map | None) -> Self | None:
+        """None if either is missing."""
+        if encoder is None or decoder is None:
+            return None
+        return self.replace(encoder=encoder, decoder=decoder)
+
     def members(self, limit: int) -> list[Self] | None:
         """Every pair in H × G, if they can be listed and number at most `limit`."""
         encoders, decoders = self.encoder.count(), self.decoder.count()

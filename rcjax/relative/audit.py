@@ -25,7 +25,6 @@ from rcjax.relative.problem import Problem
 MAX_DEPTH = 3
 # A gap this small is not worth reducing, nor a lead this small worth testing.
 NEGLIGIBLE = 0.005
-MAX_ENUMERATED = 512
 FINALISTS = 2
 
 
@@ -58,8 +57,17 @@ class Audit:
         self.failed_runs = 0
         self.constant = starts.constant(problem)
 
-    def open(self, candidates: Sequence[Candidate], *, from_scratch: bool = False) -> list[Case]:
-        """A case for each candidate, after trying the adapters that need no training."""
+    def open(
+        self,
+        candidates: Sequence[Candidate],
+        *,
+        below: Sequence[Case] = (),
+        from_scratch: bool = False,
+    ) -> list[Case]:
+        """A case for each candidate, after trying the adapters that need no training.
+
+        `below` has cases from smaller spaces, whose adapters are kept.
+        """
         problem = self.problem
         policies = [candidate.policy for candidate in candidates if candidate.policy is not None]
         policies = starts.tempered(policies, problem.seed("probes"))
@@ -76,13 +84,22 @@ class Audit:
             every_constant_tried = isinstance(problem.task1.actions, OneHot)
             for case in cases:
                 case.adapter, case.gap = cases[0].adapter, cases[0].gap
-                # Around a constant policy, every adapter gives a constant.
-                case.exhaustive = every_constant_tried and case.candidate.origin == "constant"
+                # Around a constant policy, or on one observation, every adapter gives a constant.
+                constant = case.candidate.origin == "constant" or problem.first.blind
+                case.exhaustive = every_constant_tried and constant
 
-        members = problem.random_adapter(problem.seed("members")).members(MAX_ENUMERATED)
-        identity = starts.identity(problem)
+        earlier = {case.candidate: case for case in below}
+        for case in cases:
+            if (kept := earlier.get(case.candidate)) and kept.gap < case.gap:
+                case.adapter, case.gap = kept.adapter, kept.gap
+
+        members = problem.random_adapter(problem.seed("members")).members(problem.budget.enumerated)
+        general = starts.identity(problem), starts.change_of_frame(problem)
         due = [case for case in cases if not case.closed]
-        known = [[*filter(None, (identity, case.candidate.adapter))] for case in due]
+        known = [
+            [*filter(None, (*general, starts.lifted(problem, case.candidate.adapter)))]
+            for case in due
+        ]
         self._try(due, known if members is None else [members] * len(due))
         for case in due:
             case.exhaustive = members is not None
@@ -153,10 +170,9 @@ class Audit:
 
     def _best_start(self, case: Case) -> Adapter | None:
         """The constant adapter passes no gradient on, so the identity stands in for it."""
-        if case.adapter is not None and case.adapter is self.constant:
-            identity = starts.identity(self.problem)
-            return identity and starts.as_steady_as(case.policy, identity)
-        return case.adapter and starts.as_steady_as(case.policy, case.adapter)
+        best = None if case.adapter is self.constant else starts.lifted(self.problem, case.adapter)
+        start = best or starts.identity(self.problem)
+        return start and starts.as_steady_as(case.policy, start)
 
     def _refine(self, cases: list[tuple[Case, list[Adapter]]], depth: int) -> list[list[Adapter]]:
         """Reinforcement learning on the true return, from the best adapters so far."""
@@ -169,7 +185,8 @@ class Audit:
         runs = range(count if budget.frugal else 2 * count)
         for (case, ranked), index in itertools.product(cases, runs):
             seed = case.seed.child("refinement", depth, index)
-            warm = [*filter(None, (case.adapter, case.candidate.adapter)), *ranked][:count]
+            own = (starts.lifted(problem, each) for each in (case.adapter, case.candidate.adapter))
+            warm = [*filter(None, own), *ranked][:count]
             cold = starts.restart(problem, seed)
             start = warm[index].replace(log_std=cold.log_std - 1) if index < len(warm) else cold
             critic = new_critic(problem.first.recipe.hidden, problem.task1, seed)

@@ -2,13 +2,16 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 from rcjax.engine import progress
 from rcjax.networks.wrapped import Wrapped
-from rcjax.relative import bounds, candidates, grid, search, verdict
+from rcjax.relative import bounds, candidates, pools, verdict
 from rcjax.relative.audit import NEGLIGIBLE, Audit, Case
 from rcjax.relative.candidates import Candidate
+from rcjax.relative.control import Control
 from rcjax.relative.estimate import Estimate, Measurement, measure
+from rcjax.relative.pools import Pool
 from rcjax.relative.problem import Problem
 
 # How many leading cases are deepened together, to fill the devices.
@@ -16,125 +19,112 @@ LEADERS = 2
 
 
 def estimate(problem: Problem) -> Estimate:
-    found = candidates.from_task(problem)
-    matches = grid.play(problem, grid.audited_points(problem))
-    cells = candidates.from_runs(problem, "game", [match.checkpoints for match in matches])
-    found += candidates.from_runs(problem, "search", search.search(problem))
-    admissible = [candidate for candidate in found + cells if candidate.admissible]
-
-    audit = Audit(problem)
-    ceiling = bounds.ceiling(problem)
-    outcome = Estimate(
-        verdict=candidates.why_none(found + cells),
-        matches=matches,
-        cells=cells,
-        other_candidates=found,
-        ceiling=ceiling.gap if ceiling else None,
-    )
-    if not admissible:
-        return outcome
-
-    progress.announce(f"Auditing {len(admissible)} admissible policies")
-    cases = audit.open(admissible)
-    audit.deepen(cases)
-    control = _Control(problem)
-    leader = _hardest(audit, cases, control)
-    outcome = dataclasses.replace(
-        outcome,
-        verdict=verdict.DIVERGED,
-        audited={case.candidate: case.gap for case in cases},
-    )
-    if leader is not None:
-        outcome = _concluded(problem, outcome, audit, leader, ceiling, control)
-    return dataclasses.replace(
-        outcome,
-        control=control.gap,
-        audit_runs=audit.runs + control.runs,
-        failed_audit_runs=audit.failed_runs + control.failed_runs,
-    )
+    [pool] = pools.gather([problem])
+    inquiry = Inquiry(problem)
+    inquiry.examine(pool.everything)
+    return inquiry.conclude(pool)
 
 
-class _Control:
-    """The same audit, from a random start, around task 1's own expert for task 1.
+class Inquiry:
+    """Finds the hardest of the candidates that it is given, which may come in several lots."""
 
-    A failed search looks like a hard task. Here the true gap is 0, so any gap is the audit's.
-    """
+    def __init__(self, problem: Problem, control: Control | None = None) -> None:
+        self.problem = problem
+        self.cases: list[Case] = []
+        self.leader: Case | None = None
+        self._audit = Audit(problem)
+        self._control = control or Control(problem)
+        self._tried: list[Candidate] = []
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem = dataclasses.replace(problem, second=problem.first)
-        self._done = False
-        self.gap: float | None = None
-        self.runs = self.failed_runs = 0
+    def examine(self, found: Sequence[Candidate], *, below: Sequence[Case] = ()) -> None:
+        """`below` has cases from smaller spaces, whose adapters are kept."""
+        self._tried += found
+        admissible = [candidate for candidate in found if candidate.admissible]
+        if admissible:
+            progress.announce(f"Auditing {len(admissible)} admissible policies")
+            cases = self._audit.open(admissible, below=below)
+            self._audit.deepen(cases)
+            self.cases += cases
+            self.leader = self._hardest()
 
-    def passes(self) -> bool:
-        if not self._done:
-            self._done = True
-            self._run()
-        return self.gap is not None and self.gap < self._problem.margin
+    @property
+    def hardest_adversary(self) -> Candidate | None:
+        """Of the candidates that were trained against this task 1, the one with the largest gap."""
+        trained = [case for case in self.cases if case.candidate.adapter is not None]
+        hardest = max(trained, key=lambda case: (case.gap, case.candidate.own_gap), default=None)
+        return hardest.candidate if hardest else None
 
-    def _run(self) -> None:
-        experts = self._problem.first.experts.ranked
-        if not experts or self._problem.misfit():
-            return
-        progress.announce("Checking the audit on task 1's own expert")
-        audit = Audit(self._problem)
-        [case] = audit.open([Candidate("expert", experts[0].policy)], from_scratch=True)
-        audit.exhaust([case])
-        self.gap = case.gap if math.isfinite(case.gap) else None
-        self.runs, self.failed_runs = audit.runs, audit.failed_runs
+    def conclude(self, pool: Pool, *, below: Estimate | None = None) -> Estimate:
+        """`pool` is the problem's own. `below` is an estimate in smaller spaces, and caps C."""
+        ceiling = bounds.ceiling(self.problem)
+        outcome = Estimate(
+            verdict=verdict.DIVERGED if self.cases else candidates.why_none(self._tried),
+            matches=pool.matches,
+            cells=pool.cells,
+            other_candidates=[
+                each for each in dict.fromkeys(pool.others + self._tried) if each not in pool.cells
+            ],
+            audited={case.candidate: case.gap for case in self.cases},
+            ceiling=ceiling.gap if ceiling else None,
+        )
+        if self.leader is not None:
+            outcome = self._measured(outcome, self.leader, ceiling, below)
+            outcome = self._judged(outcome, self.leader)
+        return dataclasses.replace(
+            outcome,
+            control=self._control.gap,
+            audit_runs=self._audit.runs + self._control.runs,
+            failed_audit_runs=self._audit.failed_runs + self._control.failed_runs,
+        )
 
+    def _hardest(self) -> Case | None:
+        """A maximum picks out the audit's own failures, so audit the leaders until a lead holds."""
+        while True:
+            closed = [case for case in self.cases if case.closed and math.isfinite(case.gap)]
+            # On equal gaps, a proof beats a search.
+            leader = max(closed, key=lambda case: (case.gap, case.exhaustive), default=None)
+            lead = leader.gap + NEGLIGIBLE if leader else 0.0
+            rivals = [case for case in self.cases if not case.closed and case.gap > lead]
+            if not rivals:
+                return leader
+            doubted = leader and leader.gap > self.problem.margin and not leader.exhaustive
+            if doubted and not self._control.passes():
+                return leader  # an audit that fails its control can settle nothing more
+            due = sorted(rivals, key=lambda case: -case.gap)[:LEADERS]
+            self._audit.deepen(due)
+            self._audit.share(min(due, key=lambda case: case.gap), rivals)
 
-def _hardest(audit: Audit, cases: list[Case], control: _Control) -> Case | None:
-    """A maximum picks out the audit's own failures, so audit whoever leads until a lead holds."""
-    while True:
-        closed = [case for case in cases if case.closed and math.isfinite(case.gap)]
-        # On equal gaps, a proof beats a search.
-        leader = max(closed, key=lambda case: (case.gap, case.exhaustive), default=None)
-        lead = leader.gap + NEGLIGIBLE if leader else 0.0
-        rivals = [case for case in cases if not case.closed and case.gap > lead]
-        if not rivals:
-            return leader
-        margin = audit.problem.margin
-        if leader and leader.gap > margin and not (leader.exhaustive or control.passes()):
-            return leader  # an audit that fails its control can settle nothing more
-        due = sorted(rivals, key=lambda case: -case.gap)[:LEADERS]
-        audit.deepen(due)
-        audit.share(min(due, key=lambda case: case.gap), rivals)
+    def _measured(
+        self, outcome: Estimate, leader: Case, ceiling: Measurement | None, below: Estimate | None
+    ) -> Estimate:
+        assert leader.adapter is not None
+        hardest: Candidate | None = leader.candidate
+        wrapped: Wrapped | None = Wrapped(leader.policy, leader.adapter)
+        complexity = measure(self.problem, [Wrapped(leader.policy, leader.adapter)])
+        if complexity is None:
+            return outcome
+        if ceiling and self._audit.constant and ceiling.gap < complexity.gap:
+            complexity, wrapped = ceiling, Wrapped(leader.policy, self._audit.constant)
+        if below and below.complexity and below.complexity.gap < complexity.gap:
+            complexity, hardest, wrapped = below.complexity, below.hardest, below.wrapped
+        return dataclasses.replace(outcome, complexity=complexity, hardest=hardest, wrapped=wrapped)
 
-
-def _concluded(
-    problem: Problem,
-    outcome: Estimate,
-    audit: Audit,
-    leader: Case,
-    ceiling: Measurement | None,
-    control: _Control,
-) -> Estimate:
-    assert leader.adapter is not None
-    wrapped = Wrapped(leader.policy, leader.adapter)
-    complexity = measure(problem, [wrapped])
-    if complexity is None:
-        return outcome
-    if ceiling and audit.constant and ceiling.gap < complexity.gap:
-        complexity, wrapped = ceiling, Wrapped(leader.policy, audit.constant)
-    if complexity.interval[0] > problem.margin and not leader.exhaustive:
-        control.passes()
-    lead = leader.gap + NEGLIGIBLE
-    evidence = verdict.Evidence(
-        interval=complexity.interval,
-        ceiling=outcome.ceiling,
-        candidates=len(outcome.audited),
-        unscored=sum(map(math.isinf, outcome.audited.values())),
-        unfinished=sum(gap > max(problem.margin, lead) for gap in outcome.audited.values()),
-        margin=problem.margin,
-        exhaustive=leader.exhaustive,
-        constant=leader.candidate.origin == "constant",
-        control=control.gap,
-    )
-    return dataclasses.replace(
-        outcome,
-        verdict=verdict.decide(evidence),
-        complexity=complexity,
-        hardest=leader.candidate,
-        wrapped=wrapped,
-    )
+    def _judged(self, outcome: Estimate, leader: Case) -> Estimate:
+        if outcome.complexity is None:
+            return outcome
+        margin, gaps = self.problem.margin, outcome.audited.values()
+        if outcome.complexity.interval[0] > margin and not leader.exhaustive:
+            self._control.passes()
+        evidence = verdict.Evidence(
+            interval=outcome.complexity.interval,
+            ceiling=outcome.ceiling,
+            candidates=len(gaps),
+            unscored=sum(map(math.isinf, gaps)),
+            unfinished=sum(gap > max(margin, leader.gap + NEGLIGIBLE) for gap in gaps),
+            margin=margin,
+            exhaustive=leader.exhaustive,
+            constant=leader.candidate.origin == "constant",
+            blind=self.problem.first.blind,
+            control=self._control.gap,
+        )
+        return dataclasses.replace(outcome, verdict=verdict.decide(evidence))

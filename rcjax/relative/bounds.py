@@ -16,11 +16,11 @@ def ceiling(problem: Problem) -> Measurement | None:
 
 
 def known_answer(problem: Problem) -> float | None:
-    """C, if the ceiling is 0, or if it is exact and an admissible constant policy attains it."""
+    """C, if the ceiling is 0, or if it is exact and some wrapped policy can only be constant."""
     bound = ceiling(problem)
     if bound is None:
         return None
-    attained = isinstance(problem.task1.actions, OneHot) and any(
-        constant.admissible for constant in candidates.constants(problem)
+    attained = isinstance(problem.task1.actions, OneHot) and (
+        problem.first.blind or any(each.admissible for each in candidates.constants(problem))
     )
     return bound.gap if bound.gap == 0 or attained else None

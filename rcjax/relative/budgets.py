@@ -32,6 +32,7 @@ class Budget:
         learners: for the game; `ppo` also refines adapters.
         frugal: whether steps are too dear to learn from scratch in every cell. Games then start
             from experts and the identity, and the audit builds on its best adapter so far.
+        enumerated: the most members of H × G that are tried one by one.
         refinements: how many of the best adapters are refined, beside as many new ones.
     """
 
@@ -41,6 +42,7 @@ class Budget:
     learners: dict[str, Learner] = dataclasses.field(default_factory=LEARNERS.copy)
     checkpoints: int = 10
     frugal: bool = False
+    enumerated: int = 512
     restarts: int = 8
     imitation: Imitation = dataclasses.field(default_factory=Imitation)
     imitation_iterations: int = 60

@@ -43,14 +43,14 @@ class Candidate:
 def constants(problem: Problem) -> list[Candidate]:
     blank = problem.second.new_policy(problem.seed("constants"))
     policies = [blank.constant(action) for action in problem.second.constant_actions]
-    return _tested(problem, "constant", policies)
+    return tested(problem, "constant", policies)
 
 
 def from_task(problem: Problem) -> list[Candidate]:
     """The candidates that need task 2 alone: constants, experts with few actions, and experts."""
     study, found = problem.second, constants(problem)
     for origin, experts in (("restricted", study.restricted_experts), ("expert", study.experts)):
-        found += _tested(problem, origin, [expert.policy for expert in experts.ranked])
+        found += tested(problem, origin, [expert.policy for expert in experts.ranked])
         found += [Candidate(origin) for _ in range(experts.failed)]
     return found
 
@@ -70,18 +70,18 @@ def from_runs(problem: Problem, origin: str, runs: list[list[Wrapped]]) -> list[
             for run, queue in enumerate(queues)
             if attempt < len(queue) and not found[run].admissible
         ]
-        tested = with_own_gaps(problem, origin, [runs[run][index] for run, index in due])
-        for (run, index), candidate in zip(due, tested, strict=True):
+        results = with_own_gaps(problem, origin, [runs[run][index] for run, index in due])
+        for (run, index), candidate in zip(due, results, strict=True):
             found[run] = dataclasses.replace(candidate, checkpoint=index)
     return found
 
 
 def with_own_gaps(problem: Problem, origin: str, wrapped: list[Wrapped]) -> list[Candidate]:
-    tested = _tested(problem, origin, [each.policy for each in wrapped])
+    found = tested(problem, origin, [each.policy for each in wrapped])
     gaps = problem.gaps(wrapped, problem.budget.episodes // 4, "selection")
     return [
         dataclasses.replace(candidate, adapter=each.adapter, own_gap=float(gap))
-        for candidate, each, gap in zip(tested, wrapped, gaps, strict=True)
+        for candidate, each, gap in zip(found, wrapped, gaps, strict=True)
     ]
 
 
@@ -100,7 +100,7 @@ def _queue(problem: Problem, scores: np.ndarray, gaps: np.ndarray) -> list[int]:
     return list(dict.fromkeys(evaluation.ranking(passing)[: TRIES - 1] + safest))
 
 
-def _tested(problem: Problem, origin: str, policies: list[Policy]) -> list[Candidate]:
+def tested(problem: Problem, origin: str, policies: list[Policy]) -> list[Candidate]:
     """Scores on episodes that played no part in training or choosing the policies."""
     task, episodes = problem.task2, problem.budget.episodes
     returns = evaluation.returns(task, policies, episodes // 4, problem.seed("task 2", "screening"))

@@ -1,5 +1,6 @@
 """`rcjax.compare`."""
 
+import functools
 import os
 import time
 from collections.abc import Iterable
@@ -8,8 +9,10 @@ import flax.linen as nn
 
 from rcjax.engine import progress as progress_display
 from rcjax.relative import audited, paper
+from rcjax.relative import ladder as ladders
 from rcjax.relative.problem import Problem, studies
-from rcjax.relative.summary import summarise
+from rcjax.relative.settings import Settings
+from rcjax.relative.summary import rung_row, summarise
 from rcjax.results import folder
 from rcjax.results.comparison import Comparison
 from rcjax.tasks.task import Task
@@ -21,6 +24,7 @@ def compare(
     *,
     encoder: str | nn.Module | None = None,
     decoder: str | nn.Module | None = None,
+    ladder: str | Iterable[str | nn.Module] | None = None,
     seeds: int | None = None,
     seed: int = 0,
     alphas: Iterable[float] | None = None,
@@ -39,9 +43,11 @@ def compare(
     Args:
         task1: a `Task`, or a name such as `"cartpole-up,gravity=12"` or `"robot.py:make"`.
         task2: likewise.
-        encoder: the space H: `"identity"`, `"affine"`, `"mlp:32x32"` or a flax module. The
-            default has the paper's depth.
+        encoder: the space H: `"identity"`, `"affine"`, `"mlp:32x32"` or a flax module, and
+            between discrete sets `"permutation"` or `"any"`. The default has the paper's depth.
         decoder: the space G, likewise.
+        ladder: spaces from small to large, each tried as H and G, or as the one not given. The
+            result is the last one's, and its `ladder` has C for each.
         seeds: how many games are played at each alpha: 5, unless a task is costly.
         seed: the root of all randomness.
         alphas: the weights of the adversarial term. The default depends on method and preset.
@@ -58,11 +64,9 @@ def compare(
     """
     started = time.monotonic()
     first, second = studies(task1, task2, preset=preset, seed=seed)
-    problem = Problem.checked(
+    settings = Settings.checked(
         first,
         second,
-        encoder=encoder,
-        decoder=decoder,
         method=method,
         learner=learner,
         preset=preset,
@@ -71,12 +75,19 @@ def compare(
         alphas=alphas,
         tolerance=tolerance,
     )
+    problem_in = functools.partial(Problem.between, first, second, settings=settings)
+    rungs = [] if ladder is None else ladders.rungs(ladder, encoder, decoder, problem_in)
+    problems = [problem for _, problem in rungs] or [problem_in(encoder, decoder)]
     if out is not None:
         folder.check_free(out)
 
     with progress_display.shown(progress):
-        estimate = (paper if problem.settings.as_printed else audited).estimate(problem)
-        comparison = summarise(problem, estimate, time.monotonic() - started)
+        if settings.as_printed:
+            estimates = paper.estimates(problems)
+        else:
+            estimates = ladders.climb(problems) if rungs else [audited.estimate(problems[0])]
+        rows = [rung_row(*rung, each) for rung, each in zip(rungs, estimates, strict=False)]
+        comparison = summarise(problems[-1], estimates[-1], time.monotonic() - started, rows)
     if out is not None:
         comparison.save(out)
     return comparison

@@ -1,7 +1,9 @@
 """`rcjax.exact`: C between finite tasks, from the exact return of every policy."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -46,47 +48,76 @@ def exact(
     Raises:
         ValueError: on bad input, and on tasks too large to solve exactly.
     """
-    tolerance = checked_tolerance(tolerance)
-    first, second = make_task(task1), make_task(task2)
-    names = first.name or "task 1", second.name or "task 2"
-    tables1, tables2 = _tables(first, names[0]), _tables(second, names[1])
-    encoders = finite_spaces.parse("encoder", encoder, tables1.observations, tables2.observations)
-    decoders = finite_spaces.parse("decoder", decoder, tables2.actions, tables1.actions)
-    has_closed_form = isinstance(encoders, AllMaps) and not isinstance(decoders, Listed)
-    if not has_closed_form:
-        _check_size(tables2, encoders, decoders)
+    question = Question.checked(make_task(task1), make_task(task2), encoder, decoder, tolerance)
     if out is not None:
         folder.check_free(out)
-
-    (threshold1, scores1), (threshold2, scores2) = _scores(first, tables1), _scores(second, tables2)
-    admissible = tables2.rows(np.flatnonzero(scores2 >= 1 - tolerance - finite.ROUNDING))
-    if not len(admissible):
-        raise InputError(f"no policy reaches the threshold of task {names[1]!r}; lower it")
-    if has_closed_form:
-        policy, decoding, wrapped = _by_fewest_actions(tables1, tables2, admissible)
-    else:
-        policy, decoding, wrapped = _by_each_decoder(tables1, admissible, encoders, decoders)
-
-    complexity = float(1 - scores1[tables1.numbers(wrapped)])
-    complexity *= complexity > finite.ROUNDING
-    result = ExactComparison(
-        task1=names[0],
-        task2=names[1],
-        complexity=complexity,
-        verdict="reduces" if complexity < verdict.margin(tolerance) else "does-not-reduce",
-        hardest_policy=policy.tolist(),
-        best_encoder=list(encoders.turning(decoding[policy], wrapped)),
-        best_decoder=decoding.tolist(),
-        policies={"total": tables2.policies, "admissible": len(admissible)},
-        encoder=encoders.name,
-        decoder=decoders.name,
-        thresholds=(threshold1, threshold2),
-        floors=(first.floor, second.floor),
-        tolerance=tolerance,
-    )
+    result = question.solve()
     if out is not None:
         result.save(out)
     return result
+
+
+@dataclasses.dataclass(frozen=True)
+class Question:
+    """Two finite tasks and two spaces that are small enough to solve."""
+
+    tasks: tuple[Task, Task]
+    names: tuple[str, str]
+    tables: tuple[Tables, Tables]
+    encoders: FiniteSpace
+    decoders: FiniteSpace
+    tolerance: float
+
+    @classmethod
+    def checked(
+        cls, first: Task, second: Task, encoder: Any, decoder: Any, tolerance: float
+    ) -> Self:
+        names = first.name or "task 1", second.name or "task 2"
+        tables1, tables2 = _tables(first, names[0]), _tables(second, names[1])
+        question = cls(
+            (first, second),
+            names,
+            (tables1, tables2),
+            finite_spaces.parse("encoder", encoder, tables1.observations, tables2.observations),
+            finite_spaces.parse("decoder", decoder, tables2.actions, tables1.actions),
+            checked_tolerance(tolerance),
+        )
+        if not question.has_closed_form:
+            _check_size(tables2, question.encoders, question.decoders)
+        return question
+
+    @property
+    def has_closed_form(self) -> bool:
+        return isinstance(self.encoders, AllMaps) and not isinstance(self.decoders, Listed)
+
+    def solve(self) -> ExactComparison:
+        (tables1, tables2), encoders, decoders = self.tables, self.encoders, self.decoders
+        (threshold1, scores1), (threshold2, scores2) = map(_scores, self.tasks, self.tables)
+        admissible = tables2.rows(np.flatnonzero(scores2 >= 1 - self.tolerance - finite.ROUNDING))
+        if not len(admissible):
+            raise InputError(f"no policy reaches the threshold of task {self.names[1]!r}; lower it")
+        if self.has_closed_form:
+            policy, decoding, wrapped = _by_fewest_actions(tables1, tables2, admissible)
+        else:
+            policy, decoding, wrapped = _by_each_decoder(tables1, admissible, encoders, decoders)
+
+        complexity = float(1 - scores1[tables1.numbers(wrapped)])
+        complexity *= complexity > finite.ROUNDING
+        return ExactComparison(
+            task1=self.names[0],
+            task2=self.names[1],
+            complexity=complexity,
+            verdict="reduces" if complexity < verdict.margin(self.tolerance) else "does-not-reduce",
+            hardest_policy=policy.tolist(),
+            best_encoder=list(encoders.turning(decoding[policy], wrapped)),
+            best_decoder=decoding.tolist(),
+            policies={"total": tables2.policies, "admissible": len(admissible)},
+            encoder=encoders.name,
+            decoder=decoders.name,
+            thresholds=(threshold1, threshold2),
+            floors=(self.tasks[0].floor, self.tasks[1].floor),
+            tolerance=self.tolerance,
+        )
 
 
 def _tables(task: Task, name: str) -> Tables:

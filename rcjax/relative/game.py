@@ -123,4 +123,5 @@ def _adapted_alpha(cell: GameCell, state: GameState) -> jax.Array:
     progress = cell.task2.progress(state.sampler2.episodes.last_return.mean())
     slack = jnp.clip((progress - HELD_PROGRESS) / (1 - HELD_PROGRESS), -1.0, 1.0)
     adapted = jnp.clip(state.alpha * jnp.exp(cell.adaptation * slack), *ALPHA_RANGE)
-    return jnp.where(cell.adaptation > 0, adapted, state.alpha)
+    # Until every environment has ended an episode, the returns that are known are the worst ones.
+    return jnp.where((cell.adaptation > 0) & ~jnp.isnan(slack), adapted, state.alpha)

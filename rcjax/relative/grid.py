@@ -1,6 +1,7 @@
 """The game over a grid of seeds and alphas."""
 
 import dataclasses
+from collections.abc import Callable
 
 from rcjax.engine import progress, sweep
 from rcjax.learning.descent import Schedule
@@ -48,13 +49,12 @@ def audited_points(problem: Problem) -> list[Point]:
     return fixed + [point(seed, None, 1) for seed in seeds]
 
 
-def play(problem: Problem, points: list[Point]) -> list[Match]:
-    return play_together([problem], points)[0]
-
-
-def play_together(problems: list[Problem], points: list[Point]) -> list[list[Match]]:
-    """The same points of problems with the same settings, in one sweep."""
-    cells = [game_cell(problem, point) for problem in problems for point in points]
+def play(problems: list[Problem], points_of: Callable[[Problem], list[Point]]) -> list[list[Match]]:
+    """The games of problems with the same settings, in one sweep."""
+    if not problems:
+        return []
+    places = [(index, point) for index, each in enumerate(problems) for point in points_of(each)]
+    cells = [game_cell(problems[index], point) for index, point in places]
     settings = problems[0].settings
     progress.announce(f"Playing the game in {len(cells)} cells")
     outcomes = sweep.run(
@@ -65,12 +65,12 @@ def play_together(problems: list[Problem], points: list[Point]) -> list[list[Mat
         label="Playing",
         solitary=any(problem.solitary for problem in problems),
     )
-    matches = []
-    for point, cell, outcome in zip(points * len(problems), cells, outcomes, strict=True):
+    matches: list[list[Match]] = [[] for _ in problems]
+    for (index, point), cell, outcome in zip(places, cells, outcomes, strict=True):
         reports = [] if outcome.failed else outcome.reports
         checkpoints = [cell.wrapped(report.policy, report.adapter) for report in reports]
-        matches.append(Match(point, checkpoints, [float(report.alpha) for report in reports]))
-    return [matches[first : first + len(points)] for first in range(0, len(cells), len(points))]
+        matches[index].append(Match(point, checkpoints, [float(each.alpha) for each in reports]))
+    return matches
 
 
 def game_cell(problem: Problem, point: Point) -> GameCell:

@@ -14,8 +14,12 @@ UNAUDITED = verdict.undecided(
 )
 
 
-def estimate(problem: Problem) -> Estimate:
-    matches = grid.play(problem, grid.paper_points(problem))
+def estimates(problems: list[Problem]) -> list[Estimate]:
+    played = grid.play(problems, grid.paper_points)
+    return [_estimate(*each) for each in zip(problems, played, strict=True)]
+
+
+def _estimate(problem: Problem, matches: list[grid.Match]) -> Estimate:
     cells = final_candidates(problem, matches)
     chosen = [cells[index] for index in largest_admissible(matches, cells)]
     wrapped = {

@@ -12,7 +12,14 @@ from rcjax.experts.study import TaskStudy
 from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
 from rcjax.networks import function_spaces
-from rcjax.networks.function_spaces import Custom, FunctionSpace, Identity, Table
+from rcjax.networks.function_spaces import (
+    Custom,
+    FunctionSpace,
+    Identity,
+    Permutation,
+    Table,
+    Written,
+)
 from rcjax.networks.maps import Map
 from rcjax.networks.policies import INITIAL_LOG_STD, Policy
 from rcjax.networks.wrapped import Adapter, Wrapped
@@ -29,6 +36,9 @@ CONTINUOUS_DEFAULTS = ("mlp:64x64x64", "mlp:64x64x64")
 # Scores are means of float32 sums, so a tolerance of 0 needs this much room.
 ROUNDING = 1e-6
 
+# A space as the user gives it. None stands for the default.
+Choice = str | nn.Module | FunctionSpace | None
+
 
 def studies(*tasks: str | Task, preset: str = "standard", seed: int = 0) -> list[TaskStudy]:
     """A study of each task. A task that is given twice, with a name, is studied once."""
@@ -43,7 +53,7 @@ def studies(*tasks: str | Task, preset: str = "standard", seed: int = 0) -> list
     return found
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Problem:
     first: TaskStudy
     second: TaskStudy
@@ -56,11 +66,22 @@ class Problem:
         cls,
         first: TaskStudy,
         second: TaskStudy,
-        encoder: str | nn.Module | None = None,
-        decoder: str | nn.Module | None = None,
+        encoder: Choice = None,
+        decoder: Choice = None,
         **options: Any,
     ) -> Self:
         settings = Settings.checked(first, second, **options)
+        return cls.between(first, second, encoder, decoder, settings)
+
+    @classmethod
+    def between(
+        cls,
+        first: TaskStudy,
+        second: TaskStudy,
+        encoder: Choice,
+        decoder: Choice,
+        settings: Settings,
+    ) -> Self:
         discrete = isinstance(first.task.action_space, Discrete)
         defaults = DISCRETE_DEFAULTS if discrete else CONTINUOUS_DEFAULTS
         encoders, decoders = (
@@ -83,17 +104,23 @@ class Problem:
             ("decoder", self.decoder, self.second, self.first, "action"),
         ):
             sets = [getattr(study.task, f"{kind}_space") for study in (source, target)]
-            if isinstance(space, Table) and not all(isinstance(each, Discrete) for each in sets):
-                return f"the {role} space any needs discrete {kind}s in both tasks; use an mlp"
-            ends = [*map(outline, sets)]
-            if isinstance(space, Identity) and ends[0] != ends[1]:
+            discrete = all(isinstance(each, Discrete) for each in sets)
+            if isinstance(space, Table | Permutation) and not discrete:
                 return (
-                    f"the identity {role} needs equal {kind} shapes, but {source.name!r} has "
+                    f"the {role} space {space.name} needs discrete {kind}s in both tasks; use "
+                    "affine or an mlp"
+                )
+            ends = [*map(outline, sets)]
+            if isinstance(space, Identity | Permutation) and ends[0] != ends[1]:
+                return (
+                    f"the {space.name} {role} needs equal {kind} shapes, but {source.name!r} has "
                     f"{ends[0]} and {target.name!r} has {ends[1]}; use affine or an mlp"
                 )
-            sizes = [getattr(study.unscaled, f"{kind}s").size for study in (source, target)]
-            if isinstance(space, Custom) and (reason := space.misfit(*sizes)):
+            start, end = (getattr(study.unscaled, f"{kind}s") for study in (source, target))
+            if isinstance(space, Custom) and (reason := space.misfit(start.size, end.size)):
                 return f"the {role} module {reason}"
+            if isinstance(space, Written) and (reason := space.misfit(start, end)):
+                return f"the {role} {reason}"
         return None
 
     @property

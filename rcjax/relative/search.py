@@ -101,7 +101,8 @@ class CrossEntropy:
 
 def search(problem: Problem) -> list[list[Wrapped]]:
     """The checkpoints of each run, none if it diverged. No runs if H × G is too large."""
-    adapters = problem.random_adapter(problem.seed("search")).members(MAX_ADAPTERS)
+    most = min(MAX_ADAPTERS, problem.budget.enumerated)
+    adapters = problem.random_adapter(problem.seed("search")).members(most)
     if adapters is None or not problem.budget.search_runs:
         return []
     progress.announce("Searching affine policies")

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self
 
 from rcjax._errors import InputError, finite_number, one_of, whole_number
 from rcjax.experts.study import TaskStudy
@@ -64,6 +64,10 @@ class Settings:
                 "use fewer"
             )
         return settings
+
+    def to_dict(self) -> dict[str, Any]:
+        asked = {key: value for key, value in vars(self).items() if key != "budget"}
+        return {**asked, "iterations": self.iterations}
 
     @property
     def as_printed(self) -> bool:

@@ -12,6 +12,7 @@ from rcjax.networks.coordinates import OneHot
 from rcjax.networks.policies import ContinuousPolicy, DiscretePolicy, Policy
 from rcjax.networks.wrapped import Adapter
 from rcjax.relative.problem import Problem
+from rcjax.tasks import frames
 
 PROBES = 256
 # The spread that a frozen policy's logits are scaled to: decisive, but far from saturated.
@@ -20,10 +21,29 @@ LOGIT_SPREAD = 3.0
 
 def identity(problem: Problem) -> Adapter | None:
     adapter = problem.random_adapter(problem.seed("identity"))
-    encoder, decoder = adapter.encoder.identity(), adapter.decoder.identity()
-    if encoder is None or decoder is None:
+    return adapter.made_of(adapter.encoder.identity(), adapter.decoder.identity())
+
+
+def change_of_frame(problem: Problem) -> Adapter | None:
+    """The reduction that the tasks bring with them, if they have one and H and G hold it."""
+    known = frames.reduction(problem.first.task, problem.second.task)
+    if known is None:
         return None
-    return adapter.replace(encoder=encoder, decoder=decoder)
+    adapter = problem.random_adapter(problem.seed("frame"))
+    encoder = adapter.encoder.in_own_units(known.matrix, known.offset)
+    return adapter.made_of(encoder, adapter.decoder.table(known.table))
+
+
+def lifted(problem: Problem, adapter: Adapter | None) -> Adapter | None:
+    """An adapter that may come from other spaces, as a member of H × G."""
+    if adapter is None:
+        return None
+    if (adapter.encoder.space, adapter.decoder.space) == (problem.encoder, problem.decoder):
+        return adapter
+    blank = problem.random_adapter(problem.seed("lifted"))
+    return adapter.made_of(
+        blank.encoder.lifted(adapter.encoder), blank.decoder.lifted(adapter.decoder)
+    )
 
 
 def as_steady_as(policy: Policy, adapter: Adapter) -> Adapter:

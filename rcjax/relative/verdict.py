@@ -47,6 +47,7 @@ class Evidence:
         unfinished: how many others still had a gap above the margin when the audit stopped.
         exhaustive: whether every adapter was tried on the hardest candidate.
         constant: whether the hardest candidate is a constant policy.
+        blind: whether task 1 has one observation, so that every wrapped policy is constant.
         control: the gap that the same audit left around task 1's own expert, if it was run.
     """
 
@@ -58,12 +59,14 @@ class Evidence:
     margin: float = MARGIN
     exhaustive: bool
     constant: bool
+    blind: bool = False
     control: float | None
 
 
 def decide(evidence: Evidence) -> Verdict:
     low, high = evidence.interval
-    attains_ceiling = evidence.constant and evidence.exhaustive and evidence.ceiling is not None
+    constant = evidence.constant or evidence.blind
+    attains_ceiling = constant and evidence.exhaustive and evidence.ceiling is not None
     basis = "bound" if evidence.ceiling == 0 or attains_ceiling else "search"
     if high < evidence.margin:
         return Verdict(*_below_margin(evidence, basis))
@@ -100,7 +103,12 @@ def _below_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
 
 
 def _above_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
-    if basis == "bound":
+    if basis == "bound" and evidence.blind:
+        reason = (
+            "Task 1's observation never changes, so any wrapped policy is constant, and no "
+            "constant action solves task 1."
+        )
+    elif basis == "bound":
         reason = (
             "A constant policy solves task 2, any wrapping of it is constant too, and no "
             "constant action solves task 1."

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,6 +49,8 @@ class Comparison:
         control: the gap that the audit left around task 1's own expert; None if not needed.
         hardest: where the hardest policy came from.
         cells: how many of the game's cells there were in `total`, `admissible` and `failed`.
+        ladder: for each rung that was asked for, its `space`, its `complexity` and the rest.
+        smallest_reducing: the first rung's space in which task 1 reduces, if any.
     """
 
     task1: str
@@ -78,6 +81,8 @@ class Comparison:
     iterations: int
     seconds: float
     machine: dict[str, str | int]
+    ladder: tuple[dict[str, Any], ...] = ()
+    smallest_reducing: str | None = None
     _cell_rows: list[dict[str, Any]]
     _candidate_rows: list[dict[str, Any]]
     _replays: list[Replay]
@@ -94,10 +99,10 @@ class Comparison:
         return pd.DataFrame(self._cell_rows).astype(dict.fromkeys(CELL_NUMBERS, float))
 
     def plot(self) -> "Figure":
-        """C against alpha."""
+        """C against the rungs of the ladder if there is one, and else against alpha."""
         from rcjax.results import plots
 
-        return plots.alpha_plot(self)
+        return (plots.ladder_plot if self.ladder else plots.alpha_plot)(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a run folder at `path`, which must be new or empty."""
@@ -106,12 +111,8 @@ class Comparison:
         folder.save(self, path)
 
     def __repr__(self) -> str:
-        value = "is unknown"
-        if self.complexity is not None and self.interval is not None:
-            low, high = self.interval
-            value = f"= {self.complexity:.3f}, 95% interval {low:.3f} to {high:.3f}"
         lines = [
-            f"C({self.task1} / {self.task2}) {value}",
+            f"C({self.task1} / {self.task2}) {stated(self.complexity, self.interval)}",
             f"{self.verdict} (by {self.basis}): {self.reason}",
             f"Encoder {self.encoder}, decoder {self.decoder}, thresholds "
             f"{self.thresholds[0]:.6g} and {self.thresholds[1]:.6g}.",
@@ -120,4 +121,18 @@ class Comparison:
         for kind, runs in (("Expert", self.expert_runs), ("Audit", self.audit_runs)):
             if runs["failed"]:
                 lines.append(f"{kind} runs: {runs['failed']} of {runs['total']} failed.")
+        width = max((len(rung["space"]) for rung in self.ladder), default=0)
+        for rung in self.ladder:
+            value = stated(rung["complexity"], rung["interval"])
+            failed = rung["cells"]["failed"] + rung["audit_runs"]["failed"]
+            failures = f" ({failed} runs failed)" if failed else ""
+            lines.append(f"  {rung['space']:{width}}  C {value}: {rung['verdict']}{failures}")
+        if self.ladder:
+            lines.append(f"The smallest rung that reduces: {self.smallest_reducing or 'none'}.")
         return "\n".join(lines)
+
+
+def stated(value: float | None, interval: Sequence[float] | None) -> str:
+    if value is None or interval is None:
+        return "is unknown"
+    return f"= {value:.3f}, 95% interval {interval[0]:.3f} to {interval[1]:.3f}"

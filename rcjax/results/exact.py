@@ -1,13 +1,10 @@
 """The exact answer for two finite tasks."""
 
 import dataclasses
-import json
 import os
 from typing import Any
 
 from rcjax.results import folder
-
-FORMAT = 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
@@ -44,8 +41,7 @@ class ExactComparison:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `exact.json` in the folder at `path`, which must be new or empty."""
-        document = json.dumps({"format": FORMAT, **self.to_dict()}, indent=1)
-        (folder.create(path) / "exact.json").write_text(document, "utf-8")
+        folder.write(folder.create(path) / folder.EXACT, self.to_dict())
 
     def __repr__(self) -> str:
         return (

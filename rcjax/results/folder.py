@@ -17,6 +17,8 @@ from rcjax.results.comparison import Comparison, Replay, StoredPolicy
 FORMAT = 1
 RESULT = "result.json"
 POLICY = "policy.npz"
+EXACT = "exact.json"
+ORDER = "order.json"
 REPORT = "report.html"
 
 Location = str | os.PathLike[str]
@@ -53,6 +55,10 @@ def create(path: Location) -> Path:
     return folder
 
 
+def write(path: Path, document: dict[str, Any]) -> None:
+    path.write_text(json.dumps({"format": FORMAT, **document}, indent=1, allow_nan=False), "utf-8")
+
+
 def save(comparison: Comparison, path: Location) -> None:
     from rcjax.results import plots, report  # matplotlib is slow to import
 
@@ -61,7 +67,6 @@ def save(comparison: Comparison, path: Location) -> None:
     if policy:
         np.savez(folder / POLICY, allow_pickle=False, **policy.arrays)
     document = {
-        "format": FORMAT,
         "comparison": comparison.to_dict(),
         "cells": comparison._cell_rows,
         "candidates": comparison._candidate_rows,
@@ -71,31 +76,52 @@ def save(comparison: Comparison, path: Location) -> None:
             for replay in comparison._replays
         ],
     }
-    (folder / RESULT).write_text(json.dumps(document, indent=1, allow_nan=False), "utf-8")
+    write(folder / RESULT, document)
     comparison.to_dataframe().to_csv(folder / "cells.csv", index=False)
     for replay in comparison._replays:
         if replay.page:
             (folder / replay.file).write_text(replay.page, "utf-8")
-    pictures = {"alpha": plots.png(comparison.plot())}
+    pictures = {"alpha": plots.png(plots.alpha_plot(comparison))}
+    if comparison.ladder:
+        pictures["ladder"] = plots.png(plots.ladder_plot(comparison))
     if comparison._replays:
         pictures["speed"] = plots.png(plots.speed_plot(comparison))
     for name, picture in pictures.items():
         (folder / f"{name}.png").write_bytes(picture)
-    (folder / REPORT).write_text(report.render(comparison, pictures), "utf-8")
+    page = report.render("comparison.html", pictures, result=comparison)
+    (folder / REPORT).write_text(page, "utf-8")
 
 
-def load(path: Location) -> Comparison:
-    """The comparison that was saved in the folder at `path`. Does not import JAX."""
+def load(path: Location) -> Any:
+    """The `Comparison`, `ExactComparison` or `Order` that was saved in the folder at `path`.
+
+    Does not import JAX.
+    """
     folder = Path(path).expanduser()
-    if not (folder / RESULT).is_file():
-        raise InputError(f"{folder} has no {RESULT}; name a folder that rcjax compare wrote")
+    readers = {RESULT: _comparison, EXACT: _exact, ORDER: _order}
+    name = next((name for name in readers if (folder / name).is_file()), None)
+    if name is None:
+        raise InputError(f"{folder} has no {RESULT}; name a folder that rcjax wrote")
     try:
-        document = json.loads((folder / RESULT).read_bytes())
-        if document["format"] == FORMAT:
-            return _comparison(folder, document)
+        document = json.loads((folder / name).read_bytes())
+        if (version := document.pop("format")) == FORMAT:
+            return readers[name](folder, document)
     except _DAMAGE as error:
         raise InputError(f"the run in {folder} is damaged ({summarise(error)})") from error
-    raise InputError(f"{folder} has format {document['format']!r}; upgrade rcjax to read it")
+    raise InputError(f"{folder} has format {version!r}; upgrade rcjax to read it")
+
+
+def _exact(folder: Path, document: dict) -> Any:
+    from rcjax.results.exact import ExactComparison  # which saves itself through this module
+
+    document.update({key: tuple(document[key]) for key in ("thresholds", "floors")})
+    return ExactComparison(**document)
+
+
+def _order(folder: Path, document: dict) -> Any:
+    from rcjax.results.order import Order
+
+    return Order(**document)
 
 
 def _comparison(folder: Path, document: dict) -> Comparison:

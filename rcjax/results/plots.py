@@ -12,6 +12,7 @@ from rcjax.results.comparison import Comparison
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 GAME, AUDIT, ANSWER = "#E69F00", "#0072B2", "#000000"
+VERDICT_COLOURS = {"reduces": "#56B4E9", "does-not-reduce": "#E69F00", "undecided": "#BBBBBB"}
 
 
 class Plot(Figure):
@@ -45,9 +46,29 @@ def alpha_plot(comparison: Comparison) -> Figure:
     if comparison.ceiling is not None:
         axes.axhline(comparison.ceiling, color="grey", linestyle=":", label="ceiling")
     axes.set_xlabel("α, with admissible cells / all cells")
-    title = f"{comparison.task1} relative to {comparison.task2}"
-    axes.set_title(textwrap.fill(title, 70, max_lines=3), parse_math=False)
+    _entitle(axes, comparison)
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def ladder_plot(comparison: Comparison) -> Figure:
+    figure = Plot(figsize=(7.2, 4.2), layout="constrained")
+    axes, rungs = figure.subplots(), comparison.ladder
+    values = np.array([rung["complexity"] for rung in rungs], float)
+    axes.plot(values, color="grey", linewidth=1, zorder=1)
+    for place, rung in enumerate(rungs):
+        if rung["complexity"] is not None:
+            colour = VERDICT_COLOURS[rung["verdict"]]
+            axes.vlines(place, *rung["interval"], color=colour)
+            axes.scatter(place, values[place], color=colour, zorder=2)
+            above = {"xytext": (0, 8), "textcoords": "offset points", "ha": "center"}
+            axes.annotate(f"{values[place]:.3f}", (place, values[place]), **above)  # type: ignore[arg-type]
+    axes.set_xticks(range(len(rungs)), [f"{rung['space']}\n{rung['verdict']}" for rung in rungs])
+    top = max(0.1, *(rung["interval"][1] for rung in rungs if rung["interval"]), 0)
+    axes.set(xlim=(-0.5, len(rungs) - 0.5), ylim=(-0.04 * top, 1.15 * top))
+    axes.set_ylabel("C, with its 95% interval")
+    axes.spines[["top", "right"]].set_visible(False)
+    _entitle(axes, comparison)
     return figure
 
 
@@ -89,6 +110,11 @@ def draw_gaps(
     axes.set_xticks(shown, [_tick(places[index], cells) for index in shown])
     axes.set(xlim=(-0.5, len(places) - 0.5), ylim=(-0.04, 1.04), ylabel="gap on task 1")
     axes.spines[["top", "right"]].set_visible(False)
+
+
+def _entitle(axes: Axes, comparison: Comparison) -> None:
+    title = f"{comparison.task1} relative to {comparison.task2}"
+    axes.set_title(textwrap.fill(title, 70, max_lines=3), parse_math=False)
 
 
 def _tick(place: str, cells: pd.DataFrame) -> str:

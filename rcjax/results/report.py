@@ -1,25 +1,19 @@
-"""The HTML report: one file, with no script and nothing to fetch."""
+"""HTML reports: each one file, with no script and nothing to fetch."""
 
 import base64
+from typing import Any
 
 import jinja2
 
-from rcjax.results.comparison import Comparison
 
-
-def render(comparison: Comparison, pictures: dict[str, bytes]) -> str:
+def render(template: str, pictures: dict[str, bytes], **values: Any) -> str:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("rcjax.results", "."),
+        loader=jinja2.PackageLoader("rcjax.results", "pages"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     templates.filters["figure"] = lambda value: "–" if value is None else f"{value:.3f}"
-    return templates.get_template("report.html").render(
-        result=comparison,
-        cells=comparison._cell_rows,
-        candidates=comparison._candidate_rows,
-        replays=comparison._replays,
-        pictures={name: base64.b64encode(png).decode() for name, png in pictures.items()},
-    )
+    encoded = {name: base64.b64encode(png).decode() for name, png in pictures.items()}
+    return templates.get_template(template).render(pictures=encoded, **values)

@@ -10,8 +10,6 @@ from matplotlib.figure import Figure
 from rcjax.results import folder, plots
 from rcjax.results.comparison import CELL_NUMBERS
 
-FORMAT = 1
-
 
 @dataclasses.dataclass(frozen=True)
 class Panel:
@@ -40,6 +38,7 @@ class Panel:
             "cells": statuses.size(),
             "admissible": statuses.agg(lambda each: (each == "admissible").sum()),
             "failed": statuses.agg(lambda each: (each == "failed").sum()),
+            "threshold": cells.groupby("place")["threshold1"].first(),
             "paper": shown["game_gap"].mean(),
             "audited": shown["audited_gap"].mean(),
             "known": pd.Series(self.known, dtype=float),
@@ -85,8 +84,7 @@ class Reproduction:
 
     def save(self, path: folder.Location) -> None:
         place = folder.create(path)
-        document = json.dumps({"format": FORMAT, **self.to_dict()}, indent=1)
-        (place / "figure.json").write_text(document, "utf-8")
+        folder.write(place / "figure.json", self.to_dict())
         tables = [each.cells().assign(tasks=each.title, axis=each.axis) for each in self.panels]
         pd.concat(tables).to_csv(place / "cells.csv", index=False)
         (place / "figure.png").write_bytes(plots.png(self.plot()))

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from rcjax._errors import one_of
-from rcjax.engine import devices, progress
+from rcjax.engine import progress
 from rcjax.relative import bounds, grid, paper
 from rcjax.relative.audit import Audit
 from rcjax.relative.problem import DISCRETE_DEFAULTS, Problem, studies
 from rcjax.relative.settings import Settings
-from rcjax.relative.summary import cell_row
+from rcjax.relative.summary import cell_row, expert_runs, machine
 from rcjax.results import folder
 from rcjax.results.reproduction import Panel, Reproduction
 
@@ -30,9 +30,7 @@ def reproduce(figure: str, out: folder.Location, **options: Any) -> Reproduction
     given = {key: value for key, value in options.items() if value is not None}
     with progress.shown(True):
         panels, settings = draw({"method": "paper", "preset": "standard", "seed": 0, **given})
-    size = {key: value for key, value in vars(settings).items() if key != "budget"}
-    size["iterations"] = settings.iterations
-    reproduction = Reproduction(figure, panels, size, devices.describe())
+    reproduction = Reproduction(figure, panels, settings.to_dict(), machine())
     reproduction.save(out)
     return reproduction
 
@@ -104,7 +102,7 @@ def _studies(options: dict[str, Any], *names: str) -> list:
 def _audited_cells(problems: list[Problem], *, only_largest_alpha: bool = True) -> list[Rows]:
     """Play the paper's game, and give each admissible policy that is `shown` the whole audit."""
     tables = []
-    played = grid.play_together(problems, grid.paper_points(problems[0]))
+    played = grid.play(problems, grid.paper_points)
     for problem, matches in zip(problems, played, strict=True):
         spaces = f"encoder {problem.encoder.name}, decoder {problem.decoder.name}"
         progress.announce(f"Auditing {_title(problem)}: {spaces}")
@@ -117,9 +115,16 @@ def _audited_cells(problems: list[Problem], *, only_largest_alpha: bool = True) 
         cases = audit.open(shown)
         audit.exhaust(cases)
         gaps = {case.candidate: case.gap for case in cases}
+        defining = {
+            "encoder": problem.encoder.name,
+            "decoder": problem.decoder.name,
+            "threshold1": problem.task1.threshold,
+            "threshold2": problem.task2.threshold,
+            "failed_expert_runs": expert_runs([problem.first, problem.second])["failed"],
+        }
         tables.append(
             [
-                {**cell_row(match, cell, gaps.get(cell)), "shown": cell in gaps}
+                {**cell_row(match, cell, gaps.get(cell)), "shown": cell in gaps, **defining}
                 for match, cell in zip(matches, cells, strict=True)
             ]
         )

@@ -17,6 +17,8 @@ from typing import Any
 from rcjax._errors import InputError, suggest, summarise
 from rcjax.tasks import finite, variants
 from rcjax.tasks.cartpole import cartpole
+from rcjax.tasks.grasp import grasp
+from rcjax.tasks.navigation import navigation
 from rcjax.tasks.task import Task
 from rcjax.tasks.walker2d import walker2d
 
@@ -24,6 +26,8 @@ BUILT_IN: dict[str, tuple[Callable[..., Task], str]] = {
     "cartpole-up": (functools.partial(cartpole, True), "Balance a pole upright on a cart."),
     "cartpole-down": (functools.partial(cartpole, False), "Keep a pole hanging from a cart."),
     "walker2d": (walker2d, "Walk at a given speed; without one, as fast as possible."),
+    "navigation": (navigation, "Reach a goal on one side of a grid, among random obstacles."),
+    "grasp": (grasp, "Grasp a known object in one step, from a camera's view of its keypoints."),
 }
 
 # The path may hold commas and colons itself, so the name ends where `:function` does.
@@ -54,18 +58,21 @@ def make_task(task: str | Task, /, options: str = "") -> Task:
             fields = finite.read(Path(match["path"]).expanduser())
         return _build(text, functools.partial(finite.finite_task, **fields), match["options"] or "")
     if match := _FUNCTION_NAME.fullmatch(text):
-        with _functions_of(match["source"]) as module:
-            function = getattr(module, match["function"], None)
-            if not callable(function):
-                raise InputError(
-                    f"{match['source']} has no function {match['function']!r}; name one that "
-                    "returns an rcjax.Task"
-                )
+        with _function(match["source"], match["function"]) as function:
             return _build(text, function, match["options"] or "")
     raise InputError(
         f"unknown task {name!r}; {suggest(name, BUILT_IN)}, or name your own as "
         "file.py:function or file.json"
     )
+
+
+def load_function(name: str) -> Callable[..., Any]:
+    """The user's function that `file.py:function` or `module:function` stands for."""
+    match = _FUNCTION_NAME.fullmatch(name.strip())
+    if not match or match["options"]:
+        raise InputError(f"cannot read {name!r}; name a function as file.py:function")
+    with _function(match["source"], match["function"]) as function:
+        return function
 
 
 def _build(text: str, function: Callable[..., Task], options: str) -> Task:
@@ -119,8 +126,8 @@ def _parse_value(text: str) -> Any:
 
 
 @contextlib.contextmanager
-def _functions_of(source: str) -> Iterator[types.ModuleType]:
-    """The user's file or module. Meanwhile it can import its neighbours, as a script could."""
+def _function(source: str, name: str) -> Iterator[Callable[..., Any]]:
+    """From the user's file or module, which meanwhile can import its neighbours like a script."""
     path = Path(source).expanduser().resolve() if source.lower().endswith(".py") else None
     if path and not path.is_file():
         raise InputError(f"there is no file {source!r}; check the path")
@@ -131,7 +138,9 @@ def _functions_of(source: str) -> Iterator[types.ModuleType]:
             module = _run_file(path) if path else importlib.import_module(source)
         except Exception as error:
             raise InputError(f"{source} could not be imported; fix {summarise(error)}") from error
-        yield module
+        if not callable(getattr(module, name, None)):
+            raise InputError(f"{source} has no function {name!r}; check the name")
+        yield getattr(module, name)
     finally:
         sys.path.remove(folder)
 

@@ -80,7 +80,7 @@ class Tables:
         return self.actions ** np.arange(self.observations)[::-1]
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=8)
 def returns(tables: Tables) -> np.ndarray:
     """The expected return of each policy, by its number."""
     states, actions = tables.reward.shape

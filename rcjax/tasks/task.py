@@ -8,6 +8,7 @@ from rcjax._errors import InputError, finite_number, whole_number
 from rcjax.tasks.spaces import Space
 
 if TYPE_CHECKING:
+    from rcjax.tasks.frames import Frame
     from rcjax.tasks.physics.scene import Scene
 
 MAX_HORIZON = 100_000
@@ -42,6 +43,7 @@ class Task:
     reward_floor: float | None = None
     name: str | None = None
     _scene: "Scene | None" = dataclasses.field(default=None, repr=False)
+    _frame: "Frame | None" = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for field in ("reset", "step"):

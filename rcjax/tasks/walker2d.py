@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rcjax._errors import finite_number, one_of, quantity
+from rcjax._errors import InputError, finite_number, one_of, quantity
 from rcjax.tasks.spaces import Box
 from rcjax.tasks.task import Task
 
@@ -19,6 +19,7 @@ SECONDS_PER_STEP = 0.008
 HORIZON = 1000
 START_SPREAD = 5e-3
 CONTROL_COST = 1e-3
+MAX_SPEED = 2.0
 FAST_SOLVER: dict[str, Any] = {
     "timestep": 0.004,
     "iterations": 4,
@@ -62,6 +63,11 @@ def walker2d(
 
     body = simulator.Simulator(walker, SECONDS_PER_STEP, physics)
     speed = None if speed is None else finite_number("speed", speed)
+    if speed is not None and abs(speed) >= MAX_SPEED:
+        raise InputError(
+            f"speed must be below {MAX_SPEED:g} m/s; from there on, a walker at rest earns most "
+            "by falling, and so never learns"
+        )
     start = functools.partial(model.State.at, walker)
     return Task(
         reset=functools.partial(_reset, start, walker.qpos0),

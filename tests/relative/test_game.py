@@ -15,8 +15,12 @@ def problem_of(rewards1, rewards2, space=None, **options):
     return Problem.checked(*tasks, space, space, method="paper", preset="quick", **options)
 
 
+def matches(problem, points):
+    return grid.play([problem], lambda _: points)[0]
+
+
 def finals(problem, points):
-    return paper.final_candidates(problem, grid.play(problem, points))
+    return paper.final_candidates(problem, matches(problem, points))
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -30,10 +34,10 @@ def test_alpha_trades_admissibility_for_a_gap(learner):
 
 def test_an_adapting_alpha_rises_with_slack_and_falls_without():
     free = problem_of(probes.MATCHING, probes.ANYTHING, "identity")
-    [match] = grid.play(free, [grid.Point(0, None)])
+    [match] = matches(free, [grid.Point(0, None)])
     assert match.alphas[-1] > 100
     bound = problem_of(probes.MATCHING, probes.MATCHING, "identity")
-    [match] = grid.play(bound, [grid.Point(0, None)])
+    [match] = matches(bound, [grid.Point(0, None)])
     assert min(match.alphas) < 1
     assert any(np.array_equal(each.policy.act(np.eye(3)), np.eye(3)) for each in match.checkpoints)
 
@@ -75,9 +79,11 @@ def test_a_diverged_game_disturbs_no_other(cells):
 
 def test_new_alphas_seeds_and_parameters_compile_nothing(compilations):
     first = problem_of(probes.MATCHING, probes.MATCHING, seeds=1)
-    paper.estimate(first)
+    paper.estimates([first])
     compilations.clear()
-    paper.estimate(problem_of(probes.ANYTHING, probes.MATCHING, seeds=3, seed=9, alphas=[0.3, 0]))
+    paper.estimates(
+        [problem_of(probes.ANYTHING, probes.MATCHING, seeds=3, seed=9, alphas=[0.3, 0])]
+    )
     assert compilations == []
 
 
@@ -88,3 +94,11 @@ def test_algorithm_2_trains_an_admissible_policy_and_an_adapter_that_solves_task
     assert problem.settings.learner == "sac"
     cells = finals(problem, grid.paper_points(problem))
     assert all(cell.admissible and cell.own_gap < 0.05 for cell in cells)
+
+
+def test_an_adapting_alpha_waits_for_the_first_episodes_to_end():
+    tasks = studies(*[probes.counter(horizon=3000, threshold=3000.0)] * 2, preset="quick")
+    problem = Problem.checked(*tasks, method="paper", preset="quick")
+    [match] = matches(problem, [grid.Point(0, None)])
+    assert match.alphas[:5] == [1] * 5
+    assert match.alphas[-1] > 1

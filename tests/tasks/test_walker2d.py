@@ -141,6 +141,7 @@ def test_cartpole_is_not_costly_in_mjx():
     ("options", "message"),
     [
         ("speed=fast", "speed must be a finite number"),
+        ("speed=-2.5", "speed must be below 2 m/s"),
         ("mass=0", "mass must be above 0"),
         ("foot_mass=-1", "foot_mass must be above 0"),
         ("physics=warp", "c, mjx"),

@@ -87,6 +87,7 @@ class _Advance(HostFunction):
         size = values.shape[1] - model.nu
         # MuJoCo's full state is the time, then ours, then what plugins keep.
         initial = np.zeros((count, mujoco.mj_stateSize(model, _FULL_STATE)))
+        initial[:, 0] = model.opt.timestep
         initial[:, 1 : 1 + size] = values[:, model.nu :]
         controls = np.repeat(values[:, None, : model.nu].astype(float), substeps, axis=1)
         states = np.empty((count, substeps, initial.shape[1]))
@@ -104,7 +105,7 @@ class _Advance(HostFunction):
             )
         advanced = np.concatenate([states[:, -1, 1 : 1 + size], sensors[:, -1]], axis=1)
         # After a divergence MuJoCo resets, time included, and goes on with finite states.
-        sound = states[:, -1, 0] > (substeps - 0.5) * model.opt.timestep
+        sound = states[:, -1, 0] > (substeps + 0.5) * model.opt.timestep
         sound &= (np.abs(values) < mujoco.mjMAXVAL).all(1)
         sound &= (np.abs(advanced) < mujoco.mjMAXVAL).all(1)
         return np.where(sound[:, None], advanced, np.nan).astype(np.float32)

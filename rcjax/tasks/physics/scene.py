@@ -10,6 +10,8 @@ import jax
 import mujoco
 import numpy as np
 
+from rcjax._errors import summarise
+from rcjax.engine import progress
 from rcjax.results.comparison import Replay
 from rcjax.tasks.physics.model import State
 
@@ -30,7 +32,11 @@ class Scene:
             return None
         positions, rotations = self._poses(np.asarray(found[0].qpos))
         speeds = np.diff(positions[:, 0, 0]) / self.seconds
-        page = self._page(positions, rotations)
+        page = None
+        try:
+            page = self._page(positions, rotations)
+        except Exception as error:  # a viewer that breaks must not cost the comparison
+            progress.announce(f"Could not draw the replay ({summarise(error)})")
         return Replay(role, self.seconds, self.target_speed, speeds.round(4).tolist(), page)
 
     def _poses(self, qpos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,51 @@
+"""`rcjax order`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import rcjax
+from rcjax.cli import options
+
+
+def order(
+    tasks: Annotated[list[str], Argument(metavar="TASK...", help=options.TASK_HELP)],
+    *,
+    vary: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=A,B,…", help="Expand each task into a family. Can be repeated."),
+    ] = None,
+    exact: Annotated[bool, Option("--exact", help="Solve finite tasks exactly.")] = False,
+    encoder: options.Encoder = None,
+    decoder: options.Decoder = None,
+    seeds: options.Seeds = None,
+    seed: options.Seed = 0,
+    alphas: options.Alphas = None,
+    method: options.Method = "audited",
+    learner: options.Learner = None,
+    preset: options.Preset = "standard",
+    tolerance: options.Tolerance = 0.01,
+    out: options.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find which tasks are equivalent and which are harder, from C for every pair."""
+    from rcjax.results import folder
+
+    out = out or folder.default_path("order", tasks[0])
+    folder.check_free(out)
+    with options.computing():
+        result = rcjax.order(
+            tasks,
+            vary=vary or (),
+            exact=exact,
+            encoder=encoder,
+            decoder=decoder,
+            seeds=seeds,
+            seed=seed,
+            alphas=options.parse_alphas(alphas),
+            method=method,
+            learner=learner,
+            preset=preset,
+            tolerance=tolerance,
+        )
+    options.save_and_answer(result, out, as_json)

@@ -1,0 +1,117 @@
+"""`rcjax.order`: which tasks of a family are equivalent, and which are harder."""
+
+import dataclasses
+import itertools
+import os
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from rcjax._errors import InputError
+from rcjax.engine import progress as progress_display
+from rcjax.relative import pairs, summary
+from rcjax.relative.exact import Question
+from rcjax.relative.problem import Problem, studies
+from rcjax.relative.settings import Settings
+from rcjax.results import folder
+from rcjax.results.order import Order
+from rcjax.tasks import families
+from rcjax.tasks.task import Task
+
+# A policy that is hard for one pair is tried on the others, so each needs fewer games of its own.
+SEEDS = 2
+
+
+def order(
+    *tasks: str | Task | Iterable[str | Task],
+    vary: families.Vary = (),
+    exact: bool = False,
+    encoder: Any = None,
+    decoder: Any = None,
+    seeds: int | None = None,
+    seed: int = 0,
+    alphas: Iterable[float] | None = None,
+    method: str = "audited",
+    learner: str | None = None,
+    preset: str = "standard",
+    tolerance: float = 0.01,
+    out: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Order:
+    """C for every pair of these tasks, with the equivalence classes and the order among them.
+
+    Args:
+        tasks: names or `Task`s, or one list of them.
+        vary: expands each task into a family: `{"gravity": [5, 10]}` or `"gravity=5,10"`. Several
+            keys give every combination.
+        exact: whether to solve finite tasks exactly. Both spaces are then `"any"` by default.
+        seeds: how many games each pair plays at each alpha: at most 2 by default.
+
+    The other options are those of `compare`.
+
+    Raises:
+        ValueError: on bad input, before anything compiles.
+    """
+    started = time.monotonic()
+    family = families.expand(tasks, vary)
+    if out is not None:
+        folder.check_free(out)
+    search = {"seeds": seeds, "alphas": alphas, "learner": learner}
+    with progress_display.shown(progress):
+        if exact:
+            for option in (key for key in search if search[key] is not None):
+                raise InputError(f"an exact order trains nothing; leave out {option}")
+            if method != "audited":
+                raise InputError("an exact order estimates nothing; leave out method")
+            result = _solved(family, encoder, decoder, tolerance)
+        else:
+            shared = {"method": method, "preset": preset, "seed": seed, "tolerance": tolerance}
+            result = _estimated(family, encoder, decoder, {**search, **shared})
+    result = dataclasses.replace(result, seconds=round(time.monotonic() - started, 1))
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def _solved(family: list[Task], encoder: Any, decoder: Any, tolerance: float) -> Order:
+    encoder, decoder = ("any" if space is None else space for space in (encoder, decoder))
+    questions = [
+        [Question.checked(first, second, encoder, decoder, tolerance) for second in family]
+        for first in family
+    ]
+    solved = [[question.solve() for question in row] for row in questions]
+    return Order.of(
+        [[_exact_row(each.to_dict()) for each in row] for row in solved],
+        tasks=[row[0].task1 for row in solved],
+        thresholds=[row[0].thresholds[0] for row in solved],
+        floors=[task.floor for task in family],
+        method="exact",
+        tolerance=solved[0][0].tolerance,
+    )
+
+
+def _exact_row(solved: dict[str, Any]) -> dict[str, Any]:
+    shared = ("task1", "task2", "thresholds", "floors", "tolerance", "method")
+    own = {key: value for key, value in solved.items() if key not in shared}
+    return {**own, "interval": (own["complexity"],) * 2, "basis": "exact"}
+
+
+def _estimated(family: list[Task], encoder: Any, decoder: Any, options: dict[str, Any]) -> Order:
+    members = studies(*family, preset=options["preset"], seed=options["seed"])
+    settings = Settings.checked(*members, **options)
+    if options["seeds"] is None and not settings.as_printed:
+        settings = dataclasses.replace(settings, seeds=min(settings.seeds, SEEDS))
+    problems = [
+        [Problem.between(first, second, encoder, decoder, settings) for second in members]
+        for first in members
+    ]
+    estimates = iter(pairs.estimates([*itertools.chain(*problems)]))
+    return Order.of(
+        [[summary.answer(problem, next(estimates)) for problem in row] for row in problems],
+        tasks=[study.name for study in members],
+        thresholds=[study.environment.threshold for study in members],
+        floors=[study.environment.floor for study in members],
+        expert_runs=summary.expert_runs(members),
+        machine=summary.machine(),
+        **settings.to_dict(),
+    )

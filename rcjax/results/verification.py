@@ -1,0 +1,60 @@
+"""The result of checking one written reduction."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from rcjax.results.comparison import stated
+
+# More policies than this are counted, and not listed.
+LISTED = 12
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Verification:
+    """Whether an encoder and a decoder carry policies from task 2 to task 1. `verify` makes these.
+
+    Attributes:
+        verdict: `"holds"`, `"fails"` or `"undecided"`. A reduction that fails says nothing of
+            other encoders and decoders.
+        gap: the share of task 1's threshold that the hardest admissible policy loses.
+        policies: for each, its name or origin as `policy`, its `status`, its `score` on task 2
+            and, if it is admissible, its `gap`.
+        hardest_policy: as a function from task 2's observation to its action.
+    """
+
+    task1: str
+    task2: str
+    verdict: str
+    gap: float | None
+    interval: tuple[float, float] | None
+    reason: str
+    policies: list[dict[str, Any]]
+    encoder: str
+    decoder: str
+    thresholds: tuple[float, float]
+    floors: tuple[float, float]
+    tolerance: float
+    preset: str
+    seed: int
+    seconds: float
+    machine: dict[str, str | int]
+    hardest_policy: Callable[[Any], Any] | None = dataclasses.field(compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes but `hardest_policy`, as `--json` prints them."""
+        return {key: value for key, value in vars(self).items() if key != "hardest_policy"}
+
+    def __repr__(self) -> str:
+        statuses = [row["status"] for row in self.policies]
+        lines = [
+            f"{self.task1} to {self.task2}, by encoder {self.encoder} and decoder {self.decoder}",
+            f"{self.verdict}: {self.reason}",
+            f"The largest gap {stated(self.gap, self.interval)}.",
+            f"Policies: {len(statuses)} tried, {statuses.count('admissible')} admissible, "
+            f"{statuses.count('failed')} failed.",
+        ]
+        for row in self.policies if len(statuses) <= LISTED else []:
+            numbers = [f"{key} {row[key]:.3f}" for key in ("score", "gap") if row[key] is not None]
+            lines.append(f"  {row['policy']}: {', '.join([row['status'], *numbers])}")
+        return "\n".join(lines)

@@ -14,6 +14,9 @@ LINE = Box([-np.inf], [np.inf])
 # Three equally likely cues, each with its own right answer; and a task that any action solves.
 MATCHING = np.eye(3)
 ANYTHING = np.ones((3, 3))
+RELABELLED = np.roll(MATCHING, 1, axis=1)
+# Two actions solve this, and no single one does. Wrapped, two answer two of MATCHING's three cues.
+TWO_SUFFICE = [[1, 0, 1], [0, 1, 1], [1, 1, 0]]
 
 
 def quiz(rewards=MATCHING, threshold=1.0, name=None):

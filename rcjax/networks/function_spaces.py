@@ -21,6 +21,8 @@ MAX_WIDTH = 1024
 # A logit so far above the others that its choice is certain in float32.
 CERTAIN = 1e4
 SINKHORN_ROUNDS = 3
+# Above the relative error of standardising an element in float32 and undoing that.
+BLUR = 2e-5
 
 
 class Layer(nn.Module):
@@ -201,7 +203,7 @@ class Written:
     def apply(
         self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
     ) -> jax.Array:
-        images = jax.vmap(self._image, -1, -1)(source.elements(features))
+        images = jax.vmap(self._image, -1, -1)(_as_given(source, features))
         if isinstance(target, OneHot):
             return CERTAIN * target.features(jnp.clip(images, 0, target.size - 1))
         return target.features(images)
@@ -227,6 +229,16 @@ class Written:
 
     def _image(self, element: jax.Array) -> jax.Array:
         return jnp.asarray(self.function(element))
+
+
+def _as_given(source: Coordinates, features: jax.Array) -> jax.Array:
+    """The elements. Whole numbers are restored, since a user's code may test them for equality."""
+    elements = source.elements(features)
+    if isinstance(source, OneHot):
+        return elements
+    scale = abs(source.centre) + abs(source.colouring).sum(1, keepdims=True)
+    blurred = abs(elements - elements.round()) < BLUR * scale.reshape(*source.shape, 1)
+    return jnp.where(blurred, elements.round(), elements)
 
 
 FunctionSpace = Identity | Perceptron | Permutation | Custom | Written

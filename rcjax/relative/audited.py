@@ -2,11 +2,11 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from rcjax.engine import progress
 from rcjax.networks.wrapped import Wrapped
-from rcjax.relative import bounds, candidates, pools, verdict
+from rcjax.relative import bounds, candidates, pools, tables, verdict
 from rcjax.relative.audit import NEGLIGIBLE, Audit, Case
 from rcjax.relative.candidates import Candidate
 from rcjax.relative.control import Control
@@ -35,14 +35,21 @@ class Inquiry:
         self._audit = Audit(problem)
         self._control = control or Control(problem)
         self._tried: list[Candidate] = []
+        # Of policies that act alike on every observation, the first is audited for them all.
+        self._behaviours: dict[Hashable, Candidate] = {}
+        self._twins: dict[Candidate, Candidate] = {}
 
     def examine(self, found: Sequence[Candidate], *, below: Sequence[Case] = ()) -> None:
         """`below` has cases from smaller spaces, whose adapters are kept."""
         self._tried += found
         admissible = [candidate for candidate in found if candidate.admissible]
-        if admissible:
-            progress.announce(f"Auditing {len(admissible)} admissible policies")
-            cases = self._audit.open(admissible, below=below)
+        new = []
+        for candidate, behaviour in zip(admissible, tables.behaviours(admissible), strict=True):
+            self._twins[candidate] = self._behaviours.setdefault(behaviour, candidate)
+            new += [candidate] * (self._twins[candidate] is candidate)
+        if new:
+            progress.announce(f"Auditing {len(new)} admissible policies")
+            cases = self._audit.open(new, below=below)
             self._audit.deepen(cases)
             self.cases += cases
             self.leader = self._hardest()
@@ -57,6 +64,7 @@ class Inquiry:
     def conclude(self, pool: Pool, *, below: Estimate | None = None) -> Estimate:
         """`pool` is the problem's own. `below` is an estimate in smaller spaces, and caps C."""
         ceiling = bounds.ceiling(self.problem)
+        gaps = {case.candidate: case.gap for case in self.cases}
         outcome = Estimate(
             verdict=verdict.DIVERGED if self.cases else candidates.why_none(self._tried),
             matches=pool.matches,
@@ -64,7 +72,7 @@ class Inquiry:
             other_candidates=[
                 each for each in dict.fromkeys(pool.others + self._tried) if each not in pool.cells
             ],
-            audited={case.candidate: case.gap for case in self.cases},
+            audited={candidate: gaps[twin] for candidate, twin in self._twins.items()},
             ceiling=ceiling.gap if ceiling else None,
         )
         if self.leader is not None:
@@ -112,7 +120,7 @@ class Inquiry:
     def _judged(self, outcome: Estimate, leader: Case) -> Estimate:
         if outcome.complexity is None:
             return outcome
-        margin, gaps = self.problem.margin, outcome.audited.values()
+        margin, gaps = self.problem.margin, [case.gap for case in self.cases]
         if outcome.complexity.interval[0] > margin and not leader.exhaustive:
             self._control.passes()
         evidence = verdict.Evidence(

@@ -42,7 +42,7 @@ class Budget:
     learners: dict[str, Learner] = dataclasses.field(default_factory=LEARNERS.copy)
     checkpoints: int = 10
     frugal: bool = False
-    enumerated: int = 512
+    enumerated: int = 1024
     restarts: int = 8
     imitation: Imitation = dataclasses.field(default_factory=Imitation)
     imitation_iterations: int = 60

@@ -7,11 +7,8 @@ import pytest
 
 import rcjax
 from tests import probes
-from tests.probes import ANYTHING, MATCHING, quiz
+from tests.probes import ANYTHING, MATCHING, RELABELLED, TWO_SUFFICE, quiz
 
-# Two actions solve this, and no single one does. Wrapped, two answer two of MATCHING's three cues.
-TWO_SUFFICE = [[1, 0, 1], [0, 1, 1], [1, 1, 0]]
-RELABELLED = np.roll(MATCHING, 1, axis=1)
 IDENTITY = {"encoder": "identity", "decoder": "identity"}
 
 

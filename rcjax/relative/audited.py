@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 
 from rcjax.engine import progress
 from rcjax.networks.wrapped import Wrapped
-from rcjax.relative import bounds, candidates, pools, tables, verdict
+from rcjax.relative import bounds, candidates, pools, verdict
 from rcjax.relative.audit import NEGLIGIBLE, Audit, Case
 from rcjax.relative.candidates import Candidate
 from rcjax.relative.control import Control
@@ -43,10 +43,10 @@ class Inquiry:
         """`below` has cases from smaller spaces, whose adapters are kept."""
         self._tried += found
         admissible = [candidate for candidate in found if candidate.admissible]
-        new = []
-        for candidate, behaviour in zip(admissible, tables.behaviours(admissible), strict=True):
+        behaviours = candidates.behaviours(self.problem, admissible)
+        for candidate, behaviour in zip(admissible, behaviours, strict=True):
             self._twins[candidate] = self._behaviours.setdefault(behaviour, candidate)
-            new += [candidate] * (self._twins[candidate] is candidate)
+        new = [candidate for candidate in admissible if self._twins[candidate] is candidate]
         if new:
             progress.announce(f"Auditing {len(new)} admissible policies")
             cases = self._audit.open(new, below=below)

@@ -3,10 +3,15 @@
 import dataclasses
 import itertools
 import math
+from collections.abc import Hashable, Sequence
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
+from rcjax.engine import sweep
 from rcjax.learning import evaluation
+from rcjax.networks.coordinates import OneHot
 from rcjax.networks.policies import Policy
 from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.relative import verdict
@@ -85,6 +90,16 @@ def with_own_gaps(problem: Problem, origin: str, wrapped: list[Wrapped]) -> list
     ]
 
 
+def behaviours(problem: Problem, found: list[Candidate]) -> Sequence[Hashable]:
+    """Equal for candidates that are the same table from discrete observations to actions."""
+    if not all(
+        isinstance(end, OneHot) for end in (problem.task2.observations, problem.task2.actions)
+    ):
+        return found
+    tables = sweep.apply(_table, [candidate.policy for candidate in found], label="Tabulating")
+    return [table.tobytes() for table in tables]
+
+
 def why_none(tried: list[Candidate]) -> verdict.Verdict:
     """The verdict when none of these is admissible."""
     all_failed = all(candidate.status == "failed" for candidate in tried)
@@ -113,3 +128,7 @@ def tested(problem: Problem, origin: str, policies: list[Policy]) -> list[Candid
         Candidate(origin, policy, float(score), admissible=bool(score >= problem.passing_score))
         for policy, score in zip(policies, scores, strict=True)
     ]
+
+
+def _table(policy: Policy) -> jax.Array:
+    return policy.act(jnp.eye(policy.network.source.size)).argmax(0)

@@ -130,3 +130,26 @@ def test_help_loads_no_heavy_library():
 
 def test_every_public_name_loads():
     assert [getattr(rcjax, name).__name__ for name in rcjax.__all__] == rcjax.__all__
+
+
+def test_an_exact_order_of_a_varied_file(command):
+    task = {"horizon": 1, "initial": [0.5, 0.5], "transition": [[[1, 0]] * 2] * 2}
+    Path("cues.json").write_text(json.dumps({**task, "reward": [[1, 0], [0, 1]]}))
+    code, output, _ = command("order", "cues.json", "--vary=threshold=1,0.5", "--exact", "--json")
+    answer = json.loads(output)
+    assert (code, answer["tasks"]) == (0, ["cues.json,threshold=1", "cues.json,threshold=0.5"])
+    assert answer["complexity"] == [[0, 0.5], [0, 0]]
+    assert answer["verdicts"][0] == ["reduces", "does-not-reduce"]
+    assert answer["classes"] == rcjax.load(answer["out"]).classes == [[0], [1]]
+
+    assert command("exact", *answer["tasks"], "--out=pair")[0] == 0
+    assert rcjax.load("pair") == rcjax.exact(*answer["tasks"])
+
+
+def test_verify_takes_functions_from_a_file(command):
+    Path("mine.py").write_text("def rest(seen):\n    return 0\n")
+    code, output, _ = command("verify", *UP_DOWN[1:], "--policy=mine.py:rest", "--json")
+    answer = json.loads(output)
+    assert (code, answer["verdict"]) == (0, "fails")
+    assert answer["gap"] == pytest.approx(0.753, abs=0.01)
+    assert answer["policies"][0]["policy"] == "mine.py:rest"

@@ -14,6 +14,8 @@ from rcjax.engine import devices
 from rcjax.tasks.dynamics import separate
 from rcjax.tasks.physics import model
 from rcjax.tasks.physics.model import State
+from rcjax.tasks.physics.simulator import Simulator
+from rcjax.tasks.walker2d import FAST_SOLVER
 
 KEY = jax.random.key(0)
 
@@ -151,3 +153,13 @@ def test_cartpole_is_not_costly_in_mjx():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         make_task(f"walker2d,{options}")
+
+
+@pytest.mark.parametrize("substeps", [1, 2])
+def test_the_c_engine_notices_when_mujoco_resets(substeps):
+    walker = model.from_gymnasium("walker2d.xml")
+    model.Solver(**FAST_SOLVER).apply(walker)
+    body = Simulator(walker, substeps * walker.opt.timestep, "c")
+    sound, wild = (State.at(walker, np.float32(walker.qpos0), np.full(9, v, "f")) for v in (0, 1e8))
+    assert np.isfinite(body.step(sound, np.zeros(6, "f"), body.params).qpos).all()
+    assert np.isnan(body.step(wild, np.zeros(6, "f"), body.params).qpos).all()

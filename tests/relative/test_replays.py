@@ -1,0 +1,40 @@
+"""The report's replays, of a walker that applies no torque and so sinks to the ground."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import rcjax
+from rcjax.networks.wrapped import Wrapped
+from rcjax.relative import replays, starts
+from rcjax.relative.problem import Problem, studies
+from rcjax.tasks.physics.scene import Scene
+from tests.results.test_folder import FORMAT_1
+
+
+@pytest.fixture(scope="module")
+def limp():
+    names = "walker2d,speed=0.6,obs.delay=1", "walker2d,speed=1"
+    tasks = (dataclasses.replace(rcjax.make_task(name), threshold=1800.0) for name in names)
+    problem = Problem.checked(*studies(*tasks))
+    policy = problem.second.new_policy(problem.seed()).constant(np.zeros((6, 1)))
+    return problem, Wrapped(policy, starts.identity(problem))
+
+
+def test_the_report_replays_both_episodes_and_plots_their_speed(limp, tmp_path):
+    hardest, adapted = recorded = replays.record(*limp)
+    assert (hardest.target_speed, adapted.target_speed) == (1, 0.6)
+    assert 50 < len(hardest.speeds) < 300
+    assert abs(hardest.speeds[0]) < 0.05 < abs(hardest.speeds[-1])
+
+    dataclasses.replace(rcjax.load(FORMAT_1), _replays=recorded).save(tmp_path)
+    assert 'href="replay-adapted.html"' in (tmp_path / "report.html").read_text()
+    assert "Viewer" in (tmp_path / "replay-adapted.html").read_text()
+    assert (tmp_path / "speed.png").is_file()
+    assert rcjax.load(tmp_path)._replays == recorded
+
+
+def test_a_viewer_that_breaks_costs_only_its_page(limp, monkeypatch):
+    monkeypatch.delattr(Scene, "_page")
+    assert [(each.page, bool(each.speeds)) for each in replays.record(*limp)] == [(None, True)] * 2

@@ -48,7 +48,7 @@ class Inquiry:
             self._twins[candidate] = self._behaviours.setdefault(behaviour, candidate)
         new = [candidate for candidate in admissible if self._twins[candidate] is candidate]
         if new:
-            progress.announce(f"Auditing {len(new)} admissible policies")
+            progress.announce(f"Auditing admissible policies: {len(new)}")
             cases = self._audit.open(new, below=below)
             self._audit.deepen(cases)
             self.cases += cases

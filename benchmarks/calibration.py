@@ -119,7 +119,7 @@ def measure(pairs: list[Pair], with_paper: bool) -> pd.DataFrame:
         )
     table = pd.DataFrame(rows).assign(paper=np.nan)
     if with_paper:
-        found = paper.estimates([pair.problem(method="paper", seeds=1) for pair in pairs])
+        found = [*paper.estimates([pair.problem(method="paper", seeds=1) for pair in pairs])]
         table["paper"] = [each.complexity.gap if each.complexity else np.nan for each in found]
         table["failed"] += [sum(cell.status == "failed" for cell in each.cells) for each in found]
     return table

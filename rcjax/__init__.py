@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from rcjax.results.exact import ExactComparison
     from rcjax.results.folder import load
     from rcjax.results.order import Order
+    from rcjax.results.sweep import Sweep
     from rcjax.results.verification import Verification
+    from rcjax.studies.sweep import sweep
     from rcjax.tasks.finite import finite_task
     from rcjax.tasks.names import make_task
     from rcjax.tasks.spaces import Box, Discrete
@@ -29,6 +31,7 @@ __all__ = [
     "Discrete",
     "ExactComparison",
     "Order",
+    "Sweep",
     "Task",
     "Verification",
     "compare",
@@ -38,6 +41,7 @@ __all__ = [
     "load_policy",
     "make_task",
     "order",
+    "sweep",
     "verify",
 ]
 
@@ -47,6 +51,7 @@ _HOMES = {
     "Discrete": "tasks.spaces",
     "ExactComparison": "results.exact",
     "Order": "results.order",
+    "Sweep": "results.sweep",
     "Task": "tasks.task",
     "Verification": "results.verification",
     "compare": "relative.compare",
@@ -56,6 +61,7 @@ _HOMES = {
     "load_policy": "networks.storage",
     "make_task": "tasks.names",
     "order": "relative.order",
+    "sweep": "studies.sweep",
     "verify": "relative.verify",
 }
 

@@ -11,6 +11,18 @@ class InputError(ValueError):
     """Bad input. The message is one line, and says what to do."""
 
 
+class TaskFault(InputError):
+    """What is wrong with one task, where that shows only once it runs."""
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal ended the run, after it was saved."""
+
+    def __init__(self, signal: int, folder: object) -> None:
+        super().__init__(f"Stopped, and saved in {folder}. Repeat the command to resume.")
+        self.signal = signal
+
+
 def summarise(error: BaseException) -> str:
     """An error from the user's own code, as part of a one-line message."""
     first_line = str(error).strip().partition("\n")[0]

@@ -26,6 +26,8 @@ def compare(
     preset: options.Preset = "standard",
     tolerance: options.Tolerance = 0.01,
     out: options.Out = None,
+    memory: options.Memory = None,
+    checkpoint_every: options.CheckpointEvery = None,
     as_json: options.Json = False,
 ) -> None:
     """Estimate C, the complexity of TASK1 relative to TASK2.
@@ -35,10 +37,10 @@ def compare(
     """
     from rcjax.results import folder
 
-    out = out or folder.default_path(task1, "vs", task2)
-    folder.check_free(out)
-    with options.computing():
-        result = rcjax.compare(
+    place = out or folder.DefaultPath(task1, "vs", task2)
+
+    def run() -> object:
+        return rcjax.compare(
             task1,
             task2,
             encoder=encoder,
@@ -51,5 +53,9 @@ def compare(
             learner=learner,
             preset=preset,
             tolerance=tolerance,
+            out=place,
+            memory=memory,
+            checkpoint_every=checkpoint_every,
         )
-    options.save_and_answer(result, out, as_json)
+
+    options.run_and_answer(run, place, as_json)

@@ -2,14 +2,15 @@
 
 import contextlib
 import json
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from rcjax._errors import InputError
+from rcjax._errors import InputError, Stopped
 
 TASK_HELP = "A built-in name, file.py:function or file.json, then any ,key=value options."
 SPACE_HELP = "identity, affine, widths such as mlp:32x32, or if discrete, permutation or any."
@@ -33,7 +34,14 @@ Tolerance = Annotated[
     float, Option(metavar="X", help="A policy is admissible with a score within this of 1.")
 ]
 Out = Annotated[
-    Path | None, Option(metavar="DIR", help="A new or empty folder. By default, one in ./runs.")
+    Path | None,
+    Option(metavar="DIR", help="A new or empty folder, or a run to resume. By default in ./runs."),
+]
+Memory = Annotated[
+    str | None, Option(metavar="SIZE", help="Stay under this, as in 2GB. By default, the device's.")
+]
+CheckpointEvery = Annotated[
+    float | None, Option(metavar="SECONDS", help="Between saves: 60, or more on a slow disk.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
@@ -51,24 +59,46 @@ def parse_alphas(text: str | None) -> list[float] | None:
 
 @contextlib.contextmanager
 def computing() -> Iterator[None]:
-    """Use every core, and keep what a user's task prints out of the answer."""
+    """Use every core and the cache of programs. What a user's task prints is no answer."""
     from rcjax.engine import devices
 
     devices.use_every_core()
-    with contextlib.redirect_stdout(sys.stderr):
-        yield
+    devices.keep_compiled_programs()
+    # Native code prints too, as the distributed runtime does when it connects.
+    output = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(output, 1)
+        os.close(output)
 
 
 def answer(as_json: bool, data: dict[str, Any], text: str) -> None:
     print(json.dumps(data, allow_nan=False) if as_json else text)
 
 
-def save_and_answer(result: Any, out: Path, as_json: bool) -> None:
-    """The answer is given even if the disk then refuses the run."""
-    from rcjax.results import folder
+def run_and_answer(run: Callable[[], Any], out: os.PathLike[str], as_json: bool) -> None:
+    """An answer is given even if the disk then refuses it."""
+    from rcjax.results.files import Unsaved
 
     try:
-        result.save(out)
-    finally:
-        text = f"{result}\nReport: {out / folder.REPORT}"
-        answer(as_json, {**result.to_dict(), "out": str(out)}, text)
+        with computing():
+            result = run()
+    except Unsaved as error:
+        if error.result is not None:
+            show(error.result, out, as_json)
+        raise
+    except Stopped as stop:
+        print(stop, file=sys.stderr)
+        raise Exit(128 + stop.signal) from stop
+    show(result, out, as_json)
+
+
+def show(result: Any, out: os.PathLike[str], as_json: bool) -> None:
+    from rcjax.results import folder
+
+    page = Path(out).expanduser() / folder.REPORT
+    where = f"Report: {page}" if page.exists() else f"Folder: {page.parent}"
+    answer(as_json, {**result.to_dict(), "out": os.fspath(out)}, f"{result}\n{where}")

@@ -26,15 +26,17 @@ def order(
     preset: options.Preset = "standard",
     tolerance: options.Tolerance = 0.01,
     out: options.Out = None,
+    memory: options.Memory = None,
+    checkpoint_every: options.CheckpointEvery = None,
     as_json: options.Json = False,
 ) -> None:
     """Find which tasks are equivalent and which are harder, from C for every pair."""
     from rcjax.results import folder
 
-    out = out or folder.default_path("order", tasks[0])
-    folder.check_free(out)
-    with options.computing():
-        result = rcjax.order(
+    place = out or folder.DefaultPath("order", tasks[0])
+
+    def run() -> object:
+        return rcjax.order(
             tasks,
             vary=vary or (),
             exact=exact,
@@ -47,5 +49,9 @@ def order(
             learner=learner,
             preset=preset,
             tolerance=tolerance,
+            out=place,
+            memory=memory,
+            checkpoint_every=checkpoint_every,
         )
-    options.save_and_answer(result, out, as_json)
+
+    options.run_and_answer(run, place, as_json)

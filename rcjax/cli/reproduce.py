@@ -15,6 +15,8 @@ def reproduce(
     alphas: options.Alphas = None,
     preset: options.Preset = "standard",
     out: options.Out = None,
+    memory: options.Memory = None,
+    checkpoint_every: options.CheckpointEvery = None,
     as_json: options.Json = False,
 ) -> None:
     """Run a figure of the paper, with the audit and the known answer beside it.
@@ -23,11 +25,20 @@ def reproduce(
     """
     from rcjax.results import folder
 
-    out = out or folder.default_path(figure)
-    with options.computing():
+    place = out or folder.DefaultPath(figure)
+
+    def run() -> object:
+        from rcjax.relative.runs import Resources
         from rcjax.studies import figures
 
-        result = figures.reproduce(
-            figure, out, seeds=seeds, seed=seed, alphas=options.parse_alphas(alphas), preset=preset
+        resources = Resources.checked(place, memory, checkpoint_every)
+        return figures.reproduce(
+            figure,
+            resources,
+            seeds=seeds,
+            seed=seed,
+            alphas=options.parse_alphas(alphas),
+            preset=preset,
         )
-    options.answer(as_json, {**result.to_dict(), "out": str(out)}, f"{result}\nSaved in {out}")
+
+    options.run_and_answer(run, place, as_json)

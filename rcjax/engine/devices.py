@@ -3,10 +3,10 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 import jax
-import numpy as np
-from jax.sharding import Mesh
+import platformdirs
 
 AXIS = "cells"
 PRECISION = "highest"
@@ -26,16 +26,26 @@ def use_every_core() -> None:
         jax.config.update("jax_num_cpu_devices", cores())
 
 
+def cache_folder() -> Path | None:
+    """Set by RCJAX_CACHE, which can also be `off`."""
+    chosen = os.environ.get("RCJAX_CACHE") or platformdirs.user_cache_dir("rcjax")
+    return None if chosen.lower() == "off" else Path(chosen).expanduser()
+
+
+def keep_compiled_programs() -> None:
+    """Turn on JAX's persistent cache, unless the user has set it up. Call before JAX computes."""
+    folder = cache_folder()
+    if folder is not None and not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", str(folder / "programs"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
 def kind() -> str:
     return jax.local_devices()[0].device_kind
-
-
-def mesh() -> Mesh:
-    return Mesh(np.array(jax.local_devices()), (AXIS,))
 
 
 def block_width() -> int:

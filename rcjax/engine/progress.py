@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import math
 import time
 from collections.abc import Callable, Iterator
 
@@ -29,39 +30,46 @@ def announce(stage: str) -> None:
 
 
 class Clock:
-    """Estimates the time left from the calls after the first, which includes compilation."""
+    """Estimates the time left from the work after the first piece, which includes compilation."""
 
-    def __init__(self, calls: int) -> None:
-        self.calls = calls
-        self.done = 0
-        self._first_done_at = 0.0
+    def __init__(self, total: int, show: Callable[["Clock"], None] = lambda clock: None) -> None:
+        self.total, self.done = total, 0
+        self._show = show
+        self._timed, self._since = 0, math.nan
 
-    def tick(self) -> None:
-        self.done += 1
-        if self.done == 1:
-            self._first_done_at = time.monotonic()
+    def skip(self, amount: int) -> None:
+        """Count work that was done before."""
+        self.done += amount
+
+    def tick(self, amount: int = 1) -> None:
+        self.done += amount
+        if math.isnan(self._since):
+            self._since = time.monotonic()
+        else:
+            self._timed += amount
+        self._show(self)
 
     def time_left(self) -> str:
-        if self.done < 2:
+        if not self._timed:
             return "starting"
-        pace = (time.monotonic() - self._first_done_at) / (self.done - 1)
-        minutes, seconds = divmod(round(pace * (self.calls - self.done)), 60)
+        pace = (time.monotonic() - self._since) / self._timed
+        minutes, seconds = divmod(round(pace * (self.total - self.done)), 60)
         return f"{minutes}:{seconds:02d} left"
 
 
 @contextlib.contextmanager
-def track(label: str, calls: int) -> Iterator[Callable[[], None]]:
-    """Yields a function to call after each of `calls` equal pieces of work."""
+def track(label: str, total: int) -> Iterator[Clock]:
+    """A clock for so many equal pieces of work."""
     console = _console.get()
     if console is None:
-        yield lambda: None
+        yield Clock(total)
     elif console.is_terminal or console.is_jupyter:
-        yield from _bar(console, label, Clock(calls))
+        yield from _bar(console, label, total)
     else:
-        yield _log(console, label, Clock(calls))
+        yield Clock(total, _log(console, label))
 
 
-def _bar(console: Console, label: str, clock: Clock) -> Iterator[Callable[[], None]]:
+def _bar(console: Console, label: str, total: int) -> Iterator[Clock]:
     columns = (
         TextColumn("  {task.description}", markup=False),
         BarColumn(),
@@ -69,23 +77,17 @@ def _bar(console: Console, label: str, clock: Clock) -> Iterator[Callable[[], No
         TextColumn("{task.fields[left]}"),
     )
     with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
-        task = bar.add_task(label, total=clock.calls, left=clock.time_left())
-
-        def advance() -> None:
-            clock.tick()
-            bar.update(task, advance=1, left=clock.time_left())
-
-        yield advance
+        task = bar.add_task(label, total=total, left="starting")
+        yield Clock(total, lambda now: bar.update(task, completed=now.done, left=now.time_left()))
 
 
-def _log(console: Console, label: str, clock: Clock) -> Callable[[], None]:
+def _log(console: Console, label: str) -> Callable[[Clock], None]:
     last_line_at = time.monotonic()
 
-    def advance() -> None:
+    def show(clock: Clock) -> None:
         nonlocal last_line_at
-        clock.tick()
-        if clock.done > 1 and time.monotonic() - last_line_at > SECONDS_BETWEEN_LOG_LINES:
+        if time.monotonic() - last_line_at > SECONDS_BETWEEN_LOG_LINES:
             last_line_at = time.monotonic()
-            console.print(f"  {label}: {clock.done / clock.calls:.0%}, {clock.time_left()}")
+            console.print(f"  {label}: {clock.done / clock.total:.0%}, {clock.time_left()}")
 
-    return advance
+    return show

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 from typing import Any, Self
 
 import jax
@@ -20,6 +21,13 @@ def digest(tree: Any) -> str:
     for leaf in map(np.asarray, jax.tree.leaves(tree)):
         hashed.update(f"{leaf.dtype}{leaf.shape}".encode() + leaf.tobytes())
     return hashed.hexdigest()
+
+
+def code_digest(*packages: str) -> str:
+    """Names rcjax's own code. A checkout can change that without changing its version."""
+    root = Path(__file__).parents[1]
+    paths = sorted(path for package in packages for path in (root / package).rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, paths))).hexdigest()
 
 
 class Seed(struct.PyTreeNode):

@@ -1,31 +1,23 @@
-"""Runs code written for one cell over many: vmapped in blocks, and spread over devices."""
+"""Runs code written for one cell over many, in blocks that fit the memory. Cells that the journal
+holds are not computed again, and those that it holds in part go on from there."""
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from rcjax.engine import blocks, devices, progress
+from rcjax.engine import devices, hosts, journal, memory, outlines, programs, progress
+from rcjax.engine.programs import Algorithm, Application, Iteration, Program
 
-SOLITARY_PIECES = 20
-
-
-class Algorithm(Protocol):
-    """An iteration for one cell. It is hashable, and equal algorithms share compiled programs."""
-
-    def __hash__(self) -> int: ...
-
-    def init(self, cell: Any) -> Any:
-        """The state before the first step."""
-
-    def step(self, cell: Any, state: Any, index: jax.Array) -> tuple[Any, Any]:
-        """The next state, and a report on it."""
+# A call lasts about this long, so that progress shows and a signal is heard.
+SECONDS_PER_CALL = 2.0
+SHORTEST_CALL = 0.1
+TRIAL_SECONDS = (0.0, 0.3, 1.0)
+Key = Any
+Rows = dict[Key, list[np.ndarray]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +26,7 @@ class Outcome:
 
     reports: list[Any]
 
-    @property
+    @functools.cached_property
     def failed(self) -> bool:
         return not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(self.reports))
 
@@ -47,92 +39,157 @@ def run(
     chunks: int,
     label: str,
     solitary: bool = False,
+    names: Sequence[Any] | None = None,
 ) -> list[Outcome]:
     """Take `steps` steps in every cell, in `chunks` nearly equal chunks.
 
     `solitary` cells get a device each, for work so dear that vmap gains less than padding costs.
+    Cells with `names` are listed in the run folder as they finish.
     """
-    mesh = devices.mesh()
-    init, advance = _iteration_programs(algorithm, mesh)
-    # Long chunks are taken in pieces, so that progress shows and an interrupt is heard.
-    ends = np.linspace(0, steps, chunks + 1).astype(np.int32)
-    pieces = np.linspace(0, steps, (SOLITARY_PIECES if solitary else 1) + 1).astype(np.int32)
-    edges = np.union1d(ends, pieces)
-    packed = _pack(cells, mesh, solitary)
-    outcomes = [Outcome([]) for _ in cells]
-
-    with devices.numerics(), progress.track(label, len(packed) * (len(edges) - 1)) as tick:
-        for block in packed:
-            stacked, busy = _place(block, mesh), block.occupied(mesh.size)
-            state = init(stacked)
-            for start, stop in itertools.pairwise(edges):
-                state, reports = advance(stacked, state, start, np.where(busy, stop, start))
-                for place, report in zip(block.places, block.unstack(reports), strict=True):
-                    if stop in ends:
-                        outcomes[place].reports.append(report)
-                tick()
-    return outcomes
+    ends = np.unique(np.linspace(0, steps, chunks + 1).astype(int))[1:].tolist()
+    job = _Job(f"{algorithm!r}{ends}", functools.partial(programs.iteration, algorithm), ends)
+    return [Outcome(reports) for reports in job.complete(cells, label, solitary, names)]
 
 
 def apply(
     function: Callable[[Any], Any], cells: Sequence[Any], *, label: str, solitary: bool = False
 ) -> list[Any]:
-    """`function(cell)` for every cell."""
-    mesh = devices.mesh()
-    program = _function_program(function, mesh)
-    packed = _pack(cells, mesh, solitary)
-    results: list[Any] = [None] * len(cells)
-
-    with devices.numerics(), progress.track(label, len(packed)) as tick:
-        for block in packed:
-            outputs = block.unstack(program(block.stack(), block.occupied(mesh.size)))
-            for place, output in zip(block.places, outputs, strict=True):
-                results[place] = output
-            tick()
-    return results
+    """`function(cell)` for every cell. The journal knows the function by its name alone."""
+    name = f"{function.__module__}.{function.__qualname__}"
+    job = _Job(name, functools.partial(programs.application, function), ends=[1])
+    return [result for [result] in job.complete(cells, label, solitary, None)]
 
 
-def _pack(cells: Sequence[Any], mesh: Mesh, solitary: bool) -> list[blocks.Block]:
-    return blocks.pack(cells, mesh.size * (1 if solitary else devices.block_width()))
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """How cells would run, and the `seconds` that one step of a block takes."""
+
+    layout: programs.Layout
+    need: memory.Need
+    seconds: float
 
 
-def _place(block: blocks.Block, mesh: Mesh) -> Any:
-    return jax.device_put(block.stack(), NamedSharding(mesh, PartitionSpec(devices.AXIS)))
+def trial(algorithm: Algorithm, cell: Any, *, count: int, chunks: int, solitary: bool) -> Trial:
+    """Of a run of `count` cells like this one. It takes a few steps, and keeps nothing."""
+    [(outline, members)] = outlines.grouped([cell]).items()
+    with devices.numerics():
+        build = functools.partial(programs.iteration, algorithm, outline)
+        program = memory.fitted(build, count, chunks, solitary)
+        layout, cells = program.layout, program.layout.place(outline, [members[0]])
+        state, step = program.init.compiled(cells), 0
+        for seconds in TRIAL_SECONDS:
+            stop = step + program.steps_in(seconds)
+            (state, _), step = program.advance(cells, state, layout.size, step, stop), stop
+    return Trial(layout, memory.Need.of(program, count, chunks), program.seconds_per_step)
 
 
-def _spread(function: Callable[..., Any], mesh: Mesh, *per_cell: bool) -> Callable[..., Any]:
-    """`per_cell` says of each argument whether it is split among the devices or given to all."""
-    split, whole = PartitionSpec(devices.AXIS), PartitionSpec()
-    in_specs = tuple(split if flag else whole for flag in per_cell)
-    # Cells never communicate, so there is nothing for the check of varying axes to find.
-    spread = jax.shard_map(function, mesh=mesh, in_specs=in_specs, out_specs=split, check_vma=False)
-    return jax.jit(spread, compiler_options=devices.compiler_options())
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    description: str
+    build: Callable[..., Program]
+    ends: list[int]
+
+    def complete(
+        self, cells: Sequence[Any], label: str, solitary: bool, names: Sequence[Any] | None
+    ) -> list[list[Any]]:
+        results: list[Any] = [None] * len(cells)
+        book, groups = journal.current(), outlines.grouped(cells)
+        own = sum(len(hosts.share([*members])) for members in groups.values())
+        with devices.numerics(), progress.track(label, own * self.ends[-1]) as clock:
+            for outline, members in groups.items():
+                build = functools.partial(self.build, outline)
+                program = memory.fitted(build, len(cells), len(self.ends), solitary)
+                places = hosts.share([*members])
+                rows = [members[place] for place in places]
+                keys = book.keys(self.description, outline, rows) if book else places
+                named = {k: names[p] for k, p in zip(keys, places, strict=True)} if names else {}
+                batch = _Batch(program, self.ends, dict(zip(keys, rows, strict=True)), named, clock)
+                clock.skip((len(keys) - len(batch.due)) * self.ends[-1])
+                batch.complete()
+                found = hosts.pooled([batch.results[key] for key in keys], len(members))
+                for place, data in zip(members, found, strict=True):
+                    results[place] = program.result.decode(data)
+        return results
 
 
-@functools.cache
-def _function_program(function: Callable[[Any], Any], mesh: Mesh) -> Callable[..., Any]:
-    each = jax.jit(jax.vmap(function))
+class _Batch:
+    """This process's cells of one outline."""
 
-    def where_busy(cells: Any, busy: jax.Array) -> Any:
-        blank = jax.tree.map(jnp.zeros_like, each.eval_shape(cells))
-        return jax.lax.cond(busy[0], each, lambda _: blank, cells)
+    def __init__(
+        self, program: Program, ends: list[int], rows: Rows, names: dict, clock: progress.Clock
+    ) -> None:
+        self._program, self._ends, self._names, self._clock = program, ends, names, clock
+        self._book = book = journal.current()
+        stored = {key: book.shelf.get(key) for key in rows} if book else {}
+        self.results = {key: data for key, data in stored.items() if data is not None}
+        self.due = {key: row for key, row in rows.items() if key not in self.results}
 
-    return _spread(where_busy, mesh, True, True)
+    def complete(self) -> None:
+        program, size = self._program, self._program.layout.size
+        if self._book and isinstance(program, Iteration):
+            while saved := self._book.checkpoints.restore(self.due, size):
+                step, states = saved
+                progress.announce(f"  resuming {len(states)} cells at step {step:,}")
+                self._clock.skip(step * len(states))
+                self._finish([*states], self._iterate(program, [*states], step, states))
+        keys = [*self.due]
+        for block in (keys[first : first + size] for first in range(0, len(keys), size)):
+            if isinstance(program, Application):
+                results = program([self.due[key] for key in block])
+                self._clock.tick(len(block))
+            else:
+                results = self._iterate(program, block, 0, {})
+            self._finish(block, results)
+        if self._book and not keys:
+            self._book.breathe()
+
+    def _iterate(
+        self, program: Iteration, keys: list[Key], step: int, saved: dict[Key, bytes]
+    ) -> list[bytes]:
+        """A cell's checkpoint is its state, and then its reports so far."""
+        layout, count = program.layout, len(keys)
+        cells = layout.place(program.cell, [self.due[key] for key in keys])
+        if saved:
+            state = layout.place(program.state, [program.state.leaves(saved[key]) for key in keys])
+            reports = [saved.pop(key)[program.state.record.itemsize :] for key in keys]
+        else:
+            state, reports = program.init.compiled(cells), [b""] * count
+
+        def running() -> tuple[int, dict[str, bytes]]:
+            states = _joined(program.state.encode(state, count), reports)
+            return step, dict(zip(keys, states, strict=True))
+
+        period = self._book.period if self._book else SECONDS_PER_CALL
+        seconds = min(SECONDS_PER_CALL, max(SHORTEST_CALL, period))
+        for end in self._ends:
+            while step < end:
+                reached = min(end, step + program.steps_in(seconds))
+                state, report = program.advance(cells, state, count, step, reached)
+                self._clock.tick(count * (reached - step))
+                step = reached
+                if step == end:
+                    reports = _joined(reports, program.result.encode(report, count))
+                if self._book and step < self._ends[-1]:
+                    self._book.breathe(running)
+        return reports
+
+    def _finish(self, keys: list[Key], results: list[bytes]) -> None:
+        for key, data in zip(keys, results, strict=True):
+            del self.due[key]
+            self.results[key] = data
+            if self._book:
+                self._book.shelf.put(key, data, self._note(key, data))
+        if self._book:
+            self._book.breathe()
+
+    def _note(self, key: Key, data: bytes) -> dict[str, Any] | None:
+        if key not in self._names:
+            return None
+        return {
+            "cell": self._names[key],
+            "failed": Outcome(self._program.result.decode(data)).failed,
+        }
 
 
-@functools.cache
-def _iteration_programs(
-    algorithm: Algorithm, mesh: Mesh
-) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    # Jitted so that asking for the report's shape does not trace the step a second time.
-    step = jax.jit(jax.vmap(algorithm.step, in_axes=(0, 0, None)))
-
-    def advance(cells: Any, state: Any, start: jax.Array, stop: jax.Array) -> tuple[Any, Any]:
-        blank = jax.tree.map(jnp.zeros_like, step.eval_shape(cells, state, start)[1])
-        # The bounds are traced, so chunks of every length share one program.
-        return jax.lax.fori_loop(
-            start, stop[0], lambda index, carry: step(cells, carry[0], index), (state, blank)
-        )
-
-    init = _spread(jax.vmap(algorithm.init), mesh, True)
-    return init, _spread(advance, mesh, True, True, False, True)
+def _joined(heads: list[bytes], tails: list[bytes]) -> list[bytes]:
+    return [head + tail for head, tail in zip(heads, tails, strict=True)]

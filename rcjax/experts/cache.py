@@ -2,55 +2,57 @@
 
 import contextlib
 import hashlib
-import os
-import tempfile
 import zipfile
 from collections.abc import Callable
 from importlib import metadata
-from itertools import chain
 from pathlib import Path
 
 import jax
 import numpy as np
-import platformdirs
 
-from rcjax.engine import devices, progress
-from rcjax.engine.seeds import Seed, digest
+from rcjax.engine import devices, hosts, journal, progress
+from rcjax.engine.seeds import Seed, code_digest, digest
 from rcjax.experts import training
 from rcjax.experts.recipes import Recipe
 from rcjax.experts.training import Expert, Experts
 from rcjax.learning.environment import Environment
+from rcjax.results import files
 
 FORMAT = 1
-TRAINING_CODE = ("experts", "learning", "networks", "tasks", "engine")
-_SOURCES = (Path(__file__).parents[1].joinpath(package).rglob("*.py") for package in TRAINING_CODE)
-# A checkout can change how experts are trained without changing its version, also while it runs.
-_OWN_CODE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(chain(*_SOURCES))))).hexdigest()
+_OWN_CODE = code_digest("experts", "learning", "networks", "tasks", "engine")
 _UNREADABLE = (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile)
-
-
-def folder() -> Path | None:
-    """Set by RCJAX_CACHE, which can also be `off`."""
-    chosen = os.environ.get("RCJAX_CACHE") or platformdirs.user_cache_dir("rcjax")
-    return None if chosen.lower() == "off" else Path(chosen).expanduser() / "experts"
 
 
 def recall_or_train(
     environment: Environment, recipe: Recipe, seed: Seed, train: Callable[[], Experts]
 ) -> Experts:
     """`train` must depend on the other arguments alone. A damaged entry is trained again."""
-    place = folder()
-    if place is None or environment.dynamics.opaque:
+    if environment.dynamics.opaque:
         return train()
-    path = place / f"{_key(environment, recipe, seed)}.npz"
-    with contextlib.suppress(*_UNREADABLE):
-        return _read(path, environment, recipe)
-    experts = train()
-    try:
-        _write(path, experts)
-    except OSError as error:
-        progress.announce(f"Could not cache the experts in {place} ({error.strerror})")
+    paths = [place / "experts" / f"{_key(environment, recipe, seed)}.npz" for place in _places()]
+    experts, lacking = None, []
+    for path in paths:
+        with contextlib.suppress(*_UNREADABLE):
+            experts = _read(path, environment, recipe)
+            break
+        lacking.append(path)
+    experts = experts or train()
+    for path in lacking if hosts.count() == 1 else []:
+        try:
+            _write(path, experts)
+        except OSError as error:
+            progress.announce(f"Could not cache the experts in {path.parent} ({error.strerror})")
     return experts
+
+
+def _places() -> list[Path]:
+    """A run keeps its own copies, so that it resumes with the same experts on any machine.
+
+    The processes of one run must all find the same entries, so they write none, and leave out the
+    caches of their hosts.
+    """
+    book, shared = journal.current(), devices.cache_folder() if hosts.count() == 1 else None
+    return [place for place in (book.work if book else None, shared) if place is not None]
 
 
 def _key(environment: Environment, recipe: Recipe, seed: Seed) -> str:
@@ -69,11 +71,8 @@ def _write(path: Path, experts: Experts) -> None:
     }
     arrays["counts"] = [experts.runs, experts.failed, experts.iterations]
     arrays["returns"] = [expert.mean_return for expert in experts.ranked]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # Moved into place whole, so that jobs which share a cache never read half an entry.
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        np.savez(Path(scratch, path.name), allow_pickle=False, **arrays)
-        Path(scratch, path.name).replace(path)
+    with files.replacing(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
 
 
 def _read(path: Path, environment: Environment, recipe: Recipe) -> Experts:

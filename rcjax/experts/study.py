@@ -1,8 +1,10 @@
 """What is known about one task alone. Each part is worked out when first needed, and once."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 
@@ -59,6 +61,12 @@ class TaskStudy:
     def blind(self) -> bool:
         """Whether every policy is constant, since what it observes never changes."""
         return is_blind(self.unscaled, self._seed.child("blind"))
+
+    def unprepared(self) -> Self:
+        """A stand-in that has learned nothing, and so gives shapes and timings at no cost."""
+        study = copy.copy(self)
+        study.surveyed = study.environment = self.unscaled.replace(threshold=self.task.floor + 1.0)
+        return study
 
     def new_policy(self, seed: Seed, *, skip: bool = True) -> Policy:
         """An untrained policy, by default of the experts' architecture."""

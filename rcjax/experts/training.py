@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from rcjax._errors import InputError
+from rcjax._errors import TaskFault
 from rcjax.engine import sweep
 from rcjax.engine.seeds import Seed
 from rcjax.experts.recipes import Recipe
@@ -83,13 +83,13 @@ def calibrate(
     best = [expert.policy for expert in experts.ranked[:1]]
     returns = evaluation.returns(environment, best, episodes, seed)
     if not (best and np.isfinite(returns).all()):
-        raise InputError(
+        raise TaskFault(
             f"task {name!r} has no threshold, and its experts diverged; make step and reset "
             "return finite values"
         )
     margin = returns.mean() - environment.floor
     if margin <= 0:
-        raise InputError(
+        raise TaskFault(
             f"task {name!r}: the best expert returns {returns.mean():.4g}, which is not above "
             f"floor {environment.floor:g}; set floor to the return that counts as total failure, "
             "or give a threshold above it"

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from rcjax._errors import InputError
+from rcjax._errors import TaskFault
 from rcjax.engine import sweep
 from rcjax.engine.seeds import Seed
 from rcjax.learning import rollout
@@ -81,12 +81,12 @@ def _check_inside(name: str, space: Coordinates, features: np.ndarray) -> None:
         nearest = np.clip(features, space.low, space.high)
         strays = np.argwhere(~np.isclose(features, nearest, rtol=ROUNDING, atol=ROUNDING))
         if len(strays):
-            raise InputError(
+            raise TaskFault(
                 f"task {name!r} observes {features[*strays[0]]:.4g} in entry {strays[0, 0]}, "
                 "outside observation_space; widen the Box, whose bounds may be infinite"
             )
     elif not features.any(0).all():
-        raise InputError(
+        raise TaskFault(
             f"task {name!r} observes an integer outside 0 to {space.size - 1}; "
             "make observation_space larger"
         )

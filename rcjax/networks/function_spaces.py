@@ -15,6 +15,7 @@ from rcjax._errors import InputError, summarise
 from rcjax.engine import devices
 from rcjax.engine.seeds import Seed
 from rcjax.networks.coordinates import Coordinates, OneHot
+from rcjax.tasks.dynamics import fingerprint
 
 MAX_DEPTH = 8
 MAX_WIDTH = 1024
@@ -134,6 +135,13 @@ class Custom:
         self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
     ) -> jax.Array:
         return jax.vmap(lambda one: self.module.apply(weights, one), 1, 1)(features)  # type: ignore[return-value]
+
+    def fingerprint(self, inputs: int) -> str:
+        """Of how the module starts, and of what it computes."""
+        with devices.numerics():
+            start = jax.jit(lambda key, features: self.module.init_with_output(key, features))
+            features = jax.ShapeDtypeStruct((inputs,), jnp.float32)
+            return fingerprint(start.trace(jax.eval_shape(Seed.of().key), features))
 
     def misfit(self, inputs: int, outputs: int) -> str | None:
         """Why the module is no map between vectors of these sizes, if it is not."""

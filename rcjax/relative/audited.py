@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from rcjax.engine import progress
 from rcjax.networks.wrapped import Wrapped
@@ -19,10 +19,15 @@ LEADERS = 2
 
 
 def estimate(problem: Problem) -> Estimate:
-    [pool] = pools.gather([problem])
-    inquiry = Inquiry(problem)
-    inquiry.examine(pool.everything)
-    return inquiry.conclude(pool)
+    return next(estimates([problem]))
+
+
+def estimates(problems: list[Problem]) -> Iterator[Estimate]:
+    """The problems have the same settings, and play their games together."""
+    for problem, pool in zip(problems, pools.gather(problems), strict=True):
+        inquiry = Inquiry(problem)
+        inquiry.examine(pool.everything)
+        yield inquiry.conclude(pool)
 
 
 class Inquiry:

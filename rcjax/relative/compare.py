@@ -8,12 +8,11 @@ from collections.abc import Iterable
 import flax.linen as nn
 
 from rcjax.engine import progress as progress_display
-from rcjax.relative import audited, paper
+from rcjax.relative import audited, paper, runs
 from rcjax.relative import ladder as ladders
 from rcjax.relative.problem import Problem, studies
 from rcjax.relative.settings import Settings
 from rcjax.relative.summary import rung_row, summarise
-from rcjax.results import folder
 from rcjax.results.comparison import Comparison
 from rcjax.tasks.task import Task
 
@@ -33,6 +32,8 @@ def compare(
     preset: str = "standard",
     tolerance: float = 0.01,
     out: str | os.PathLike[str] | None = None,
+    memory: str | int | None = None,
+    checkpoint_every: float | None = None,
     progress: bool = True,
 ) -> Comparison:
     """Estimate C, the complexity of `task1` relative to `task2`.
@@ -56,13 +57,17 @@ def compare(
             `"sac"` if a task has continuous actions, and else to `"pg"`.
         preset: how much work to spend: `"quick"`, `"standard"` or `"paper"`.
         tolerance: a policy is admissible if its score on task 2 is within this of 1.
-        out: a new or empty folder in which to save the run.
+        out: a new or empty folder in which to save the run as it goes. Given that of an earlier
+            call, the run resumes, and may have more seeds or alphas.
+        memory: bytes, or a size such as `"2GB"`: for the process on a CPU, else for each device.
+        checkpoint_every: seconds between saves: 60, or more on a slow disk.
         progress: whether to show progress.
 
     Raises:
         ValueError: on bad input, before anything compiles.
     """
     started = time.monotonic()
+    resources = runs.Resources.checked(out, memory, checkpoint_every)
     first, second = studies(task1, task2, preset=preset, seed=seed)
     settings = Settings.checked(
         first,
@@ -78,16 +83,16 @@ def compare(
     problem_in = functools.partial(Problem.between, first, second, settings=settings)
     rungs = [] if ladder is None else ladders.rungs(ladder, encoder, decoder, problem_in)
     problems = [problem for _, problem in rungs] or [problem_in(encoder, decoder)]
-    if out is not None:
-        folder.check_free(out)
 
-    with progress_display.shown(progress):
+    def compute() -> Comparison:
         if settings.as_printed:
-            estimates = paper.estimates(problems)
+            estimates = [*paper.estimates(problems)]
         else:
             estimates = ladders.climb(problems) if rungs else [audited.estimate(problems[0])]
         rows = [rung_row(*rung, each) for rung, each in zip(rungs, estimates, strict=False)]
-        comparison = summarise(problems[-1], estimates[-1], time.monotonic() - started, rows)
-    if out is not None:
-        comparison.save(out)
-    return comparison
+        return summarise(problems[-1], estimates[-1], time.monotonic() - started, rows)
+
+    with progress_display.shown(progress):
+        return runs.conduct(
+            "compare --ladder" if rungs else "compare", problems, resources, compute
+        )

@@ -10,6 +10,7 @@ from rcjax.networks.wrapped import Wrapped
 from rcjax.relative import starts
 from rcjax.relative.game import Game, GameCell
 from rcjax.relative.problem import Problem
+from rcjax.relative.settings import Settings
 
 # An adapting α starts at 1, and can move by this factor in its logarithm over a whole game.
 ADAPTATION_RANGE = 20.0
@@ -31,6 +32,16 @@ class Match:
     point: Point
     checkpoints: list[Wrapped]
     alphas: list[float]
+
+
+def size(settings: Settings) -> int:
+    """The number of cells."""
+    return settings.seeds * (len(settings.alphas) + (not settings.as_printed))
+
+
+def kept_iterates(settings: Settings) -> int:
+    """Of each game. The paper's method scores the last alone."""
+    return 1 if settings.as_printed else settings.budget.checkpoints
 
 
 def paper_points(problem: Problem) -> list[Point]:
@@ -61,9 +72,10 @@ def play(problems: list[Problem], points_of: Callable[[Problem], list[Point]]) -
         Game(settings.budget.learners[settings.learner]),
         cells,
         steps=settings.iterations,
-        chunks=settings.budget.checkpoints,
+        chunks=kept_iterates(settings),
         label="Playing",
         solitary=any(problem.solitary for problem in problems),
+        names=[[*problems[index].names.values(), at.seed, at.alpha] for index, at in places],
     )
     matches: list[list[Match]] = [[] for _ in problems]
     for (index, point), cell, outcome in zip(places, cells, outcomes, strict=True):

@@ -9,7 +9,7 @@ from typing import Any
 
 from rcjax._errors import InputError
 from rcjax.engine import progress as progress_display
-from rcjax.relative import pairs, summary
+from rcjax.relative import pairs, runs, summary
 from rcjax.relative.exact import Question
 from rcjax.relative.problem import Problem, studies
 from rcjax.relative.settings import Settings
@@ -36,6 +36,8 @@ def order(
     preset: str = "standard",
     tolerance: float = 0.01,
     out: str | os.PathLike[str] | None = None,
+    memory: str | int | None = None,
+    checkpoint_every: float | None = None,
     progress: bool = True,
 ) -> Order:
     """C for every pair of these tasks, with the equivalence classes and the order among them.
@@ -54,20 +56,27 @@ def order(
     """
     started = time.monotonic()
     family = families.expand(tasks, vary)
+    resources = runs.Resources.checked(out, memory, checkpoint_every)
+    search = {"seeds": seeds, "alphas": alphas, "learner": learner}
+
+    def timed(result: Order) -> Order:
+        return dataclasses.replace(result, seconds=round(time.monotonic() - started, 1))
+
+    if not exact:
+        shared = {"method": method, "preset": preset, "seed": seed, "tolerance": tolerance}
+        problems = _problems(family, encoder, decoder, {**search, **shared})
+        every = [*itertools.chain(*problems)]
+        with progress_display.shown(progress):
+            return runs.conduct("order", every, resources, lambda: timed(_estimated(problems)))
+
+    for option in (key for key in search if search[key] is not None):
+        raise InputError(f"an exact order trains nothing; leave out {option}")
+    if method != "audited":
+        raise InputError("an exact order estimates nothing; leave out method")
     if out is not None:
         folder.check_free(out)
-    search = {"seeds": seeds, "alphas": alphas, "learner": learner}
     with progress_display.shown(progress):
-        if exact:
-            for option in (key for key in search if search[key] is not None):
-                raise InputError(f"an exact order trains nothing; leave out {option}")
-            if method != "audited":
-                raise InputError("an exact order estimates nothing; leave out method")
-            result = _solved(family, encoder, decoder, tolerance)
-        else:
-            shared = {"method": method, "preset": preset, "seed": seed, "tolerance": tolerance}
-            result = _estimated(family, encoder, decoder, {**search, **shared})
-    result = dataclasses.replace(result, seconds=round(time.monotonic() - started, 1))
+        result = timed(_solved(family, encoder, decoder, tolerance))
     if out is not None:
         result.save(out)
     return result
@@ -96,15 +105,21 @@ def _exact_row(solved: dict[str, Any]) -> dict[str, Any]:
     return {**own, "interval": (own["complexity"],) * 2, "basis": "exact"}
 
 
-def _estimated(family: list[Task], encoder: Any, decoder: Any, options: dict[str, Any]) -> Order:
+def _problems(
+    family: list[Task], encoder: Any, decoder: Any, options: dict[str, Any]
+) -> list[list[Problem]]:
     members = studies(*family, preset=options["preset"], seed=options["seed"])
     settings = Settings.checked(*members, **options)
     if options["seeds"] is None and not settings.as_printed:
         settings = dataclasses.replace(settings, seeds=min(settings.seeds, SEEDS))
-    problems = [
+    return [
         [Problem.between(first, second, encoder, decoder, settings) for second in members]
         for first in members
     ]
+
+
+def _estimated(problems: list[list[Problem]]) -> Order:
+    members, settings = [row[0].first for row in problems], problems[0][0].settings
     estimates = iter(pairs.estimates([*itertools.chain(*problems)]))
     return Order.of(
         [[summary.answer(problem, next(estimates)) for problem in row] for row in problems],

@@ -1,6 +1,7 @@
 """The paper's estimator: the game's final gap, at the largest alpha that leaves π₂ admissible."""
 
 import dataclasses
+from collections.abc import Iterator
 
 from rcjax.networks.wrapped import Wrapped
 from rcjax.relative import bounds, candidates, grid, verdict
@@ -14,9 +15,9 @@ UNAUDITED = verdict.undecided(
 )
 
 
-def estimates(problems: list[Problem]) -> list[Estimate]:
-    played = grid.play(problems, grid.paper_points)
-    return [_estimate(*each) for each in zip(problems, played, strict=True)]
+def estimates(problems: list[Problem]) -> Iterator[Estimate]:
+    """The problems have the same settings, and play their games together."""
+    return map(_estimate, problems, grid.play(problems, grid.paper_points))
 
 
 def _estimate(problem: Problem, matches: list[grid.Match]) -> Estimate:

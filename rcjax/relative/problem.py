@@ -123,6 +123,24 @@ class Problem:
                 return f"the {role} {reason}"
         return None
 
+    def prepare(self) -> tuple[Environment, Environment]:
+        """Surveys and calibrates both tasks now, so that a `TaskFault` shows here."""
+        return self.task1, self.task2
+
+    def unprepared(self) -> Self:
+        return dataclasses.replace(
+            self, first=self.first.unprepared(), second=self.second.unprepared()
+        )
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {
+            "task1": self.first.name,
+            "task2": self.second.name,
+            "encoder": self.encoder.name,
+            "decoder": self.decoder.name,
+        }
+
     @property
     def task1(self) -> Environment:
         return self.first.environment
@@ -138,7 +156,7 @@ class Problem:
     @property
     def solitary(self) -> bool:
         """Whether a cell that steps both tasks should have a device to itself."""
-        return self.task1.dynamics.solitary or self.task2.dynamics.solitary
+        return self.first.unscaled.dynamics.solitary or self.second.unscaled.dynamics.solitary
 
     @property
     def passing_score(self) -> float:

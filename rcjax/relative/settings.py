@@ -12,6 +12,7 @@ from rcjax.tasks.spaces import Box
 
 METHODS = ("audited", "paper")
 MAX_CELLS = 4096
+MAX_ITERATIONS = 10**8
 MAX_ALPHA = 1e12
 
 
@@ -37,6 +38,7 @@ class Settings:
         seed: int = 0,
         alphas: Iterable[float] | None = None,
         tolerance: float = 0.01,
+        iterations: int | None = None,
     ) -> Self:
         as_printed = one_of("method", method, METHODS) == "paper"
         costly = any(study.unscaled.dynamics.costly for study in studies)
@@ -47,6 +49,9 @@ class Settings:
         if alphas is None:
             printed = budgets.ALGORITHM_2_ALPHAS if learner == "sac" else budgets.ALGORITHM_1_ALPHAS
             alphas = printed if as_printed and preset != "quick" else budget.alphas
+        if iterations is not None:
+            count = whole_number("iterations", iterations, low=1, high=MAX_ITERATIONS)
+            budget = dataclasses.replace(budget, iterations=budgets.Iterations(*[count] * 4))
         seeds = budget.seeds if seeds is None else seeds
         settings = cls(
             method=method,

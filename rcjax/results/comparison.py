@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -108,7 +109,12 @@ class Comparison:
         """Write a run folder at `path`, which must be new or empty."""
         from rcjax.results import folder
 
-        folder.save(self, path)
+        self._write(folder.create(path))
+
+    def _write(self, place: Path) -> None:
+        from rcjax.results import folder
+
+        folder.write_comparison(self, place)
 
     def __repr__(self) -> str:
         lines = [

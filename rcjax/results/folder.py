@@ -1,17 +1,20 @@
 """The run folder: writing it, and reading it back."""
 
+import contextlib
 import dataclasses
 import json
 import os
 import re
 import time
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rcjax._errors import InputError, one_of, summarise
+from rcjax.results import files
 from rcjax.results.comparison import Comparison, Replay, StoredPolicy
 
 FORMAT = 1
@@ -19,31 +22,50 @@ RESULT = "result.json"
 POLICY = "policy.npz"
 EXACT = "exact.json"
 ORDER = "order.json"
+FIGURE = "figure.json"
+MANIFEST = "run.json"
+CELLS = "cells.csv"
 REPORT = "report.html"
 
 Location = str | os.PathLike[str]
 _DAMAGE = (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile)
 
 
-def default_path(*words: str) -> Path:
-    """A new folder under `runs`, named after the words and the time."""
-    name = "_".join(
+def slug(*words: str) -> str:
+    """A user's words as part of a file name."""
+    return "_".join(
         re.sub(r"[^\w=.]+", "-", word, flags=re.ASCII).strip("-.")[-48:] for word in words
     )
-    return Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}_{name}")
 
 
-def check_free(path: Location) -> None:
+class DefaultPath(os.PathLike[str]):
+    """A new folder under `runs`, named after the words and the time, unless a run is resumed."""
+
+    def __init__(self, *words: str) -> None:
+        self._name = slug(*words)
+        self.path = Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}_{self._name}")
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def namesakes(self) -> list[Path]:
+        """Earlier runs with these words, newest first."""
+        manifests = self.path.parent.glob(f"*_{self._name}/{MANIFEST}")
+        return sorted((path.parent for path in manifests), reverse=True)
+
+
+def check_free(path: Location, *, or_run: bool = False, ignoring: tuple[str, ...] = ()) -> None:
     """Raise, before any work is done, if a run could not be saved at `path`."""
     folder = Path(path).expanduser()
     try:
         nearest = next(each for each in (folder, *folder.parents) if each.exists())
         if not nearest.is_dir():
             raise InputError(f"{nearest} is a file; choose a new or empty folder for the run")
-        if nearest == folder and any(folder.iterdir()):
-            raise InputError(f"{folder} is not empty; choose a new or empty folder for the run")
+        names = [each.name for each in folder.iterdir()] if nearest == folder else []
     except OSError as error:
         raise InputError(f"cannot use {folder} ({error.strerror}); choose another") from error
+    if not (or_run and MANIFEST in names) and any(not name.startswith(ignoring) for name in names):
+        raise InputError(f"{folder} is not empty; choose a new or empty folder for the run")
     if not os.access(nearest, os.W_OK):
         raise InputError(f"cannot write in {nearest}; choose another folder for the run")
 
@@ -56,16 +78,39 @@ def create(path: Location) -> Path:
 
 
 def write(path: Path, document: dict[str, Any]) -> None:
-    path.write_text(json.dumps({"format": FORMAT, **document}, indent=1, allow_nan=False), "utf-8")
+    files.write(path, json.dumps({"format": FORMAT, **document}, indent=1, allow_nan=False))
 
 
-def save(comparison: Comparison, path: Location) -> None:
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[dict[str, Any]]:
+    """The document that `write` left at `path`. A fault in using it counts as its damage."""
+    with blamed_on(path.parent):
+        document = json.loads(path.read_bytes())
+        if (version := document.pop("format")) != FORMAT:
+            raise InputError(f"{path.parent} has format {version!r}; upgrade rcjax to read it")
+        yield document
+
+
+@contextlib.contextmanager
+def blamed_on(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(
+            f"the run in {folder} is damaged, or not rcjax's ({summarise(error)})"
+        ) from error
+
+
+def write_comparison(comparison: Comparison, folder: Path) -> None:
     from rcjax.results import plots, report  # matplotlib is slow to import
 
-    folder, policy = create(path), comparison._policy
     # The data comes first, so that a fault in drawing cannot lose the run.
-    if policy:
-        np.savez(folder / POLICY, allow_pickle=False, **policy.arrays)
+    (folder / REPORT).unlink(missing_ok=True)
+    if policy := comparison._policy:
+        with files.replacing(folder / POLICY) as file:
+            np.savez(file, allow_pickle=False, **policy.arrays)
     document = {
         "comparison": comparison.to_dict(),
         "cells": comparison._cell_rows,
@@ -77,38 +122,46 @@ def save(comparison: Comparison, path: Location) -> None:
         ],
     }
     write(folder / RESULT, document)
-    comparison.to_dataframe().to_csv(folder / "cells.csv", index=False)
+    files.write(folder / CELLS, comparison.to_dataframe().to_csv(index=False))
     for replay in comparison._replays:
         if replay.page:
-            (folder / replay.file).write_text(replay.page, "utf-8")
+            files.write(folder / replay.file, replay.page)
     pictures = {"alpha": plots.png(plots.alpha_plot(comparison))}
     if comparison.ladder:
         pictures["ladder"] = plots.png(plots.ladder_plot(comparison))
     if comparison._replays:
         pictures["speed"] = plots.png(plots.speed_plot(comparison))
     for name, picture in pictures.items():
-        (folder / f"{name}.png").write_bytes(picture)
+        files.write(folder / f"{name}.png", picture)
     page = report.render("comparison.html", pictures, result=comparison)
-    (folder / REPORT).write_text(page, "utf-8")
+    files.write(folder / REPORT, page)
 
 
 def load(path: Location) -> Any:
-    """The `Comparison`, `ExactComparison` or `Order` that was saved in the folder at `path`.
+    """The `Comparison`, `ExactComparison`, `Order` or `Sweep` in the folder at `path`.
 
-    Does not import JAX.
+    A run that has no result yet gives a `Sweep`, which says what is missing. Does not import JAX.
     """
+    from rcjax.results.sweep import Sweep
+
     folder = Path(path).expanduser()
-    readers = {RESULT: _comparison, EXACT: _exact, ORDER: _order}
-    name = next((name for name in readers if (folder / name).is_file()), None)
+    if (folder / MANIFEST).is_file() and not any((folder / name).is_file() for name in _READERS):
+        return Sweep.read(folder)
+    return load_result(folder)
+
+
+def load_result(folder: Path) -> Any:
+    name = next((name for name in _READERS if (folder / name).is_file()), None)
     if name is None:
-        raise InputError(f"{folder} has no {RESULT}; name a folder that rcjax wrote")
-    try:
-        document = json.loads((folder / name).read_bytes())
-        if (version := document.pop("format")) == FORMAT:
-            return readers[name](folder, document)
-    except _DAMAGE as error:
-        raise InputError(f"the run in {folder} is damaged ({summarise(error)})") from error
-    raise InputError(f"{folder} has format {version!r}; upgrade rcjax to read it")
+        raise InputError(f"{folder} has no {RESULT} or {MANIFEST}; name a folder that rcjax wrote")
+    with reading(folder / name) as document:
+        return _READERS[name](folder, document)
+
+
+def _figure(folder: Path, document: dict) -> Any:
+    from rcjax.results.reproduction import Reproduction
+
+    return Reproduction.from_document(document)
 
 
 def _exact(folder: Path, document: dict) -> Any:
@@ -146,3 +199,6 @@ def _with_page(folder: Path, replay: Replay) -> Replay:
     one_of("replay", replay.role, ("hardest", "adapted"))  # it names a file
     path = folder / replay.file
     return dataclasses.replace(replay, page=path.read_text("utf-8")) if path.is_file() else replay
+
+
+_READERS = {RESULT: _comparison, EXACT: _exact, ORDER: _order, FIGURE: _figure}

@@ -3,9 +3,10 @@
 import dataclasses
 import json
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from rcjax.results import folder
+from rcjax.results import files, folder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -98,14 +99,16 @@ class Order:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `order.json`, `order.png` and a report at `path`, which must be new or empty."""
+        self._write(folder.create(path))
+
+    def _write(self, place: Path) -> None:
         from rcjax.results import plots, report
 
-        place = folder.create(path)
         folder.write(place / folder.ORDER, self.to_dict())
         pictures = {"order": plots.png(self.plot())}
-        (place / "order.png").write_bytes(pictures["order"])
+        files.write(place / "order.png", pictures["order"])
         page = report.render("order.html", pictures, order=self, findings=self._findings())
-        (place / folder.REPORT).write_text(page, "utf-8")
+        files.write(place / folder.REPORT, page)
 
     def __repr__(self) -> str:
         width = max(map(len, self.tasks))

@@ -2,12 +2,13 @@
 
 import dataclasses
 import json
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from rcjax.results import folder, plots
+from rcjax.results import files, folder, plots
 from rcjax.results.comparison import CELL_NUMBERS
 
 
@@ -82,12 +83,21 @@ class Reproduction:
         figure.legend(*legend, loc="outside lower center", ncols=3, frameon=False)
         return figure
 
-    def save(self, path: folder.Location) -> None:
-        place = folder.create(path)
-        folder.write(place / "figure.json", self.to_dict())
+    def _write(self, place: Path) -> None:
+        cells = [{"known": each.known, "rows": each.rows} for each in self.panels]
+        folder.write(place / folder.FIGURE, {**self.to_dict(), "cells": cells})
         tables = [each.cells().assign(tasks=each.title, axis=each.axis) for each in self.panels]
-        pd.concat(tables).to_csv(place / "cells.csv", index=False)
-        (place / "figure.png").write_bytes(plots.png(self.plot()))
+        files.write(place / folder.CELLS, pd.concat(tables).to_csv(index=False))
+        files.write(place / "figure.png", plots.png(self.plot()))
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        figure, machine = document.pop("figure"), document.pop("machine")
+        panels = [
+            Panel(panel["title"], panel["axis"], panel["published"], **cells)
+            for panel, cells in zip(document.pop("panels"), document.pop("cells"), strict=True)
+        ]
+        return cls(figure, panels, document, machine)
 
     def __str__(self) -> str:
         return "\n\n".join(

@@ -1,20 +1,21 @@
 """The figures of Ho, Farid and Majumdar, with the audit and the known answers beside them."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from rcjax._errors import one_of
 from rcjax.engine import progress
-from rcjax.relative import bounds, grid, paper
+from rcjax.experts.study import TaskStudy
+from rcjax.relative import bounds, grid, paper, runs
 from rcjax.relative.audit import Audit
 from rcjax.relative.problem import DISCRETE_DEFAULTS, Problem, studies
-from rcjax.relative.settings import Settings
 from rcjax.relative.summary import cell_row, expert_runs, machine
-from rcjax.results import folder
 from rcjax.results.reproduction import Panel, Reproduction
 
 Rows = list[dict[str, Any]]
-Drawn = tuple[list[Panel], Settings]
+# A figure's problems, and the function that does the work.
+Plan = tuple[list[Problem], Callable[[], list[Panel]]]
 
 CAPACITIES = ("identity", "affine", "mlp:32", "mlp:32x32", "mlp:32x32x32")
 # The paper does not say which alphas Figure 3 used. These span the range in which α matters.
@@ -24,75 +25,79 @@ REFERENCE_SPEED = 1.0
 QUICK_SPEED_ALPHAS = (1e-6, 0.1)
 
 
-def reproduce(figure: str, out: folder.Location, **options: Any) -> Reproduction:
-    draw = FIGURES[one_of("figure", figure, FIGURES)]
-    folder.check_free(out)
+def reproduce(figure: str, resources: runs.Resources, **options: Any) -> Reproduction:
+    plan = FIGURES[one_of("figure", figure, FIGURES)]
     given = {key: value for key, value in options.items() if value is not None}
+    problems, draw = plan({"method": "paper", "preset": "standard", "seed": 0, **given})
+
+    def compute() -> Reproduction:
+        return Reproduction(figure, draw(), problems[0].settings.to_dict(), machine())
+
     with progress.shown(True):
-        panels, settings = draw({"method": "paper", "preset": "standard", "seed": 0, **given})
-    reproduction = Reproduction(figure, panels, settings.to_dict(), machine())
-    reproduction.save(out)
-    return reproduction
+        return runs.conduct(f"reproduce {figure}", problems, resources, compute)
 
 
-def _cartpole_alpha(options: dict[str, Any]) -> Drawn:
+def _cartpole_alpha(options: dict[str, Any]) -> Plan:
     """Figure 2: the gap against α, in both directions."""
     up, down = _studies(options, "cartpole-up", "cartpole-down")
-    panels = []
-    for first, second, published in (
-        (up, down, "about 0.8 from α = 10"),
-        (down, up, "about 0 throughout"),
-    ):
-        problem = Problem.checked(first, second, **options)
+    published = {
+        Problem.checked(up, down, **options): "about 0.8 from α = 10",
+        Problem.checked(down, up, **options): "about 0 throughout",
+    }
+
+    def panel(problem: Problem) -> Panel:
         [cells] = _audited_cells([problem], only_largest_alpha=False)
         rows = [{"place": f"{row['alpha']:g}", **row} for row in cells]
         answer = bounds.known_answer(problem)
         known = {str(row["place"]): answer for row in rows}
-        panels.append(Panel(_title(problem), "α", published, known, rows))
-    return panels, problem.settings
+        return Panel(_title(problem), "α", published[problem], known, rows)
+
+    return [*published], lambda: [*map(panel, published)]
 
 
-def _cartpole_capacity(options: dict[str, Any]) -> Drawn:
+def _cartpole_capacity(options: dict[str, Any]) -> Plan:
     """Figure 3: the paper's estimate as H grows, and as G grows."""
     up, down = _studies(options, "cartpole-up", "cartpole-down")
     options = {"alphas": CAPACITY_ALPHAS, **options}
-    encoder, decoder = DISCRETE_DEFAULTS
-    measured: dict[tuple, tuple[Rows, float | None]] = {}
-    panels = []
-    for varied, first, second, published in (
+    panels = (
         ("encoder", up, down, "little or no change"),
         ("encoder", down, up, "little or no change"),
         ("decoder", up, down, "a slight fall"),
         ("decoder", down, up, "above 0 for identity and linear, then 0"),
-    ):
-        rows: Rows = []
-        known: dict[str, float | None] = {}
-        for space in CAPACITIES:
-            spaces = (space, decoder) if varied == "encoder" else (encoder, space)
-            problem = Problem.checked(first, second, *spaces, **options)
-            if (first, spaces) not in measured:
-                measured[first, spaces] = _audited_cells([problem])[0], bounds.known_answer(problem)
-            cells, known[space] = measured[first, spaces]
-            rows += [{"place": space, **row} for row in cells]
-        panels.append(Panel(_title(problem), varied, published, known, rows))
-    return panels, problem.settings
+    )
+    problem_in = functools.cache(functools.partial(Problem.checked, **options))
+    measured = functools.cache(lambda problem: _audited_cells([problem])[0])
+
+    def along(varied: str, first: TaskStudy, second: TaskStudy) -> dict[str, Problem]:
+        spaces = dict(zip(("encoder", "decoder"), DISCRETE_DEFAULTS, strict=True))
+        return {each: problem_in(first, second, **spaces | {varied: each}) for each in CAPACITIES}
+
+    def panel(varied: str, first: TaskStudy, second: TaskStudy, published: str) -> Panel:
+        problems = along(varied, first, second)
+        rows = [{"place": at, **row} for at, each in problems.items() for row in measured(each)]
+        known = {at: bounds.known_answer(each) for at, each in problems.items()}
+        return Panel(_title(problems[CAPACITIES[0]]), varied, published, known, rows)
+
+    every = dict.fromkeys(each for parts in panels for each in along(*parts[:3]).values())
+    return [*every], lambda: [panel(*parts) for parts in panels]
 
 
-def _walker_speed(options: dict[str, Any]) -> Drawn:
+def _walker_speed(options: dict[str, Any]) -> Plan:
     """Figure 4: walking at each speed, relative to walking at 1 m/s."""
     names = [f"walker2d,speed={speed}" for speed in (REFERENCE_SPEED, *SPEEDS)]
     reference, *walkers = _studies(options, *names)
     if options["preset"] == "quick":
         options = {"alphas": QUICK_SPEED_ALPHAS, **options}
     problems = [Problem.checked(walker, reference, **options) for walker in walkers]
-    rows = [
-        {"place": f"{speed:g}", **row}
-        for speed, cells in zip(SPEEDS, _audited_cells(problems), strict=True)
-        for row in cells
-    ]
     known: dict[str, float | None] = {f"{speed:g}": None for speed in SPEEDS}
     title, published = f"walker2d at each speed / {reference.name}", "it may be larger below 1 m/s"
-    return [Panel(title, "speed (m/s)", published, known, rows)], problems[0].settings
+
+    def draw() -> list[Panel]:
+        tables = zip(known, _audited_cells(problems), strict=True)
+        rows = [{"place": speed, **row} for speed, cells in tables for row in cells]
+        return [Panel(title, "speed (m/s)", published, known, rows)]
+
+    return problems, draw
 
 
 def _studies(options: dict[str, Any], *names: str) -> list:
@@ -135,7 +140,7 @@ def _title(problem: Problem) -> str:
     return f"{problem.first.name} / {problem.second.name}"
 
 
-FIGURES: dict[str, Callable[[dict[str, Any]], Drawn]] = {
+FIGURES: dict[str, Callable[[dict[str, Any]], Plan]] = {
     "cartpole-alpha": _cartpole_alpha,
     "cartpole-capacity": _cartpole_capacity,
     "walker-speed": _walker_speed,

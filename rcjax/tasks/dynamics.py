@@ -85,7 +85,7 @@ def separate(task: Task) -> tuple[Dynamics, Any]:
             action = jax.ShapeDtypeStruct(task.action_space.shape, _dtype(task.action_space))
             traced_reset = _trace("reset", reset, key, params)
             traced_step = _trace("step", step, key, traced_reset.out_info[0], action, params)
-            fingerprint = _fingerprint(traced_reset, traced_step)
+            identity = fingerprint(traced_reset, traced_step)
     except InputError as error:
         raise InputError(f"task {task.name!r}: {error}") from error
 
@@ -95,7 +95,7 @@ def separate(task: Task) -> tuple[Dynamics, Any]:
         raise InputError(f"task {task.name!r} has a callback that cannot vmap; set its vmap_method")
     costly = bool(calls) or len(operations) > COSTLY_OPERATIONS
     dynamics = Dynamics(
-        fingerprint=fingerprint,
+        fingerprint=identity,
         horizon=task.horizon,
         costly=costly,
         solitary=bool(calls) or (costly and devices.on_cpu()),
@@ -129,7 +129,7 @@ def _trace(name: str, function: Any, *arguments: Any) -> Any:
         ) from error
 
 
-def _fingerprint(*traces: Any) -> str:
+def fingerprint(*traces: Any) -> str:
     digest = hashlib.sha256()
     for traced in traces:
         # The jaxpr tells host callbacks apart; only the lowered text spells out every constant.

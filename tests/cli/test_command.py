@@ -41,7 +41,8 @@ def test_the_main_job(command, tasks, complexity, verdict):
     assert (answer["cells"]["total"], answer["cells"]["failed"]) == (30, 0)
     assert "Playing the game" in progress
     files = {path.name for path in Path(answer["out"]).iterdir()}
-    assert files == {"result.json", "policy.npz", "cells.csv", "alpha.png", "report.html"}
+    results = {"result.json", "policy.npz", "cells.csv", "alpha.png", "report.html"}
+    assert files == {*results, "run.json", "work", ".lock"}
 
 
 def test_a_case_that_no_bound_settles(command):

@@ -14,6 +14,8 @@ from rcjax.results import folder
 
 # Written by `rcjax compare cartpole-up cartpole-down --preset quick --seeds 2`. Never rewrite it.
 FORMAT_1 = Path(__file__).with_name("format-1")
+# Written by shard 0/2 of a sweep of three comparisons. Never rewrite it.
+FORMAT_1_SWEEP = Path(__file__).with_name("format-1-sweep")
 
 
 @pytest.fixture
@@ -51,7 +53,7 @@ def test_a_users_text_stays_text_and_the_report_needs_no_network(result, tmp_pat
 
 
 def test_a_default_folder_stays_inside_runs():
-    path = folder.default_path("../../a b/robot.py:make,mass=2" * 20, "vs", "$(x)")
+    path = Path(folder.DefaultPath("../../a b/robot.py:make,mass=2" * 20, "vs", "$(x)"))
     assert path.parent == Path("runs")
     assert re.fullmatch(r"[\w=.-]{1,140}", path.name)
 
@@ -78,3 +80,15 @@ def test_a_folder_that_cannot_be_read_says_why(file, text, message, tmp_path):
     (tmp_path / file).write_text(text)
     with pytest.raises(ValueError, match=message):
         rcjax.load(tmp_path)
+
+
+def test_a_sweep_of_format_1_opens_whole():
+    sweep = rcjax.load(FORMAT_1_SWEEP)
+    assert [each["status"] for each in sweep.comparisons] == ["finished", "unfinished", "failed"]
+    assert (sweep.finished, sweep.cells["missing"], sweep.cells["failed"]) == (False, 4, 4)
+    assert sweep.machines[0]["precision"] == "float32, highest"
+    missing = sweep.to_dataframe().query("status == 'missing'")
+    assert missing[["seed", "alpha"]].values.tolist() == [[0, 0.01], [1, 0.01], [0, 1], [1, 1]]
+    first = rcjax.load(FORMAT_1_SWEEP / sweep.comparisons[0]["folder"])
+    assert first.complexity == sweep.comparisons[0]["complexity"]
+    assert [rcjax.load_policy(first, adapted=False)(cue) for cue in range(3)] == [0, 1, 2]

@@ -1,0 +1,33 @@
+"""`rcjax report`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from rcjax.cli import options
+
+
+def report(
+    run: Annotated[Path, Argument(metavar="DIR", help="A folder that rcjax wrote or is writing.")],
+    *,
+    as_json: options.Json = False,
+) -> None:
+    """Show a run's results and which cells are missing or failed, also while it runs."""
+    from rcjax.results import folder
+    from rcjax.results.manifest import Manifest
+    from rcjax.results.sweep import Sweep
+
+    run = run.expanduser()
+    is_running = (run / folder.MANIFEST).is_file() and not Manifest.read(run).finished
+    result = Sweep.read(run) if is_running else folder.load(run)
+    if isinstance(result, Sweep) and result.command == "sweep":
+        try:
+            result._write(run)
+        except OSError as error:
+            print(
+                f"The figures in {run} are not brought up to date ({error.strerror})",
+                file=sys.stderr,
+            )
+    options.show(result, run, as_json)

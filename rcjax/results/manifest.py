@@ -1,0 +1,71 @@
+"""`run.json`: what a folder is to hold, so that a command can tell its own work from another's."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, Self
+
+from rcjax._errors import InputError
+from rcjax.results import folder
+
+# What a comparison may grow by, and what follows from its other keys.
+_FREE = ("seeds", "alphas", "folder", "fingerprints")
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    """Each of `comparisons` has its tasks, spaces and settings, and their `fingerprints`.
+
+    A fingerprint of None stands for code that cannot be recognised again.
+    """
+
+    command: str
+    comparisons: list[dict[str, Any]]
+    versions: dict[str, str]
+    machines: list[dict[str, Any]]
+    finished: bool = False
+
+    @classmethod
+    def read(cls, place: Path) -> Self:
+        with folder.reading(place / folder.MANIFEST) as document:
+            return cls(**document)
+
+    def write(self, place: Path) -> None:
+        folder.write(place / folder.MANIFEST, vars(self))
+
+    @property
+    def resumable(self) -> bool:
+        return all(None not in each["fingerprints"].values() for each in self.comparisons)
+
+    def continued_as(self, new: Self, place: Path) -> Self:
+        """This run, taken up by a command that asks for `new`."""
+        if change := self._change(new):
+            raise InputError(f"{place} holds {change}; undo that, or choose a new or empty folder")
+        return dataclasses.replace(
+            new,
+            machines=self.machines + [each for each in new.machines if each not in self.machines],
+            finished=self.finished and new.comparisons == self.comparisons,
+        )
+
+    def _change(self, new: Self) -> str | None:
+        if self.command != new.command:
+            return f"a run of `{self.command}`, and this is `{new.command}`"
+        if not self.resumable:
+            return "a run of a task with a host callback, whose code cannot be recognised again"
+        if len(self.comparisons) != len(new.comparisons):
+            return (
+                f"a run of {len(self.comparisons)} comparisons, and the tasks and spaces now give "
+                f"{len(new.comparisons)}"
+            )
+        pairs = list(zip(self.comparisons, new.comparisons, strict=True))
+        for before, now in [*pairs, (self.versions, new.versions)]:
+            for key in (k for k in before if k not in _FREE and before[k] != now.get(k)):
+                return f"a run with {key} {before[key]!r}, which is now {now.get(key)!r}"
+        for before, now in pairs:
+            for role, fingerprint in before["fingerprints"].items():
+                if now["fingerprints"].get(role) != fingerprint:
+                    return f"a run from before {role} {before[role]!r} changed its code or values"
+            if now["seeds"] < before["seeds"]:
+                return f"a run with {before['seeds']} seeds, which are now {now['seeds']}"
+            for alpha in (each for each in before["alphas"] if each not in now["alphas"]):
+                return f"a run whose alphas include {alpha:g}, which is now left out"
+        return None

@@ -1,0 +1,200 @@
+"""The state of a run of many cells, read from its folder at any moment."""
+
+import collections
+import contextlib
+import dataclasses
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from rcjax.results import files, folder
+from rcjax.results.comparison import CELL_NUMBERS, stated
+from rcjax.results.manifest import Manifest
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+FAILURE = "failure.json"
+NAMES = ("task1", "task2", "encoder", "decoder")
+STATUSES = ("admissible", "inadmissible", "failed", "played", "missing")
+_ANSWER = ("complexity", "interval", "verdict", "basis", "reason", "thresholds")
+_COLUMNS = ("seed", "alpha", "adaptive", "start", "status", *CELL_NUMBERS[1:])
+# So many cells of a comparison are named in the text. The table has them all.
+_LISTED = 6
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Sweep:
+    """A sweep, or any run that has no result yet. `sweep` and `load` make these.
+
+    Attributes:
+        finished: whether no comparison is `unfinished`.
+        cells: how many there are in `total` and with each status. A `played` cell has ended its
+            game and awaits its scores; a `failed` one diverged; a `missing` one is still to come.
+        comparisons: for each, its tasks, spaces and settings, its `status` (`finished`, `failed`
+            or `unfinished`), its `cells`, its `folder`, and its `complexity`, `interval`,
+            `verdict`, `basis`, `reason` and `thresholds`, which are None until it is finished.
+        versions: of the libraries.
+        machines: the devices and precision of every process that has worked on the run.
+    """
+
+    command: str
+    finished: bool
+    cells: dict[str, int]
+    comparisons: list[dict[str, Any]]
+    versions: dict[str, str]
+    machines: list[dict[str, Any]]
+    _cell_rows: list[dict[str, Any]]
+
+    @classmethod
+    def read(cls, place: Path) -> Self:
+        manifest, played = Manifest.read(place), _played(place)
+        comparisons, cells = [], []
+        for index, entry in enumerate(manifest.comparisons):
+            with folder.blamed_on(place):
+                comparison, rows = _comparison(place, entry, played)
+            comparisons.append(comparison)
+            cells += [{"comparison": index, **{k: entry[k] for k in NAMES}, **row} for row in rows]
+        return cls(
+            command=manifest.command,
+            finished=all(each["status"] != "unfinished" for each in comparisons),
+            cells=_counts(cells),
+            comparisons=comparisons,
+            versions=manifest.versions,
+            machines=manifest.machines,
+            _cell_rows=cells,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The public attributes, as `--json` prints them."""
+        return {key: value for key, value in vars(self).items() if not key.startswith("_")}
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """One row for each cell, missing ones included."""
+        import pandas as pd
+
+        table = pd.DataFrame(self._cell_rows, columns=["comparison", *NAMES, *_COLUMNS])
+        return table.astype(dict.fromkeys(CELL_NUMBERS, float))
+
+    def plot(self) -> "Figure":
+        """C for each comparison."""
+        from rcjax.results import sweep_plot
+
+        return sweep_plot.draw(self)
+
+    def _write(self, place: Path) -> None:
+        """The views. They follow from the other files, so anyone may write them at any time."""
+        from rcjax.results import plots, report
+
+        files.write(place / folder.CELLS, self.to_dataframe().to_csv(index=False))
+        pictures = {"sweep": plots.png(self.plot())}
+        files.write(place / "sweep.png", pictures["sweep"])
+        page = report.render("sweep.html", pictures, sweep=self, gaps=self._gaps())
+        files.write(place / folder.REPORT, page)
+
+    def _gaps(self) -> dict[int, list[str]]:
+        """For each comparison, in words, which cells failed and which are missing."""
+        rows = collections.defaultdict(list)
+        for row in self._cell_rows:
+            rows[row["comparison"], row["status"]].append(row)
+        return {
+            index: [
+                f"{status}: {_named(rows[index, status], comparison['cells']['total'])}"
+                for status in ("failed", "missing")
+                if rows[index, status]
+            ]
+            for index, comparison in enumerate(self.comparisons)
+        }
+
+    def __repr__(self) -> str:
+        lines, gaps = [], self._gaps()
+        for index, each in enumerate(self.comparisons):
+            title = "{:>3} C({task1} / {task2}) in {encoder} and {decoder}".format(index, **each)
+            if each["status"] == "finished":
+                value = stated(each["complexity"], each["interval"])
+                lines.append(f"{title} {value}: {each['verdict']}")
+            else:
+                lines.append(
+                    f"{title}: {each['status']}" + f": {each['reason']}" * bool(each["reason"])
+                )
+            lines += [f"      {gap}" for gap in gaps[index]]
+        counts = ", ".join(f"{self.cells[status]:,} {status}" for status in STATUSES)
+        state = "finished" if self.finished else "unfinished"
+        lines.append(f"`{self.command}` is {state}. Cells: {self.cells['total']:,}; {counts}.")
+        return "\n".join(lines)
+
+
+def is_settled(place: Path, entry: dict[str, Any]) -> bool:
+    """Whether a sweep has nothing left to do for this comparison."""
+    here = place / entry["folder"]
+    if (here / FAILURE).exists():
+        return True
+    with contextlib.suppress(ValueError):  # a damaged result is written again
+        # The report is written last.
+        return (here / folder.REPORT).exists() and _covers(
+            folder.load_result(here).to_dict(), entry
+        )
+    return False
+
+
+def _covers(result: dict[str, Any], entry: dict[str, Any]) -> bool:
+    return result["seeds"] == entry["seeds"] and [*result["alphas"]] == entry["alphas"]
+
+
+def _comparison(
+    place: Path, entry: dict[str, Any], played: dict[tuple, str]
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    status, answer, scored, default = "unfinished", {}, {}, "missing"
+    here = None if entry["folder"] is None else place / entry["folder"]
+    if here and (here / FAILURE).exists():
+        with folder.reading(here / FAILURE) as answer:
+            status = default = "failed"
+    elif here and (here / folder.RESULT).exists():
+        with folder.reading(here / folder.RESULT) as stored:
+            scored = {
+                (r["seed"], None if r["adaptive"] else r["alpha"]): r for r in stored["cells"]
+            }
+            if _covers(stored["comparison"], entry):
+                status, answer = "finished", stored["comparison"]
+
+    names = [entry[key] for key in NAMES]
+    rows = [
+        scored.get((seed, alpha))
+        or {
+            "seed": seed,
+            "alpha": alpha,
+            "adaptive": alpha is None,
+            "status": played.get((*names, seed, alpha), default),
+        }
+        for alpha in entry["alphas"] + [None] * (entry["method"] == "audited")
+        for seed in range(entry["seeds"])
+    ]
+    asked = {key: value for key, value in entry.items() if key != "fingerprints"}
+    found = {key: answer.get(key) for key in _ANSWER}
+    return {**asked, "status": status, **found, "cells": _counts(rows)}, rows
+
+
+def _played(place: Path) -> dict[tuple, str]:
+    statuses = {}
+    for path in (place / files.WORK / files.NOTES).glob("*.json"):
+        # A run removes its notes as it finishes.
+        with contextlib.suppress(OSError, ValueError):
+            for note in json.loads(path.read_bytes()):
+                statuses[tuple(note["cell"])] = "failed" if note["failed"] else "played"
+    return statuses
+
+
+def _counts(rows: list[dict[str, Any]]) -> dict[str, int]:
+    tally = collections.Counter(row["status"] for row in rows)
+    return {"total": len(rows), **{status: tally[status] for status in STATUSES}}
+
+
+def _named(rows: list[dict[str, Any]], total: int) -> str:
+    if len(rows) == total:
+        return f"all {total:,} cells"
+    names = [
+        f"seed {row['seed']} at " + ("adaptive α" if row["adaptive"] else f"α {row['alpha']:g}")
+        for row in rows[:_LISTED]
+    ]
+    return ", ".join(names) + f" and {len(rows) - _LISTED:,} more" * (len(rows) > _LISTED)

@@ -1,0 +1,136 @@
+"""`rcjax.sweep`: many comparisons in one folder, by one process, by shards, or by many hosts."""
+
+import contextlib
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+
+from rcjax._errors import InputError, TaskFault
+from rcjax.engine import devices, hosts
+from rcjax.engine import progress as progress_display
+from rcjax.relative import audited, grid, paper, runs
+from rcjax.relative.problem import Problem
+from rcjax.relative.summary import summarise
+from rcjax.results import files, folder
+from rcjax.results.claim import Claim
+from rcjax.results.comparison import Comparison
+from rcjax.results.sweep import FAILURE, Sweep, is_settled
+from rcjax.studies import sweep_file
+
+# Comparisons play together until their cells fill this many blocks, so that little is padding.
+BLOCKS_PER_LOT = 4
+
+
+def sweep(
+    file: str | os.PathLike[str],
+    *,
+    out: str | os.PathLike[str],
+    shard: str | None = None,
+    memory: str | int | None = None,
+    checkpoint_every: float | None = None,
+    progress: bool = True,
+) -> Sweep:
+    """Run the comparisons of a TOML file, or those of them that `out` does not hold yet.
+
+    If JAX's distributed runtime is started, every process must make this call, and they divide the
+    cells.
+
+    Args:
+        file: the sweep: tasks, spaces, alphas and seeds.
+        out: a new or empty folder, or that of an earlier call.
+        shard: `"I/N"`, with I from 0, to run every Nth comparison beside other shards.
+        memory: bytes, or a size such as `"2GB"`: for the process on a CPU, else for each device.
+        checkpoint_every: seconds between saves: 60, or more on a slow disk.
+        progress: whether to show progress.
+
+    Raises:
+        ValueError: on bad input, before anything compiles.
+    """
+    resources = runs.Resources.checked(out, memory, checkpoint_every)
+    index, shards = parse_shard(shard)
+    problems = sweep_file.read(file)
+    place, parts = Path(out).expanduser(), range(index, len(problems), shards)
+    folders = [
+        f"comparisons/{number:03d}_{folder.slug(each.first.name, 'vs', each.second.name)}"
+        for number, each in enumerate(problems)
+    ]
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(hosts.together())
+        stack.enter_context(progress_display.shown(progress and hosts.rank() == 0))
+        if shard is not None and hosts.count() > 1:
+            raise InputError("a shard is one process; leave out the shard, or the other processes")
+        wanted, claims = runs.manifest("sweep", problems, folders), []
+
+        def take() -> bytes:
+            claims.append(stack.enter_context(contextlib.closing(Claim(place, wanted, parts))))
+            left = [part for part in parts if not is_settled(place, wanted.comparisons[part])]
+            return json.dumps(left).encode()
+
+        due = {problems[part]: place / folders[part] for part in json.loads(hosts.by_first(take))}
+        progress_display.announce(f"Comparisons to do: {len(due)} of {len(parts)}")
+        with runs.recorded(place, f"{index}-{hosts.rank()}", wanted, resources):
+            for problem, outcome in _outcomes([*due]):
+                runs.save_journal()
+                if hosts.rank() == 0:
+                    with files.saving_in(place):
+                        _write(outcome, due[problem])
+        hosts.by_first(bytes)  # all have saved, and the first has written
+        state = Sweep.read(place)
+        for taken in claims:
+            with files.saving_in(place, state):
+                state._write(place)
+                if state.finished:
+                    taken.finish()
+    return state
+
+
+def parse_shard(shard: str | None) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", str(shard or "0/1"))
+    if not match or int(match[1]) >= int(match[2]):
+        raise InputError(f"cannot read shard {shard!r}; write I/N with I from 0 to N-1, as in 0/3")
+    return int(match[1]), int(match[2])
+
+
+def _outcomes(problems: list[Problem]) -> Iterator[tuple[Problem, Comparison | TaskFault]]:
+    for lot in _lots(problems):
+        started, sound = time.monotonic(), []
+        for problem in lot:
+            try:
+                problem.prepare()
+                sound.append(problem)
+            except TaskFault as fault:  # one task's fault must not keep the others from finishing
+                yield problem, fault
+        estimator = paper if lot[0].settings.as_printed else audited
+        for problem, estimate in zip(sound, estimator.estimates(sound), strict=True):
+            comparison = summarise(problem, estimate, time.monotonic() - started, [])
+            progress_display.announce(str(comparison).partition("\n")[0])
+            yield problem, comparison
+
+
+def _lots(problems: list[Problem]) -> Iterator[list[Problem]]:
+    lot: list[Problem] = []
+    for problem in problems:
+        width = 1 if problem.solitary else devices.block_width()
+        room = BLOCKS_PER_LOT * width * jax.device_count()
+        if lot and (
+            (lot[0].settings, lot[0].solitary) != (problem.settings, problem.solitary)
+            or len(lot) * grid.size(problem.settings) >= room
+        ):
+            yield lot
+            lot = []
+        lot.append(problem)
+    if lot:
+        yield lot
+
+
+def _write(outcome: Comparison | TaskFault, place: Path) -> None:
+    if isinstance(outcome, Comparison):
+        outcome._write(place)
+    else:
+        progress_display.announce(f"Failed: {outcome}")
+        folder.write(place / FAILURE, {"reason": str(outcome)})

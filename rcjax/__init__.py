@@ -13,10 +13,14 @@ if TYPE_CHECKING:
     from rcjax.relative.exact import exact
     from rcjax.relative.order import order
     from rcjax.relative.verify import verify
+    from rcjax.representation.circuits.circuit import Circuit
+    from rcjax.representation.circuits.names import circuit
+    from rcjax.representation.represent import represent
     from rcjax.results.comparison import Comparison
     from rcjax.results.exact import ExactComparison
     from rcjax.results.folder import load
     from rcjax.results.order import Order
+    from rcjax.results.representation import Representation
     from rcjax.results.sweep import Sweep
     from rcjax.results.verification import Verification
     from rcjax.studies.sweep import sweep
@@ -27,13 +31,16 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Box",
+    "Circuit",
     "Comparison",
     "Discrete",
     "ExactComparison",
     "Order",
+    "Representation",
     "Sweep",
     "Task",
     "Verification",
+    "circuit",
     "compare",
     "exact",
     "finite_task",
@@ -41,19 +48,23 @@ __all__ = [
     "load_policy",
     "make_task",
     "order",
+    "represent",
     "sweep",
     "verify",
 ]
 
 _HOMES = {
     "Box": "tasks.spaces",
+    "Circuit": "representation.circuits.circuit",
     "Comparison": "results.comparison",
     "Discrete": "tasks.spaces",
     "ExactComparison": "results.exact",
     "Order": "results.order",
+    "Representation": "results.representation",
     "Sweep": "results.sweep",
     "Task": "tasks.task",
     "Verification": "results.verification",
+    "circuit": "representation.circuits.names",
     "compare": "relative.compare",
     "exact": "relative.exact",
     "finite_task": "tasks.finite",
@@ -61,6 +72,7 @@ _HOMES = {
     "load_policy": "networks.storage",
     "make_task": "tasks.names",
     "order": "relative.order",
+    "represent": "representation.represent",
     "sweep": "studies.sweep",
     "verify": "relative.verify",
 }

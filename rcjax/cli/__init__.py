@@ -6,7 +6,7 @@ from typing import NoReturn
 import typer
 
 from rcjax._errors import InputError
-from rcjax.cli import compare, exact, order, report, reproduce, sweep, tasks, verify
+from rcjax.cli import compare, exact, order, report, represent, reproduce, sweep, tasks, verify
 
 app = typer.Typer(
     help="Measure how hard one robotic task is relative to another.",
@@ -18,6 +18,7 @@ app.command()(compare.compare)
 app.command()(exact.exact)
 app.command()(order.order)
 app.command()(verify.verify)
+app.command()(represent.represent)
 app.command()(sweep.sweep)
 app.command()(report.report)
 app.command()(reproduce.reproduce)

@@ -43,17 +43,34 @@ Memory = Annotated[
 CheckpointEvery = Annotated[
     float | None, Option(metavar="SECONDS", help="Between saves: 60, or more on a slow disk.")
 ]
+Depths = Annotated[str | None, Option(metavar="A,B,…", help="Hidden layers; 2 by default.")]
+Widths = Annotated[str | None, Option(metavar="A,B,…", help="Units in each; 32 by default.")]
+Value = Annotated[
+    str | None,
+    Option(metavar="sac|actor-critic|monte-carlo|exact", help="For a task: what its value is."),
+]
+AgentSteps = Annotated[
+    int | None, Option(metavar="N", help="For a task: the steps of its SAC agent.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
 
 def parse_alphas(text: str | None) -> list[float] | None:
-    if text is None:
-        return None
+    return None if text is None else _numbers("alphas", text, float, "0.1,1,10")
+
+
+def parse_sizes(depths: str | None, widths: str | None) -> dict[str, Any]:
+    """Those that were given."""
+    given = (("depths", depths, "1,2,3"), ("widths", widths, "16,32,64"))
+    return {flag: _numbers(flag, text, int, like) for flag, text, like in given if text is not None}
+
+
+def _numbers(flag: str, text: str, kind: Callable[[str], Any], example: str) -> list[Any]:
     try:
-        return [float(part) for part in text.split(",") if part.strip()]
+        return [kind(part) for part in text.split(",") if part.strip()]
     except ValueError as error:
         raise InputError(
-            f"cannot read --alphas {text!r}; separate numbers with commas, as in 0.1,1,10"
+            f"cannot read --{flag} {text!r}; separate numbers with commas, as in {example}"
         ) from error
 
 

@@ -16,12 +16,10 @@ def report(
 ) -> None:
     """Show a run's results and which cells are missing or failed, also while it runs."""
     from rcjax.results import folder
-    from rcjax.results.manifest import Manifest
     from rcjax.results.sweep import Sweep
 
     run = run.expanduser()
-    is_running = (run / folder.MANIFEST).is_file() and not Manifest.read(run).finished
-    result = Sweep.read(run) if is_running else folder.load(run)
+    result = folder.load(run)
     if isinstance(result, Sweep) and result.command == "sweep":
         try:
             result._write(run)

@@ -4,41 +4,55 @@ from typing import Annotated
 
 from typer import Argument
 
+from rcjax._errors import InputError, one_of
 from rcjax.cli import options
+
+FIGURES = "cartpole-alpha, cartpole-capacity, walker-speed, approximation-error, circuit-separation"
 
 
 def reproduce(
-    figure: Annotated[str, Argument(help="cartpole-alpha, cartpole-capacity or walker-speed.")],
+    figure: Annotated[str, Argument(help=f"One of {FIGURES}.")],
     *,
     seeds: options.Seeds = None,
     seed: options.Seed = 0,
     alphas: options.Alphas = None,
     preset: options.Preset = "standard",
+    depths: options.Depths = None,
+    widths: options.Widths = None,
+    value: options.Value = None,
+    agent_steps: options.AgentSteps = None,
     out: options.Out = None,
     memory: options.Memory = None,
     checkpoint_every: options.CheckpointEvery = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run a figure of the paper, with the audit and the known answer beside it.
+    """Run a figure of either paper, with what was published beside it.
 
-    --preset paper has the paper's size; so has standard, for the cartpole figures.
+    --preset paper has the paper's size; so has standard, for the cartpole figures. --depths,
+    --widths, --value and --agent-steps are for approximation-error.
     """
     from rcjax.results import folder
 
     place = out or folder.DefaultPath(figure)
 
     def run() -> object:
-        from rcjax.relative.runs import Resources
-        from rcjax.studies import figures
+        from rcjax.engine.runs import Resources
+        from rcjax.studies import figures, fit_figures
 
         resources = Resources.checked(place, memory, checkpoint_every)
-        return figures.reproduce(
-            figure,
-            resources,
-            seeds=seeds,
-            seed=seed,
-            alphas=options.parse_alphas(alphas),
-            preset=preset,
+        fits = {**options.parse_sizes(depths, widths), "value": value, "agent_steps": agent_steps}
+        games = {"alphas": options.parse_alphas(alphas)}
+        is_game = (
+            one_of("figure", figure, [*figures.FIGURES, *fit_figures.FIGURES]) in figures.FIGURES
         )
+        for key in (
+            key for key, given in (fits if is_game else games).items() if given is not None
+        ):
+            raise InputError(f"{figure} takes no --{key.replace('_', '-')}; leave it out")
+        asked = {"seeds": seeds, "seed": seed, "preset": preset, **games, **fits}
+        given = {key: each for key, each in asked.items() if each is not None}
+        if is_game:
+            return figures.reproduce(figure, resources, **given)
+        return fit_figures.FIGURES[figure](resources, **given)
 
     options.run_and_answer(run, place, as_json)

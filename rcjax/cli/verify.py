@@ -27,14 +27,21 @@ def verify(
     seed: options.Seed = 0,
     preset: options.Preset = "standard",
     tolerance: options.Tolerance = 0.01,
+    out: options.Out = None,
+    memory: options.Memory = None,
+    checkpoint_every: options.CheckpointEvery = None,
     as_json: options.Json = False,
 ) -> None:
     """Check a written reduction: that g∘π∘h solves TASK1 for each π that solves TASK2.
 
     Left out, h and g are those that navigation and grasp tasks bring, or else the identity.
     """
-    with options.computing():
-        result = rcjax.verify(
+    from rcjax.results import folder
+
+    place = out or folder.DefaultPath("verify", task1, task2)
+
+    def run() -> object:
+        return rcjax.verify(
             task1,
             task2,
             encoder=encoder,
@@ -43,5 +50,9 @@ def verify(
             seed=seed,
             preset=preset,
             tolerance=tolerance,
+            out=place,
+            memory=memory,
+            checkpoint_every=checkpoint_every,
         )
-    options.answer(as_json, result.to_dict(), str(result))
+
+    options.run_and_answer(run, place, as_json)

@@ -83,10 +83,10 @@ class Checkpoints:
         return sorted(self._entries.items(), key=lambda item: -item[1].step)
 
     def _discard(self, path: Path) -> None:
+        """It stays on disk until the run ends, since the fault may pass."""
         if path.exists():  # else another process has pruned it
             progress.announce(f"The checkpoint {path} is damaged; going on from before it")
         self._entries.pop(path, None)
-        self._remove(path)
 
     def _remove(self, path: Path) -> None:
         self._entries.pop(path, None)

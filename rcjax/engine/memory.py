@@ -70,12 +70,13 @@ class Need:
     def of(cls, program: Program, cells: int, reports: int) -> "Need":
         per_cell = _working(program)
         if not devices.on_cpu():
-            return cls(per_cell, 0)
+            return cls(per_cell, program.shared_bytes)
         kept = RESULT_COPIES * reports * program.result.record.itemsize
         if program.state is not None:  # such cells have starting networks of their own
             per_cell += STATE_COPIES * program.state.record.itemsize
             kept += program.cell.record.itemsize
-        return cls(per_cell, RUNTIME + cells * kept)
+        copies = 1 + jax.local_device_count()
+        return cls(per_cell, RUNTIME + copies * program.shared_bytes + cells * kept)
 
     def total(self, layout: Layout) -> int:
         return self.fixed + self.per_cell * (layout.size if devices.on_cpu() else layout.width)
@@ -101,7 +102,8 @@ def fitted(build: Callable[[Layout], P], cells: int, reports: int, solitary: boo
 def _working(program: Program) -> int:
     [spread] = program.main.traced.jaxpr.eqns
     on_device = spread.params["jaxpr"]
-    return (sum(map(_size, on_device.invars)) + _peak(on_device)) // program.layout.width
+    inputs = sum(map(_size, on_device.invars)) - program.shared_bytes
+    return (inputs + _peak(on_device)) // program.layout.width
 
 
 def _peak(jaxpr: core.Jaxpr) -> int:

@@ -24,6 +24,10 @@ class Outline:
         shapes = tuple(leaf.shape[1:] for leaf in leaves)
         return cls(structure, shapes, tuple(leaf.dtype for leaf in leaves))
 
+    @classmethod
+    def of(cls, tree: Any) -> "Outline":
+        return next(iter(grouped([tree])))
+
     @functools.cached_property
     def record(self) -> np.dtype:
         """One tree as a NumPy record. A random key is held as its bits."""
@@ -32,10 +36,10 @@ class Outline:
         fields = [(str(index), leaf.dtype, leaf.shape) for index, leaf in enumerate(plain)]
         return np.dtype(fields, align=True)
 
-    def described(self, count: int, sharding: Any) -> Any:
-        """What a program is traced with, in place of `count` stacked trees."""
+    def described(self, count: int | None, sharding: Any) -> Any:
+        """What a program is traced with, in place of `count` stacked trees, or of one alone."""
         return self.structure.unflatten(
-            jax.ShapeDtypeStruct((count, *shape), dtype, sharding=sharding)
+            jax.ShapeDtypeStruct((count, *shape) if count else shape, dtype, sharding=sharding)
             for shape, dtype in zip(self.shapes, self.dtypes, strict=True)
         )
 

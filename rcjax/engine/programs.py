@@ -54,6 +54,10 @@ class Layout:
     def split(self) -> NamedSharding:
         return NamedSharding(self.mesh, _SPLIT)
 
+    @property
+    def whole(self) -> NamedSharding:
+        return NamedSharding(self.mesh, _WHOLE)
+
     def place(self, outline: Outline, rows: Sequence[Sequence[np.ndarray]]) -> Any:
         return jax.device_put(outline.stack(rows, self.size), self.split)
 
@@ -64,7 +68,7 @@ class Layout:
 
 class _Spread:
     def __init__(self, function: Callable, layout: Layout, *arguments: Any, **options: Any) -> None:
-        specs = tuple(_WHOLE if each is _INDEX else _SPLIT for each in arguments)
+        specs = jax.tree.map(lambda leaf: leaf.sharding.spec, arguments)
         # Cells never communicate, so there is nothing for the check of varying axes to find.
         spread = jax.shard_map(
             function, mesh=layout.mesh, in_specs=specs, out_specs=_SPLIT, check_vma=False
@@ -78,13 +82,10 @@ class _Spread:
         return self.traced.lower().compile()
 
 
-_INDEX = jax.ShapeDtypeStruct((), np.int32)
-
-
 class Application:
     """`function` over a block. `result` is the outline of what it gives for one cell."""
 
-    state = None
+    state, shared_bytes = None, 0
 
     def __init__(self, function: Callable[[Any], Any], cell: Outline, layout: Layout) -> None:
         each = jax.jit(jax.vmap(function))
@@ -104,11 +105,22 @@ class Application:
 
 
 class Iteration:
-    """An algorithm over a block. `state` and `result` outline one cell's state and report."""
+    """An algorithm over a block. `state` and `result` outline one cell's state and report.
 
-    def __init__(self, algorithm: Algorithm, cell: Outline, layout: Layout) -> None:
+    It is called with `(shared, cells)`. If something is shared, a cell is `(shared, its own part)`.
+    """
+
+    def __init__(
+        self, algorithm: Algorithm, shared: Outline, cell: Outline, layout: Layout
+    ) -> None:
+        def own(given: tuple[Any, Any]) -> Any:
+            return given if shared.shapes else given[1]
+
+        init = jax.vmap(lambda given: algorithm.init(own(given)), [(None, 0)])
         # Jitted so that asking for the report's shape does not trace the step a second time.
-        step = jax.jit(jax.vmap(algorithm.step, in_axes=(0, 0, None)))
+        step = jax.jit(
+            jax.vmap(lambda given, *rest: algorithm.step(own(given), *rest), [(None, 0), 0, None])
+        )
 
         def advance(cells: Any, state: Any, start: jax.Array, stop: jax.Array) -> tuple[Any, Any]:
             blank = jax.tree.map(jnp.zeros_like, step.eval_shape(cells, state, start)[1])
@@ -117,12 +129,14 @@ class Iteration:
             )
 
         self.cell, self.layout = cell, layout
-        cells = cell.described(layout.size, layout.split)
-        self.init = _Spread(jax.vmap(algorithm.init), layout, cells)
+        self.shared_bytes = shared.record.itemsize
+        cells = shared.described(None, layout.whole), cell.described(layout.size, layout.split)
+        self.init = _Spread(init, layout, cells)
         self.state = Outline.of_rows(self.init.traced.out_info)
         state = self.state.described(layout.size, layout.split)
+        start = jax.ShapeDtypeStruct((), np.int32, sharding=layout.whole)
         stops = jax.ShapeDtypeStruct((layout.devices,), np.int32, sharding=layout.split)
-        self.main = _Spread(advance, layout, cells, state, _INDEX, stops, donate_argnums=1)
+        self.main = _Spread(advance, layout, cells, state, start, stops, donate_argnums=1)
         self.result = Outline.of_rows(self.main.traced.out_info[1])
         self.seconds_per_step = math.inf
 

@@ -22,7 +22,10 @@ class Shelf:
         self._unsaved: dict[str, bytes] = {}
         self._notes: list[Any] = []
         self._open: zipfile.ZipFile | None = None
-        for path in sorted(self._folder.glob("*.zip")):
+        # Shards on unlike devices may round one cell differently. Each keeps to its own result.
+        self._writer = f"{scratch.name}-"
+        paths = sorted(self._folder.glob("*.zip"))
+        for path in sorted(paths, key=lambda path: path.name.startswith(self._writer)):
             try:
                 self._places.update(dict.fromkeys(self._archive(path).namelist(), path))
             except _DAMAGE:
@@ -47,7 +50,7 @@ class Shelf:
             self._notes.append(note)
 
     def save(self) -> None:
-        name = uuid.uuid4().hex
+        name = self._writer + uuid.uuid4().hex
         if self._unsaved:
             path = self._folder / f"{name}.zip"
             with (

@@ -10,7 +10,9 @@ import jax
 import numpy as np
 
 from rcjax.engine import devices, hosts, journal, memory, outlines, programs, progress
+from rcjax.engine.outlines import Outline
 from rcjax.engine.programs import Algorithm, Application, Iteration, Program
+from rcjax.engine.seeds import digest
 
 # A call lasts about this long, so that progress shows and a signal is heard.
 SECONDS_PER_CALL = 2.0
@@ -40,14 +42,17 @@ def run(
     label: str,
     solitary: bool = False,
     names: Sequence[Any] | None = None,
+    shared: Any = None,
 ) -> list[Outcome]:
     """Take `steps` steps in every cell, in `chunks` nearly equal chunks.
 
     `solitary` cells get a device each, for work so dear that vmap gains less than padding costs.
-    Cells with `names` are listed in the run folder as they finish.
+    Cells with `names` are listed in the run folder as they finish. Large data that is `shared`
+    is held once on each device, and the algorithm gets `(shared, cell)` as its cell.
     """
     ends = np.unique(np.linspace(0, steps, chunks + 1).astype(int))[1:].tolist()
-    job = _Job(f"{algorithm!r}{ends}", functools.partial(programs.iteration, algorithm), ends)
+    build = functools.partial(programs.iteration, algorithm, Outline.of(shared))
+    job = _Job(f"{algorithm!r}{ends}{digest(shared)}", build, ends, shared)
     return [Outcome(reports) for reports in job.complete(cells, label, solitary, names)]
 
 
@@ -73,9 +78,9 @@ def trial(algorithm: Algorithm, cell: Any, *, count: int, chunks: int, solitary:
     """Of a run of `count` cells like this one. It takes a few steps, and keeps nothing."""
     [(outline, members)] = outlines.grouped([cell]).items()
     with devices.numerics():
-        build = functools.partial(programs.iteration, algorithm, outline)
+        build = functools.partial(programs.iteration, algorithm, Outline.of(None), outline)
         program = memory.fitted(build, count, chunks, solitary)
-        layout, cells = program.layout, program.layout.place(outline, [members[0]])
+        layout, cells = program.layout, (None, program.layout.place(outline, [members[0]]))
         state, step = program.init.compiled(cells), 0
         for seconds in TRIAL_SECONDS:
             stop = step + program.steps_in(seconds)
@@ -88,6 +93,7 @@ class _Job:
     description: str
     build: Callable[..., Program]
     ends: list[int]
+    shared: Any = None
 
     def complete(
         self, cells: Sequence[Any], label: str, solitary: bool, names: Sequence[Any] | None
@@ -103,7 +109,7 @@ class _Job:
                 rows = [members[place] for place in places]
                 keys = book.keys(self.description, outline, rows) if book else places
                 named = {k: names[p] for k, p in zip(keys, places, strict=True)} if names else {}
-                batch = _Batch(program, self.ends, dict(zip(keys, rows, strict=True)), named, clock)
+                batch = _Batch(program, self, dict(zip(keys, rows, strict=True)), named, clock)
                 clock.skip((len(keys) - len(batch.due)) * self.ends[-1])
                 batch.complete()
                 found = hosts.pooled([batch.results[key] for key in keys], len(members))
@@ -116,9 +122,10 @@ class _Batch:
     """This process's cells of one outline."""
 
     def __init__(
-        self, program: Program, ends: list[int], rows: Rows, names: dict, clock: progress.Clock
+        self, program: Program, job: _Job, rows: Rows, names: dict, clock: progress.Clock
     ) -> None:
-        self._program, self._ends, self._names, self._clock = program, ends, names, clock
+        self._program, self._ends, self._names, self._clock = program, job.ends, names, clock
+        self._shared = job.shared
         self._book = book = journal.current()
         stored = {key: book.shelf.get(key) for key in rows} if book else {}
         self.results = {key: data for key, data in stored.items() if data is not None}
@@ -148,7 +155,8 @@ class _Batch:
     ) -> list[bytes]:
         """A cell's checkpoint is its state, and then its reports so far."""
         layout, count = program.layout, len(keys)
-        cells = layout.place(program.cell, [self.due[key] for key in keys])
+        self._shared = jax.device_put(self._shared, layout.whole)
+        cells = self._shared, layout.place(program.cell, [self.due[key] for key in keys])
         if saved:
             state = layout.place(program.state, [program.state.leaves(saved[key]) for key in keys])
             reports = [saved.pop(key)[program.state.record.itemsize :] for key in keys]

@@ -17,6 +17,7 @@ from rcjax.experts.recipes import Recipe
 from rcjax.experts.training import Expert, Experts
 from rcjax.learning.environment import Environment
 from rcjax.results import files
+from rcjax.results.folder import slug
 
 FORMAT = 1
 _OWN_CODE = code_digest("experts", "learning", "networks", "tasks", "engine")
@@ -29,15 +30,22 @@ def recall_or_train(
     """`train` must depend on the other arguments alone. A damaged entry is trained again."""
     if environment.dynamics.opaque:
         return train()
-    paths = [place / "experts" / f"{_key(environment, recipe, seed)}.npz" for place in _places()]
-    experts, lacking = None, []
-    for path in paths:
-        with contextlib.suppress(*_UNREADABLE):
-            experts = _read(path, environment, recipe)
-            break
-        lacking.append(path)
-    experts = experts or train()
-    for path in lacking if hosts.count() == 1 else []:
+    paths = _paths(_key(environment, recipe, seed))
+
+    def recall() -> Experts | None:
+        for path in paths:
+            with contextlib.suppress(*_UNREADABLE):
+                return _read(path, environment, recipe)
+        return None
+
+    experts = recall()
+    if experts is None:
+        trained = train()
+        experts = recall() or trained  # another shard may have finished them first
+    else:
+        progress.announce("  found in the cache")
+        paths = [path for path in paths if not path.exists()]
+    for path in paths if hosts.count() == 1 else []:
         try:
             _write(path, experts)
         except OSError as error:
@@ -45,21 +53,22 @@ def recall_or_train(
     return experts
 
 
-def _places() -> list[Path]:
+def _paths(key: str) -> list[Path]:
     """A run keeps its own copies, so that it resumes with the same experts on any machine.
 
     The processes of one run must all find the same entries, so they write none, and leave out the
     caches of their hosts.
     """
     book, shared = journal.current(), devices.cache_folder() if hosts.count() == 1 else None
-    return [place for place in (book.work if book else None, shared) if place is not None]
+    own = [book.work / "experts" / f"{key}.npz"] if book else []
+    return own + ([shared / "experts" / f"{key}-{slug(devices.kind())}.npz"] if shared else [])
 
 
 def _key(environment: Environment, recipe: Recipe, seed: Seed) -> str:
     versions = [FORMAT, *map(metadata.version, ("rcjax", "jax", "flax", "optax"))]
     # The structure's text holds the fingerprint of the task's code, and its horizon.
     structure, numbers = jax.tree.structure(environment), digest((environment, seed))
-    text = f"{versions}{_OWN_CODE}{devices.kind()}{recipe}{structure}{numbers}"
+    text = f"{versions}{_OWN_CODE}{recipe}{structure}{numbers}"
     return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -83,6 +92,4 @@ def _read(path: Path, environment: Environment, recipe: Recipe) -> Experts:
             leaves = [arrays[f"{rank}/{index}"] for index in range(len(blanks))]
             policy, critic = jax.tree.unflatten(structure, leaves)
             ranked.append(Expert(policy, critic, mean_return))
-        experts = Experts(ranked, *arrays["counts"].tolist())
-    progress.announce("  found in the cache")
-    return experts
+        return Experts(ranked, *arrays["counts"].tolist())

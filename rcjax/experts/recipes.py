@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from rcjax.learning.learner import Learner
 from rcjax.learning.policy_gradient import PPO
 
 
@@ -21,7 +22,7 @@ class Recipe:
     calibration: int = 4
     checkpoints: int = 6
     hidden: tuple[int, ...] = (32, 32)
-    learner: PPO = dataclasses.field(default_factory=PPO)
+    learner: Learner = dataclasses.field(default_factory=PPO)
     episodes: int = 1024
     restrictions: int = 24
     constants: int = 32

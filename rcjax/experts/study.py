@@ -3,13 +3,15 @@
 import copy
 import dataclasses
 import functools
+import hashlib
 from collections.abc import Callable
 from typing import Self
 
+import jax
 import numpy as np
 
 from rcjax.engine import progress
-from rcjax.engine.seeds import Seed
+from rcjax.engine.seeds import Seed, digest
 from rcjax.experts import cache, constants, training
 from rcjax.experts.recipes import COSTLY_RECIPES, RECIPES, Recipe
 from rcjax.experts.training import Experts
@@ -61,6 +63,14 @@ class TaskStudy:
     def blind(self) -> bool:
         """Whether every policy is constant, since what it observes never changes."""
         return is_blind(self.unscaled, self._seed.child("blind"))
+
+    @functools.cached_property
+    def fingerprint(self) -> str | None:
+        """Of the task's code and values. None if it calls code that cannot be seen."""
+        if self.unscaled.dynamics.opaque:
+            return None
+        text = f"{jax.tree.structure(self.unscaled)}{digest(self.unscaled)}"
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
 
     def unprepared(self) -> Self:
         """A stand-in that has learned nothing, and so gives shapes and timings at no cost."""

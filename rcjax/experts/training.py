@@ -1,6 +1,7 @@
 """Experts: policies trained on one task alone, with all of its actions or with few."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +11,10 @@ from rcjax.engine.seeds import Seed
 from rcjax.experts.recipes import Recipe
 from rcjax.experts.restrictions import restrictions
 from rcjax.learning import evaluation
-from rcjax.learning.critic import new_critic
 from rcjax.learning.descent import Schedule
 from rcjax.learning.environment import Environment
 from rcjax.learning.training import Training, TrainingCell
 from rcjax.networks.function_spaces import Perceptron
-from rcjax.networks.maps import Map
 from rcjax.networks.policies import Policy, new_policy
 
 # R*, where a task leaves it out, is this share of the way from the floor to an expert's return.
@@ -29,7 +28,7 @@ class Expert:
     """The best checkpoint of one run."""
 
     policy: Policy
-    critic: Map
+    critic: Any
     mean_return: float
 
 
@@ -131,11 +130,11 @@ def _train(
     return Experts(ranked, len(cells), len(cells) - len(ranked), iterations)
 
 
-def untrained(environment: Environment, recipe: Recipe, seed: Seed) -> tuple[Policy, Map]:
+def untrained(environment: Environment, recipe: Recipe, seed: Seed) -> tuple[Policy, Any]:
     """A policy and a critic of the experts' architecture."""
     space = Perceptron(recipe.hidden)
     policy = new_policy(space, environment.observations, environment.actions, seed.child("policy"))
-    return policy, new_critic(recipe.hidden, environment, seed.child("critic"))
+    return policy, recipe.learner.new_critic(recipe.hidden, environment, seed.child("critic"))
 
 
 def _masked(policy: Policy, mask: np.ndarray) -> Policy:

@@ -136,11 +136,11 @@ class Custom:
     ) -> jax.Array:
         return jax.vmap(lambda one: self.module.apply(weights, one), 1, 1)(features)  # type: ignore[return-value]
 
-    def fingerprint(self, inputs: int) -> str:
+    def fingerprint(self, source: Coordinates) -> str:
         """Of how the module starts, and of what it computes."""
         with devices.numerics():
             start = jax.jit(lambda key, features: self.module.init_with_output(key, features))
-            features = jax.ShapeDtypeStruct((inputs,), jnp.float32)
+            features = jax.ShapeDtypeStruct((source.size,), jnp.float32)
             return fingerprint(start.trace(jax.eval_shape(Seed.of().key), features))
 
     def misfit(self, inputs: int, outputs: int) -> str | None:
@@ -202,7 +202,7 @@ class Permutation:
 class Written:
     """Only the user's function, from one element to another in the tasks' own units."""
 
-    function: Callable[[jax.Array], Any]
+    function: Callable[[jax.Array], Any] = dataclasses.field(repr=False)
     name: str
 
     def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
@@ -218,9 +218,8 @@ class Written:
 
     def misfit(self, source: Coordinates, target: Coordinates) -> str | None:
         """Why the function is no map between these sets, if it is not."""
-        dtype = jnp.int32 if isinstance(source, OneHot) else jnp.float32
         try:
-            image = jax.eval_shape(self._image, jax.ShapeDtypeStruct(source.shape, dtype))
+            image = self._traced(source).out_info
         except Exception as error:
             return f"fails under jax.jit ({summarise(error)}); write it with jax.numpy"
         if image.shape != target.shape:
@@ -234,6 +233,13 @@ class Written:
             for stray in np.flatnonzero((images < 0) | (images >= target.size)):
                 return f"takes {stray} to {images[stray]}; return 0 to {target.size - 1}"
         return None
+
+    def fingerprint(self, source: Coordinates) -> str:
+        return fingerprint(self._traced(source))
+
+    def _traced(self, source: Coordinates) -> Any:
+        dtype = jnp.int32 if isinstance(source, OneHot) else jnp.float32
+        return jax.jit(self._image).trace(jax.ShapeDtypeStruct(source.shape, dtype))
 
     def _image(self, element: jax.Array) -> jax.Array:
         return jnp.asarray(self.function(element))

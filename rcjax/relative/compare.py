@@ -8,7 +8,8 @@ from collections.abc import Iterable
 import flax.linen as nn
 
 from rcjax.engine import progress as progress_display
-from rcjax.relative import audited, paper, runs
+from rcjax.engine import runs
+from rcjax.relative import audited, manifests, paper
 from rcjax.relative import ladder as ladders
 from rcjax.relative.problem import Problem, studies
 from rcjax.relative.settings import Settings
@@ -92,7 +93,6 @@ def compare(
         rows = [rung_row(*rung, each) for rung, each in zip(rungs, estimates, strict=False)]
         return summarise(problems[-1], estimates[-1], time.monotonic() - started, rows)
 
+    command = "compare --ladder" if rungs else "compare"
     with progress_display.shown(progress):
-        return runs.conduct(
-            "compare --ladder" if rungs else "compare", problems, resources, compute
-        )
+        return runs.conduct(manifests.of(command, problems, ["."]), resources, compute)

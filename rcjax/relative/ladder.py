@@ -1,7 +1,6 @@
 """C against the size of the adapter. Each rung holds the adapters of those below it."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterable
 
 from rcjax._errors import InputError
@@ -36,7 +35,7 @@ def rungs(
     ]
     spaces = [each.encoder if encoder is None else each.decoder for each in problems]
     for lower, upper in itertools.pairwise(spaces):
-        if _size(upper) <= _size(lower):
+        if _holds(lower, upper):
             raise InputError(
                 f"the ladder has {upper.name} after {lower.name}; list each space once, from the "
                 "smallest to the largest"
@@ -49,20 +48,36 @@ def climb(problems: list[Problem]) -> list[Estimate]:
     found = pools.gather(problems)
     pooled = list(dict.fromkeys(each for pool in found for each in pool.everything))
     estimates: list[Estimate] = []
-    cases: list[Case] = []
+    cases: list[list[Case]] = []
     for problem, pool in zip(problems, found, strict=True):
         progress.announce(f"Encoder {problem.encoder.name}, decoder {problem.decoder.name}")
+        held = [
+            rung
+            for rung, lower in enumerate(problems[: len(estimates)])
+            if _holds(problem.encoder, lower.encoder) and _holds(problem.decoder, lower.decoder)
+        ]
         inquiry = Inquiry(problem)
-        inquiry.examine(pooled, below=cases)
+        inquiry.examine(pooled, below=cases[held[-1]] if held else ())
         # An audit that was cut short has not found its hardest policy, and so caps nothing.
-        cap = estimates[-1] if estimates and estimates[-1].verdict.name != "undecided" else None
-        estimates.append(inquiry.conclude(pool, below=cap))
-        cases = inquiry.cases
+        caps = [
+            estimates[rung] for rung in held[-1:] if estimates[rung].verdict.name != "undecided"
+        ]
+        estimates.append(inquiry.conclude(pool, below=caps[0] if caps else None))
+        cases.append(inquiry.cases)
     return estimates
 
 
-def _size(space: FunctionSpace) -> float:
-    """Orders the spaces. A user's module cannot be placed, and NaN passes every comparison."""
-    if isinstance(space, Perceptron):
-        return 2 + sum(space.hidden)
-    return {Identity: 0, Permutation: 1}.get(type(space), math.nan)
+def _holds(space: FunctionSpace, other: FunctionSpace) -> bool:
+    """Whether `space` is known to hold `other`. A spare tanh layer can pass its input on."""
+    if isinstance(space, Perceptron) and isinstance(other, Perceptron):
+        widths = zip(space.hidden, other.hidden, strict=False)
+        spare = space.hidden[len(other.hidden) :] if other.hidden else ()
+        deep_enough = len(space.hidden) >= len(other.hidden)
+        return (
+            deep_enough
+            and all(a >= b for a, b in widths)
+            and all(a >= other.hidden[-1] for a in spare)
+        )
+    kinds = (Identity, Permutation, Perceptron)
+    own, others = ([isinstance(each, kind) for kind in kinds] for each in (space, other))
+    return space == other or (any(own) and any(others) and own.index(True) > others.index(True))

@@ -9,7 +9,8 @@ from typing import Any
 
 from rcjax._errors import InputError
 from rcjax.engine import progress as progress_display
-from rcjax.relative import pairs, runs, summary
+from rcjax.engine import runs
+from rcjax.relative import manifests, pairs, summary
 from rcjax.relative.exact import Question
 from rcjax.relative.problem import Problem, studies
 from rcjax.relative.settings import Settings
@@ -65,9 +66,9 @@ def order(
     if not exact:
         shared = {"method": method, "preset": preset, "seed": seed, "tolerance": tolerance}
         problems = _problems(family, encoder, decoder, {**search, **shared})
-        every = [*itertools.chain(*problems)]
+        wanted = manifests.of("order", [*itertools.chain(*problems)])
         with progress_display.shown(progress):
-            return runs.conduct("order", every, resources, lambda: timed(_estimated(problems)))
+            return runs.conduct(wanted, resources, lambda: timed(_estimated(problems)))
 
     for option in (key for key in search if search[key] is not None):
         raise InputError(f"an exact order trains nothing; leave out {option}")
@@ -127,6 +128,6 @@ def _estimated(problems: list[list[Problem]]) -> Order:
         thresholds=[study.environment.threshold for study in members],
         floors=[study.environment.floor for study in members],
         expert_runs=summary.expert_runs(members),
-        machine=summary.machine(),
+        machine=runs.machine(),
         **settings.to_dict(),
     )

@@ -1,10 +1,9 @@
 """An estimate as plain data, which can be shown and stored without JAX."""
 
 import math
-from importlib import metadata
 from typing import Any
 
-from rcjax.engine import devices
+from rcjax.engine.runs import machine
 from rcjax.experts.study import TaskStudy
 from rcjax.networks import storage
 from rcjax.relative import grid, replays
@@ -13,8 +12,6 @@ from rcjax.relative.estimate import Estimate
 from rcjax.relative.problem import Problem
 from rcjax.relative.settings import Settings
 from rcjax.results.comparison import Comparison
-
-RECORDED_PACKAGES = ("rcjax", "jax", "jaxlib", "flax", "optax", "mujoco", "gymnasium")
 
 
 def summarise(
@@ -70,10 +67,6 @@ def answer(problem: Problem, estimate: Estimate) -> dict[str, Any]:
 
 def how(settings: Settings, seconds: float) -> dict[str, Any]:
     return {**settings.to_dict(), "seconds": round(seconds, 1), "machine": machine()}
-
-
-def machine() -> dict[str, Any]:
-    return {**devices.describe(), **{each: metadata.version(each) for each in RECORDED_PACKAGES}}
 
 
 def expert_runs(studies: list[TaskStudy]) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """`rcjax.verify`: does one written encoder and decoder reduce task 1 to task 2?"""
 
+import os
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -8,17 +9,19 @@ import jax.numpy as jnp
 
 from rcjax._errors import InputError
 from rcjax.engine import progress as progress_display
+from rcjax.engine import runs
 from rcjax.experts.study import TaskStudy
 from rcjax.networks import storage
 from rcjax.networks.function_spaces import FunctionSpace, Identity, Written
 from rcjax.networks.maps import Map
 from rcjax.networks.policies import unrestricted
-from rcjax.relative import candidates, pools, summary
+from rcjax.relative import candidates, manifests, pools, summary
 from rcjax.relative.audited import Inquiry
 from rcjax.relative.candidates import Candidate
 from rcjax.relative.estimate import Estimate
 from rcjax.relative.pools import Pool
 from rcjax.relative.problem import Problem, studies
+from rcjax.results.manifest import Manifest
 from rcjax.results.verification import Verification
 from rcjax.tasks import frames
 from rcjax.tasks.names import load_function
@@ -38,6 +41,9 @@ def verify(
     seed: int = 0,
     preset: str = "standard",
     tolerance: float = 0.01,
+    out: str | os.PathLike[str] | None = None,
+    memory: str | int | None = None,
+    checkpoint_every: float | None = None,
     progress: bool = True,
 ) -> Verification:
     """Check that `decoder(policy(encoder(observation)))` solves task 1 if `policy` solves task 2.
@@ -59,6 +65,7 @@ def verify(
         ValueError: on bad input, before anything is trained.
     """
     started = time.monotonic()
+    resources = runs.Resources.checked(out, memory, checkpoint_every)
     first, second = studies(task1, task2, preset=preset, seed=seed)
     h, g = _defaults(first, second)
     h = h if encoder is None else _written("encoder", encoder)
@@ -66,12 +73,21 @@ def verify(
     problem = Problem.checked(first, second, h, g, preset=preset, seed=seed, tolerance=tolerance)
     written = None if policies is None else _written_policies(policies, second)
 
-    with progress_display.shown(progress):
+    def compute() -> Verification:
         pool = pools.gather([problem])[0] if written is None else _given(problem, written)
         inquiry = Inquiry(problem)
         inquiry.examine(pool.everything)
-        estimate = inquiry.conclude(pool)
-    return _verification(problem, pool, estimate, time.monotonic() - started)
+        return _verification(problem, pool, inquiry.conclude(pool), time.monotonic() - started)
+
+    def wanted() -> Manifest:
+        manifest = manifests.of("verify", [problem])()
+        [entry], seen = manifest.comparisons, second.unscaled.observations
+        entry["policies"] = [each.name for each in written or ()]
+        entry["fingerprints"]["policies"] = [each.fingerprint(seen) for each in written or ()]
+        return manifest
+
+    with progress_display.shown(progress):
+        return runs.conduct(wanted, resources, compute)
 
 
 def _defaults(first: TaskStudy, second: TaskStudy) -> tuple[FunctionSpace, FunctionSpace]:
@@ -135,6 +151,6 @@ def _verification(problem: Problem, pool: Pool, estimate: Estimate, seconds: flo
         preset=problem.settings.preset,
         seed=problem.settings.seed,
         seconds=round(seconds, 1),
-        machine=summary.machine(),
+        machine=runs.machine(),
         hardest_policy=storage.as_function(wrapped.policy, *ends) if wrapped else None,
     )

@@ -39,7 +39,7 @@ class Claim:
         """Mark the run as finished, and drop what only an unfinished one needs."""
         with files.saving_in(self.place), self._manifest_locked():
             stored = Manifest.read(self.place)
-            if stored.comparisons != self.manifest.comparisons:
+            if stored.parts != self.manifest.parts:
                 return  # another shard has asked for more
             for name in (files.CHECKPOINTS, files.SCRATCH, files.NOTES):
                 shutil.rmtree(self.place / files.WORK / name, ignore_errors=True)

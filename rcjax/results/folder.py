@@ -2,12 +2,13 @@
 
 import contextlib
 import dataclasses
+import importlib
 import json
 import os
 import re
 import time
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,10 @@ POLICY = "policy.npz"
 EXACT = "exact.json"
 ORDER = "order.json"
 FIGURE = "figure.json"
+REPRESENTATION = "representation.json"
+APPROXIMATION = "approximation.json"
+SEPARATION = "separation.json"
+VERIFICATION = "verification.json"
 MANIFEST = "run.json"
 CELLS = "cells.csv"
 REPORT = "report.html"
@@ -138,15 +143,18 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
 
 
 def load(path: Location) -> Any:
-    """The `Comparison`, `ExactComparison`, `Order` or `Sweep` in the folder at `path`.
+    """The result that was saved in the folder at `path`, such as a `Comparison`.
 
-    A run that has no result yet gives a `Sweep`, which says what is missing. Does not import JAX.
+    An unfinished run gives a `Sweep`, which says what is missing. Does not import JAX.
     """
+    from rcjax.results.manifest import Manifest
     from rcjax.results.sweep import Sweep
 
     folder = Path(path).expanduser()
-    if (folder / MANIFEST).is_file() and not any((folder / name).is_file() for name in _READERS):
-        return Sweep.read(folder)
+    if (folder / MANIFEST).is_file():
+        manifest = Manifest.read(folder)
+        if manifest.command == "sweep" or not manifest.finished:
+            return Sweep.read(folder)
     return load_result(folder)
 
 
@@ -164,17 +172,14 @@ def _figure(folder: Path, document: dict) -> Any:
     return Reproduction.from_document(document)
 
 
-def _exact(folder: Path, document: dict) -> Any:
-    from rcjax.results.exact import ExactComparison  # which saves itself through this module
+def _plain(module: str, name: str, *pairs: str) -> Callable[[Path, dict], Any]:
+    """The reader of a class whose fields are its document's keys. JSON made lists of `pairs`."""
 
-    document.update({key: tuple(document[key]) for key in ("thresholds", "floors")})
-    return ExactComparison(**document)
+    def read(folder: Path, document: dict) -> Any:
+        document.update({key: document[key] and tuple(document[key]) for key in pairs})
+        return getattr(importlib.import_module(f"rcjax.results.{module}"), name)(**document)
 
-
-def _order(folder: Path, document: dict) -> Any:
-    from rcjax.results.order import Order
-
-    return Order(**document)
+    return read
 
 
 def _comparison(folder: Path, document: dict) -> Comparison:
@@ -201,4 +206,13 @@ def _with_page(folder: Path, replay: Replay) -> Replay:
     return dataclasses.replace(replay, page=path.read_text("utf-8")) if path.is_file() else replay
 
 
-_READERS = {RESULT: _comparison, EXACT: _exact, ORDER: _order, FIGURE: _figure}
+_READERS = {
+    RESULT: _comparison,
+    EXACT: _plain("exact", "ExactComparison", "thresholds", "floors"),
+    VERIFICATION: _plain("verification", "Verification", "interval", "thresholds", "floors"),
+    ORDER: _plain("order", "Order"),
+    FIGURE: _figure,
+    REPRESENTATION: _plain("representation", "Representation"),
+    APPROXIMATION: _plain("fit_figures", "Approximation"),
+    SEPARATION: _plain("fit_figures", "Separation"),
+}

@@ -7,6 +7,7 @@ from typing import Any, Self
 from rcjax._errors import InputError
 from rcjax.results import folder
 
+FAILURE = "failure.json"
 # What a comparison may grow by, and what follows from its other keys.
 _FREE = ("seeds", "alphas", "folder", "fingerprints")
 
@@ -15,6 +16,7 @@ _FREE = ("seeds", "alphas", "folder", "fingerprints")
 class Manifest:
     """Each of `comparisons` has its tasks, spaces and settings, and their `fingerprints`.
 
+    `representations` has the like for `represent`.
     A fingerprint of None stands for code that cannot be recognised again.
     """
 
@@ -23,6 +25,7 @@ class Manifest:
     versions: dict[str, str]
     machines: list[dict[str, Any]]
     finished: bool = False
+    representations: list[dict[str, Any]] = dataclasses.field(default_factory=list)
 
     @classmethod
     def read(cls, place: Path) -> Self:
@@ -33,39 +36,57 @@ class Manifest:
         folder.write(place / folder.MANIFEST, vars(self))
 
     @property
+    def parts(self) -> list[dict[str, Any]]:
+        return self.comparisons + self.representations
+
+    @property
     def resumable(self) -> bool:
-        return all(None not in each["fingerprints"].values() for each in self.comparisons)
+        return all(None not in each["fingerprints"].values() for each in self.parts)
 
     def continued_as(self, new: Self, place: Path) -> Self:
         """This run, taken up by a command that asks for `new`."""
-        if change := self._change(new):
+        if change := self._change(new, place):
             raise InputError(f"{place} holds {change}; undo that, or choose a new or empty folder")
         return dataclasses.replace(
             new,
             machines=self.machines + [each for each in new.machines if each not in self.machines],
-            finished=self.finished and new.comparisons == self.comparisons,
+            finished=self.finished and new.parts == self.parts,
         )
 
-    def _change(self, new: Self) -> str | None:
+    def _change(self, new: Self, place: Path) -> str | None:
         if self.command != new.command:
             return f"a run of `{self.command}`, and this is `{new.command}`"
         if not self.resumable:
             return "a run of a task with a host callback, whose code cannot be recognised again"
-        if len(self.comparisons) != len(new.comparisons):
-            return (
-                f"a run of {len(self.comparisons)} comparisons, and the tasks and spaces now give "
-                f"{len(new.comparisons)}"
-            )
-        pairs = list(zip(self.comparisons, new.comparisons, strict=True))
+        if len(self.parts) != len(new.parts):
+            kind = "comparisons" if self.comparisons else "tasks"
+            return f"a run of {len(self.parts)} {kind}, which are now {len(new.parts)}"
+        pairs = list(zip(self.parts, new.parts, strict=True))
         for before, now in [*pairs, (self.versions, new.versions)]:
             for key in (k for k in before if k not in _FREE and before[k] != now.get(k)):
                 return f"a run with {key} {before[key]!r}, which is now {now.get(key)!r}"
         for before, now in pairs:
+            home = place / (before.get("folder") or ".")
             for role, fingerprint in before["fingerprints"].items():
-                if now["fingerprints"].get(role) != fingerprint:
+                # A task that failed has left nothing that its repair could spoil.
+                if now["fingerprints"].get(role) != fingerprint and not (home / FAILURE).exists():
                     return f"a run from before {role} {before[role]!r} changed its code or values"
-            if now["seeds"] < before["seeds"]:
-                return f"a run with {before['seeds']} seeds, which are now {now['seeds']}"
-            for alpha in (each for each in before["alphas"] if each not in now["alphas"]):
-                return f"a run whose alphas include {alpha:g}, which is now left out"
+            if _loss(before, now) and (loss := _loss(_answered(home, before), now)):
+                return loss
         return None
+
+
+def _loss(before: dict[str, Any], now: dict[str, Any]) -> str | None:
+    if now["seeds"] < before["seeds"]:
+        return f"a run with {before['seeds']} seeds, which are now {now['seeds']}"
+    for alpha in (each for each in before.get("alphas", ()) if each not in now["alphas"]):
+        return f"a run whose alphas include {alpha:g}, which is now left out"
+    return None
+
+
+def _answered(home: Path, asked: dict[str, Any]) -> dict[str, Any]:
+    """The seeds and alphas of the stored result. Those that were only asked for can be dropped."""
+    try:
+        return {**asked, **folder.load_result(home).to_dict()}
+    except InputError:
+        return {"seeds": 0}

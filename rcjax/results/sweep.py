@@ -7,15 +7,15 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from rcjax._errors import InputError
 from rcjax.results import files, folder
 from rcjax.results.comparison import CELL_NUMBERS, stated
-from rcjax.results.manifest import Manifest
+from rcjax.results.manifest import FAILURE, Manifest
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-FAILURE = "failure.json"
 NAMES = ("task1", "task2", "encoder", "decoder")
 STATUSES = ("admissible", "inadmissible", "failed", "played", "missing")
 _ANSWER = ("complexity", "interval", "verdict", "basis", "reason", "thresholds")
@@ -53,12 +53,17 @@ class Sweep:
         comparisons, cells = [], []
         for index, entry in enumerate(manifest.comparisons):
             with folder.blamed_on(place):
-                comparison, rows = _comparison(place, entry, played)
+                try:
+                    comparison, rows = _comparison(place, entry, played)
+                except InputError as damage:  # the run writes it again
+                    comparison, rows = _comparison(place, {**entry, "folder": None}, played)
+                    comparison.update(folder=entry["folder"], reason=str(damage))
             comparisons.append(comparison)
             cells += [{"comparison": index, **{k: entry[k] for k in NAMES}, **row} for row in rows]
+        statuses = {each["status"] for each in comparisons}
         return cls(
             command=manifest.command,
-            finished=all(each["status"] != "unfinished" for each in comparisons),
+            finished=manifest.finished or (bool(comparisons) and "unfinished" not in statuses),
             cells=_counts(cells),
             comparisons=comparisons,
             versions=manifest.versions,
@@ -121,15 +126,14 @@ class Sweep:
             lines += [f"      {gap}" for gap in gaps[index]]
         counts = ", ".join(f"{self.cells[status]:,} {status}" for status in STATUSES)
         state = "finished" if self.finished else "unfinished"
-        lines.append(f"`{self.command}` is {state}. Cells: {self.cells['total']:,}; {counts}.")
+        tally = f" Cells: {self.cells['total']:,}; {counts}." if self.comparisons else ""
+        lines.append(f"`{self.command}` is {state}.{tally}")
         return "\n".join(lines)
 
 
 def is_settled(place: Path, entry: dict[str, Any]) -> bool:
-    """Whether a sweep has nothing left to do for this comparison."""
+    """Whether a sweep has nothing left to do for this comparison. A failed one is tried again."""
     here = place / entry["folder"]
-    if (here / FAILURE).exists():
-        return True
     with contextlib.suppress(ValueError):  # a damaged result is written again
         # The report is written last.
         return (here / folder.REPORT).exists() and _covers(

@@ -2,8 +2,10 @@
 
 import dataclasses
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from rcjax.results import folder
 from rcjax.results.comparison import stated
 
 # More policies than this are counted, and not listed.
@@ -20,7 +22,7 @@ class Verification:
         gap: the share of task 1's threshold that the hardest admissible policy loses.
         policies: for each, its name or origin as `policy`, its `status`, its `score` on task 2
             and, if it is admissible, its `gap`.
-        hardest_policy: as a function from task 2's observation to its action.
+        hardest_policy: as a function from task 2's observation to its action. It is not stored.
     """
 
     task1: str
@@ -39,11 +41,14 @@ class Verification:
     seed: int
     seconds: float
     machine: dict[str, str | int]
-    hardest_policy: Callable[[Any], Any] | None = dataclasses.field(compare=False)
+    hardest_policy: Callable[[Any], Any] | None = dataclasses.field(default=None, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes but `hardest_policy`, as `--json` prints them."""
         return {key: value for key, value in vars(self).items() if key != "hardest_policy"}
+
+    def _write(self, place: Path) -> None:
+        folder.write(place / folder.VERIFICATION, self.to_dict())
 
     def __repr__(self) -> str:
         statuses = [row["status"] for row in self.policies]

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from rcjax._errors import one_of
-from rcjax.engine import progress
+from rcjax.engine import progress, runs
 from rcjax.experts.study import TaskStudy
-from rcjax.relative import bounds, grid, paper, runs
+from rcjax.relative import bounds, grid, manifests, paper
 from rcjax.relative.audit import Audit
 from rcjax.relative.problem import DISCRETE_DEFAULTS, Problem, studies
-from rcjax.relative.summary import cell_row, expert_runs, machine
+from rcjax.relative.summary import cell_row, expert_runs
 from rcjax.results.reproduction import Panel, Reproduction
 
 Rows = list[dict[str, Any]]
@@ -27,14 +27,13 @@ QUICK_SPEED_ALPHAS = (1e-6, 0.1)
 
 def reproduce(figure: str, resources: runs.Resources, **options: Any) -> Reproduction:
     plan = FIGURES[one_of("figure", figure, FIGURES)]
-    given = {key: value for key, value in options.items() if value is not None}
-    problems, draw = plan({"method": "paper", "preset": "standard", "seed": 0, **given})
+    problems, draw = plan({"method": "paper", "preset": "standard", "seed": 0, **options})
 
     def compute() -> Reproduction:
-        return Reproduction(figure, draw(), problems[0].settings.to_dict(), machine())
+        return Reproduction(figure, draw(), problems[0].settings.to_dict(), runs.machine())
 
     with progress.shown(True):
-        return runs.conduct(f"reproduce {figure}", problems, resources, compute)
+        return runs.conduct(manifests.of(f"reproduce {figure}", problems), resources, compute)
 
 
 def _cartpole_alpha(options: dict[str, Any]) -> Plan:

@@ -11,15 +11,16 @@ from pathlib import Path
 import jax
 
 from rcjax._errors import InputError, TaskFault
-from rcjax.engine import devices, hosts
+from rcjax.engine import devices, hosts, runs
 from rcjax.engine import progress as progress_display
-from rcjax.relative import audited, grid, paper, runs
+from rcjax.relative import audited, grid, manifests, paper
 from rcjax.relative.problem import Problem
 from rcjax.relative.summary import summarise
 from rcjax.results import files, folder
 from rcjax.results.claim import Claim
 from rcjax.results.comparison import Comparison
-from rcjax.results.sweep import FAILURE, Sweep, is_settled
+from rcjax.results.manifest import FAILURE
+from rcjax.results.sweep import Sweep, is_settled
 from rcjax.studies import sweep_file
 
 # Comparisons play together until their cells fill this many blocks, so that little is padding.
@@ -64,7 +65,9 @@ def sweep(
         stack.enter_context(progress_display.shown(progress and hosts.rank() == 0))
         if shard is not None and hosts.count() > 1:
             raise InputError("a shard is one process; leave out the shard, or the other processes")
-        wanted, claims = runs.manifest("sweep", problems, folders), []
+        wanted, claims = manifests.of("sweep", problems, folders)(), []
+        if shard is not None and not wanted.resumable:
+            raise InputError("a task with a host callback of its own cannot be sharded")
 
         def take() -> bytes:
             claims.append(stack.enter_context(contextlib.closing(Claim(place, wanted, parts))))
@@ -130,6 +133,7 @@ def _lots(problems: list[Problem]) -> Iterator[list[Problem]]:
 
 def _write(outcome: Comparison | TaskFault, place: Path) -> None:
     if isinstance(outcome, Comparison):
+        (place / FAILURE).unlink(missing_ok=True)
         outcome._write(place)
     else:
         progress_display.announce(f"Failed: {outcome}")

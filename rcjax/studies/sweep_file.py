@@ -132,7 +132,7 @@ def _varied(vary: Any) -> list[list[tuple[str, str]]]:
         if not isinstance(table, dict):
             raise InputError(f"vary.{side} must be a table, as in [vary.{side}] with mass = [1, 2]")
         for key, values in _dotted(table).items():
-            if key.lower() in KEYS:
+            if key.lower() in KEYS and not (key == "seed" and isinstance(values, list)):
                 raise InputError(f"{key} stands under [vary.{side}]; move it above the first table")
             listed = _listed(f"vary.{side}.{key}", values)
             for each in (

@@ -45,7 +45,7 @@ class Dynamics:
     fingerprint: str
     horizon: int
     costly: bool
-    solitary: bool
+    solitary: bool = dataclasses.field(repr=False)
     opaque: bool
     reset: Callable[..., tuple[Any, jax.Array]] = dataclasses.field(compare=False, repr=False)
     step: Callable[..., tuple[Any, jax.Array, jax.Array, jax.Array]] = dataclasses.field(
@@ -133,7 +133,9 @@ def fingerprint(*traces: Any) -> str:
     digest = hashlib.sha256()
     for traced in traces:
         # The jaxpr tells host callbacks apart; only the lowered text spells out every constant.
-        digest.update(f"{traced.jaxpr}{traced.lower().as_text()}".encode())
+        # It is always lowered for a CPU, so that a run can resume on another kind of device.
+        lowered = traced.lower(lowering_platforms=("cpu",))
+        digest.update(f"{traced.jaxpr}{lowered.as_text()}".encode())
     return digest.hexdigest()
 
 

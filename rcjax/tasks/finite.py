@@ -1,6 +1,7 @@
 """Finite POMDPs, from arrays or from a JSON file, as tasks."""
 
 import dataclasses
+import functools
 import inspect
 import json
 from pathlib import Path
@@ -48,6 +49,18 @@ def finite_task(
         name: what results call the task.
     """
     table = _checked(horizon, initial, transition, reward, observation)
+    return _task(table, _threshold(table, threshold, table.too_large()), floor=floor, name=name)
+
+
+@functools.wraps(finite_task)
+def remembering_task(*, threshold: float | None = None, **fields: Any) -> Task:
+    """For a policy that will see a history, and so may return more than any memoryless one."""
+    arrays = ("horizon", "initial", "transition", "reward", "observation")
+    table = _checked(*(fields.pop(key, None) for key in arrays))
+    return _task(table, _threshold(table, threshold, "has a history"), **fields)
+
+
+def _task(table: Tables, threshold: float, **fields: Any) -> Task:
     return Task(
         reset=_reset,
         step=_step,
@@ -57,9 +70,8 @@ def finite_task(
         observation_space=Discrete(table.observations),
         action_space=Discrete(table.actions),
         horizon=table.horizon,
-        threshold=_threshold(table, threshold),
-        floor=floor,
-        name=name,
+        threshold=threshold,
+        **fields,
     )
 
 
@@ -121,22 +133,23 @@ def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _threshold(table: Tables, given: float | None) -> float:
-    too_large = table.too_large()
-    if given is None and too_large:
-        raise InputError(f"it {too_large}, so the best cannot be found; give a threshold")
-    best = table.ceiling() if too_large else float(tables.returns(table).max())
+def _threshold(table: Tables, given: float | None, obstacle: str | None) -> float:
+    """`obstacle` says why the best policy cannot be found, if so."""
+    if given is None and obstacle:
+        raise InputError(f"it {obstacle}, so the best cannot be found; give a threshold")
+    best = table.ceiling() if obstacle else float(tables.returns(table).max())
     if given is None:
         return best
-    if finite_number("threshold", given) > best + ROUNDING * abs(best):
+    if finite_number("threshold", given) > best + SUM_TOLERANCE * abs(best):
         raise InputError(
             f"threshold {given:.12g} is out of reach, since no policy returns more than "
             f"{best:.12g}; lower it, or leave it out"
         )
-    return given
+    return given if given <= best + ROUNDING * abs(best) else best
 
 
 def _checked(horizon: Any, initial: Any, transition: Any, reward: Any, observation: Any) -> Tables:
+    horizon = int(horizon) if isinstance(horizon, float) and horizon.is_integer() else horizon
     horizon = whole_number("horizon", horizon, low=1, high=MAX_HORIZON)
     states = _length("initial", initial), "state, as initial has"
     _length("transition", transition)

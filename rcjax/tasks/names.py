@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from rcjax._errors import InputError, suggest, summarise
-from rcjax.tasks import finite, variants
+from rcjax.tasks import bits, finite, robots, variants
 from rcjax.tasks.cartpole import cartpole
 from rcjax.tasks.grasp import grasp
 from rcjax.tasks.navigation import navigation
@@ -26,6 +26,12 @@ BUILT_IN: dict[str, tuple[Callable[..., Task], str]] = {
     "cartpole-up": (functools.partial(cartpole, True), "Balance a pole upright on a cart."),
     "cartpole-down": (functools.partial(cartpole, False), "Keep a pole hanging from a cart."),
     "walker2d": (walker2d, "Walk at a given speed; without one, as fast as possible."),
+    "ant": (robots.ant, "Run on four legs: Gymnasium's Ant-v4."),
+    "hopper": (robots.hopper, "Hop on one leg: Gymnasium's Hopper-v4."),
+    "half-cheetah": (robots.half_cheetah, "Run on two legs: Gymnasium's HalfCheetah-v4."),
+    "inverted-pendulum": (robots.inverted_pendulum, "Gymnasium's InvertedPendulum-v4."),
+    "parity": (bits.parity, "Clear n bits by flipping two at a time."),
+    "majority": (bits.majority, "Bring n bits to a goal, each at its own turn."),
     "navigation": (navigation, "Reach a goal on one side of a grid, among random obstacles."),
     "grasp": (grasp, "Grasp a known object in one step, from a camera's view of its keypoints."),
 }
@@ -56,7 +62,9 @@ def make_task(task: str | Task, /, options: str = "") -> Task:
     if (match := _FILE_NAME.fullmatch(text)) and not _FUNCTION_NAME.fullmatch(text):
         with _blamed_on(text):
             fields = finite.read(Path(match["path"]).expanduser())
-        return _build(text, functools.partial(finite.finite_task, **fields), match["options"] or "")
+        options = match["options"] or ""
+        build = finite.remembering_task if "obs.history" in options.lower() else finite.finite_task
+        return _build(text, functools.partial(build, **fields), options)
     if match := _FUNCTION_NAME.fullmatch(text):
         with _function(match["source"], match["function"]) as function:
             return _build(text, function, match["options"] or "")

@@ -66,10 +66,14 @@ class Tables:
 
     def ceiling(self) -> float:
         """No policy returns more: this is the best with the state in view, and a clock."""
-        values = np.zeros(len(self.initial))
-        for _ in range(self.horizon):
-            values = (self.reward + self.transition @ values).max(1)
-        return float(self.initial @ values)
+        return float(self.initial @ self.q_values().max(1))
+
+    def q_values(self) -> np.ndarray:
+        """Q* of each state and action at the first step."""
+        q_values = self.reward
+        for _ in range(self.horizon - 1):
+            q_values = self.reward + self.transition @ q_values.max(1)
+        return q_values
 
     @functools.cached_property
     def _digest(self) -> str:
@@ -80,7 +84,7 @@ class Tables:
         return self.actions ** np.arange(self.observations)[::-1]
 
 
-@functools.lru_cache(maxsize=8)
+@functools.lru_cache(maxsize=32)  # as many as an order has tasks
 def returns(tables: Tables) -> np.ndarray:
     """The expected return of each policy, by its number."""
     states, actions = tables.reward.shape

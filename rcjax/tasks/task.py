@@ -44,6 +44,8 @@ class Task:
     name: str | None = None
     _scene: "Scene | None" = dataclasses.field(default=None, repr=False)
     _frame: "Frame | None" = dataclasses.field(default=None, repr=False)
+    # (state, params) -> Q* of each action, with the whole horizon ahead.
+    _optimal: Callable[..., Any] | None = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for field in ("reset", "step"):

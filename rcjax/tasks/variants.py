@@ -22,7 +22,8 @@ def vary(task: Task, key: str, value: Any) -> Task:
     variant = VARIANTS[one_of("variant", key.lower(), VARIANTS)]
     # The checked functions return arrays of the right shapes, which a variant can rely on.
     dynamics, _ = separate(task)
-    return variant(dataclasses.replace(task, reset=dynamics.reset, step=dynamics.step), key, value)
+    checked = dataclasses.replace(task, reset=dynamics.reset, step=dynamics.step, _optimal=None)
+    return variant(checked, key, value)
 
 
 def _hide(task: Task, key: str, value: Any) -> Task:

@@ -67,3 +67,10 @@ def test_an_edited_module_is_noticed(tmp_path, monkeypatch):
         rcjax.compare(FIRST, SECOND, **options(jax.nn.relu), out=tmp_path)
     with pytest.raises(ValueError, match="encoder 'flax:Sequential' changed its code"):
         rcjax.compare(FIRST, SECOND, **options(jax.nn.tanh), out=tmp_path)
+
+
+def test_a_verification_is_kept_until_its_policy_changes(tmp_path):
+    kept = rcjax.verify(FIRST, FIRST, policies=lambda cue: cue, out=tmp_path)
+    assert rcjax.load(tmp_path) == kept
+    with pytest.raises(ValueError, match=r"policies .* changed its code"):
+        rcjax.verify(FIRST, FIRST, policies=lambda cue: 2 - cue, out=tmp_path)

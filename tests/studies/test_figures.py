@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from rcjax.relative.runs import Resources
+from rcjax.engine.runs import Resources
 from rcjax.studies import figures
 
 SMALL = {"seeds": 2, "preset": "quick", "alphas": [0.001]}

@@ -134,6 +134,9 @@ def test_any_other_change_is_refused_by_name(write, tmp_path):
     ):
         with pytest.raises(ValueError, match=message):
             rcjax.sweep(write(**changes), out=out)
+    with pytest.raises(ValueError, match="use fewer seeds"):
+        rcjax.sweep(write(seeds=50), out=out, memory="1GB")
+    assert rcjax.sweep(write(), out=out) == before
     (tmp_path / "tasks.py").write_text(TASKS.replace("scale=1.0", "scale=1.25"))
     with pytest.raises(ValueError, match=r"task1 .* changed its code or values"):
         rcjax.sweep(write(), out=out)
@@ -153,6 +156,12 @@ def test_failures_are_shown_and_keep_no_other_comparison_from_finishing(write, t
     assert [each["complexity"] is None for each in result.comparisons] == [True, True, False]
     assert "its experts diverged" in str(result)
     assert "failed: all 4 cells" in (tmp_path / "run" / "report.html").read_text("utf-8")
+
+    (tmp_path / "tasks.py").write_text(TASKS.replace("np.nan), threshold=None", "1.0)"))
+    next((tmp_path / "run").glob("comparisons/002*/result.json")).write_text("{")
+    assert "damaged" in rcjax.load(tmp_path / "run").comparisons[2]["reason"]
+    repaired = rcjax.sweep(tmp_path / "sweep.toml", out=tmp_path / "run")
+    assert [each["status"] for each in repaired.comparisons] == ["finished"] * 3
 
 
 @pytest.mark.parametrize(("learner", "iterations"), [("ppo", 150), ("sac", 220)])

@@ -108,3 +108,25 @@ def test_sampled_episodes_have_the_exact_mean():
         environment, [policy.replace(network=n) for n in networks], 1024, Seed.of()
     )
     np.testing.assert_allclose(sampled.mean(1), tables.returns(table), atol=0.02)
+
+
+def test_memory_may_reach_a_threshold_that_no_memoryless_policy_does(tmp_path):
+    """A cue, then a blank on which the cue must be named."""
+    stay = np.eye(4)[[2, 3, 2, 3]]
+    fields = {
+        "horizon": 2.0,
+        "initial": [0.5, 0.5, 0, 0],
+        "observation": [0, 1, 2, 2],
+        "transition": np.stack([stay, stay], 1).tolist(),
+        "reward": [[0, 0], [0, 0], [1, 0], [0, 1]],
+    }
+    (path := tmp_path / "cue.json").write_text(json.dumps(fields))
+    assert rcjax.make_task(f"{path},threshold=0.5001").threshold == 0.5
+    assert rcjax.make_task(f"{path},threshold=1,obs.history=2").threshold == 1
+    for options, message in (
+        ("threshold=1", "more than 0.5"),
+        ("threshold=1.1,obs.history=2", "more than 1"),
+        ("obs.history=2", "give a threshold"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            rcjax.make_task(f"{path},{options}")

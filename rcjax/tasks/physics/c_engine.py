@@ -16,7 +16,7 @@ from mujoco import rollout
 
 from rcjax.engine import devices
 from rcjax.tasks.dynamics import HostFunction
-from rcjax.tasks.physics.model import State
+from rcjax.tasks.physics.model import State, silence_warnings
 
 # Waking a thread costs about as much as a few rows.
 ROWS_PER_THREAD = 8
@@ -37,9 +37,7 @@ class Engine:
         # As small whole floats, the digest travels in one array with the state.
         self.params = np.frombuffer(digest, "<u2").astype(np.float32)
         self._advance = _Advance(substeps, len(self.params))
-        if mujoco.get_mju_user_warning() is None:
-            # A divergence is reported as a failed cell. MuJoCo would also print it, and log it.
-            mujoco.set_mju_user_warning(lambda message: None)
+        silence_warnings()
 
     def step(self, state: State, control: jax.Array, params: Any) -> State:
         model = self._model
@@ -93,22 +91,39 @@ class _Advance(HostFunction):
         states = np.empty((count, substeps, initial.shape[1]))
         sensors = np.empty((count, substeps, model.nsensordata))
         with _workers.lease(digest, count) as (pool, data):
-            pool.rollout(
-                [model] * count,
-                data,
-                initial,
-                controls,
-                skip_checks=True,
-                nstep=substeps,
-                state=states,
-                sensordata=sensors,
-            )
+            if model.nsensordata and model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4:
+                _step_and_sense(model, data[0], initial, controls, states[:, -1], sensors[:, -1])
+            else:
+                outputs = {"state": states, "sensordata": sensors}
+                models = [model] * count
+                pool.rollout(
+                    models, data, initial, controls, skip_checks=True, nstep=substeps, **outputs
+                )
         advanced = np.concatenate([states[:, -1, 1 : 1 + size], sensors[:, -1]], axis=1)
         # After a divergence MuJoCo resets, time included, and goes on with finite states.
         sound = states[:, -1, 0] > (substeps + 0.5) * model.opt.timestep
         sound &= (np.abs(values) < mujoco.mjMAXVAL).all(1)
         sound &= (np.abs(advanced) < mujoco.mjMAXVAL).all(1)
         return np.where(sound[:, None], advanced, np.nan).astype(np.float32)
+
+
+def _step_and_sense(
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    initial: np.ndarray,
+    controls: np.ndarray,
+    states: np.ndarray,
+    sensors: np.ndarray,
+) -> None:
+    """RK4's later stages skip the sensors, but move the bodies that Gymnasium and MJX read."""
+    for row, start in enumerate(initial):
+        mujoco.mj_resetData(model, data)
+        mujoco.mj_setState(model, data, start, _FULL_STATE)
+        data.ctrl[:] = controls[row, 0]
+        mujoco.mj_step(model, data, controls.shape[1])
+        mujoco.mj_sensorPos(model, data)
+        mujoco.mj_getState(model, data, states[row], _FULL_STATE)
+        sensors[row] = data.sensordata
 
 
 _FULL_STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS.value

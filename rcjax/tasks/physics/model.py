@@ -13,7 +13,7 @@ from flax import struct
 
 
 class State(struct.PyTreeNode):
-    """All that a task sees, in either engine. `sensordata` is from before the last substep."""
+    """All that a task sees, in either engine. `sensordata` is of the last forward pass."""
 
     qpos: jax.Array
     qvel: jax.Array
@@ -42,10 +42,23 @@ class Solver:
         model.opt.tolerance = self.tolerance
 
 
-def from_gymnasium(file: str) -> mujoco.MjModel:
-    """One of the installed Gymnasium's models. Finding it this way imports nothing."""
+def from_gymnasium(file: str, *, tracked: str | None = None) -> mujoco.MjModel:
+    """One of the installed Gymnasium's models, with a sensor of the `tracked` body's position."""
+    # Finding it this way imports nothing.
     path = metadata.distribution("gymnasium").locate_file(f"gymnasium/envs/mujoco/assets/{file}")
-    return mujoco.MjModel.from_xml_path(str(path))
+    silence_warnings()
+    if tracked is None:
+        return mujoco.MjModel.from_xml_path(str(path))
+    spec = mujoco.MjSpec.from_file(str(path))
+    position, body = mujoco.mjtSensor.mjSENS_FRAMEPOS, mujoco.mjtObj.mjOBJ_XBODY
+    spec.add_sensor(type=position, objtype=body, objname=tracked)
+    return spec.compile()
+
+
+def silence_warnings() -> None:
+    """A divergence is reported as a failed cell. MuJoCo would also print it, and log it."""
+    if mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(lambda message: None)
 
 
 def vary(

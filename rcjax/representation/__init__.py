@@ -1,0 +1,1 @@
+"""How hard a task's model, reward, value and policy are to represent."""

@@ -1,0 +1,1 @@
+"""The theory of Zhu, Huang and Russell, as circuits that run."""

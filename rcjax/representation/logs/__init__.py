@@ -1,0 +1,1 @@
+"""Users' logged trajectories, in the formats that they come in."""

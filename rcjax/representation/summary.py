@@ -1,0 +1,89 @@
+"""The fits of one dataset at every size, as plain data."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from rcjax.engine import progress
+from rcjax.engine.seeds import Seed
+from rcjax.representation import fitting
+from rcjax.representation.dataset import Dataset
+from rcjax.representation.design import Design
+from rcjax.representation.settings import PAPER_SIZE, Settings
+from rcjax.results.representation import MEASURES, TARGETS
+
+
+def measure(data: Dataset, settings: Settings) -> dict[str, Any]:
+    """The fields of a `Representation` that follow from the data."""
+    root = Seed.of(settings.seed)
+    design = Design.of(data, root.child("split"))
+    sizes = [_size(design, settings, *size, root) for size in settings.sizes]
+    main = sizes[settings.sizes.index(PAPER_SIZE) if PAPER_SIZE in settings.sizes else -1]
+    linear = {
+        name: target.measures(fitting.fit_linear(design, target))
+        for name, target in design.targets.items()
+    }
+    return {
+        **{key: main[key] for key in (*MEASURES, "intervals", "depth", "width")},
+        "linear": _by_measure(linear, _number),
+        "sizes": sizes,
+        "fits": {key: sum(size["fits"][key] for size in sizes) for key in ("total", "failed")},
+        "transitions": len(data.episodes),
+        "episodes": len(np.unique(data.episodes)),
+        "held_out": len(design.held_out),
+        "valued": sum(design.targets["value"].rows) if "value" in design.targets else 0,
+        "notes": [*data.notes, *design.notes],
+    }
+
+
+def _size(design: Design, settings: Settings, depth: int, width: int, root: Seed) -> dict[str, Any]:
+    method = settings.fitting(depth, width, len(design.training))
+    progress.announce(f"Fitting {depth}×{width} networks")
+    errors = fitting.fit(design, method, settings.seeds, root)
+    failed = {name: np.isnan(each).any((1, 2)) for name, each in errors.items()}
+    runs = {name: design.targets[name].measures(errors[name][~failed[name]]) for name in errors}
+    return {
+        "depth": depth,
+        "width": width,
+        "epochs": method.epochs,
+        "batch": method.batch,
+        "rate": method.rate,
+        **_by_measure(runs, lambda each: _number(each[:, -1].mean()) if len(each) else None),
+        "intervals": _by_measure(runs, lambda each: _interval(each[:, -1])),
+        "curves": _by_measure(runs, _curve),
+        "fits": {
+            "total": sum(len(each) for each in errors.values() if each.size),
+            "failed": int(sum(each.sum() for each in failed.values())),
+        },
+    }
+
+
+def _by_measure(values: dict[str, dict[str, np.ndarray]], reduce: Any) -> dict[str, Any]:
+    return {
+        measure: {
+            name: reduce(values[name][measure]) if name in values else None for name in TARGETS
+        }
+        for measure in MEASURES
+    }
+
+
+def _number(value: Any) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def _interval(runs: np.ndarray) -> list[float] | None:
+    """Student's 95% interval for the mean over seeds."""
+    if len(runs) < 2 or not np.isfinite(runs).all():
+        return None
+    half = stdtrit(len(runs) - 1, 0.975) * runs.std(ddof=1) / math.sqrt(len(runs))
+    return [max(0.0, float(runs.mean() - half)), float(runs.mean() + half)]
+
+
+def _curve(runs: np.ndarray) -> list[list[float]] | None:
+    """For each epoch: the mean, and the ends of its interval."""
+    if not (len(runs) and np.isfinite(runs).all()):
+        return None
+    points = ([epoch.mean(), *(_interval(epoch) or [epoch.mean()] * 2)] for epoch in runs.T)
+    return [[float(f"{value:.4g}") for value in point] for point in points]

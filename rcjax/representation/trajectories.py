@@ -1,0 +1,213 @@
+"""A task's dataset: an agent's trajectories, with values from the source that the user chose."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from rcjax._errors import InputError, TaskFault, one_of
+from rcjax.engine import progress, sweep
+from rcjax.engine.seeds import Seed
+from rcjax.experts import cache, training
+from rcjax.experts.study import TaskStudy
+from rcjax.experts.training import Expert
+from rcjax.learning import rollout
+from rcjax.learning.environment import Environment
+from rcjax.learning.sac import TwinCritic
+from rcjax.networks.coordinates import OneHot
+from rcjax.networks.distributions import Categorical
+from rcjax.representation import dataset
+from rcjax.representation.dataset import Dataset
+from rcjax.representation.settings import Settings
+from rcjax.tasks import finite
+
+VALUES = ("sac", "actor-critic", "monte-carlo", "exact")
+ENVIRONMENTS = 8
+MIN_STEPS = 256
+ROLLOUTS, STARTS_PER_CELL = 4, 16
+# How often the optimal policy acts at random, so that Q* is seen off its own path too.
+EXPLORATION = 0.3
+
+
+class Guide(struct.PyTreeNode):
+    """Q* of each action: from a table of the states, or from the task's own function."""
+
+    table: np.ndarray | None
+    function: Callable[..., Any] | None = struct.field(pytree_node=False)
+
+    def __call__(self, states: Any, params: Any) -> jax.Array:
+        if self.function is None:
+            return jnp.asarray(self.table)[states].T
+        return jax.vmap(self.function, (-1, None), -1)(states, params).astype(jnp.float32)
+
+
+def checked_value(study: TaskStudy, value: str | None) -> str:
+    exact = _guide(study) is not None
+    if one_of("value", value or "sac", VALUES) == "exact" and not exact:
+        raise InputError(f"{study.name!r} has no exact value; that needs a finite task, unvaried")
+    return value or ("exact" if exact else "sac")
+
+
+def collect(study: TaskStudy, value: str, settings: Settings) -> tuple[Dataset, float | None]:
+    """The dataset, and the mean return of the agent when it acts deterministically."""
+    seed = Seed.of(settings.seed, "trajectories")
+    agent = None if value == "exact" else _agent(study, value, settings)
+    environment = study.unscaled if agent is None else study.surveyed
+    actor = _guide(study) if agent is None else (agent.policy, agent.critic)
+    cells = -(-settings.transitions // (ENVIRONMENTS * _steps(environment)))
+    progress.announce(f"Collecting {settings.transitions:,} transitions")
+    parts = sweep.apply(
+        _trajectories,
+        [(environment, actor, seed.child(index)) for index in range(cells)],
+        label="Collecting",
+        solitary=environment.dynamics.solitary,
+    )
+    rows = jax.tree.map(lambda *each: np.concatenate(each)[: settings.transitions], *parts)
+    states, ended = rows.pop("states"), rows.pop("ended")
+    if agent is not None and value == "monte-carlo":
+        estimates = _monte_carlo(environment, agent, states, rows.pop("taken"), settings, seed)
+        rows["values"], rows["value_noise"] = estimates
+    rows.pop("taken", None)
+    for name in ("next_observations", "rewards"):
+        if not np.isfinite(rows[name]).all():
+            raise TaskFault(f"task {study.name!r} diverged under its agent; make step stay finite")
+    data = Dataset(**rows, episodes=np.cumsum(ended) - ended)
+    return data, None if agent is None else float(agent.mean_return)
+
+
+def _guide(study: TaskStudy) -> Guide | None:
+    if tables := finite.tables_of(study.task):
+        return Guide(tables.q_values(), None)
+    return None if study.task._optimal is None else Guide(None, study.task._optimal)
+
+
+def _agent(study: TaskStudy, value: str, settings: Settings) -> Expert:
+    if value == "actor-critic":
+        experts = study.experts
+    else:
+        progress.announce(f"Training SAC on {study.name} for {settings.agent_steps:,} steps")
+        # Without a threshold, an agent trains for its given steps and no longer.
+        arguments = study.surveyed.replace(threshold=np.nan), settings.agent, Seed.of(settings.seed)
+        experts = cache.recall_or_train(*arguments, lambda: training.train_experts(*arguments))
+    if not experts.ranked:
+        raise TaskFault(f"the agent for {study.name!r} diverged; try another seed")
+    return experts.ranked[0]
+
+
+def _steps(environment: Environment) -> int:
+    """Whole horizons, so that no part of an episode is seen more than it occurs."""
+    horizon = environment.dynamics.horizon
+    return horizon * -(-MIN_STEPS // horizon)
+
+
+def _trajectories(cell: Any) -> dict[str, Any]:
+    """Rows by environment, and then by time."""
+    environment, actor, seed = cell
+
+    def advance(episodes: rollout.Episodes, index: jax.Array) -> tuple[rollout.Episodes, Any]:
+        key = seed.step_key(index)
+        if isinstance(actor, Guide):
+            q_values = actor(episodes.states, environment.params)
+            best = q_values == q_values.max(0)
+            shares = (1 - EXPLORATION) * best / best.sum(0) + EXPLORATION / len(best)
+            chooser: Any = _Choosing(shares)
+            after, steps = rollout.collect(environment, chooser, episodes, key, 1)
+            values = (q_values * steps.action[0]).sum(0)
+        else:
+            after, steps = rollout.collect(environment, actor[0], episodes, key, 1)
+            values = (
+                _judged(actor[1], episodes.features, steps.action[0]) / environment.reward_scale
+            )
+        step = jax.tree.map(lambda leaf: leaf[0], steps)
+        return after, {
+            "observations": _raw(environment.observations, step.features),
+            "actions": _raw(environment.actions, step.action),
+            "next_observations": _raw(environment.observations, step.next_features),
+            "rewards": step.reward,
+            "values": values,
+            "ended": step.ended | (index == _steps(environment) - 1),
+            "states": episodes.states,
+            "taken": step.action,
+        }
+
+    start = rollout.Episodes.start(environment, seed.start_key(), ENVIRONMENTS)
+    rows = jax.lax.scan(advance, start, jnp.arange(_steps(environment)))[1]
+    return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0).reshape(-1, *x.shape[1:-1]), rows)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Choosing:
+    shares: jax.Array
+
+    def distribution(self, features: jax.Array) -> Categorical:
+        return Categorical(self.shares)
+
+
+def _judged(critic: Any, features: jax.Array, action: jax.Array) -> jax.Array:
+    return (
+        critic(features, action).min(0) if isinstance(critic, TwinCritic) else critic(features)[0]
+    )
+
+
+def _raw(space: Any, features: jax.Array) -> jax.Array:
+    """In the task's own units, or one-hot."""
+    return (
+        features if isinstance(space, OneHot) else space.elements(features).reshape(space.size, -1)
+    )
+
+
+def _monte_carlo(
+    environment: Environment,
+    agent: Expert,
+    states: Any,
+    taken: np.ndarray,
+    settings: Settings,
+    seed: Seed,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For some of the rows, Q of the actor and the variance of that estimate. NaN elsewhere."""
+    count = len(taken)
+    cells = max(4, round(settings.budget.rollout_share * count / STARTS_PER_CELL))
+    chosen = seed.generator().choice(count, (cells, STARTS_PER_CELL), replace=False)
+    progress.announce(f"Rolling out the actor {ROLLOUTS} times from {chosen.size:,} states")
+
+    def cell(index: int, rows: np.ndarray) -> Any:
+        starts = jax.tree.map(
+            lambda x: np.moveaxis(x[rows.repeat(ROLLOUTS)], 0, -1), (states, taken)
+        )
+        return environment, agent.policy, starts, steps, seed.child("rollouts", index)
+
+    steps = dataset.steps_that_count(environment.discount)
+    solitary = environment.dynamics.solitary
+    parts = sweep.apply(
+        _returns, [*map(cell, range(cells), chosen)], label="Rolling out", solitary=solitary
+    )
+    returns = np.reshape(parts, (-1, ROLLOUTS)).astype(float)
+    if not np.isfinite(returns).all():
+        raise TaskFault("the task diverged in a rollout of its agent; make step stay finite")
+    values, noise = np.full((2, count), np.nan)
+    values[chosen.ravel()], noise[chosen.ravel()] = (
+        returns.mean(1),
+        returns.var(1, ddof=1) / ROLLOUTS,
+    )
+    return values, noise
+
+
+def _returns(cell: Any) -> jax.Array:
+    """Like a critic, these look past the time limit, which an observation does not show."""
+    environment, policy, (states, action), steps, seed = cell
+
+    def advance(carry: Any) -> Any:
+        index, states, action, running, total = carry
+        key, noise_key = jax.random.split(seed.step_key(index))
+        states, features, reward, terminated = environment.step(key, states, action)
+        total += jnp.where(running, environment.discount**index * reward, 0.0)
+        distribution = policy.distribution(features)
+        action = distribution.sample(distribution.noise(noise_key, 1)[0])
+        return index + 1, states, action, running & ~terminated, total
+
+    start = 0, states, action, jnp.ones(action.shape[-1], bool), jnp.zeros(action.shape[-1])
+    return jax.lax.while_loop(lambda c: (c[0] < steps) & c[3].any(), advance, start)[-1]

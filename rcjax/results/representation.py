@@ -1,0 +1,139 @@
+"""The result of `represent`."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rcjax.results import files, folder
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+TARGETS = ("model", "reward", "value", "policy")
+MEASURES = {
+    "relative_error": "error / second moment (the paper's)",
+    "unexplained": "error / variance",
+    "unsquared_error": "error / mean norm (the authors' code)",
+}
+VALUES = {
+    "sac": "the SAC agent's critic",
+    "actor-critic": "the critic of a PPO agent",
+    "monte-carlo": "Monte Carlo returns of the SAC agent's actor, less their sampling variance",
+    "exact": "the exact Q* at the first step",
+    "returns": "the log's own returns, whose noise no network can explain",
+}
+ByTarget = dict[str, float | None]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Representation:
+    """How well networks fit each of `model`, `reward`, `value` and `policy`, on held-out episodes.
+
+    Each measure maps those targets to a mean over seeds, or to None where it is undefined.
+
+    Attributes:
+        relative_error: the mean squared error over the target's second moment: the paper's measure.
+        unexplained: that error over the variance; for the model, of each change in the state.
+        unsquared_error: that error over the target's mean norm, as in the authors' code.
+        intervals: for each measure and target, the 95% interval over seeds.
+        linear: for each measure and target, what a linear fit leaves.
+        depth: with `width`, the size that the above are for: 2×32 if fitted, else the largest.
+        sizes: those keys for each size, and `curves` of [mean, low, high] by epoch.
+        value: what the value is.
+        valued: how many of the transitions have one.
+        fits: how many networks were fitted in `total`, and how many `failed` by diverging.
+    """
+
+    source: str
+    transitions: int
+    episodes: int
+    relative_error: ByTarget
+    unexplained: ByTarget
+    unsquared_error: ByTarget
+    intervals: dict[str, dict[str, list[float] | None]]
+    linear: dict[str, ByTarget]
+    depth: int
+    width: int
+    value: str
+    discount: float
+    agent_return: float | None
+    agent_steps: int | None
+    held_out: int
+    valued: int
+    fits: dict[str, int]
+    notes: list[str]
+    preset: str
+    seeds: int
+    seed: int
+    seconds: float
+    machine: dict[str, str | int]
+    sizes: list[dict[str, Any]]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes, as `--json` prints them."""
+        return dataclasses.asdict(self)
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """One row for each size and target. The linear fit has depth 0."""
+        import pandas as pd
+
+        rows = [
+            {
+                "depth": size["depth"],
+                "width": size["width"],
+                "target": target,
+                **{measure: size[measure][target] for measure in MEASURES},
+            }
+            for size in ({"depth": 0, "width": 0, **self.linear}, *self.sizes)
+            for target in TARGETS
+        ]
+        return pd.DataFrame(rows).astype(dict.fromkeys(MEASURES, float))
+
+    def plot(self) -> "Figure":
+        """Error against epoch, and against capacity."""
+        from rcjax.results import fit_plots
+
+        return fit_plots.errors(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a run folder at `path`, which must be new or empty."""
+        self._write(folder.create(path))
+
+    def _write(self, place: Path) -> None:
+        from rcjax.results import plots, report
+
+        folder.write(place / folder.REPRESENTATION, self.to_dict())
+        files.write(place / "errors.csv", self.to_dataframe().to_csv(index=False))
+        pictures = {"errors": plots.png(self.plot())}
+        files.write(place / "errors.png", pictures["errors"])
+        words = {"measures": MEASURES, "targets": TARGETS, "remarks": self._remarks()}
+        page = report.render("representation.html", pictures, result=self, shown=shown, **words)
+        files.write(place / folder.REPORT, page)
+
+    def _remarks(self) -> list[str]:
+        remarks = [f"The value is {VALUES[self.value]}."] if self.valued else []
+        if self.agent_return is not None:
+            remarks.append(f"The agent returns {self.agent_return:,.6g}.")
+        if self.fits["failed"]:
+            remarks.append(
+                "{failed} of {total} fits diverged, and count in no mean.".format(**self.fits)
+            )
+        return remarks + self.notes
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{self.source}: {self.transitions:,} transitions in {self.episodes:,} episodes",
+            f"{'':26}" + "".join(f"{target:>10}" for target in TARGETS),
+        ]
+        for measure in ("unexplained", "relative_error"):
+            rows = {f"{each['depth']}×{each['width']}": each for each in self.sizes}
+            for size, row in {"linear": self.linear, **rows}.items():
+                numbers = "".join(f"{shown(row[measure][target]):>10}" for target in TARGETS)
+                lines.append(f"{measure:16}{size:10}{numbers}")
+        return "\n".join(lines + self._remarks())
+
+
+def shown(error: float | None) -> str:
+    return "–" if error is None else f"{error:.1e}" if 0 < error < 0.01 else f"{error:.3f}"

@@ -1,0 +1,79 @@
+"""Ant, Hopper, HalfCheetah and InvertedPendulum against Gymnasium's own."""
+
+import warnings
+
+import gymnasium
+import jax
+import numpy as np
+import pytest
+
+from rcjax import make_task
+from rcjax.tasks.dynamics import separate
+
+ROBOTS = {
+    "ant": "Ant-v4",
+    "hopper": "Hopper-v4",
+    "half-cheetah": "HalfCheetah-v4",
+    "inverted-pendulum": "InvertedPendulum-v4",
+}
+
+
+def reference(name):
+    with warnings.catch_warnings(action="ignore"):  # that v5 exists
+        return gymnasium.make(ROBOTS[name]).unwrapped
+
+
+def transitions(robot, count=100):
+    """Every fifth step of random play, and each last one, from states that a float32 holds."""
+    rows, steps = [], 0
+    robot.reset(seed=0)
+    robot.action_space.seed(0)
+    while len(rows) < count:
+        qpos, qvel = np.float32(robot.data.qpos), np.float32(robot.data.qvel)
+        robot.set_state(qpos, qvel)
+        action = robot.action_space.sample()
+        observation, reward, ended, *_ = robot.step(action)
+        if (steps := steps + 1) % 5 == 0 or ended:
+            rows.append((qpos, qvel, action, observation, reward, ended))
+        if ended:
+            robot.reset()
+    return [np.array(column) for column in zip(*rows, strict=True)]
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # Gymnasium's HalfCheetah may write a log
+
+
+@pytest.mark.parametrize("name", ROBOTS)
+def test_one_step_from_each_of_100_states(name):
+    robot, task = reference(name), make_task(name)
+    qpos, qvel, actions, *expected = transitions(robot)
+    assert expected[-1].any() == (name != "half-cheetah")
+    dynamics, params = separate(task)
+    keys = jax.random.split(jax.random.key(0), len(qpos))
+    states = jax.vmap(dynamics.reset, (0, None))(keys, params)[0].replace(qpos=qpos, qvel=qvel)
+    outputs = jax.vmap(dynamics.step, (0, 0, 0, None))(keys, states, actions, params)[1:]
+    for ours, theirs in zip(outputs, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-5)
+    np.testing.assert_allclose(task.action_space.high, robot.action_space.high)
+
+
+@pytest.mark.parametrize("name", ROBOTS)
+def test_starts_spread_like_gymnasiums(name):
+    robot, (dynamics, params) = reference(name), separate(make_task(name))
+    theirs = np.array([robot.reset(seed=seed)[0] for seed in range(500)])
+    keys = jax.random.split(jax.random.key(0), 500)
+    ours = np.array(jax.vmap(dynamics.reset, (0, None))(keys, params)[1])
+    np.testing.assert_allclose(ours.std(0), theirs.std(0), rtol=0.15)
+    assert (abs(ours.mean(0) - theirs.mean(0)) < 0.25 * theirs.std(0)).all()
+
+
+def test_ants_rewards_match_over_an_episode_in_which_its_torso_lags():
+    robot, (dynamics, params) = reference("ant"), separate(make_task("ant"))
+    state, _ = dynamics.reset(key := jax.random.key(0), params)
+    robot.reset(seed=0)
+    robot.set_state(np.array(state.qpos), np.array(state.qvel))
+    for action in np.random.default_rng(0).uniform(-1, 1, (8, 8)).astype(np.float32):
+        state, _, reward, _ = dynamics.step(key, state, action, params)
+        assert reward == pytest.approx(robot.step(action)[1], abs=1e-4)

@@ -31,6 +31,7 @@ def represent(
         float | None, Option(metavar="X", help="For a log: that of its returns; 0.99 by default.")
     ] = None,
     episode_columns: Columns = None,
+    step_columns: Columns = None,
     observation_columns: Columns = None,
     action_columns: Columns = None,
     next_columns: Columns = None,
@@ -47,6 +48,7 @@ def represent(
     place = out or folder.DefaultPath("represent", source)
     columns = {
         "episode": episode_columns,
+        "step": step_columns,
         "observation": observation_columns,
         "action": action_columns,
         "next": next_columns,

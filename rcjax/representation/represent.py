@@ -19,7 +19,7 @@ from rcjax.results.representation import Representation
 from rcjax.tasks.names import make_task
 from rcjax.tasks.task import Task
 
-COLUMNS = ("episode", "observation", "action", "next", "reward", "terminal")
+COLUMNS = ("episode", "step", "observation", "action", "next", "reward", "terminal")
 
 
 def represent(
@@ -55,8 +55,8 @@ def represent(
         agent_steps: for a task: the steps that SAC learns from.
         transitions: for a task: how many are collected.
         discount: for a log: that of its returns, which are its value; 0.99 by default.
-        columns: for CSV and Parquet: names or patterns for `"episode"`, `"observation"`,
-            `"action"`, `"next"`, `"reward"` and `"terminal"`.
+        columns: for CSV and Parquet: names or patterns for `"episode"`, `"step"`,
+            `"observation"`, `"action"`, `"next"`, `"reward"` and `"terminal"`.
 
     The other options are those of `compare`.
 

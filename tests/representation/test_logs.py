@@ -121,6 +121,8 @@ def test_parquet_with_plain_columns_and_with_lists(arrays, table, tmp_path):
     "saved",
     [
         lambda table: table.to_csv(),
+        lambda table: table.iloc[[4, 3, 2, 1, 0, *range(5, 12)]].to_csv(index_label="step"),
+        lambda table: table.iloc[:, [0, 1, 2, 3, 4, 6, 5, 7]].to_csv(index=False),
         lambda table: table.to_csv(index=False, sep="\t"),
         lambda table: table.to_csv(index=False, quoting=1),
         lambda table: (

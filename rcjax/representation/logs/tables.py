@@ -24,6 +24,7 @@ _PART = r"([^a-z].*)?"
 # For each role: its option, and the names that it has by default.
 ROLES = {
     "episode": ("episode", r"episode(.?(id|index|number))?"),
+    "step": ("step", r"(time.?)?step|frame.?index"),
     "next_observations": ("next", rf"next.?(obs|observations?|state){_PART}"),
     "observations": ("observation", rf"(obs|observations?|state){_PART}"),
     "actions": ("action", rf"(act|actions?){_PART}"),
@@ -31,7 +32,7 @@ ROLES = {
     "terminals": ("terminal", r"terminals?|terminated|terminations?"),
 }
 _REQUIRED = ("episode", "observations", "actions")
-_SINGLE = ("episode", "rewards", "terminals")
+_SINGLE = ("episode", "step", "rewards", "terminals")
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -73,6 +74,11 @@ class Columns:
                 )
             for name in (name for name in names if header.count(name) > 1):
                 raise InputError(f"two columns are called {name!r}; rename one")
+        partners = {
+            re.sub(r"next.?", "", name.lower()): name for name in roles["next_observations"]
+        }
+        if partners.keys() == {name.lower() for name in roles["observations"]}:
+            roles["next_observations"] = [partners[name.lower()] for name in roles["observations"]]
         return {role: names for role, names in roles.items() if names}
 
 
@@ -140,11 +146,12 @@ def _arrays(
     episodes = pd.factorize(table[roles["episode"][0]])[0]
     for row in np.flatnonzero(episodes < 0)[:1]:
         raise InputError(f"{roles['episode'][0]} is empty in row {row} (from 0); fill it in")
-    order = np.argsort(episodes, kind="stable")
+    steps = [_numbers(table[name], decimal_comma)[:, 0] for name in roles.get("step", [])]
+    order = np.lexsort([*steps, episodes])
     arrays = {
         role: np.hstack([_numbers(table[name], decimal_comma) for name in names])[order]
         for role, names in roles.items()
-        if role != "episode"
+        if role not in ("episode", "step")
     }
     arrays["timeouts"] = np.diff(episodes[order], append=-1) != 0
     used = (

@@ -136,7 +136,7 @@ def _trajectories(cell: Any) -> dict[str, Any]:
 
     start = rollout.Episodes.start(environment, seed.start_key(), ENVIRONMENTS)
     rows = jax.lax.scan(advance, start, jnp.arange(_steps(environment)))[1]
-    return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0).reshape(-1, *x.shape[1:-1]), rows)
+    return jax.tree.map(lambda leaf: jax.lax.collapse(jnp.moveaxis(leaf, -1, 0), 0, 2), rows)
 
 
 @dataclasses.dataclass(frozen=True)

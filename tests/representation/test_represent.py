@@ -167,3 +167,11 @@ def test_bad_input_compiles_nothing(source, options, message, compilations):
     with pytest.raises(ValueError, match=message):
         rcjax.represent(source, **options)
     assert compilations == []
+
+
+def test_a_robot_whose_state_has_empty_parts():
+    data = collected("inverted-pendulum", "monte-carlo", agent_steps=400)
+    assert (data.rewards == 1).all()
+    assert np.nanmin(data.values) >= 1
+    follows = np.diff(data.episodes) == 0
+    assert (data.observations[1:][follows] == data.next_observations[:-1][follows]).all()

@@ -52,8 +52,9 @@ class Checkpoints:
             (draft / INDEX).write_text(json.dumps(vars(entry)), "utf-8")
             self._folder.mkdir(exist_ok=True)
             draft.rename(self._folder / name)
-        except ValueError as error:  # how tensorstore reports a full disk
-            raise OSError(summarise(error).partition(" [")[0]) from error
+        except ValueError as error:  # how tensorstore reports a disk's refusal
+            full = "RESOURCE_EXHAUSTED" in str(error)
+            raise OSError("No space left on device" if full else summarise(error)) from error
         finally:
             shutil.rmtree(draft, ignore_errors=True)
         self._entries[self._folder / name] = entry

@@ -28,7 +28,8 @@ iterations = {iterations}
 seeds = 3
 alphas = [0.01, 1, 100]
 """
-ITERATIONS = {"ppo": 100, "sac": 1000}
+ITERATIONS = {"ppo": 400, "sac": 1000}
+SPREAD = 0.5
 
 
 def start(file: Path, out: Path, *flags: str) -> subprocess.Popen:
@@ -68,12 +69,15 @@ def main() -> None:
         file.write_text(SWEEP.format(**vars(arguments)))
         # Compiled programs are shared, to save time. Experts are not.
         os.environ.update(RCJAX_CACHE="off", JAX_COMPILATION_CACHE_DIR=f"{scratch}/programs")
+        began = time.monotonic()
         if start(file, whole).wait():
             raise SystemExit("The sweep failed without being killed.")
+        # The moments spread over the run, about half of whose time was compilation.
+        longest = SPREAD * (time.monotonic() - began) / arguments.kills
         for kill in range(arguments.kills):
             process = start(file, killed, "--checkpoint-every=0.5")
             wait_for_new(killed, "work/checkpoints/*", process)
-            time.sleep(chance.uniform(0, 1.5))
+            time.sleep(chance.uniform(0, longest))
             if kill % 2:
                 wait_for_new(killed, "work/scratch/*/[0-9]*/cells*/*", process)
             process.kill()

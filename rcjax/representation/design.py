@@ -8,7 +8,7 @@ import numpy as np
 from rcjax.engine.seeds import Seed
 from rcjax.representation.dataset import Dataset
 
-HELD_OUT = 0.2
+HELD_OUT, LEAST_SHARE = 0.2, 0.03
 # A single column of at most so many whole numbers is a category.
 MAX_CATEGORIES = 64
 # Standardised values are rounded to this grid, so that an offset's rounding changes no bit.
@@ -131,7 +131,8 @@ class Design:
         policy = target(seen.shape[1], actions, every)
         targets["policy"] = dataclasses.replace(policy, inputs=seen.shape[1])
         for name in (name for name, each in targets.items() if not (each.variances > GRID).any()):
-            notes.append(f"The {name} is constant, so it has no variance to explain.")
+            where = " in the held-out episodes" if targets[name].columns.size else ""
+            notes.append(f"The {name} is constant{where}, so it has no variance to explain.")
         return cls(table[: counts[0]], table[counts[0] :], inputs, targets, notes)
 
 
@@ -140,12 +141,10 @@ def _split(
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Whole episodes are held out, since neighbouring steps are nearly the same."""
     notes, names = [], np.unique(episodes)
-    if len(names) > 1:
-        chosen = generator.permutation(names)[: max(1, round(HELD_OUT * len(names)))]
-        held = np.isin(episodes, chosen)
-    else:
+    held = np.isin(episodes, generator.permutation(names)[: max(1, round(HELD_OUT * len(names)))])
+    if min(held.sum(), (~held).sum()) < max(2, LEAST_SHARE * len(episodes)):
         held = np.arange(len(episodes)) >= len(episodes) - max(2, round(HELD_OUT * len(episodes)))
-        notes.append("There is one episode, so its last fifth is held out in place of whole ones.")
+        notes.append("Nearly all rows are of one episode, so the last fifth of them is held out.")
     if len(episodes) < FEW_TRANSITIONS:
         notes.append("With so few transitions, the errors reflect the lack of data.")
     order = generator.permutation(len(episodes))
@@ -167,4 +166,10 @@ def _varies(change: np.ndarray, raw: np.ndarray) -> bool:
     """By more than the rounding of the numbers that it was worked out from."""
     single = (raw.astype(np.float32) == raw).all()
     rounding = np.finfo(np.float32 if single else np.float64).eps * np.abs(raw).max()
-    return bool(change.std() > rounding)
+    return bool(change.std() > rounding) and not _ticks(change, raw)
+
+
+def _ticks(change: np.ndarray, raw: np.ndarray) -> bool:
+    """Whether this is a clock that was once a float32, and has since been shifted or printed."""
+    blur = np.finfo(np.float32).eps * np.ptp(raw)
+    return change is not raw and bool(change.std() <= min(blur, 0.01 * abs(change.mean())))

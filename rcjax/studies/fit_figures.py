@@ -92,7 +92,7 @@ def _separation(name: str, mdp: BitsMDP, model: Callable, settings: Settings) ->
             "depth": circuits[function].depth if function in circuits else None,
             "width": width,
             "unexplained": fits["unexplained"][function],
-            "failed": fits["fits"]["failed"],
+            "failed_at_n": fits["fits"]["failed"],
         }
         for function in FUNCTIONS
     ]

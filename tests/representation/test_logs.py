@@ -80,7 +80,9 @@ def test_npz_and_hdf5_and_a_file_without_timeouts(arrays, tmp_path):
     with h5py.File(tmp_path / "log.HDF5", "w") as file:
         file.update({**arrays, "infos/qpos": np.zeros(3), "rewards": arrays["rewards"][:, None]})
     older = {name: each for name, each in arrays.items() if name != "timeouts"}
-    for source in (tmp_path / "log.npz", tmp_path / "log.HDF5", older):
+    ended = arrays["terminals"] | arrays["timeouts"]
+    renamed = {name.replace("observations", "obs"): each for name, each in older.items()}
+    for source in (tmp_path / "log.npz", tmp_path / "log.HDF5", older, renamed | {"dones": ended}):
         assert_same(read(source), read(arrays))
 
 
@@ -175,7 +177,7 @@ def test_a_faulty_table_names_its_cause(table, tmp_path, change, message):
         ({"rewards": np.zeros(11)}, "observations has 12 rows and rewards has 11"),
         ({"rewards": np.full(12, np.inf)}, "rewards is empty, NaN or infinite in 12 rows"),
         ({"actions": np.array([{}] * 12)}, "allow_pickle"),
-        ({"actions": None, "action": np.zeros(12)}, "no array 'actions'.*did you mean action"),
+        ({"actions": None, "moves": np.zeros(12)}, "no array 'actions', only .*moves"),
     ],
 )
 def test_faulty_arrays_name_their_cause(arrays, tmp_path, change, message):
@@ -197,3 +199,33 @@ def test_a_file_of_another_kind_gets_a_message(tmp_path, suffix):
     (tmp_path / f"log.{suffix}").write_bytes(b"\xff\xfe not this")
     with pytest.raises(ValueError, match=r"cannot read|not UTF-8"):
         read(tmp_path / f"log.{suffix}")
+
+
+def test_a_closing_row_keeps_the_terminal_step_before_it(tmp_path):
+    episode = "{0},0,1,0,false\n{0},1,1,5,true\n{0},2,,,\n"
+    rows = "episode,obs,action,reward,terminal\n" + "".join(map(episode.format, "ab"))
+    (tmp_path / "log.csv").write_text(rows)
+    data = read(tmp_path / "log.csv")
+    assert (data.rewards.tolist(), data.values.tolist()) == ([0, 5] * 2, [2.5, 5] * 2)
+    assert data.next_observations.ravel().tolist() == [1, 2] * 2
+
+
+def test_steps_that_repeat_are_refused_and_a_gap_cuts_its_episode(table, tmp_path):
+    bare = table.drop(columns=["next_obs_0", "next_obs_1"]).assign(step=range(12))
+    bare.drop(2).to_csv(tmp_path / "gap.csv")
+    assert read(tmp_path / "gap.csv").episodes.tolist() == [0, 1, 2, 2, 3, 3, 3]
+    pd.concat([bare, bare]).to_csv(tmp_path / "twice.csv")
+    with pytest.raises(ValueError, match="step is empty or repeated"):
+        read(tmp_path / "twice.csv")
+
+
+def test_next_observations_are_never_taken_for_inputs(arrays, table, tmp_path):
+    renamed = table.rename(columns={"next_obs_0": "obs_next_0", "next_obs_1": "obs_1_next"})
+    renamed.to_csv(tmp_path / "log.csv")
+    assert_same(read(tmp_path / "log.csv"), read(arrays))
+
+
+def test_a_change_of_precision_ends_no_episode(arrays):
+    mixed = {**arrays, "observations": np.float32(arrays["observations"])}
+    del mixed["timeouts"]
+    assert np.bincount(read(mixed).episodes).tolist() == [*LENGTHS]

@@ -175,3 +175,14 @@ def test_a_robot_whose_state_has_empty_parts():
     assert np.nanmin(data.values) >= 1
     follows = np.diff(data.episodes) == 0
     assert (data.observations[1:][follows] == data.next_observations[:-1][follows]).all()
+
+
+@pytest.mark.parametrize("offset", [np.float32(0), np.float64(100)])
+def test_the_rounding_of_a_clock_is_no_variance_to_explain(log, offset):
+    clock = np.cumsum(np.full(ROWS, 0.01, np.float32).reshape(-1, LENGTH), 1).ravel()
+    steps = {
+        "observations": clock + offset,
+        "actions": log["actions"],
+        "timeouts": log["terminals"],
+    }
+    assert Design.of(files.read(steps, {}, 0.9), Seed.of()).targets["model"].columns.size == 0

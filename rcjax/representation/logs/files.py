@@ -34,27 +34,31 @@ def read(source: Any, columns: dict[str, list[str]], discount: float) -> Dataset
         raise InputError("only CSV and Parquet files have columns to name")
     if path is None:
         names = log.wanted([*map(str, source)])
-        return log.to_dataset({name: source[own] for name, own in names.items()}, discount)
+        return _from_arrays({name: source[own] for name, own in names.items()}, discount)
     try:
         if not path.exists():
             raise InputError("there is no such file; check the path")
         if place := _minari_folder(path):
             return log.to_dataset(_minari(place), discount)
         if suffix in _READERS:
-            return log.to_dataset(_READERS[suffix](path), discount)
+            return _from_arrays(_READERS[suffix](path), discount)
         if suffix not in TABLES:
             raise InputError(f"name a Minari dataset, or a file: {', '.join([*_READERS, *TABLES])}")
         from rcjax.representation.logs import tables  # pandas is slow to import
 
         reader = tables.read_parquet if suffix == ".parquet" else tables.read_csv
-        arrays, note = reader(path, tables.Columns(columns))
-        return log.to_dataset(arrays, discount, (note,))
+        arrays, notes, places = reader(path, tables.Columns(columns))
+        return log.to_dataset(arrays, discount, notes, places)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
     except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
         raise InputError(f"cannot read {path} ({summarise(error)})") from error
+
+
+def _from_arrays(arrays: Arrays, discount: float) -> Dataset:
+    return log.to_dataset(arrays, discount, [f"Arrays: {', '.join(arrays)}."])
 
 
 def _check_shapes(shapes: list[tuple[int, ...]]) -> None:

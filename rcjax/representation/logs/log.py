@@ -1,42 +1,71 @@
 """Logged steps under D4RL's names, checked and paired into transitions."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from rcjax._errors import InputError, suggest
+from rcjax._errors import InputError
 from rcjax.representation import dataset
 from rcjax.representation.dataset import Dataset
 
 MATRICES = ("observations", "actions", "next_observations")
 FLAGS = ("terminals", "timeouts")
 NAMES = (*MATRICES, "rewards", *FLAGS)
+# Other names that arrays go by. `dones` does not say why an episode ended, so it is no terminal.
+ALIASES = {
+    "observations": "observations?|obs",
+    "actions": "actions?",
+    "next_observations": "next_(observations?|obs)|(observations?|obs)_next",
+    "rewards": "rewards?",
+    "terminals": "terminals?|terminations?|terminated",
+    "timeouts": "timeouts?|truncations?|truncated|dones?",
+}
 
 
-def to_dataset(arrays: Mapping[str, Any], discount: float, notes: tuple[str, ...] = ()) -> Dataset:
-    """A row is an observation, the action taken on it, and the reward and flags that followed."""
+def to_dataset(
+    arrays: Mapping[str, Any],
+    discount: float,
+    notes: Sequence[str] = (),
+    places: np.ndarray | None = None,
+) -> Dataset:
+    """A row is an observation, the action taken on it, and the reward and flags that followed.
+
+    `places` has each row's number in the user's file, if they were sorted.
+    """
     log = {name: _numbers(name, arrays[name]) for name in NAMES if name in arrays}
     _check_shapes(log)
-    count = len(log["observations"])
-    ended, terminated = _ends(log)
-    following = log.get("next_observations")
-    paired = np.ones(count, bool)
-    if following is None:
-        following, paired = np.roll(log["observations"], -1, axis=0), ~ended
-    # A log may end an episode with a row that has the final observation, and nothing else.
-    closing = ~paired & np.isnan(log["actions"]).all(1)
+    ended, terminated, closing = _ends(log)
     for name, array in log.items():
-        sound = np.isfinite(array).reshape(count, -1).all(1) | (closing & (name != "observations"))
-        for row in np.flatnonzero(~sound)[:1]:
+        sound = np.isfinite(array).reshape(len(array), -1).all(1)
+        faulty = np.flatnonzero(~(sound | (closing & (name != "observations"))))
+        if len(faulty):
+            first = (faulty if places is None else places[faulty]).min()
             raise InputError(
-                f"{name} is empty, NaN or infinite in {(~sound).sum():,} rows, first in row {row} "
+                f"{name} is empty, NaN or infinite in {len(faulty):,} rows, first in row {first} "
                 "(from 0); remove those episodes, or fill the gaps"
             )
 
+    following, paired = log.get("next_observations"), ~closing
+    if following is None:
+        following, paired = np.roll(log["observations"], -1, axis=0), ~ended
     values = rewards = log.get("rewards")
+    notes = [*notes]
     if rewards is not None:
         values = dataset.returns(np.where(closing, 0.0, rewards), ended, terminated, discount)
+        lost, kept = rewards[~paired & ~closing], rewards[paired]
+        if len(lost) and len(kept) and not kept.min() <= lost.mean() <= kept.max():
+            notes.append(
+                "The rewards of the episodes' last rows are unlike the others, and are not fitted, "
+                "since those rows have no next observation."
+            )
+    if np.ndim(arrays["observations"]) > 2:
+        notes.append(
+            f"Each row's observation has the shape {np.shape(arrays['observations'])[1:]}."
+        )
+    if ended.mean() > 0.5:
+        notes.append("Most rows are episodes of their own, so neighbouring steps may be held out.")
     rows = slice(None) if paired.all() else paired
     return Dataset(
         observations=log["observations"][rows],
@@ -45,19 +74,22 @@ def to_dataset(arrays: Mapping[str, Any], discount: float, notes: tuple[str, ...
         episodes=(np.cumsum(ended) - ended)[rows],
         rewards=None if rewards is None else rewards[rows],
         values=None if values is None else values[rows],
-        notes=notes,
+        notes=tuple(notes),
     )
 
 
 def wanted(names: list[str]) -> dict[str, str]:
-    """For each of `NAMES` that a file has, in any letter case, the file's own name."""
-    found = {name.lower(): name for name in names if name.lower() in NAMES}
-    for name in (name for name in MATRICES[:2] if name not in found):
-        advice = suggest(name, names).partition("Choose")[0]
-        raise InputError(
-            f"there is no array {name!r}, only {', '.join(names[:20]) or 'none'}; "
-            f"{advice}Name the arrays as D4RL does: {', '.join(NAMES)}"
-        )
+    """For each of `NAMES` that a file has, the file's own name. D4RL's own are preferred."""
+    found = {}
+    for name, pattern in ALIASES.items():
+        matches = [own for own in names if re.fullmatch(pattern, own.lower())]
+        if matches:
+            found[name] = min(matches, key=lambda own: (own.lower() != name, "done" in own.lower()))
+        elif name in MATRICES[:2]:
+            raise InputError(
+                f"there is no array {name!r}, only {', '.join(names[:20]) or 'none'}; name the "
+                f"arrays as D4RL does: {', '.join(NAMES)}"
+            )
     return found
 
 
@@ -86,12 +118,20 @@ def _check_shapes(log: dict[str, np.ndarray]) -> None:
     dataset.check_size(rows, sum(array[0].size for array in log.values()))
 
 
-def _ends(log: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each row is its episode's last, and whether the task itself ended it."""
+def _ends(log: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Whether each row is its episode's last, whether the task ended it, and whether it is closing.
+
+    A closing row has the final observation, and no action. The flags may be on the row before it.
+    """
     observations = log["observations"]
     terminated, timed_out = (log.get(name, np.zeros(len(observations))) > 0 for name in FLAGS)
     ended = terminated | timed_out
     if "timeouts" not in log and "next_observations" in log:  # as in D4RL's older files
-        ended[:-1] |= (log["next_observations"][:-1] != observations[1:]).any(1)
+        ended[:-1] |= ~np.isclose(log["next_observations"][:-1], observations[1:], 1e-6, 0).all(1)
     ended[-1] = True
-    return ended, terminated
+    closing = np.isnan(log["actions"]).all(1) & (ended | np.roll(ended, 1))
+    closing[0] = False
+    before = np.flatnonzero(closing) - 1
+    terminated[closing] |= terminated[before]
+    ended[before], ended[closing] = False, True
+    return ended, terminated, closing

@@ -21,18 +21,22 @@ TITLE_LINES = 30
 # A spreadsheet may end its rows with so many empty cells.
 SPARE_COLUMNS = 4
 _PART = r"([^a-z].*)?"
+_SEEN = "(obs|observations?|state)"
 # For each role: its option, and the names that it has by default.
 ROLES = {
     "episode": ("episode", r"episode(.?(id|index|number))?"),
     "step": ("step", r"(time.?)?step|frame.?index"),
-    "next_observations": ("next", rf"next.?(obs|observations?|state){_PART}"),
-    "observations": ("observation", rf"(obs|observations?|state){_PART}"),
+    "next_observations": ("next", rf"next.?{_SEEN}{_PART}|{_SEEN}(.*[^a-z])?next{_PART}"),
+    "observations": ("observation", rf"(?!.*next){_SEEN}{_PART}"),
     "actions": ("action", rf"(act|actions?){_PART}"),
-    "rewards": ("reward", r"rewards?"),
+    "rewards": ("reward", r"(next.)?rewards?"),
     "terminals": ("terminal", r"terminals?|terminated|terminations?"),
 }
 _REQUIRED = ("episode", "observations", "actions")
 _SINGLE = ("episode", "step", "rewards", "terminals")
+_LISTED = 20
+# The arrays under D4RL's names, notes on them, and each row's number in the file.
+Read = tuple[dict[str, np.ndarray], list[str], np.ndarray]
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -75,14 +79,15 @@ class Columns:
             for name in (name for name in names if header.count(name) > 1):
                 raise InputError(f"two columns are called {name!r}; rename one")
         partners = {
-            re.sub(r"next.?", "", name.lower()): name for name in roles["next_observations"]
+            re.sub(r"^next[^a-z]?|[^a-z]?next", "", name.lower()): name
+            for name in roles["next_observations"]
         }
         if partners.keys() == {name.lower() for name in roles["observations"]}:
             roles["next_observations"] = [partners[name.lower()] for name in roles["observations"]]
         return {role: names for role, names in roles.items() if names}
 
 
-def read_csv(path: Path, columns: Columns) -> tuple[dict[str, np.ndarray], str]:
+def read_csv(path: Path, columns: Columns) -> Read:
     if path.stat().st_size > MAX_CSV_BYTES:
         raise InputError("a CSV file has at most 2 GB; save it as Parquet, or use fewer episodes")
     with path.open(encoding="utf-8-sig") as file:
@@ -104,10 +109,12 @@ def read_csv(path: Path, columns: Columns) -> tuple[dict[str, np.ndarray], str]:
     if table.iloc[:, len(header) :].notna().any(axis=None):
         raise InputError(f"some rows have more values than the header's {len(header)} columns")
     table = table.iloc[:, : len(header)].set_axis(header, axis=1).dropna(how="all")
-    return _arrays(table, roles, decimal_comma=separator != ",")
+    # Beside decimal points, a comma would separate thousands.
+    has_points = (table.select_dtypes(float) % 1 > 0).any(axis=None)
+    return _arrays(table, roles, decimal_comma=separator != "," and not has_points)
 
 
-def read_parquet(path: Path, columns: Columns) -> tuple[dict[str, np.ndarray], str]:
+def read_parquet(path: Path, columns: Columns) -> Read:
     from pyarrow import parquet
 
     file = parquet.ParquetFile(path)
@@ -137,10 +144,7 @@ def _header(file: TextIO, columns: Columns) -> tuple[str, list[str]]:
     return max(candidates, key=lambda each: len(each[1]))
 
 
-def _arrays(
-    table: pd.DataFrame, roles: dict[str, list[str]], decimal_comma: bool
-) -> tuple[dict[str, np.ndarray], str]:
-    """The rows by episode, under D4RL's names, and a note of which columns they came from."""
+def _arrays(table: pd.DataFrame, roles: dict[str, list[str]], decimal_comma: bool) -> Read:
     if table.empty:
         raise InputError("the file has no rows")
     episodes = pd.factorize(table[roles["episode"][0]])[0]
@@ -153,12 +157,23 @@ def _arrays(
         for role, names in roles.items()
         if role not in ("episode", "step")
     }
-    arrays["timeouts"] = np.diff(episodes[order], append=-1) != 0
+    arrays["timeouts"] = last = np.diff(episodes[order], append=-1) != 0
     used = (
-        f"{ROLES[role][0]} {names[0]}" + f" and {len(names) - 1} more" * (len(names) > 1)
+        f"{ROLES[role][0]} {', '.join(names[:_LISTED])}" + ", …" * (len(names) > _LISTED)
         for role, names in roles.items()
     )
-    return arrays, f"Columns: {'; '.join(used)}."
+    notes = [f"Columns: {'; '.join(used)}."]
+    if steps and not last.all():
+        strides = np.diff(steps[0][order], append=0)
+        for row in order[~last & ~(strides > 0)][:1]:
+            raise InputError(
+                f"{roles['step'][0]} is empty or repeated in the episode of row {row} (from 0); "
+                "give each episode a name of its own, and each of its steps a number"
+            )
+        gaps = ~last & (strides > 1.5 * np.median(strides[~last]))
+        notes += [f"Episodes are cut at {gaps.sum():,} gaps in their steps."] * bool(gaps.any())
+        last |= gaps
+    return arrays, notes, order
 
 
 def _numbers(column: pd.Series, decimal_comma: bool) -> np.ndarray:
@@ -166,7 +181,12 @@ def _numbers(column: pd.Series, decimal_comma: bool) -> np.ndarray:
         if pd.api.types.is_numeric_dtype(column):
             return column.to_numpy(float, na_value=np.nan)[:, None]
         if isinstance(column.iloc[0], np.ndarray):  # a Parquet column of lists
-            return np.stack(column.tolist()).astype(float).reshape(len(column), -1)
+            blank = np.full(column.iloc[0].shape, np.nan)
+            return (
+                np.stack([blank if each is None else each for each in column])
+                .astype(float)
+                .reshape(len(column), -1)
+            )
         texts = column.astype(str).str.strip().str.lower().replace(_TRUTHS)
         texts = texts.str.replace(",", ".") if decimal_comma else texts
         return texts.to_numpy(object, na_value=np.nan).astype(float)[:, None]

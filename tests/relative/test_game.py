@@ -32,6 +32,13 @@ def test_alpha_trades_admissibility_for_a_gap(learner):
     assert (hostile.score, hostile.own_gap) == (0, 1)
 
 
+@pytest.fixture
+def ten_iterates(monkeypatch):
+    """As the audited method keeps, which alone adapts alpha."""
+    monkeypatch.setattr(grid, "kept_iterates", lambda settings: 10)
+
+
+@pytest.mark.usefixtures("ten_iterates")
 def test_an_adapting_alpha_rises_with_slack_and_falls_without():
     free = problem_of(probes.MATCHING, probes.ANYTHING, "identity")
     [match] = matches(free, [grid.Point(0, None)])
@@ -79,11 +86,10 @@ def test_a_diverged_game_disturbs_no_other(cells):
 
 def test_new_alphas_seeds_and_parameters_compile_nothing(compilations):
     first = problem_of(probes.MATCHING, probes.MATCHING, seeds=1)
-    paper.estimates([first])
+    next(paper.estimates([first]))
     compilations.clear()
-    paper.estimates(
-        [problem_of(probes.ANYTHING, probes.MATCHING, seeds=3, seed=9, alphas=[0.3, 0])]
-    )
+    second = problem_of(probes.ANYTHING, probes.MATCHING, seeds=3, seed=9, alphas=[0.3, 0])
+    next(paper.estimates([second]))
     assert compilations == []
 
 
@@ -96,6 +102,7 @@ def test_algorithm_2_trains_an_admissible_policy_and_an_adapter_that_solves_task
     assert all(cell.admissible and cell.own_gap < 0.05 for cell in cells)
 
 
+@pytest.mark.usefixtures("ten_iterates")
 def test_an_adapting_alpha_waits_for_the_first_episodes_to_end():
     tasks = studies(*[probes.counter(horizon=3000, threshold=3000.0)] * 2, preset="quick")
     problem = Problem.checked(*tasks, method="paper", preset="quick")

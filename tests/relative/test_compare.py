@@ -42,6 +42,7 @@ def test_known_answers(rewards1, rewards2, spaces, complexity, verdict, basis):
     assert (result.ceiling is None) == bool(spaces)
 
 
+@pytest.mark.slow
 def test_the_one_pair_that_suffices_is_found_among_eight_actions():
     # Each of six actions pays best on one cue; the last two between them reach 1 on all.
     rewards = np.hstack([1.5 * np.eye(6), np.eye(2).repeat(3, axis=0)])
@@ -56,6 +57,7 @@ def test_a_wide_tolerance_does_not_set_a_task_against_itself():
     assert result.verdict == "reduces"
 
 
+@pytest.mark.slow
 def test_a_gap_left_by_training_stands_only_if_the_control_passes():
     # An affine encoder and decoder are few, but five cues make too many tables to try them all.
     five = np.eye(5)[:, :3] + np.eye(5)[:, 2:] * [0, 1, 1]
@@ -67,6 +69,7 @@ def test_a_gap_left_by_training_stands_only_if_the_control_passes():
     assert (unreachable.verdict, unreachable.control) == ("undecided", 0.5)
 
 
+@pytest.mark.slow
 def test_a_continuous_task_relative_to_a_discrete_one():
     # Three levels miss a uniform target on [0, 2] by 1/6 on average, and one level by 1/2.
     result = compare(probes.aim(), quiz())
@@ -75,6 +78,7 @@ def test_a_continuous_task_relative_to_a_discrete_one():
     assert result.verdict == "does-not-reduce"
 
 
+@pytest.mark.slow
 def test_the_audited_method_can_play_with_sac():
     result = compare(probes.aim(slope=-1.0), probes.aim(), learner="sac", alphas=[0.1], **IDENTITY)
     assert result.cells["admissible"] >= 2

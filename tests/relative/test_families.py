@@ -31,6 +31,7 @@ def test_the_ladder_finds_the_smallest_rung_that_reduces(tmp_path):
     assert [rcjax.load_policy(tmp_path)(cue) for cue in range(3)] == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_a_ladder_of_decoders_falls_and_need_not_reach_0():
     options = {"encoder": "identity", "ladder": ["identity", "permutation", "any"], **QUICK}
     result = rcjax.compare(quiz(), quiz(TWO_SUFFICE), **options)
@@ -40,6 +41,7 @@ def test_a_ladder_of_decoders_falls_and_need_not_reach_0():
     assert (result.smallest_reducing, result.encoder) == (None, "identity")
 
 
+@pytest.mark.slow
 def test_permutations_too_many_to_list_are_learned():
     shuffled = np.eye(7)[:, [3, 0, 6, 5, 1, 2, 4]]
     spaces = {"encoder": "identity", "decoder": "permutation", "seeds": 1}
@@ -73,6 +75,7 @@ def test_a_task_that_sees_nothing_is_settled_by_its_constants():
     assert (hidden.verdict, hidden.basis) == ("does-not-reduce", "bound")
 
 
+@pytest.mark.slow
 def test_a_column_without_an_admissible_policy_is_undecided():
     result = rcjax.order(quiz(name="quiz"), vary={"obs.noise": [0, 1]}, **QUICK)
     assert result.tasks == ["quiz,obs.noise=0", "quiz,obs.noise=1"]
@@ -118,6 +121,7 @@ def test_proposition_3_holds_with_the_corrected_encoder_alone():
     assert (printed.verdict, printed.gap > 0.8) == ("fails", True)
 
 
+@pytest.mark.slow
 def test_proposition_4_holds_only_for_cameras_that_see_the_table():
     options = {"encoder": "affine", "decoder": "any", "seeds": 1, "alphas": [1], **QUICK}
     result = rcjax.compare("grasp,azimuth=120,elevation=20", "grasp", **options)

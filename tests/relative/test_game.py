@@ -93,6 +93,7 @@ def test_new_alphas_seeds_and_parameters_compile_nothing(compilations):
     assert compilations == []
 
 
+@pytest.mark.slow
 def test_algorithm_2_trains_an_admissible_policy_and_an_adapter_that_solves_task_1():
     # Task 1 is task 2 with the actions mirrored, so C is 0, and the identity leaves a large gap.
     tasks = studies(probes.aim(slope=-1.0), probes.aim(), preset="quick")

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import pytest
 from jax.flatten_util import ravel_pytree
 
 from rcjax import make_task
@@ -39,6 +40,7 @@ def policies(outcomes):
     return [ravel_pytree(each.reports[-1].policy)[0].tobytes() for each in outcomes]
 
 
+@pytest.mark.slow
 def test_algorithm_2_runs_vmapped_over_seeds_alphas_and_speeds_on_mjx(compilations):
     speeds = "physics=mjx,speed=1", "physics=mjx,speed=0.6,mass=1.2"
     cells = cells_of(*speeds, seeds=2, alphas=(0.1, 10))

@@ -9,6 +9,7 @@ from rcjax.studies import figures
 SMALL = {"seeds": 2, "preset": "quick", "alphas": [0.001]}
 
 
+@pytest.mark.slow
 def test_figure_2_shows_the_paper_the_audit_and_the_known_answer(tmp_path):
     # The quick preset's 200 iterations rarely give the paper's learner an admissible policy.
     figures.reproduce("cartpole-alpha", Resources(tmp_path), **{**SMALL, "preset": "standard"})
@@ -21,6 +22,7 @@ def test_figure_2_shows_the_paper_the_audit_and_the_known_answer(tmp_path):
     assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_figure_3_knows_no_answer_without_constants_in_g(tmp_path, monkeypatch):
     monkeypatch.setattr(figures, "CAPACITIES", ("identity",))
     panels = figures.reproduce("cartpole-capacity", Resources(tmp_path), **SMALL).panels

@@ -14,6 +14,9 @@ from rcjax.representation.design import Design
 from rcjax.representation.settings import PAPER_SIZE, Settings
 from rcjax.results.representation import MEASURES, TARGETS
 
+# An error that ends this many times above its least, and by more than a negligible share, is noted.
+OVERFIT, NEGLIGIBLE = 1.15, 0.01
+
 
 def measure(data: Dataset, settings: Settings) -> dict[str, Any]:
     """The fields of a `Representation` that follow from the data."""
@@ -34,8 +37,17 @@ def measure(data: Dataset, settings: Settings) -> dict[str, Any]:
         "episodes": len(np.unique(data.episodes)),
         "held_out": len(design.held_out),
         "valued": sum(design.targets["value"].rows) if "value" in design.targets else 0,
-        "notes": [*data.notes, *design.notes],
+        "notes": [*data.notes, *design.notes, *_overfitting(main)],
     }
+
+
+def _overfitting(size: dict[str, Any]) -> list[str]:
+    curves = {name: curve for name, curve in size["curves"]["unexplained"].items() if curve}
+    return [
+        f"The {name}'s error rose from {least:.2g} as training went on, so it needs more data."
+        for name, curve in curves.items()
+        if curve[-1][0] > OVERFIT * (least := min(point[0] for point in curve)) + NEGLIGIBLE
+    ]
 
 
 def _size(design: Design, settings: Settings, depth: int, width: int, root: Seed) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import pytest
 
 import rcjax
 from rcjax.engine.seeds import Seed
-from rcjax.representation import design, fitting, trajectories
+from rcjax.representation import design, fitting, summary, trajectories
 from rcjax.representation.design import Design
 from rcjax.representation.logs import files
 from rcjax.representation.represent import Subject
@@ -186,3 +186,9 @@ def test_the_rounding_of_a_clock_is_no_variance_to_explain(log, offset):
         "timeouts": log["terminals"],
     }
     assert Design.of(files.read(steps, {}, 0.9), Seed.of()).targets["model"].columns.size == 0
+
+
+def test_only_an_error_that_clearly_rose_is_noted():
+    curves = {"model": [[0.6], [0.1]], "reward": [[1e-6], [1e-5]], "value": [[0.6], [1.5]]}
+    [note] = summary._overfitting({"curves": {"unexplained": {**curves, "policy": None}}})
+    assert note.startswith("The value's error rose from 0.6")

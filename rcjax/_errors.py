@@ -64,3 +64,7 @@ def quantity(what: str, value: Any, *, may_vanish: bool = False) -> float:
     if number < 0 or (number == 0 and not may_vanish):
         raise InputError(f"{what} must be {'0 or more' if may_vanish else 'above 0'}, not {value}")
     return number
+
+
+def checked_seed(seed: Any) -> int:
+    return whole_number("seed", seed, low=0, high=2**63 - 1)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import flax.linen as nn
 import numpy as np
 
-from rcjax._errors import InputError
+from rcjax._errors import InputError, checked_seed
 from rcjax.engine.seeds import Seed
 from rcjax.experts.study import TaskStudy
 from rcjax.learning import evaluation
@@ -25,7 +25,7 @@ from rcjax.networks.policies import INITIAL_LOG_STD, Policy
 from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.relative import verdict
 from rcjax.relative.budgets import Budget
-from rcjax.relative.settings import Settings, checked_preset, checked_seed
+from rcjax.relative.settings import Settings, checked_preset
 from rcjax.tasks.names import make_task
 from rcjax.tasks.spaces import Discrete, outline
 from rcjax.tasks.task import Task

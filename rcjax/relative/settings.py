@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any, Self
 
-from rcjax._errors import InputError, finite_number, one_of, whole_number
+from rcjax._errors import InputError, checked_seed, finite_number, one_of, whole_number
 from rcjax.experts.study import TaskStudy
 from rcjax.relative import budgets
 from rcjax.relative.budgets import Budget
@@ -89,10 +89,6 @@ class Settings:
 
 def checked_preset(preset: str) -> str:
     return one_of("preset", preset, budgets.PRESETS)
-
-
-def checked_seed(seed: int) -> int:
-    return whole_number("seed", seed, low=0, high=2**63 - 1)
 
 
 def checked_tolerance(tolerance: float) -> float:

@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Iterable
 from typing import Any, Self
 
-from rcjax._errors import InputError, finite_number, one_of, whole_number
+from rcjax._errors import InputError, checked_seed, finite_number, one_of, whole_number
 from rcjax.experts.recipes import Recipe
 from rcjax.learning.sac import SAC
 from rcjax.networks.function_spaces import MAX_DEPTH, MAX_WIDTH
@@ -77,7 +77,7 @@ class Settings:
         return cls(
             sizes=tuple((depth, width) for depth in depths for width in widths),
             seeds=whole_number("seeds", seeds, low=1, high=MAX_SEEDS),
-            seed=whole_number("seed", seed, low=0, high=2**63 - 1),
+            seed=checked_seed(seed),
             preset=preset,
             discount=float(discount),
             agent_steps=whole_number("agent_steps", agent_steps, low=100, high=MAX_STEPS),

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rcjax._errors import InputError, one_of, whole_number
+from rcjax._errors import InputError, checked_seed, one_of, whole_number
 from rcjax.tasks.spaces import MAX_SIZE, Box, Discrete
 from rcjax.tasks.task import Task
 
@@ -145,7 +145,7 @@ class Majority(BitsMDP):
         if n & (n + 1):
             raise InputError(f"n must be one less than a power of 2, such as 7 or 15, not {n}")
         self.control_bits, self.horizon = n.bit_length(), 2 * n + 1
-        generator = np.random.default_rng(whole_number("seed", seed, low=0, high=2**63 - 1))
+        generator = np.random.default_rng(checked_seed(seed))
         self.target = generator.integers(2, size=n)
         self.goal = np.concatenate([np.ones(self.control_bits, int), self.target])
         self.order = _order(n, control, generator)

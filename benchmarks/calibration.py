@@ -23,9 +23,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import rcjax
-from rcjax.engine import devices
 from rcjax.relative import estimator
-from rcjax.relative.problem import Problem, studies
+from rcjax.relative.problem import Problem, profiles
 from rcjax.report import plots
 
 SPACES = ("any", "identity")
@@ -48,7 +47,7 @@ class Pair:
 
     def problem(self, **options: object) -> Problem:
         problem = Problem.checked(
-            *studies(self.task1, self.task2), self.space, self.space, **options
+            *profiles(self.task1, self.task2), self.space, self.space, **options
         )
         if self.enumerates:
             return problem
@@ -174,7 +173,6 @@ def main() -> None:
     parser.add_argument("--csv")
     arguments = parser.parse_args()
     os.environ["RCJAX_CACHE"] = "off"
-    devices.use_every_core()
 
     generator = np.random.default_rng(arguments.seed)
     pairs = [*itertools.chain(*(draw_pairs(generator, each, arguments.pairs) for each in SPACES))]

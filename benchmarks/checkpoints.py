@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import rcjax
-from rcjax.engine import checkpoints, devices, journal, store
+from rcjax.engine import checkpoints, journal, store
 
 SWEEPS = {
     "The main job": 'task1 = "cartpole-up"\ntask2 = "cartpole-down"',
@@ -45,7 +45,6 @@ def timed(function: Callable, spans: list[tuple[str, float]]) -> Callable:
 
 def main() -> None:
     os.environ["RCJAX_CACHE"] = "off"
-    devices.use_every_core()
     spans: list[tuple[str, float]] = []
     for owner, name in WATCHED:
         setattr(owner, name, timed(getattr(owner, name), spans))

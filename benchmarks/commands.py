@@ -1,6 +1,6 @@
 """Whole commands, timed from start to exit, beside another checkout of rcjax.
 
-    git worktree add ../release 887849c
+    git worktree add ../release REVISION
     uv run benchmarks/commands.py --against ../release
 
 The checkouts take turns, in the same environment. A cold cache is empty. A warm one holds what the
@@ -22,10 +22,17 @@ from speed_page import spread
 HERE = Path(__file__).resolve().parents[1]
 JOBS = {
     "main": ("compare cartpole-up cartpole-down", ("cold", "warm")),
+    "python": ("", ("cold", "warm")),
     "walker": ("compare walker2d,speed=0.6 walker2d,speed=1.0 --preset quick", ("cold",)),
     "gymnasium": ("compare gym/CartPole-v1 gym/CartPole-v1 --preset quick", ("cold",)),
     "figure-2": (f"sweep {HERE / 'docs/sweeps/figure-2.toml'}", ("cold",)),
 }
+# The main job as a notebook would run it, where JAX has already started.
+FROM_PYTHON = """
+import json, sys, jax.numpy, rcjax
+jax.numpy.zeros(1)
+print(json.dumps(rcjax.compare("cartpole-up", "cartpole-down", out=sys.argv[1]).to_dict()))
+"""
 EARLY_ANSWER = "Bounds settle C"
 
 
@@ -34,6 +41,8 @@ def timed(checkout: Path, command: str, place: Path, state: str) -> dict:
     paths = os.pathsep.join([str(checkout), *filter(None, [os.environ.get("PYTHONPATH")])])
     variables = {**os.environ, "PYTHONPATH": paths, "RCJAX_CACHE": str(place / "cache")}
     arguments = [sys.executable, "-m", "rcjax", *command.split(), "--json", "--out", state]
+    if not command:
+        arguments = [sys.executable, "-c", FROM_PYTHON, state]
     began, answered, lines = time.perf_counter(), None, []
     with (place / "answer").open("w") as answer:
         streams = {"stdout": answer, "stderr": subprocess.PIPE}

@@ -15,7 +15,7 @@ from rcjax import Budget
 from rcjax.engine import devices
 from rcjax.engine.seeds import Seed
 from rcjax.learning import evaluation
-from rcjax.relative.problem import studies
+from rcjax.relative.problem import profiles
 
 # PPO in SLM Lab 5.3's "MuJoCo Playground Benchmark" (March 2026): the mean training return of four
 # seeds at the end of 100 million steps, with settings chosen for each task.
@@ -35,11 +35,11 @@ EPISODES = 1024
 
 def row(name: str, preset: str, seed: int, budget: Budget) -> list[str]:
     start = time.perf_counter()
-    [study] = studies(f"playground/{name}", preset=preset, seed=seed, budget=budget)
-    experts = study.train_experts()
+    [profile] = profiles(f"playground/{name}", preset=preset, seed=seed, budget=budget)
+    experts = profile.train_experts()
     seconds = time.perf_counter() - start
     best = [expert.policy for expert in experts.ranked[:1]]
-    returns = evaluation.returns(study.survey(), best, EPISODES, Seed.of(seed, "benchmark"))
+    returns = evaluation.returns(profile.survey(), best, EPISODES, Seed.of(seed, "benchmark"))
     return [
         name,
         f"{returns.mean():.0f}" if best else "none",
@@ -59,7 +59,6 @@ def main() -> None:
     parser.add_argument("--expert-steps", type=int)
     arguments = parser.parse_args()
     os.environ["RCJAX_CACHE"] = "off"
-    devices.use_every_core()
     print(f"On {devices.kind()}:\n\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
     budget = Budget(expert_steps=arguments.expert_steps)
     for name in arguments.tasks:

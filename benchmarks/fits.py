@@ -20,7 +20,6 @@ import gymnasium
 import numpy as np
 
 import rcjax
-from rcjax.engine import devices
 from rcjax.representation.logs.log import NAMES
 
 PEER = Path(__file__).parent / "peers" / "torch_fits.py"
@@ -56,7 +55,6 @@ def command(file: Path) -> tuple[dict, float, float]:
 
 def main() -> None:
     os.environ["RCJAX_CACHE"] = "off"
-    devices.use_every_core()
     log = hopper_log()
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -14,15 +14,15 @@ from speed_page import spread
 
 from rcjax.engine.seeds import Seed
 from rcjax.learning.recording import ENVIRONMENTS, record
-from rcjax.relative.problem import studies
+from rcjax.relative.problem import profiles
 from rcjax.tasks.gym.task import WORKER_JOB_SECONDS
 
 STEPS, TURNS = 256, 5
 
 
 def row(name: str) -> str:
-    [study], batch = studies(f"gym/{name}"), gymnasium.make_vec(name, ENVIRONMENTS, "sync")
-    environment, policy = study.survey(), study.new_policy(Seed.of())
+    [profile], batch = profiles(f"gym/{name}"), gymnasium.make_vec(name, ENVIRONMENTS, "sync")
+    environment, policy = profile.survey(), profile.new_policy(Seed.of())
     actions = [batch.action_space.sample() for _ in range(STEPS)]
 
     def ours(turn: int) -> float:

@@ -15,7 +15,6 @@ import jax.numpy as jnp
 import numpy as np
 
 import rcjax
-from rcjax.engine import caches, devices
 
 UP, DOWN = "cartpole-up", "cartpole-down"
 CONTINUOUS = "cartpole-up,actions=continuous"
@@ -50,8 +49,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
     seeds = parser.parse_args().seeds
-    devices.use_every_core()
-    caches.keep_compiled_programs()
     cases = [
         (UP, UP, {}, "at most 0.02"),
         (UP, disguised(), {}, "at most 0.02"),

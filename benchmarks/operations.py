@@ -9,16 +9,16 @@ import json
 import math
 import re
 
-from rcjax.engine import blocks, devices, programs
-from rcjax.engine.tree_specs import TreeSpec
-from rcjax.relative import grid
-from rcjax.relative.game import Game
-from rcjax.relative.prepare import stand_in
-from rcjax.relative.problem import Problem, studies
+import jax
+import numpy as np
 
+import rcjax
+
+WIDTH = 4
+# The tasks, and the paper's iterations.
 FIGURES = {
-    "Figure 2": ("cartpole-up,physics=equations", "cartpole-down,physics=equations"),
-    "Figure 4": ("walker2d,speed=0.6,physics=mjx", "walker2d,speed=1.0,physics=mjx"),
+    "Figure 2": ("cartpole-up,physics=equations", "cartpole-down,physics=equations", 1000),
+    "Figure 4": ("walker2d,speed=0.6,physics=mjx", "walker2d,speed=1.0,physics=mjx", 50_000),
 }
 _COMPUTATION = re.compile(r"^(ENTRY )?%(\S+) \(.*?\{\n(.*?)^\}", re.MULTILINE | re.DOTALL)
 _INSTRUCTION = re.compile(r"%(\S+) = (?:\w+\[([\d,]*)\]\S*|\(.*?\)) ([\w-]+)\((?:%([^,)]+))?(.*)")
@@ -34,7 +34,7 @@ class Count:
 
 
 def count(text: str) -> Count:
-    """A loop without a known length, as the one over iterations is, counts once."""
+    """A loop without a known length counts once."""
     found = _COMPUTATION.findall(text)
     bodies = {name: _INSTRUCTION.findall(body) for _, name, body in found}
 
@@ -58,22 +58,20 @@ def count(text: str) -> Count:
 
 
 def of_figure(name: str) -> dict[str, float]:
-    problem = stand_in(Problem.checked(*studies(*FIGURES[name]), method="paper", preset="paper"))
-    cell = TreeSpec.of(grid.game_cell(problem, grid.GridPoint(seed=0, alpha=1.0)))
-    game, width = Game(problem.settings.game_learner), blocks.CPU_WIDTH
-    block = blocks.Block(cell, blocks.Layout(1, width), (False,) * len(cell.shapes))
-    with devices.numerics():
-        program = programs.Iteration(game, TreeSpec.of(None), False, block)
-        counted = count(program.compiled.as_text())
+    *tasks, iterations = FIGURES[name]
+    game = rcjax.Game(*tasks, threshold=200, progress=False)  # so that no expert is trained
+    keys = jax.random.split(jax.random.key(0), WIDTH)
+    states = jax.eval_shape(jax.vmap(game.init), keys, np.ones(WIDTH, np.float32))
+    program = jax.jit(jax.vmap(game.step), donate_argnums=1).lower(keys, states).compile()
+    counted, memory = count(program.as_text()), program.memory_analysis()
     return {
-        "iterations": problem.settings.iterations,
-        "operations": counted.operations / width,
+        "iterations": iterations,
+        "operations": counted.operations / WIDTH,
         "kernels": counted.kernels,
-        "state_bytes": program.state.record.itemsize,
-        "working_bytes": program.bytes_per_cell,
+        "state_bytes": memory.argument_size_in_bytes / WIDTH,
+        "working_bytes": (memory.argument_size_in_bytes + memory.temp_size_in_bytes) / WIDTH,
     }
 
 
 if __name__ == "__main__":
-    devices.use_every_core()
     print(json.dumps({name: of_figure(name) for name in FIGURES}))

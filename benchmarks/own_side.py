@@ -1,4 +1,4 @@
-"""rcjax's side of each contest in `speed.py`. Like a peer, it prints one JSON object."""
+"""rcjax's side of the learners' contests in `speed.py`. Like a peer, it prints one JSON object."""
 
 import argparse
 import json
@@ -16,16 +16,14 @@ import numpy as np
 
 from rcjax.engine import devices, limits, runs, stages
 from rcjax.engine.seeds import Seed
-from rcjax.experts.study import TaskStudy
+from rcjax.experts.profile import TaskProfile
 from rcjax.learning import evaluation
 from rcjax.learning.learner import Learner
+from rcjax.learning.presets import LEARNERS
 from rcjax.learning.train_state import Schedule
 from rcjax.learning.training import Training, TrainingCell
-from rcjax.relative import grid
-from rcjax.relative.game import Game
-from rcjax.relative.prepare import prepare
-from rcjax.relative.presets import LEARNERS
-from rcjax.relative.problem import Problem, studies
+from rcjax.networks.function_spaces import Perceptron
+from rcjax.relative.problem import profiles
 
 EPISODES = Seed.of("benchmark")
 ITERATIONS_PER_EVALUATION = 10
@@ -54,41 +52,17 @@ def mean_returns(task: Any, actors: list) -> list[float]:
     return evaluation.returns(task, actors, 1, EPISODES).mean(1).tolist()
 
 
-def paper_game(count: int, seed: int) -> tuple[Problem, list]:
-    """So many of Figure 2's cells, in order of alpha."""
-    tasks = studies("cartpole-up,physics=equations", "cartpole-down,physics=equations")
-    problem = prepare(Problem.checked(*tasks, method="paper", seeds=-(-count // 10), seed=seed))
-    return problem, [grid.game_cell(problem, at) for at in grid.paper_points(problem)[:count]]
-
-
-def game(arguments: argparse.Namespace) -> dict:
-    problem, cells = paper_game(arguments.cells, arguments.seed)
-    times, reports = timed(Game(LEARNERS["pg"]), cells, arguments.iterations)
-    wrapped = [c.wrapped(r.policy, r.adapter) for c, r in zip(cells, reports, strict=True)]
-    return {
-        **times,
-        "returns": mean_returns(problem.task1, wrapped),
-        "iterations": arguments.iterations,
-    }
-
-
-def scale(arguments: argparse.Namespace) -> dict:
-    """Seconds for an iteration of each number of cells."""
-    _, cells = paper_game(max(arguments.sizes), arguments.seed)
-    steps = arguments.iterations
-    runs = [timed(Game(LEARNERS["pg"]), cells[:size], steps)[0] for size in arguments.sizes]
-    return {"seconds": [each["seconds"] / steps for each in runs]}
-
-
 def training_cells(
-    study: TaskStudy, learner: Learner, iterations: int, seeds: range
+    profile: TaskProfile, learner: Learner, iterations: int, seeds: range
 ) -> list[TrainingCell]:
-    task = study.survey()
+    task = profile.survey()
     return [
         TrainingCell(
             environment=task,
-            actor=study.new_policy(seed.child("policy"), skip=False),
-            critic=learner.new_critic(study.recipe.hidden, task, seed.child("critic")),
+            actor=profile.new_policy(
+                seed.child("policy"), Perceptron(profile.effort.hidden, False)
+            ),
+            critic=learner.new_critic(profile.effort.hidden, task, seed.child("critic")),
             learning_rate=Schedule.decaying(learner.learning_rate, iterations),
             seed=seed,
         )
@@ -97,28 +71,28 @@ def training_cells(
 
 
 def train(arguments: argparse.Namespace) -> dict:
-    [study], learner = studies(arguments.task), LEARNERS[arguments.learner]
+    [profile], learner = profiles(arguments.task), LEARNERS[arguments.learner]
     seeds = range(arguments.seed, arguments.seed + arguments.seeds)
-    cells = training_cells(study, learner, arguments.iterations, seeds)
-    one_per_device = study.survey().dynamics.one_per_device
+    cells = training_cells(profile, learner, arguments.iterations, seeds)
+    one_per_device = profile.survey().dynamics.one_per_device
     times, reports = timed(Training(learner), cells, arguments.iterations, one_per_device)
     policies = [c.actor.with_parameters(r.parameters) for c, r in zip(cells, reports, strict=True)]
-    return {**times, "returns": mean_returns(study.survey(), policies)}
+    return {**times, "returns": mean_returns(profile.survey(), policies)}
 
 
 def reach(arguments: argparse.Namespace) -> dict:
     """A seed on each device. Every iteration costs the same, so its time follows from its steps."""
-    [study] = studies(arguments.task)
-    recipe, task = study.recipe, study.survey()
-    seeds = range(arguments.seed, arguments.seed + jax.local_device_count())
-    cells = training_cells(study, recipe.learner, recipe.iterations, seeds)
+    [profile] = profiles(arguments.task)
+    effort, task = profile.effort, profile.survey()
+    seeds = range(arguments.seed, arguments.seed + len(devices.local()))
+    cells = training_cells(profile, effort.expert_learner, effort.expert_iterations, seeds)
     algorithm, options = (
-        Training(recipe.learner),
+        Training(effort.expert_learner),
         {"label": "", "one_per_device": task.dynamics.one_per_device},
     )
     times, _ = timed(algorithm, cells, 1, task.dynamics.one_per_device)
     # The longer run repeats the shorter one, so it is needed only if that falls short.
-    for steps in (recipe.iterations // 2, recipe.iterations):
+    for steps in (effort.expert_iterations // 2, effort.expert_iterations):
         chunks, start = steps // ITERATIONS_PER_EVALUATION, time.perf_counter()
         outcomes = stages.run(algorithm, cells, steps=steps, chunks=chunks, **options)
         seconds_per_chunk = (time.perf_counter() - start) / chunks
@@ -169,18 +143,16 @@ def machine(arguments: argparse.Namespace) -> dict:
 
 
 def main() -> None:
-    works = {work.__name__: work for work in (game, scale, train, reach, peak, machine)}
+    works = {work.__name__: work for work in (train, reach, peak, machine)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", choices=works)
     parser.add_argument("--task")
     parser.add_argument("--learner", choices=LEARNERS)
     parser.add_argument("--target", type=float)
-    parser.add_argument("--sizes", type=int, nargs="+")
-    for flag in ("--seed", "--seeds", "--cells", "--iterations"):
+    for flag in ("--seed", "--seeds", "--iterations"):
         parser.add_argument(flag, type=int, default=0)
     arguments = parser.parse_args()
     os.environ["RCJAX_CACHE"] = "off"
-    devices.use_every_core()
     answer = works[arguments.work](arguments)
     print(json.dumps({**answer, "versions": {"jax": metadata.version("jax")}}))
 

@@ -21,7 +21,6 @@ from matplotlib.figure import Figure
 from scipy.stats import bootstrap, spearmanr
 
 import rcjax
-from rcjax.engine import devices
 from rcjax.report import plots
 
 USUAL = {"length": 0.5, "force_mag": 10.0, "masspole": 0.1, "masscart": 1.0, "gravity": 9.8}
@@ -129,7 +128,6 @@ def main() -> None:
     family = [dict(zip(varied, each, strict=True)) for each in itertools.product(*varied.values())]
     place.mkdir(parents=True, exist_ok=True)
     peer = truth(family, place / "peer.json")
-    devices.use_every_core()
     tasks, options = [*map(twin, family)], {**BUDGET, "choose": CHOSEN, "seed": given.seed}
     maps = {
         name: rcjax.distance(

@@ -25,7 +25,7 @@ GAME_ITERATIONS = 50
 
 @dataclasses.dataclass(frozen=True)
 class Contest:
-    """The arguments of `own_side.py`, and of each peer's script. Both get the `shared` ones."""
+    """The arguments of rcjax's script, and of each peer's script. Both get the `shared` ones."""
 
     work: str
     shared: str
@@ -78,7 +78,8 @@ def answer_of(*command: object, **variables: str) -> dict:
 
 
 def own(arguments: str, **variables: str) -> dict:
-    return answer_of(sys.executable, HERE / "own_side.py", *arguments.split(), **variables)
+    script = "game.py" if arguments.startswith(("game", "scale")) else "own_side.py"
+    return answer_of(sys.executable, HERE / script, *arguments.split(), **variables)
 
 
 def contest(chosen: Contest, repeats: int, cuda: bool) -> dict:

@@ -99,7 +99,7 @@ def main() -> None:
     parser.add_argument("command", nargs=argparse.REMAINDER, help="the arguments of rcjax")
     arguments, began = parser.parse_args(), time.perf_counter()
     if arguments.accelerator:
-        # Experts of this plan are not those of a CPU, and so stay out of its cache.
+        # This plan rounds otherwise, so its experts stay out of the cache.
         os.environ.update(JAX_NUM_CPU_DEVICES="1", RCJAX_CACHE="off")
     from rcjax import cli
     from rcjax.engine import devices

@@ -14,11 +14,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from own_side import EPISODES, training_cells
 
-from rcjax.engine import devices, stages
+from rcjax.engine import stages
 from rcjax.learning import evaluation
+from rcjax.learning.presets import LEARNERS
 from rcjax.learning.training import Training
-from rcjax.relative.presets import COSTLY_PRESETS
-from rcjax.relative.problem import studies
+from rcjax.relative.problem import profiles
 
 SPEEDS = (0.6, 1.0, 1.4)
 CHECKPOINTS = 10
@@ -28,23 +28,23 @@ def ppo(arguments: argparse.Namespace) -> None:
     print("| Speed | Seconds | Return | With the stock solver |\n" + "|---" * 4 + "|")
     for speed in arguments.speeds:
         start, name = time.perf_counter(), f"walker2d,speed={speed}"
-        study, stock = studies(
+        profile, stock = profiles(
             name, f"{name},solver=stock", preset=arguments.preset, seed=arguments.seed
         )
-        best = study.train_experts().ranked[0].policy
+        best = profile.train_experts().ranked[0].policy
         seconds = time.perf_counter() - start
-        own = study.grade()
+        own = profile.grade()
         other = own.replace(dynamics=stock.unscaled.dynamics, params=stock.unscaled.params)
         means = [evaluation.returns(each, [best], 256, EPISODES).mean() for each in (own, other)]
         print(f"| {speed} | {seconds:.0f} | {means[0]:,.0f} | {means[1]:,.0f} |", flush=True)
 
 
 def sac(arguments: argparse.Namespace) -> None:
-    [study] = studies("walker2d,speed=1.0", seed=arguments.seed)
-    task, steps = study.survey(), arguments.iterations
-    learner = COSTLY_PRESETS["standard"].learners["sac"]
+    [profile] = profiles("walker2d,speed=1.0", seed=arguments.seed)
+    task, steps = profile.survey(), arguments.iterations
+    learner = LEARNERS["sac"]
     seeds = range(arguments.seed, arguments.seed + arguments.runs)
-    cells = training_cells(study, learner, steps, seeds)
+    cells = training_cells(profile, learner, steps, seeds)
     start = time.perf_counter()
     outcomes = stages.run(
         Training(learner),
@@ -83,7 +83,6 @@ def main() -> None:
     parser.add_argument("--plot", help="for sac")
     arguments = parser.parse_args()
     os.environ["RCJAX_CACHE"] = "off"
-    devices.use_every_core()
     {"ppo": ppo, "sac": sac}[arguments.learner](arguments)
 
 

@@ -3,6 +3,7 @@
 from .commands.check import check as check
 from .commands.compare import compare as compare
 from .commands.distance import distance as distance
+from .commands.evaluate import evaluate as evaluate
 from .commands.exact import exact as exact
 from .commands.export import export as export
 from .commands.order import order as order
@@ -10,9 +11,10 @@ from .commands.represent import represent as represent
 from .commands.sweep import sweep as sweep
 from .commands.transfer import transfer as transfer
 from .commands.verify import verify as verify
+from .learning.budget import Budget as Budget
 from .policy_io.kept import load_policy as load_policy
 from .policy_io.names import import_policy as import_policy
-from .relative.budget import Budget as Budget
+from .relative.game import Game as Game
 from .representation.circuits.circuit import Circuit as Circuit
 from .representation.circuits.names import circuit as circuit
 from .results.checkup import Checkup as Checkup

@@ -10,6 +10,7 @@ from rcjax.engine.seeds import Seed
 from rcjax.learning.environment import Environment
 from rcjax.networks import policies
 from rcjax.networks.function_spaces import Perceptron
+from rcjax.relative.problem import profile
 
 cpu_only = pytest.mark.skipif(jax.default_backend() != "cpu", reason="it counts on a CPU's blocks")
 
@@ -92,3 +93,7 @@ def ready(task, **changes):
     environment = Environment.of(task).replace(**changes)
     spaces = environment.observations, environment.actions
     return environment, policies.new_policy(Perceptron((16,)), *spaces, Seed.of("probe"))
+
+
+def profiled(task, preset="quick", seed=0, **options):
+    return profile(task, "probe", {"preset": preset, "seed": seed, **options})

@@ -1,4 +1,4 @@
-"""The `rcjax` command: thin layers over the public functions. JAX loads only when one runs."""
+"""The `rcjax` command: flags made from the verbs' options. JAX loads only when one runs."""
 
 import sys
 from typing import NoReturn
@@ -6,21 +6,7 @@ from typing import NoReturn
 import typer
 
 from rcjax._errors import InputError
-from rcjax.cli import (
-    check,
-    compare,
-    distance,
-    exact,
-    export,
-    order,
-    report,
-    represent,
-    reproduce,
-    sweep,
-    tasks,
-    transfer,
-    verify,
-)
+from rcjax.cli import commands, flags
 
 app = typer.Typer(
     help="Measure how hard one robotic task is relative to another.",
@@ -28,19 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(compare.compare)
-app.command()(distance.distance)
-app.command()(exact.exact)
-app.command()(order.order)
-app.command()(transfer.transfer)
-app.command()(export.export)
-app.command()(verify.verify)
-app.command()(represent.represent)
-app.command()(sweep.sweep)
-app.command()(report.report)
-app.command()(reproduce.reproduce)
-app.command()(check.check)
-app.command()(tasks.tasks)
+for command in commands.COMMANDS:
+    app.command(command.name, help=command.help)(flags.function(command))
 
 
 def main() -> None:

@@ -1,34 +1,25 @@
 """`rcjax.export`: a run's policy with its adapter, as one ONNX file."""
 
 import os
-from typing import Any
+from typing import Any, Unpack
 
-import flax.linen as nn
 import jax
 import numpy as np
 
+from rcjax import _options
 from rcjax._errors import InputError, user_path
 from rcjax.engine import devices
 from rcjax.networks.coordinates import Coordinates, OneHot
 from rcjax.policy_io import kept, samples
-from rcjax.policy_io.imported import Function
 from rcjax.results import files
 
 # A share of the largest action. Rounding in float32 stays far below it.
 TOLERANCE = 1e-3
 
 
+@_options.takes(_options.Export)
 def export(
-    run: kept.Run,
-    path: str | os.PathLike[str],
-    *,
-    unadapted: bool = False,
-    source: int | str | None = None,
-    target: int | str | None = None,
-    solver: int | None = None,
-    encoder: nn.Module | None = None,
-    decoder: nn.Module | None = None,
-    policy: Function | str | None = None,
+    run: kept.Run, path: str | os.PathLike[str], **options: Unpack[_options.Export]
 ) -> dict[str, Any]:
     """Write the encoder, the policy and the decoder as one graph, which needs no rcjax to run.
 
@@ -38,19 +29,16 @@ def export(
     Args:
         run: a result, or the folder in which it was saved.
         path: the file, which ends in `.onnx`.
-        unadapted: whether to write the policy alone.
 
-    The other options are those of `load_policy`. The answer has the `path`, and the
-    `largest_error` of an action on those samples.
+    The answer has the `path`, and the `largest_error` of an action on those samples.
     """
     from rcjax.policy_io import onnx_check, onnx_export  # ONNX is slow to import
 
     place = user_path(path)
     if place.suffix.lower() != ".onnx" or place.is_dir():
         raise InputError(f"{place} is no name for an ONNX file; end it in .onnx")
-    code: dict[str, Any] = {"encoder": encoder, "decoder": decoder, "policy": policy}
     act = kept.load_policy(
-        run, adapted=not unadapted, source=source, target=target, solver=solver, **code
+        run, adapted=not options["unadapted"], **_options.part(_options.Kept, options)
     )
     with devices.numerics():
         saved = onnx_export.convert(act, act._source.shape, isinstance(act._source, OneHot))

@@ -4,16 +4,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from rcjax._errors import one_of
 from rcjax.engine import progress, runs
-from rcjax.experts.study import TaskStudy
+from rcjax.experts.profile import TaskProfile
 from rcjax.relative import grid, manifests, paper, rehearsals, summary
 from rcjax.relative.audit.adapters import Audit
-from rcjax.relative.budget import LIMITS, Budget
 from rcjax.relative.candidates import pool
 from rcjax.relative.candidates.constants import constants
 from rcjax.relative.prepare import Prepared, prepare
-from rcjax.relative.problem import DISCRETE_DEFAULTS, Problem, studies
+from rcjax.relative.problem import DISCRETE_DEFAULTS, Problem, profiles
 from rcjax.relative.summary import cell_row, expert_runs
 from rcjax.results.reproduction import Panel, Reproduction
 
@@ -29,26 +27,23 @@ REFERENCE_SPEED = 1.0
 QUICK_SPEED_ALPHAS = (1e-6, 0.1)
 
 
-def reproduce(figure: str, resources: runs.Resources, **options: Any) -> Reproduction:
-    plan = FIGURES[one_of("figure", figure, FIGURES)]
-    options["budget"] = Budget(**{key: options.pop(key, None) for key in LIMITS})
-    problems, draw = plan({"method": "paper", "preset": "standard", "seed": 0, **options})
+def reproduce(figure: str, run: runs.Run, **options: Any) -> Reproduction:
+    problems, draw = FIGURES[figure]({"method": "paper", **options})
 
     def compute() -> Reproduction:
         panels, settings = draw(), problems[0].settings
-        studied = [
-            *dict.fromkeys(study for each in problems for study in (each.first, each.second))
+        profiled = [
+            *dict.fromkeys(profile for each in problems for profile in (each.first, each.second))
         ]
-        spent = {"budget": summary.budget(settings, studied), "experts": summary.experts(studied)}
+        spent = {"budget": summary.budget(settings, profiled), "experts": summary.experts(profiled)}
         return Reproduction(figure, panels, settings.to_dict() | spent, runs.machine())
 
-    with progress.shown(True):
-        return runs.run_in_folder(manifests.of(f"reproduce {figure}", problems), resources, compute)
+    return run.result(manifests.of(f"reproduce {figure}", problems), compute)
 
 
 def _cartpole_alpha(options: dict[str, Any]) -> Plan:
     """Figure 2: the gap against α, in both directions."""
-    up, down = _studies(options, "cartpole-up", "cartpole-down")
+    up, down = profiles("cartpole-up", "cartpole-down", **options)
     published = {
         Problem.checked(up, down, **options): "about 0.8 from α = 10",
         Problem.checked(down, up, **options): "about 0 throughout",
@@ -68,7 +63,7 @@ def _cartpole_alpha(options: dict[str, Any]) -> Plan:
 
 def _cartpole_capacity(options: dict[str, Any]) -> Plan:
     """Figure 3: the paper's estimate as H grows, and as G grows."""
-    up, down = _studies(options, "cartpole-up", "cartpole-down")
+    up, down = profiles("cartpole-up", "cartpole-down", **options)
     options = {"alphas": CAPACITY_ALPHAS, **options}
     panels = (
         ("encoder", up, down, "little or no change"),
@@ -79,11 +74,11 @@ def _cartpole_capacity(options: dict[str, Any]) -> Plan:
     problem_in = functools.cache(functools.partial(Problem.checked, **options))
     measured = functools.cache(lambda problem: _audited_cells([problem])[0])
 
-    def along(varied: str, first: TaskStudy, second: TaskStudy) -> dict[str, Problem]:
+    def along(varied: str, first: TaskProfile, second: TaskProfile) -> dict[str, Problem]:
         spaces = dict(zip(("encoder", "decoder"), DISCRETE_DEFAULTS, strict=True))
         return {each: problem_in(first, second, **spaces | {varied: each}) for each in CAPACITIES}
 
-    def panel(varied: str, first: TaskStudy, second: TaskStudy, published: str) -> Panel:
+    def panel(varied: str, first: TaskProfile, second: TaskProfile, published: str) -> Panel:
         problems = along(varied, first, second)
         rows = [{"place": at, **row} for at, each in problems.items() for row in measured(each)]
         known = {at: _known_answer(each) for at, each in problems.items()}
@@ -96,7 +91,7 @@ def _cartpole_capacity(options: dict[str, Any]) -> Plan:
 def _walker_speed(options: dict[str, Any]) -> Plan:
     """Figure 4: walking at each speed, relative to walking at 1 m/s."""
     names = [f"walker2d,speed={speed}" for speed in (REFERENCE_SPEED, *SPEEDS)]
-    reference, *walkers = _studies(options, *names)
+    reference, *walkers = profiles(*names, **options)
     if options["preset"] == "quick":
         options = {"alphas": QUICK_SPEED_ALPHAS, **options}
     problems = [Problem.checked(walker, reference, **options) for walker in walkers]
@@ -111,13 +106,9 @@ def _walker_speed(options: dict[str, Any]) -> Plan:
     return problems, draw
 
 
-def _studies(options: dict[str, Any], *names: str) -> list:
-    return studies(*names, preset=options["preset"], seed=options["seed"], budget=options["budget"])
-
-
 def _audited_cells(problems: list[Problem], *, only_largest_alpha: bool = True) -> list[Rows]:
     """Play the paper's game, and give each admissible policy that is `shown` the whole audit."""
-    with rehearsals.up_to_the_game(problems), rehearsals.of_the_audit(problems):
+    with rehearsals.of(problems):
         prepared = [*map(prepare, problems)]
         played = zip(prepared, grid.play(prepared, grid.paper_points), strict=True)
         return [_audited(problem, games, only_largest_alpha) for problem, games in played]

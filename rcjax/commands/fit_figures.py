@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from rcjax import _options
 from rcjax._errors import InputError
 from rcjax.commands.represent import Subject
 from rcjax.engine import progress, runs
@@ -37,7 +38,7 @@ UNITS_PER_BIT = 2
 NEAR_GOAL = 0.25
 
 
-def approximation_error(resources: runs.Resources, value: str | None = None, **options: Any) -> Any:
+def approximation_error(run: runs.Run, value: str | None = None, **options: Any) -> Any:
     settings = Settings.checked(**options)
     subjects = [Subject.of_task(name, value, settings) for name in PUBLISHED]
     published = {name: dict(zip(FUNCTIONS, row, strict=True)) for name, row in PUBLISHED.items()}
@@ -46,11 +47,11 @@ def approximation_error(resources: runs.Resources, value: str | None = None, **o
         return Approximation([subject.measure().to_dict() for subject in subjects], published)
 
     entries = [subject.entry() for subject in subjects]
-    return _conduct(Approximation.figure, entries, resources, compute)
+    return _conduct(Approximation.figure, entries, run, compute)
 
 
-def circuit_separation(resources: runs.Resources, **options: Any) -> Any:
-    for option in options.keys() - {"seeds", "seed", "preset"}:
+def circuit_separation(run: runs.Run, **options: Any) -> Any:
+    for option in _options.part(_options.Fits, options):
         raise InputError(f"circuit-separation sets its own {option}; leave it out")
     settings = Settings.checked(**{"seeds": 2, **options})
     asked = {key: getattr(settings, key) for key in ("seeds", "seed", "preset", "transitions")}
@@ -65,13 +66,13 @@ def circuit_separation(resources: runs.Resources, **options: Any) -> Any:
         ]
         return Separation(rows, asked, runs.machine())
 
-    return _conduct(Separation.figure, [{**asked, "fingerprints": {}}], resources, compute)
+    return _conduct(Separation.figure, [{**asked, "fingerprints": {}}], run, compute)
 
 
-def _conduct(figure: str, entries: list[dict], resources: runs.Resources, compute: Callable) -> Any:
-    with progress.shown(True):
-        manifest = runs.manifest(f"reproduce {figure}", representations=entries)
-        return runs.run_in_folder(lambda: manifest, resources, compute)
+def _conduct(figure: str, entries: list[dict], run: runs.Run, compute: Callable) -> Any:
+    return run.result(
+        lambda: runs.manifest(f"reproduce {figure}", representations=entries), compute
+    )
 
 
 def _separation(name: str, mdp: BitsMDP, model: Callable, settings: Settings) -> list[dict]:

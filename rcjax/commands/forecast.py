@@ -8,7 +8,6 @@ import numpy as np
 
 from rcjax.engine import devices, memory, progress, runs, stages
 from rcjax.relative import grid
-from rcjax.relative.game import Game
 from rcjax.relative.prepare import stand_in
 from rcjax.relative.problem import Problem
 
@@ -47,7 +46,7 @@ class Forecast:
         )
 
 
-def forecast(problems: list[Problem], size: int | None) -> Forecast:
+def forecast(problems: list[Problem]) -> Forecast:
     """Times a few iterations of the largest cell that each learner has to play."""
     kinds: dict[tuple, list[Problem]] = {}
     for problem in problems:
@@ -56,23 +55,21 @@ def forecast(problems: list[Problem], size: int | None) -> Forecast:
             (settings.learner, settings.iterations, problem.one_per_device), []
         ).append(problem)
     trials, seconds, at_once = [], 0.0, 0
-    with memory.limited(size):
-        for members in kinds.values():
-            cells = [grid.game_cell(stand_in(each), grid.GridPoint(0, 1.0)) for each in members]
-            settings, counts = members[0].settings, [grid.size(each.settings) for each in members]
-            largest = max(cells, key=lambda cell: sum(map(np.size, jax.tree.leaves(cell))))
-            trial = stages.trial(
-                Game(settings.game_learner),
-                [largest, *cells],
-                count=sum(counts) if devices.accelerated() else max(counts),
-                steps=settings.iterations,
-                chunks=grid.kept_iterates(settings),
-                one_per_device=members[0].one_per_device,
-            )
-            trials.append(trial)
-            seconds += trial.total(sum(counts), settings.iterations)
-            at_once += sum(counts) * trial.need.per_cell
-        limit = memory.limit()
+    for members in kinds.values():
+        cells = [grid.game_cells(stand_in(each), [grid.GridPoint(0, 1.0)])[0] for each in members]
+        settings, counts = members[0].settings, [grid.size(each.settings) for each in members]
+        largest = max(cells, key=lambda cell: sum(map(np.size, jax.tree.leaves(cell))))
+        trial = stages.trial(
+            grid.Playing(),
+            [largest, *cells],
+            count=sum(counts) if devices.accelerated() else max(counts),
+            steps=settings.iterations,
+            chunks=grid.kept_iterates(settings),
+            one_per_device=members[0].one_per_device,
+        )
+        trials.append(trial)
+        seconds += trial.total(sum(counts), settings.iterations)
+        at_once += sum(counts) * trial.need.per_cell
     rows = [
         {**each.names, **each.settings.to_dict(), "cells": grid.size(each.settings)}
         for each in problems
@@ -83,7 +80,7 @@ def forecast(problems: list[Problem], size: int | None) -> Forecast:
         cells_at_once=max((trial.layout.size for trial in trials), default=0),
         memory=max((trial.need.total(trial.layout) for trial in trials), default=0),
         memory_at_once=at_once,
-        memory_limit=limit,
+        memory_limit=memory.limit(),
         seconds=round(seconds, 1),
         machine=runs.hardware(),
     )

@@ -2,23 +2,22 @@
 
 import dataclasses
 import itertools
-import os
-import time
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Unpack
 
+from rcjax import _options
 from rcjax._errors import InputError
-from rcjax.engine import progress as progress_display
 from rcjax.engine import runs
-from rcjax.policy_io import many
+from rcjax.learning.budget import Budget
+from rcjax.policy_io import storage
 from rcjax.relative import advice, estimator, manifests, summary
-from rcjax.relative.budget import Budget
 from rcjax.relative.exact.question import Question
 from rcjax.relative.prepare import prepare
-from rcjax.relative.problem import Problem, studies
+from rcjax.relative.problem import Problem, profiles
 from rcjax.relative.settings import Settings
 from rcjax.results import claim
 from rcjax.results.order import Order
+from rcjax.results.stored_policy import StoredPolicy
 from rcjax.tasks import families
 from rcjax.tasks.task import Task
 
@@ -27,77 +26,36 @@ SEEDS = 2
 MAX_TASKS = 32
 
 
-def order(
-    *tasks: str | Task | Iterable[str | Task],
-    vary: families.Vary = (),
-    exact: bool = False,
-    encoder: Any = None,
-    decoder: Any = None,
-    seeds: int | None = None,
-    seed: int = 0,
-    alphas: Iterable[float] | None = None,
-    method: str = "audited",
-    learner: str | None = None,
-    preset: str = "standard",
-    tolerance: float = 0.01,
-    expert_steps: int | None = None,
-    episodes: int | None = None,
-    iterations: int | None = None,
-    restarts: int | None = None,
-    budget: Budget | None = None,
-    out: str | os.PathLike[str] | None = None,
-    memory: str | int | None = None,
-    checkpoint_every: float | None = None,
-    progress: bool = True,
-) -> Order:
+@_options.takes(_options.Order)
+def order(*tasks: str | Task | Iterable[str | Task], **options: Unpack[_options.Order]) -> Order:
     """C for every pair of these tasks, with the equivalence classes and the order among them.
+
+    By default each pair plays at most 2 games at each alpha.
+
+    Example:
+        >>> rcjax.order("cartpole-up", "cartpole-down", preset="quick", progress=False).classes
+        [[1], [0]]
 
     Args:
         tasks: names or `Task`s, or one list of them.
-        vary: expands each task into a family: `{"gravity": [5, 10]}` or `"gravity=5,10"`. Several
-            keys give every combination.
-        exact: whether to solve finite tasks exactly. Both spaces are then `"any"` by default.
-        seeds: how many games each pair plays at each alpha: at most 2 by default.
-
-    The other options are those of `compare`.
 
     Raises:
         ValueError: on bad input, before anything compiles.
     """
-    started = time.monotonic()
-    family = families.expand(tasks, vary, most=MAX_TASKS, taker="an order")
-    resources = runs.Resources.checked(out, memory, checkpoint_every)
-    budget = Budget._of(
-        budget,
-        expert_steps=expert_steps,
-        episodes=episodes,
-        iterations=iterations,
-        restarts=restarts,
-    )
-    search = {"seeds": seeds, "alphas": alphas, "learner": learner}
-
-    def timed(result: Order) -> Order:
-        return dataclasses.replace(result, seconds=round(time.monotonic() - started, 1))
-
-    if not exact:
-        shared = {
-            "method": method,
-            "preset": preset,
-            "seed": seed,
-            "tolerance": tolerance,
-            "budget": budget,
-        }
-        problems = _problems(family, encoder, decoder, {**search, **shared})
+    run = runs.Run(options)
+    family = families.expand(tasks, options["vary"], most=MAX_TASKS, taker="an order")
+    if not options["exact"]:
+        problems = _problems(family, options)
         wanted = manifests.of("order", [*itertools.chain(*problems)])
-        with progress_display.shown(progress):
-            return runs.run_in_folder(wanted, resources, lambda: timed(_estimated(problems)))
-
-    for option in (*(key for key in search if search[key] is not None), *budget._asked()):
+        return run.result(wanted, lambda: _estimated(problems))
+    search = {**_options.part(_options.Players, options), **_options.part(_options.Grid, options)}
+    search |= {"policy_space": options["policy_space"], **Budget._of(options)._asked()}
+    for option in (key for key in search if search[key] is not None):
         raise InputError(f"an exact order trains nothing; leave out {option}")
-    if method != "audited":
+    if options["method"] != "audited":
         raise InputError("an exact order estimates nothing; leave out method")
-    with progress_display.shown(progress):
-        return claim.saved(out, lambda: timed(_solved(family, encoder, decoder, tolerance)))
+    asked = options["encoder"], options["decoder"], options["tolerance"]
+    return claim.saved(run.out, lambda: run.timed(_solved(family, *asked)))
 
 
 def _solved(family: list[Task], encoder: Any, decoder: Any, tolerance: float) -> Order:
@@ -123,12 +81,8 @@ def _exact_row(solved: dict[str, Any]) -> dict[str, Any]:
     return {**own, "interval": (own["complexity"],) * 2, "basis": "exact"}
 
 
-def _problems(
-    family: list[Task], encoder: Any, decoder: Any, options: dict[str, Any]
-) -> list[list[Problem]]:
-    members = studies(
-        *family, preset=options["preset"], seed=options["seed"], budget=options["budget"]
-    )
+def _problems(family: list[Task], options: Mapping[str, Any]) -> list[list[Problem]]:
+    members, encoder, decoder = profiles(*family, **options), options["encoder"], options["decoder"]
     settings = Settings.checked(*members, **options)
     if options["seeds"] is None and not settings.as_printed:
         settings = dataclasses.replace(settings, seeds=min(settings.seeds, SEEDS))
@@ -144,25 +98,25 @@ def _estimated(problems: list[list[Problem]]) -> Order:
     found = {problem: estimator.reflexive(problem) for row in rows for problem in row}
     due = [problem for problem, known in found.items() if known is None]
     found |= dict(zip(due, estimator.estimates(due, estimator.Relation.FAMILY), strict=True))
-    marks = [row[0].marks[0] for row in rows]
-    highest, lowest = (pick(marks, key=lambda each: each.threshold) for pick in (max, min))
+    scales = [row[0].scales[0] for row in rows]
+    highest, lowest = (pick(scales, key=lambda each: each.threshold) for pick in (max, min))
     notes = [
-        *itertools.chain(*map(advice.on_task, members, marks)),
+        *itertools.chain(*map(advice.on_task, members, scales)),
         *advice.on_thresholds(lowest, highest, flags=False),
     ]
     hardest = {
-        (target, source): each.wrapped
+        f"{target}-{source}": storage.store(each.wrapped)
         for target, row in enumerate(rows)
         for source, problem in enumerate(row)
         if (each := found[problem]) and each.wrapped
     }
     result = Order.of(
         [[summary.answer(each) for problem in row if (each := found[problem])] for row in rows],
-        tasks=[study.name for study in members],
-        thresholds=[each.threshold for each in marks],
-        floors=[each.floor for each in marks],
-        threshold_sources=[each.threshold_source for each in marks],
-        floor_sources=[each.floor_source for each in marks],
+        tasks=[profile.name for profile in members],
+        thresholds=[each.threshold for each in scales],
+        floors=[each.floor for each in scales],
+        threshold_sources=[each.threshold_source for each in scales],
+        floor_sources=[each.floor_source for each in scales],
         expert_runs=summary.expert_runs(members),
         experts=summary.experts(members),
         notes=[*dict.fromkeys(notes)],
@@ -170,4 +124,4 @@ def _estimated(problems: list[list[Problem]]) -> Order:
         machine=runs.machine(),
         **settings.to_dict(),
     )
-    return dataclasses.replace(result, _policies=many.of_pairs(hardest))
+    return dataclasses.replace(result, _policies=StoredPolicy.of_many(hardest))

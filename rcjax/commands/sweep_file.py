@@ -10,10 +10,10 @@ from collections.abc import Sequence
 
 from rcjax._errors import InputError, user_path
 from rcjax.commands.sweep_schema import SweepFile
-from rcjax.experts.study import TaskStudy
+from rcjax.experts.profile import TaskProfile
+from rcjax.learning.budget import Budget
 from rcjax.relative import grid
-from rcjax.relative.budget import Budget
-from rcjax.relative.problem import Problem, studies
+from rcjax.relative.problem import Problem, profiles
 from rcjax.relative.settings import Settings
 from rcjax.tasks.names import make_task
 
@@ -57,10 +57,9 @@ def _problems(document: SweepFile, budget: Budget) -> list[Problem]:
             f"it has {count:,} comparisons, and the limit is {MAX_COMPARISONS:,}; split it"
         )
     options = document.settings(budget)
-    of_study = {key: options[key] for key in {"preset", "seed", "budget"} & options.keys()}
 
     problems: dict[tuple, Problem] = {}
-    known: dict[str, TaskStudy] = {}
+    known: dict[str, TaskProfile] = {}
     for pair, varied, spaces in itertools.product(
         _tuples(pair_axes), itertools.product(*vary_axes), _tuples(space_axes)
     ):
@@ -69,7 +68,7 @@ def _problems(document: SweepFile, budget: Budget) -> list[Problem]:
             for name, own in zip(pair, ("task1", "task2"), strict=True)
         ]
         for name in (name for name in names if name not in known):
-            [known[name]] = studies(dataclasses.replace(make_task(name), name=name), **of_study)
+            [known[name]] = profiles(dataclasses.replace(make_task(name), name=name), **options)
         first, second = (known[name] for name in names)
         settings = Settings.checked(first, second, **options)
         if (cells := count * grid.size(settings)) > MAX_CELLS:

@@ -6,12 +6,15 @@ from typing import Annotated, Any, Self
 import pydantic
 from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
+from rcjax import _options
 from rcjax._errors import InputError, suggest
-from rcjax.relative.budget import LIMITS, Budget
+from rcjax.learning.budget import Budget
 
-SETTINGS = ("seeds", "seed", "alphas", "method", "learner", "preset", "tolerance")
+# Whatever the command line can say of a comparison's estimator.
+_GROUPS = _options.Estimator, _options.Architecture, _options.Preset, _options.Counts
+SETTINGS = [key for x in _GROUPS for key, each in _options.declared(x).items() if each.metavar]
 # Under [vary], these are keys that a table has swallowed, and no options of a task.
-_RESERVED = (*SETTINGS, "iterations", "task1", "task2", "pairs", "encoder", "decoder", "spaces")
+_RESERVED = (*SETTINGS, "task1", "task2", "pairs", "encoder", "decoder", "spaces")
 # What to write where a value is of the wrong kind.
 _ADVICE = {
     "pairs": "pairs must be a list of [task1, task2], as in [[…, …]]",
@@ -51,8 +54,9 @@ class _Table(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys(cls, table: Any) -> Any:
-        prefix = "" if cls is SweepFile else "vary."
-        return _lowered(table, [*cls.model_fields], prefix) if isinstance(table, dict) else table
+        prefix, more = ("", SETTINGS) if cls is SweepFile else ("vary.", [])
+        keys = [*dict.fromkeys([*cls.model_fields, *more])]
+        return _lowered(table, keys, prefix) if isinstance(table, dict) else table
 
 
 class Vary(_Table):
@@ -74,7 +78,7 @@ class Vary(_Table):
         return self._sides
 
 
-class SweepFile(_Table):
+class SweepFile(_Table, extra="allow"):
     task1: Names | None = None
     task2: Names | None = None
     pairs: Pairs | None = None
@@ -83,16 +87,6 @@ class SweepFile(_Table):
     spaces: Pairs | None = None
     vary: Vary = Field(default_factory=lambda: Vary.model_construct())
     alphas: Annotated[list[Any], Field(min_length=1), _SEVERAL] | None = None
-    seeds: Any = None
-    seed: Any = None
-    method: Any = None
-    learner: Any = None
-    preset: Any = None
-    tolerance: Any = None
-    expert_steps: Any = None
-    episodes: Any = None
-    iterations: Any = None
-    restarts: Any = None
     budget: dict[str, Any] = {}
 
     @classmethod
@@ -122,9 +116,9 @@ class SweepFile(_Table):
     def settings(self, instead: Budget) -> dict[str, Any]:
         """As `Settings.checked` takes them. What `instead` sets replaces the file's."""
         fields = [each.name for each in dataclasses.fields(Budget)]
-        own = Budget(**_lowered(self.budget, fields, "budget."))
-        own = Budget._of(own, **{key: getattr(self, key) for key in LIMITS})
         given = {key: getattr(self, key) for key in SETTINGS if key in self.model_fields_set}
+        own = Budget._of(given | {"budget": Budget(**_lowered(self.budget, fields, "budget."))})
+        given = {key: value for key, value in given.items() if key not in fields}
         return given | {"budget": dataclasses.replace(own, **instead._asked())}
 
 

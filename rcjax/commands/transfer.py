@@ -2,18 +2,14 @@
 
 import dataclasses
 import functools
-import os
-import time
-from collections.abc import Iterable
-from typing import Any
+from typing import Any, Unpack
 
-import flax.linen as nn
 import jax
 import numpy as np
 
+from rcjax import _options
 from rcjax._errors import InputError, TaskFault
-from rcjax.engine import progress as progress_display
-from rcjax.engine import runs
+from rcjax.engine import progress, runs
 from rcjax.experts.given import as_policy
 from rcjax.learning import evaluation
 from rcjax.networks.function_spaces import Perceptron
@@ -25,11 +21,10 @@ from rcjax.relative import advice, manifests, summary
 from rcjax.relative import ladder as ladders
 from rcjax.relative.audit.adapters import Audit, AuditedPolicy
 from rcjax.relative.audit.polish import polish
-from rcjax.relative.budget import Budget
 from rcjax.relative.candidates.admissibility import Candidate
 from rcjax.relative.measurement import bootstrap
 from rcjax.relative.prepare import Prepared, with_ceiling
-from rcjax.relative.problem import Problem, studies
+from rcjax.relative.problem import Problem, profiles
 from rcjax.relative.settings import Settings
 from rcjax.results.manifest import Manifest
 from rcjax.results.transfer import Transfer
@@ -38,60 +33,41 @@ from rcjax.tasks.task import Task
 LADDER = ("identity", "affine", "mlp:32x32")
 
 
+@_options.takes(_options.Transfer)
 def transfer(
     policy: names.Given,
     source: str | Task,
     target: str | Task,
-    *,
-    ladder: str | Iterable[str | nn.Module] | None = None,
-    encoder: str | nn.Module | None = None,
-    decoder: str | nn.Module | None = None,
-    seed: int = 0,
-    preset: str = "standard",
-    expert_steps: int | None = None,
-    episodes: int | None = None,
-    iterations: int | None = None,
-    restarts: int | None = None,
-    budget: Budget | None = None,
-    out: str | os.PathLike[str] | None = None,
-    memory: str | int | None = None,
-    checkpoint_every: float | None = None,
-    progress: bool = True,
+    **options: Unpack[_options.Transfer],
 ) -> Transfer:
     """Measure `policy` on `source`, then wrap it in ever larger adapters to act in `target`.
 
-    The result is a gap for this policy. It is not C, which is about the hardest policy.
+    The result is a gap for this policy. It is not C, which is about the hardest policy. The default
+    ladder is identity, if it fits, affine and mlp:32x32. With both `encoder` and `decoder` there is
+    one rung.
+
+    Example:
+        >>> push = lambda seen: jnp.where(seen @ jnp.array([0.1, 0.5, 5.0, 1.0]) > 0, 2, 1)
+        >>> tasks = "cartpole-up", "cartpole-up,gravity=12"
+        >>> rcjax.transfer(push, *tasks, ladder="identity", progress=False).smallest
+        'identity'
 
     Args:
         policy: a JAX function, or anything else that `import_policy` takes. It stays frozen.
         source: the task that it was made for.
         target: the task that it is to solve.
-        ladder: spaces from small to large: by default identity, if it fits, affine and mlp:32x32.
-        encoder: keeps H fixed while G climbs. With `decoder` too, there is one rung.
-        decoder: keeps G fixed while H climbs.
-
-    The other options are those of `compare`.
 
     Raises:
         ValueError: on bad input, before anything is trained.
     """
-    started = time.monotonic()
-    resources = runs.Resources.checked(out, memory, checkpoint_every)
-    budget = Budget._of(
-        budget,
-        expert_steps=expert_steps,
-        episodes=episodes,
-        iterations=iterations,
-        restarts=restarts,
-    )
-    first, second = studies(target, source, preset=preset, seed=seed, budget=budget)
-    settings = Settings.checked(first, second, preset=preset, seed=seed, budget=budget)
-    if budget.iterations:
+    run, (first, second) = runs.Run(options), profiles(target, source, **options)
+    ladder, encoder, decoder = options["ladder"], options["encoder"], options["decoder"]
+    settings = Settings.checked(first, second, **options)
+    if count := settings.budget.iterations:
         lengths = dict.fromkeys(
-            ("imitation_iterations", "refinement_iterations"), budget.iterations
+            ("imitation_iterations", "refinement_iterations", "generations"), count
         )
-        effort = dataclasses.replace(settings.effort, **lengths)  # type: ignore[arg-type]
-        settings = dataclasses.replace(settings, effort=effort)
+        settings = dataclasses.replace(settings, effort=settings.effort.replace(**lengths))
     given = (names.read(policy, second.task),)
     problem_in = functools.partial(Problem.between, first, second, settings=settings, given=given)
     if ladder is None and encoder is not None and decoder is not None:
@@ -114,20 +90,19 @@ def transfer(
             entry.update(method="transfer", alphas=[])  # no game is played
         return manifest
 
-    with progress_display.shown(progress):
-        return runs.run_in_folder(wanted, resources, lambda: _transferred(rungs, started))
+    return run.result(wanted, lambda: _transferred(rungs))
 
 
-def _transferred(rungs: list[tuple[str, Problem]], started: float) -> Transfer:
+def _transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
     target, source = rungs[0][1].first, rungs[0][1].second
     # The source is never graded, so no expert is trained for it.
-    marks = target.set_marks(), source.stand_in().set_marks()
-    problems = [with_ceiling(Prepared.of(problem, marks)) for _, problem in rungs]
+    scales = target.scale(), source.stand_in().scale()
+    problems = [with_ceiling(Prepared.of(problem, scales)) for _, problem in rungs]
     problem, [imported] = problems[0], problems[0].given
-    space, task = Perceptron(source.recipe.hidden), problem.task2
+    space, task = Perceptron(source.effort.hidden), problem.task2
     random = Map.random(space, task.observations, task.actions, problem.seed("random policy"))
     frozen = [
-        Candidate("given", as_policy(imported, task, source.recipe, problem.seed("guide"))),
+        Candidate("given", as_policy(imported, task, source.effort, problem.seed("guide"))),
         Candidate("random", unrestricted(random)),
     ]
     at_home = _at_home(problem, frozen)
@@ -140,7 +115,8 @@ def _transferred(rungs: list[tuple[str, Problem]], started: float) -> Transfer:
     def at(rung: Prepared, below: list[AuditedPolicy] | None) -> list[AuditedPolicy]:
         audit = Audit(rung)
         audited = audit.open(frozen, below=below or ())
-        aligned = [] if audited[0].closed else audit.try_aligned(audited)
+        aligned = [] if audited[0].closed else audit.aligned
+        audit.try_aligned(audited * bool(aligned))
         audit.exhaust(audited)
         if not any(map(closes, rows)):  # no adapter above the smallest is kept
             polish(audit, audited[0], aligned)
@@ -166,12 +142,12 @@ def _transferred(rungs: list[tuple[str, Problem]], started: float) -> Transfer:
         floor=problem.task1.floor,
         expert_runs=summary.expert_runs([problem.first]),
         experts=summary.experts([problem.first]),
-        notes=[*advice.on_task(problem.first, problem.marks[0])],
+        notes=[*advice.on_task(problem.first, problem.scales[0])],
         budget=summary.budget(problem.settings, [problem.first])
         | {"iterations": problem.effort.imitation_iterations},
         preset=problem.settings.preset,
         seed=problem.settings.seed,
-        seconds=round(time.monotonic() - started, 1),
+        seconds=0.0,
         machine=runs.machine(),
         _policy=storage.store(wrapped) if wrapped else None,
     )
@@ -186,7 +162,7 @@ def _at_home(problem: Prepared, frozen: list[Candidate]) -> dict[str, Any]:
             f"the policy or its source {problem.second.name!r} gives values that are not finite; "
             "run `rcjax check` on the source, and check the policy's statistics"
         )
-    progress_display.announce(f"On {problem.second.name} the policy returns {own.mean():,.6g}")
+    progress.announce(f"On {problem.second.name} the policy returns {own.mean():,.6g}")
     return {
         "source_return": float(own.mean()),
         "source_interval": bootstrap(np.mean, own, seed),

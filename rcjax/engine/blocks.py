@@ -37,7 +37,7 @@ class Layout:
 
     @functools.cached_property
     def mesh(self) -> Mesh:
-        return Mesh(np.array(jax.local_devices()[: self.devices]), (devices.AXIS,))
+        return Mesh(np.array(devices.local()[: self.devices]), (devices.AXIS,))
 
     @property
     def split(self) -> NamedSharding:
@@ -92,7 +92,7 @@ def widest(one_per_device: bool = False) -> int:
 
 def usual_layout(cells: int, one_per_device: bool) -> Layout:
     """An accelerator's time follows a program's depth, so its blocks are as wide as the work."""
-    count, width = jax.local_device_count(), widest(one_per_device)
+    count, width = len(devices.local()), widest(one_per_device)
     return evenly(cells, Layout(count, width)) if devices.accelerated() else Layout(count, width)
 
 

@@ -14,9 +14,7 @@ _ON_CPU = {
     # LLVM's higher levels double the time to compile, and gain little on these loops.
     "xla_backend_optimization_level": 1,
     "xla_cpu_prefer_vector_width": 512,
-}
-# Where each core is a device, threads that share out a kernel only get in each other's way.
-_ONE_THREAD = {
+    # Each core is a device. Threads that shared out a kernel would also change its rounding.
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
@@ -30,7 +28,7 @@ def options(long: bool = False) -> dict[str, Any]:
     """Options come and go with XLA's versions, so those that it does not know are left out."""
     wanted: dict[str, Any] = {}
     if devices.on_cpu():
-        wanted = _ON_CPU | (_ONE_THREAD if jax.local_device_count() > 1 else {})
+        wanted = _ON_CPU
     elif jax.default_backend() == "gpu" and not long:
         wanted = _BRIEF_ON_GPU
     if _accepted(wanted):

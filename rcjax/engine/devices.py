@@ -1,10 +1,13 @@
 """Where stages run, and at what precision."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import jax
+from jaxlib import xla_client
 
 from rcjax.engine import limits
 
@@ -12,14 +15,18 @@ AXIS = "cells"
 PRECISION = "highest"
 
 
-def use_every_core() -> None:
-    """Make each core a CPU device, unless the user chose a number. Call before JAX computes."""
+def local() -> list[Any]:
+    """This process's. On a CPU each core is a device, unless the user chose a number."""
     chosen = jax.config.jax_num_cpu_devices > 0  # type: ignore[attr-defined]
-    if chosen or "host_platform_device_count" in os.environ.get("XLA_FLAGS", ""):
-        return
-    # JAX refuses once it has started; the stage then runs on the devices that exist.
-    with contextlib.suppress(RuntimeError):
-        jax.config.update("jax_num_cpu_devices", limits.cores())
+    chosen |= "host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    return jax.local_devices() if chosen or not on_cpu() else _cores()
+
+
+@functools.cache
+def _cores() -> list[Any]:
+    """Of a client of rcjax's own. JAX's is the user's, and cannot grow once it has started."""
+    client: Any = xla_client.make_cpu_client(num_devices=limits.cores())
+    return client.devices()
 
 
 def on_cpu() -> bool:
@@ -27,17 +34,12 @@ def on_cpu() -> bool:
 
 
 def accelerated() -> bool:
-    """Whether to plan for an accelerator: wide blocks, many environments, and physics in MJX."""
+    """Whether to plan for an accelerator: wide blocks, and physics in MJX."""
     return not on_cpu()
 
 
 def kind() -> str:
     return jax.local_devices()[0].device_kind
-
-
-def rounding() -> str:
-    """Runs for which this is equal round alike. A lone CPU device shares kernels among threads."""
-    return f"{kind()} alone" if on_cpu() and jax.local_device_count() == 1 else kind()
 
 
 @contextlib.contextmanager

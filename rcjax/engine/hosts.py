@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 def join(coordinator: str | None, processes: int | None, process: int | None) -> None:
     """Start JAX's distributed runtime, if these or Slurm name several processes."""
+    if jax.distributed.is_initialized():
+        return
     given = [each is not None for each in (coordinator, processes, process)]
     if any(given):
         if not all(given):

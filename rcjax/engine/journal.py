@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from rcjax._errors import Stopped
@@ -105,7 +104,7 @@ class Journal:
 
 
 def _layout_key(keys: Sequence[str]) -> str:
-    text = f"{devices.kind()}{jax.local_device_count()}{''.join(keys)}"
+    text = f"{devices.kind()}{len(devices.local())}{''.join(keys)}"
     return f"layout-{hashlib.sha256(text.encode()).hexdigest()[:32]}"
 
 

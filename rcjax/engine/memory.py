@@ -70,7 +70,7 @@ class Need:
         kept = RESULT_COPIES * reports * program.result.record.itemsize
         if program.state is not None:  # such cells have starting networks of their own
             kept += program.block.cell.record.itemsize
-        copies = 1 + jax.local_device_count()
+        copies = 1 + len(devices.local())
         fixed = RUNTIME + copies * program.shared_bytes + cells * kept
         return cls(per_cell + _to_save(program), fixed)
 

@@ -3,15 +3,14 @@
 import contextlib
 import dataclasses
 import json
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar
-
-import jax
+from typing import Any, TypeVar
 
 from rcjax import _errors
-from rcjax.engine import blocks, devices, hosts, journal, memory, progress
+from rcjax.engine import blocks, caches, devices, hosts, journal, memory, progress
 from rcjax.engine.digests import code_digest
 from rcjax.results import files, folder, loading
 from rcjax.results.claim import claim
@@ -20,79 +19,77 @@ from rcjax.results.manifest import Manifest
 RECORDED_PACKAGES = ("rcjax", "jax", "jaxlib", "flax", "optax", "mujoco", "gymnasium")
 
 
-class Result(Protocol):
-    def _write(self, place: Path) -> None: ...
+R = TypeVar("R", bound=folder.Result)
 
 
-R = TypeVar("R", bound=Result)
+class Run:
+    """One call of a verb: where it is kept, and what it may use. Neither defines the answer."""
 
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self.out: Any = options.get("out")
+        self._memory = memory.parse(options.get("memory"))
+        self._shown, self._started = options.get("progress", True), time.monotonic()
+        period = options.get("checkpoint_every")
+        self._period = period and _errors.quantity("checkpoint_every", period, may_vanish=True)
 
-@dataclasses.dataclass(frozen=True)
-class Resources:
-    """Where a run is kept and what it may use. None of this defines the answer."""
-
-    out: folder.Location | None = None
-    memory: int | None = None
-    checkpoint_every: float | None = None
-
-    @classmethod
-    def checked(cls, out: Any, size: str | int | None, checkpoint_every: float | None) -> Self:
-        if checkpoint_every is not None:
-            checkpoint_every = _errors.quantity(
-                "checkpoint_every", checkpoint_every, may_vanish=True
-            )
-        return cls(out, memory.parse(size), checkpoint_every)
-
-
-def run_in_folder(
-    wanted: Callable[[], Manifest], resources: Resources, compute: Callable[[], R]
-) -> R:
-    """The result of `compute`, saved; or the folder's own, if it has finished this very run."""
-    if resources.out is None:
-        with memory.limited(resources.memory):
-            return compute()
-    with contextlib.closing(claim(resources.out, wanted(), [0])) as taken:
-        if taken.manifest.finished:
-            with contextlib.suppress(_errors.InputError):  # a damaged result is written again
-                result = loading.load_result(taken.place)
-                progress.announce(f"This run has finished before, in {taken.place}")
-                return result
-        with recorded(taken.place, "0", taken.manifest, resources, on_refusal=taken.withdraw):
-            result = compute()
-            with files.saving_in(taken.place, result):
-                save_journal()
-                result._write(taken.place)
-                taken.finish()
-    return result
-
-
-@contextlib.contextmanager
-def recorded(
-    place: Path,
-    writer: str,
-    wanted: Manifest,
-    resources: Resources,
-    on_refusal: Callable[[], None] = lambda: None,
-) -> Iterator[None]:
-    """Stages inside keep their work in `place`, also if they end in an error."""
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(memory.limited(resources.memory))
-        if wanted.resumable:
-            book = journal.Journal(place / files.WORK, writer, resources.checkpoint_every)
-            stack.enter_context(journal.kept(book))
-        else:
-            progress.announce("A task with a host callback cannot be resumed; saving at the end")
-        try:
+    @contextlib.contextmanager
+    def working(self) -> Iterator[None]:
+        """Stages inside show their progress, keep their programs and stay within the memory."""
+        shown = progress.shown(self._shown and hosts.rank() == 0)
+        with shown, caches.compiled_programs(), memory.limited(self._memory):
             yield
-        except (_errors.Stopped, files.Unsaved):
-            raise
-        except Exception as error:
-            if isinstance(error, _errors.InputError):
-                on_refusal()
-            if (place / folder.MANIFEST).exists():
-                with contextlib.suppress(OSError):
-                    save_journal()
-            raise
+
+    def timed(self, result: Any) -> Any:
+        seconds = round(time.monotonic() - self._started, 1)
+        return dataclasses.replace(result, seconds=seconds) if "seconds" in vars(result) else result
+
+    def result(self, wanted: Callable[[], Manifest], compute: Callable[[], R]) -> R:
+        """That of `compute`, saved; or the folder's own, if it has finished this very run."""
+        with self.working():
+            if self.out is None:
+                return self.timed(compute())
+            with contextlib.closing(claim(self.out, wanted(), [0])) as taken:
+                if taken.manifest.finished:
+                    with contextlib.suppress(_errors.InputError):  # damaged, so written again
+                        result = loading.load_result(taken.place)
+                        progress.announce(f"This run has finished before, in {taken.place}")
+                        return result
+                with self.recorded(taken.place, "0", taken.manifest, on_refusal=taken.withdraw):
+                    result = self.timed(compute())
+                    with files.saving_in(taken.place, result):
+                        save_journal()
+                        result._write(taken.place)
+                        taken.finish()
+        return result
+
+    @contextlib.contextmanager
+    def recorded(
+        self,
+        place: Path,
+        writer: str,
+        wanted: Manifest,
+        on_refusal: Callable[[], None] = lambda: None,
+    ) -> Iterator[None]:
+        """Stages inside keep their work in `place`, also if they end in an error."""
+        with contextlib.ExitStack() as stack:
+            if wanted.resumable:
+                book = journal.Journal(place / files.WORK, writer, self._period)
+                stack.enter_context(journal.kept(book))
+            else:
+                progress.announce(
+                    "A task with a host callback cannot be resumed; saving at the end"
+                )
+            try:
+                yield
+            except (_errors.Stopped, files.Unsaved):
+                raise
+            except Exception as error:
+                if isinstance(error, _errors.InputError):
+                    on_refusal()
+                if (place / folder.MANIFEST).exists():
+                    with contextlib.suppress(OSError):
+                        save_journal()
+                raise
 
 
 def save_journal() -> None:
@@ -116,7 +113,7 @@ def versions() -> dict[str, str]:
 def hardware() -> dict[str, str | int]:
     return {
         "device": devices.kind(),
-        "devices": jax.local_device_count(),
+        "devices": len(devices.local()),
         "block_width": blocks.widest(),
         "precision": f"float32, {devices.PRECISION}",
     }

@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+import zlib
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+
+from rcjax._errors import InputError
 
 # Named, so that runs do not depend on the caller's default. Philox is faster on a CPU, but
 # jax 0.10 cannot lower it under shard_map, and `jax.random.poisson` refuses its keys.
@@ -37,7 +40,7 @@ def split(key: jax.Array, count: int = 2) -> jax.Array:
 class Seed(struct.PyTreeNode):
     """A key's bits, held in NumPy so that thousands of cells are built without a device."""
 
-    bits: np.ndarray
+    bits: Any
 
     @classmethod
     def of(cls, *identity: str | float) -> Self:
@@ -60,3 +63,25 @@ class Seed(struct.PyTreeNode):
 
     def generator(self) -> np.random.Generator:
         return np.random.default_rng(self.bits)
+
+    def normal(self, count: int) -> Any:
+        """Drawn in NumPy, since JAX would compile a program for each count."""
+        return self.generator().normal(size=count).astype(np.float32)
+
+
+class TracedSeed(Seed):
+    """The caller's key, inside a program of theirs."""
+
+    @classmethod
+    def of_key(cls, key: jax.Array) -> Self:
+        """Of any generator, typed or not."""
+        bits: Any = jax.random.key_data(key)
+        if jnp.shape(key) != (() if bits.ndim > jnp.ndim(key) else bits.shape[-1:]):
+            raise InputError("give one key, as from jax.random.key(0), and use jax.vmap for many")
+        return cls(bits if bits.shape == (2,) else jax.random.bits(key, (2,), jnp.uint32))
+
+    def child(self, *identity: str | float) -> Self:
+        return self.of_key(fold(self.key(), np.uint32(zlib.crc32(json.dumps(identity).encode()))))
+
+    def normal(self, count: int) -> Any:
+        return jax.random.normal(self.key(), (count,))

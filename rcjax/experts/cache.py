@@ -14,9 +14,10 @@ from rcjax.engine import caches, devices, hosts, journal, progress
 from rcjax.engine.digests import code_digest, digest
 from rcjax.engine.seeds import Seed
 from rcjax.experts import training
-from rcjax.experts.recipes import Recipe
 from rcjax.experts.training import Expert, Experts
 from rcjax.learning.environment import Environment
+from rcjax.learning.presets import Effort
+from rcjax.networks.modules import Custom
 from rcjax.results import files
 from rcjax.results.folder import slug
 
@@ -26,17 +27,17 @@ _UNREADABLE = (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile)
 
 
 def recall_or_train(
-    environment: Environment, recipe: Recipe, seed: Seed, train: Callable[[], Experts]
+    environment: Environment, effort: Effort, seed: Seed, train: Callable[[], Experts]
 ) -> Experts:
     """`train` must depend on the other arguments alone. A damaged entry is trained again."""
     if environment.dynamics.opaque:
         return train()
-    paths = _paths(_key(environment, recipe, seed))
+    paths = _paths(_key(environment, effort, seed))
 
     def recall() -> Experts | None:
         for path in paths:
             with contextlib.suppress(*_UNREADABLE):
-                return _read(path, environment, recipe)
+                return _read(path, environment, effort)
         return None
 
     experts = recall()
@@ -62,14 +63,16 @@ def _paths(key: str) -> list[Path]:
     """
     book, shared = journal.current(), caches.folder() if hosts.count() == 1 else None
     own = [book.work / "experts" / f"{key}.npz"] if book else []
-    return own + ([shared / "experts" / f"{key}-{slug(devices.rounding())}.npz"] if shared else [])
+    return own + ([shared / "experts" / f"{key}-{slug(devices.kind())}.npz"] if shared else [])
 
 
-def _key(environment: Environment, recipe: Recipe, seed: Seed) -> str:
+def _key(environment: Environment, effort: Effort, seed: Seed) -> str:
     versions = [FORMAT, *map(metadata.version, ("rcjax", "jax", "flax", "optax"))]
     # The structure's text holds the fingerprint of the task's code, and its horizon.
     structure, numbers = jax.tree.structure(environment), digest((environment, seed))
-    text = f"{versions}{code_digest(*_TRAINING)}{recipe}{structure}{numbers}"
+    space = effort.policy_space
+    module = space.fingerprint(environment.observations) if isinstance(space, Custom) else ""
+    text = f"{versions}{code_digest(*_TRAINING)}{effort.of_experts()}{module}{structure}{numbers}"
     return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -86,8 +89,8 @@ def _write(path: Path, experts: Experts) -> None:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def _read(path: Path, environment: Environment, recipe: Recipe) -> Experts:
-    blanks, structure = jax.tree.flatten(training.untrained(environment, recipe, Seed.of()))
+def _read(path: Path, environment: Environment, effort: Effort) -> Experts:
+    blanks, structure = jax.tree.flatten(training.untrained(environment, effort, Seed.of()))
     with np.load(path) as arrays:
         ranked = []
         for rank, mean_return in enumerate(arrays["returns"]):

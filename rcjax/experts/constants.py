@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rcjax.engine.seeds import Seed
-from rcjax.experts.recipes import Recipe
 from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
+from rcjax.learning.presets import Effort
 from rcjax.networks.coordinates import OneHot, Standardised
 from rcjax.networks.policies import Policy
 
@@ -24,7 +24,7 @@ class Constant(NamedTuple):
 
 
 def best_constants(
-    environment: Environment, policy: Policy, recipe: Recipe, seed: Seed
+    environment: Environment, policy: Policy, effort: Effort, seed: Seed
 ) -> list[Constant]:
     """Up to `SHORTLIST` actions, best first. `policy` is any policy of the task.
 
@@ -39,21 +39,21 @@ def best_constants(
     def best_of(actions: list[np.ndarray], episodes: int, count: int) -> list[np.ndarray]:
         return [each.action for each in ranked(actions, episodes)[:count]]
 
-    space, glance = environment.actions, evaluation.EPISODES_PER_CELL
+    space, few = environment.actions, evaluation.EPISODES_PER_CELL
     if isinstance(space, OneHot):
         every_action = list(np.eye(space.size)[:, :, None])
         shortlist = (
-            best_of(every_action, glance, SHORTLIST) if space.size > SHORTLIST else every_action
+            best_of(every_action, few, SHORTLIST) if space.size > SHORTLIST else every_action
         )
-        return ranked(shortlist, recipe.episodes)
+        return ranked(shortlist, effort.expert_episodes)
 
     generator = seed.generator()
     elite = [np.zeros((space.size, 1))]
     for round_ in range(SEARCH_ROUNDS):
-        noise = generator.normal(0.0, 0.5**round_, (recipe.constants - len(elite), space.size, 1))
+        noise = generator.normal(0.0, 0.5**round_, (effort.constants - len(elite), space.size, 1))
         nearby = [_inside(space, elite[i % len(elite)] + step) for i, step in enumerate(noise)]
-        elite = best_of(elite + nearby, glance, SHORTLIST // 2) or elite
-    return ranked(elite, recipe.episodes)[:1]
+        elite = best_of(elite + nearby, few, SHORTLIST // 2) or elite
+    return ranked(elite, effort.expert_episodes)[:1]
 
 
 def _inside(space: Standardised, features: np.ndarray) -> np.ndarray:

@@ -6,22 +6,22 @@ from typing import Any
 from rcjax._errors import TaskFault
 from rcjax.engine import stages
 from rcjax.engine.seeds import Seed
-from rcjax.experts.recipes import Recipe
 from rcjax.experts.training import Expert, Experts, untrained
 from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
 from rcjax.learning.imitation import Imitation, ImitationCell
+from rcjax.learning.presets import Effort
 from rcjax.learning.train_state import Schedule
 from rcjax.networks.coordinates import OneHot
 from rcjax.networks.function_spaces import Perceptron
 from rcjax.networks.maps import Map
-from rcjax.networks.policies import Policy, unrestricted
+from rcjax.networks.policies import Policy, new_policy, unrestricted
 from rcjax.policy_io.imported import Imported
 
 IMITATION_ITERATIONS = 100
 
 
-def as_policy(imported: Imported, task: Environment, recipe: Recipe, seed: Seed) -> Policy:
+def as_policy(imported: Imported, task: Environment, effort: Effort, seed: Seed) -> Policy:
     """It acts as the function does. If that picks an integer, a guide learns to pick alike."""
     ends = task.observations, task.actions
     policy = unrestricted(Map(imported, {}, *ends))
@@ -29,16 +29,17 @@ def as_policy(imported: Imported, task: Environment, recipe: Recipe, seed: Seed)
     jumps = isinstance(task.actions, OneHot) and not isinstance(task.observations, OneHot)
     if not jumps or imported.gives_logits(*ends):
         return policy
-    weights = _imitated(policy, untrained(task, recipe, seed)[0], task, seed)
+    guide = Perceptron(effort.hidden)
+    weights = _imitated(policy, new_policy(guide, *ends, seed.child("policy")), task, seed)
     if weights is None:
         return policy  # the task diverged, which the policy's own score will show
-    guided = dataclasses.replace(imported, guide=Perceptron(recipe.hidden))
+    guided = dataclasses.replace(imported, guide=guide)
     return unrestricted(Map(guided, weights, *ends))
 
 
-def as_experts(imported: Imported, task: Environment, recipe: Recipe, seed: Seed) -> Experts:
-    policy, critic = as_policy(imported, task, recipe, seed), untrained(task, recipe, seed)[1]
-    [earned] = evaluation.returns(task, [policy], recipe.episodes, seed).mean(1)
+def as_experts(imported: Imported, task: Environment, effort: Effort, seed: Seed) -> Experts:
+    policy, critic = as_policy(imported, task, effort, seed), untrained(task, effort, seed)[1]
+    [earned] = evaluation.returns(task, [policy], effort.expert_episodes, seed).mean(1)
     if not evaluation.ranking([earned]):
         raise TaskFault(
             f"the expert {imported.name} or its task gives values that are not finite; run "
@@ -48,13 +49,13 @@ def as_experts(imported: Imported, task: Environment, recipe: Recipe, seed: Seed
         [Expert(policy, critic, earned)],
         0,
         0,
-        recipe.most_steps(None) // recipe.steps_per_iteration,
+        effort.expert_steps(None) // effort.expert_learner.steps_per_iteration,
     )
 
 
-def cloned(experts: Experts, task: Environment, recipe: Recipe, seed: Seed) -> Experts:
+def cloned(experts: Experts, task: Environment, effort: Effort, seed: Seed) -> Experts:
     """A network that has learned to act like the user's expert. None if that diverged."""
-    [expert], (student, _) = experts.ranked, untrained(task, recipe, seed)
+    [expert], (student, _) = experts.ranked, untrained(task, effort, seed)
     parameters = _imitated(expert.policy, student, task, seed)
     if parameters is None:
         return dataclasses.replace(experts, ranked=[])

@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rcjax.engine import devices, stages
+from rcjax.engine import stages
 from rcjax.engine.seeds import Seed
-from rcjax.experts.recipes import Recipe
 from rcjax.experts.restrictions import restrictions
 from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
+from rcjax.learning.presets import Effort
 from rcjax.learning.train_state import Schedule
 from rcjax.learning.training import Training, TrainingCell, TrainingReport, is_solved
 from rcjax.networks.coordinates import Standardised
-from rcjax.networks.function_spaces import Perceptron
 from rcjax.networks.policies import Policy, new_policy
 
 # A run was still improving if its last third made more than this share of its whole gain,
@@ -54,31 +53,41 @@ class Experts:
     still_improving: bool = False
 
 
-def train_experts(environment: Environment, recipe: Recipe, seed: Seed) -> Experts:
-    return train_together([environment], recipe, seed)[0]
+def train_experts(environment: Environment, effort: Effort, seed: Seed) -> Experts:
+    return train_together([environment], effort, seed)[0]
 
 
-def train_together(environments: list[Environment], recipe: Recipe, seed: Seed) -> list[Experts]:
+def train_together(environments: list[Environment], effort: Effort, seed: Seed) -> list[Experts]:
     """For tasks with actions of one size, which all have a threshold or all lack one."""
-    masks = [np.ones(environments[0].actions.size)] * recipe.seeds
+    masks = [np.ones(environments[0].actions.size)] * effort.expert_runs
     if np.isnan(environments[0].threshold):
-        iterations = recipe.calibration * recipe.iterations
-        return _train(environments, recipe, masks, iterations, seed.child("calibration"))
-    found = _train(environments, recipe.first_try, masks, recipe.iterations, seed.child("first"))
+        iterations = effort.expert_calibration * effort.expert_iterations
+        return _train(environments, effort, masks, iterations, seed.child("calibration"))
+    found = _train(
+        environments, _first_try(effort), masks, effort.expert_iterations, seed.child("first")
+    )
     missed = [
         place
         for place, (task, experts) in enumerate(zip(environments, found, strict=True))
-        if sum(each.mean_return >= task.threshold for each in experts.ranked) < recipe.reaching
+        if sum(each.mean_return >= task.threshold for each in experts.ranked)
+        < effort.expert_successes
     ]
-    if missed and recipe.second_try:
+    if missed and effort.expert_second_try:
         again, iterations = (
             [environments[at] for at in missed],
-            recipe.second_try * recipe.iterations,
+            effort.expert_second_try * effort.expert_iterations,
         )
-        seconds = _train(again, recipe, masks, iterations, seed.child("second"))
+        seconds = _train(again, effort, masks, iterations, seed.child("second"))
         for place, second in zip(missed, seconds, strict=True):
-            found[place] = _best_of(found[place], second, recipe.seeds)
+            found[place] = _best_of(found[place], second, effort.expert_runs)
     return found
+
+
+def _first_try(effort: Effort) -> Effort:
+    if not (effort.expert_plain_first and effort.expert_second_try):
+        return effort
+    plain = {"normalise": False, "stagger": False, "entropy_cost": 0.0}
+    return effort.replace(expert_learner=dataclasses.replace(effort.expert_learner, **plain))  # type: ignore[type-var]
 
 
 def _best_of(first: Experts, second: Experts, count: int) -> Experts:
@@ -93,7 +102,7 @@ def _best_of(first: Experts, second: Experts, count: int) -> Experts:
 
 
 def train_restricted(
-    environment: Environment, recipe: Recipe, seed: Seed, experts: Experts
+    environment: Environment, effort: Effort, seed: Seed, experts: Experts
 ) -> Experts:
     """Experts that use few actions, trained for at most as long as `experts` or a second try."""
 
@@ -104,37 +113,39 @@ def train_restricted(
         masked = [_masked(experts.ranked[0].policy, mask) for mask in masks]
         return evaluation.returns(environment, masked, 1, seed.child("promise")).mean(1)
 
-    masks = restrictions(environment.actions, recipe.restrictions, promise, seed.generator())
-    repeats = max(1, recipe.seeds // max(1, len(masks)))
-    iterations = min(experts.iterations, max(1, recipe.second_try) * recipe.iterations)
-    sufficed = recipe.first_try if iterations == recipe.iterations else recipe
+    masks = restrictions(environment.actions, effort.expert_restrictions, promise, seed.generator())
+    repeats = max(1, effort.expert_runs // max(1, len(masks)))
+    iterations = min(
+        experts.iterations, max(1, effort.expert_second_try) * effort.expert_iterations
+    )
+    sufficed = _first_try(effort) if iterations == effort.expert_iterations else effort
     return _train([environment], sufficed, masks * repeats, iterations, seed)[0]
 
 
 def _train(
     environments: list[Environment],
-    recipe: Recipe,
+    effort: Effort,
     masks: list[np.ndarray],
     iterations: int,
     seed: Seed,
 ) -> list[Experts]:
-    if recipe.raw_observations and isinstance(environments[0].observations, Standardised):
+    if effort.expert_raw_observations and isinstance(environments[0].observations, Standardised):
         raw = [*map(_raw, environments)]
-        plain = dataclasses.replace(recipe, raw_observations=False)
+        plain = effort.replace(expert_raw_observations=False)
         return [*map(_rebased, _train(raw, plain, masks, iterations, seed), environments)]
     cells = [
-        training_cell(environment, recipe, mask, iterations, seed.child(index))
+        training_cell(environment, effort, mask, iterations, seed.child(index))
         for environment in environments
         for index, mask in enumerate(masks)
     ]
     outcomes = stages.run(
-        Training(recipe.learner_on_device),
+        Training(effort.expert_learner),
         cells,
         steps=iterations,
-        chunks=recipe.checkpoints,
+        chunks=effort.expert_checkpoints,
         label="Training",
         one_per_device=environments[0].dynamics.one_per_device,
-        block=recipe.seeds * len(environments),
+        block=effort.expert_runs * len(environments),
         until=is_solved,
     )
     runs = [
@@ -143,9 +154,9 @@ def _train(
         if not outcome.failed
     ]
     by_task: list[list[_Checkpoint]] = [[] for _ in environments]
-    for checkpoint in _best_checkpoints(runs, recipe, seed):
+    for checkpoint in _best_checkpoints(runs, effort, seed):
         by_task[checkpoint.run.task].append(checkpoint)
-    return [_ranked(each, len(masks), recipe, iterations) for each in by_task]
+    return [_ranked(each, len(masks), effort, iterations) for each in by_task]
 
 
 def _raw(environment: Environment) -> Environment:
@@ -167,27 +178,22 @@ def _rebased(experts: Experts, environment: Environment) -> Experts:
     return dataclasses.replace(experts, ranked=ranked)
 
 
-def _best_checkpoints(runs: list["_Run"], recipe: Recipe, seed: Seed) -> list["_Checkpoint"]:
-    # On an accelerator all episodes of all checkpoints take no longer than a glance at them.
-    at_once = devices.accelerated()
+def _best_checkpoints(runs: list["_Run"], effort: Effort, seed: Seed) -> list["_Checkpoint"]:
     every = [(run.cell.environment, policy) for run in runs for policy in run.policies]
-    episodes = recipe.episodes if at_once else 1
-    played = iter(evaluation.returns_in_each(every, episodes, seed.child("checkpoints")))
+    played = iter(evaluation.returns_in_each(every, 1, seed.child("checkpoints")))
     histories = [np.array([next(played) for _ in range(len(run.reports) + 1)]) for run in runs]
     chosen = [
         _Checkpoint(run, history, index, history[index].mean())
         for run, history in zip(runs, histories, strict=True)
         for index in run.best_checkpoint(history)
     ]
-    if at_once:
-        return chosen
     best = [(each.run.cell.environment, each.run.policies[each.place]) for each in chosen]
-    ranking = evaluation.returns_in_each(best, recipe.episodes, seed.child("ranking"))
+    ranking = evaluation.returns_in_each(best, effort.expert_episodes, seed.child("ranking"))
     pairs = zip(chosen, ranking, strict=True)
     return [each._replace(mean_return=returns.mean()) for each, returns in pairs]
 
 
-def _ranked(chosen: list["_Checkpoint"], runs: int, recipe: Recipe, iterations: int) -> Experts:
+def _ranked(chosen: list["_Checkpoint"], runs: int, effort: Effort, iterations: int) -> Experts:
     order = [chosen[place] for place in evaluation.ranking([each.mean_return for each in chosen])]
     ranked = [each.run.expert(each.place, each.mean_return) for each in order]
     experts = Experts(ranked, runs, runs - len(ranked), iterations)
@@ -195,8 +201,8 @@ def _ranked(chosen: list["_Checkpoint"], runs: int, recipe: Recipe, iterations: 
         return experts
 
     best, history = order[0].run, order[0].history
-    ends = np.unique(np.linspace(0, iterations, recipe.checkpoints + 1).astype(int))
-    steps = (ends[: len(history)] * recipe.steps_per_iteration).tolist()
+    ends = np.unique(np.linspace(0, iterations, effort.expert_checkpoints + 1).astype(int))
+    steps = (ends[: len(history)] * effort.expert_learner.steps_per_iteration).tolist()
     return dataclasses.replace(
         experts,
         steps=steps[-1],
@@ -254,11 +260,13 @@ class _Checkpoint(NamedTuple):
     mean_return: float
 
 
-def untrained(environment: Environment, recipe: Recipe, seed: Seed) -> tuple[Policy, Any]:
+def untrained(environment: Environment, effort: Effort, seed: Seed) -> tuple[Policy, Any]:
     """A policy and a critic of the experts' architecture."""
-    space = Perceptron(recipe.hidden)
-    policy = new_policy(space, environment.observations, environment.actions, seed.child("policy"))
-    return policy, recipe.learner.new_critic(recipe.hidden, environment, seed.child("critic"))
+    ends = environment.observations, environment.actions
+    policy = new_policy(effort.policy_space, *ends, seed.child("policy"))
+    return policy, effort.expert_learner.new_critic(
+        effort.hidden, environment, seed.child("critic")
+    )
 
 
 def _masked(policy: Policy, mask: np.ndarray) -> Policy:
@@ -266,13 +274,13 @@ def _masked(policy: Policy, mask: np.ndarray) -> Policy:
 
 
 def training_cell(
-    environment: Environment, recipe: Recipe, mask: np.ndarray, iterations: int, seed: Seed
+    environment: Environment, effort: Effort, mask: np.ndarray, iterations: int, seed: Seed
 ) -> TrainingCell[Policy]:
-    policy, critic = untrained(environment, recipe, seed)
+    policy, critic = untrained(environment, effort, seed)
     return TrainingCell(
         environment=environment,
         actor=_masked(policy, mask),
         critic=critic,
-        learning_rate=Schedule.decaying(recipe.learner.learning_rate, iterations),
+        learning_rate=Schedule.decaying(effort.expert_learner.learning_rate, iterations),
         seed=seed,
     )

@@ -9,7 +9,7 @@ from flax import struct
 
 from rcjax.engine.seeds import Seed
 from rcjax.learning.environment import Environment
-from rcjax.learning.rollout import Transition, as_columns
+from rcjax.learning.episodes import Transition, as_columns
 from rcjax.learning.train_state import TrainState
 from rcjax.networks import coordinates
 from rcjax.networks.function_spaces import Perceptron
@@ -73,7 +73,7 @@ def advantages(
 
     Only a termination ends the future. At the time limit the critic's value stands in for it.
     """
-    values = _values(critic, transitions.features)
+    values = _values(critic, transitions.inputs)
     future = _next_values(critic, transitions, values, environment.dynamics.horizon)
     errors = environment.reward_scale * transitions.reward + environment.discount * future - values
     carried = jnp.where(transitions.ended, 0.0, environment.discount * gae_lambda)
@@ -89,18 +89,18 @@ def advantages(
     return estimates, estimates + values
 
 
-def _values(critic: Map, features: jax.Array) -> jax.Array:
-    time, _, batch = features.shape
-    return critic(as_columns(features)[0]).reshape(time, batch)
+def _values(critic: Map, inputs: jax.Array) -> jax.Array:
+    time, _, batch = inputs.shape
+    return critic(as_columns(inputs)[0]).reshape(time, batch)
 
 
 def _next_values(critic: Map, steps: Transition, values: jax.Array, horizon: int) -> jax.Array:
     """The value after each step. Most are among `values`, so the critic sees only the rest."""
     # An environment meets its time limit at most once in each stretch of `horizon` steps.
     stretch = np.arange(len(values)) // horizon
-    cut_short = jnp.where((steps.ended & ~steps.terminated)[:, None], steps.next_features, 0.0)
+    cut_short = jnp.where((steps.ended & ~steps.terminated)[:, None], steps.next_inputs, 0.0)
     at_limit = jnp.tensordot(np.eye(stretch[-1] + 1, dtype=np.float32)[stretch].T, cut_short, 1)
 
-    rest = _values(critic, jnp.concatenate([at_limit, steps.next_features[-1:]]))
+    rest = _values(critic, jnp.concatenate([at_limit, steps.next_inputs[-1:]]))
     following = jnp.concatenate([values[1:], rest[-1:]])
     return jnp.where(steps.terminated, 0.0, jnp.where(steps.ended, rest[stretch], following))

@@ -1,17 +1,20 @@
 """The returns of deterministic policies."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 
 from rcjax.engine import blocks, devices, stages
-from rcjax.engine.seeds import Seed, fold, split
+from rcjax.engine.seeds import Seed
 from rcjax.learning.environment import Environment
+from rcjax.learning.episodes import play
 from rcjax.networks.coordinates import Coordinates, OneHot
-from rcjax.networks.policies import Actor
+from rcjax.networks.distributions import greedy
+from rcjax.networks.policies import Actor, Memoryless
 
 # More episodes are more cells of this size, so every evaluation shares one program.
 EPISODES_PER_CELL = 128
@@ -20,42 +23,39 @@ LONG_HORIZON = 200
 MAX_MULTIPLE = 16
 # A costly task plays this many times fewer.
 COSTLY_DIVISOR = 8
-# A mean is clear of a mark if it is this many standard errors away.
+# A mean is clear of a goal if it is this many standard errors away.
 CLEAR_MARGIN = 5.0
 # Few episodes may all miss a rare outcome, so it must stay clear if this many had the opposite one.
 UNSEEN = 5
 
-Player = tuple[Environment, Actor | None]
+Player = tuple[Environment, Any]
 
 
-def play(
-    environment: Environment, actor: Actor | None, key: jax.Array, count: int, repeats: int = 1
-) -> jax.Array:
-    """The return of each of `count` whole episodes; NaN where the task diverged.
+class Uniform(Memoryless, struct.PyTreeNode):
+    """The actor, and the distribution, of uniformly random actions."""
 
-    With no actor, actions are drawn uniformly. Each `repeats` neighbours meet the same chance.
-    """
-    reset_key, step_key = split(key)
+    actions: Coordinates
+    count: int = struct.field(pytree_node=False, default=0)
 
-    def unfinished(carry: Any) -> jax.Array:
-        time, _, _, running, _ = carry
-        return (time < environment.dynamics.horizon) & running.any()
+    def distribution(self, inputs: jax.Array) -> Self:
+        return self.replace(count=inputs.shape[1])
 
-    def advance(carry: Any) -> Any:
-        time, states, features, running, returns = carry
-        # A choice among NaN logits is an action like any other, so the NaN would go unnoticed.
-        sound = jnp.isfinite(features).all(0)
-        key = fold(step_key, time)
-        actions = actor.act(features) if actor else _random(environment.actions, key, count)
-        states, features, reward, terminated = environment.step(key, states, actions, repeats)
-        sound &= jnp.isfinite(reward)
-        reward = jnp.where(sound, jnp.maximum(reward, environment.reward_floor), jnp.nan)
-        returns += jnp.where(running, reward, 0.0)
-        return time + 1, states, features, running & ~terminated, returns
+    def noise(self, key: jax.Array, steps: int) -> jax.Array:
+        return jax.random.uniform(key, (steps, self.actions.size, self.count), minval=-1.0)
 
-    first = environment.reset(reset_key, count, repeats)
-    start = (0, *first, jnp.ones(count, bool), jnp.zeros(count))
-    return jax.lax.while_loop(unfinished, advance, start)[-1]
+    def sample(self, noise: jax.Array) -> jax.Array:
+        """A bounded entry's features span [-1, 1]."""
+        return greedy(noise) if isinstance(self.actions, OneHot) else noise
+
+    def log_probability(self, actions: jax.Array) -> jax.Array:
+        return jnp.zeros(self.count)
+
+
+class _Cell(struct.PyTreeNode):
+    environment: Environment
+    actor: Any
+    seed: Seed
+    episodes: int = struct.field(pytree_node=False)
 
 
 def returns(
@@ -71,7 +71,9 @@ def returns_in_each(players: Sequence[Player], episodes: int, seed: Seed) -> lis
 
 
 def random_returns(environment: Environment, episodes: int, seed: Seed) -> np.ndarray:
-    return _parts(environment, [None], range(-(-episodes // EPISODES_PER_CELL)), seed)[0]
+    return _parts(
+        environment, [Uniform(environment.actions)], range(-(-episodes // EPISODES_PER_CELL)), seed
+    )[0]
 
 
 def played(environment: Environment, episodes: int) -> int:
@@ -82,39 +84,41 @@ def played(environment: Environment, episodes: int) -> int:
 def returns_against(
     environment: Environment,
     actors: Sequence[Actor],
-    marks: Any,
+    goals: Any,
     episodes: int,
     seed: Seed,
     *,
     stop_above: bool = True,
 ) -> list[np.ndarray]:
-    """As `returns`, in rounds. An actor stops once it is clearly below its mark, or above.
+    """As `returns`, in rounds. An actor stops once it is clearly below its goal, a score, or above.
 
-    On an accelerator a round takes as long as all of them, so there is one.
+    An accelerator plays all rounds at once, and what a CPU would not have played is dropped.
     """
-    marks, last = np.broadcast_to(marks, len(actors)), -(-episodes // EPISODES_PER_CELL)
-    found, due = [np.zeros(0)] * len(actors), [*range(len(actors))]
-    parts = range(last if devices.accelerated() else 1)
+    goals, last = np.broadcast_to(goals, len(actors)), -(-episodes // EPISODES_PER_CELL)
+    found, due, parts = [np.zeros(0)] * len(actors), [*range(len(actors))], range(1)
+    whole = returns(environment, actors, episodes, seed) if devices.accelerated() else None
     while due and parts:
-        earned = _parts(environment, [actors[index] for index in due], parts, seed)
+        if whole is None:
+            earned = _parts(environment, [actors[index] for index in due], parts, seed)
+        else:
+            size = played(environment, 1)
+            earned = whole[due, size * parts.start : size * parts.stop]
         for index, new in zip(due, earned, strict=True):
             found[index] = np.concatenate([found[index], new])
-        sides = {index: _side(environment.normalised(found[index]), marks[index]) for index in due}
+        sides = {index: _side(environment.normalised(found[index]), goals[index]) for index in due}
         due = [index for index, side in sides.items() if side == 0 or (side > 0 and not stop_above)]
         parts = range(parts.stop, min(2 * parts.stop, last))
     return found
 
 
-def _side(normalised: np.ndarray, mark: float) -> int:
-    """1 if these are clearly above the mark on average, 0 if that is open, and else -1."""
+def _side(normalised: np.ndarray, goal: float) -> int:
+    """1 if these are clearly above the goal on average, 0 if that is open, and else -1."""
     doubt = (CLEAR_MARGIN * normalised.std() * len(normalised) ** 0.5 + UNSEEN) / len(normalised)
-    lead = normalised.mean() - mark
+    lead = normalised.mean() - goal
     return 1 if lead > doubt else 0 if lead >= -doubt else -1
 
 
-def _parts(
-    environment: Environment, actors: Sequence[Actor | None], parts: range, seed: Seed
-) -> np.ndarray:
+def _parts(environment: Environment, actors: Sequence[Any], parts: range, seed: Seed) -> np.ndarray:
     earned = _played([(environment, actor) for actor in actors], parts, seed)
     episodes = len(parts) * episode_count(environment, EPISODES_PER_CELL)
     return np.reshape(earned, (len(actors), episodes))
@@ -122,13 +126,20 @@ def _parts(
 
 def _played(players: Sequence[Player], parts: range, seed: Seed) -> list[np.ndarray]:
     seeds = [seed.child(part) for part in parts]
-    cells = [(*player, part) for player in players for part in seeds]
-    one_per_device = any(environment.dynamics.one_per_device for environment, _ in players)
-    block = blocks.recurring(len(cells))
-    earned = iter(
-        stages.apply(_play_cell, cells, label="Scoring", one_per_device=one_per_device, block=block)
-    )
+    cells = [(*each, part, played(each[0], 1)) for each in players for part in seeds]
+    earned = iter(returns_of_cells(cells))
     return [np.concatenate([next(earned) for _ in seeds], dtype=float) for _ in players]
+
+
+def returns_of_cells(cells: Sequence[tuple[Environment, Any, Seed, int]]) -> list[np.ndarray]:
+    """Each has a task, an actor, a seed and its exact number of episodes."""
+    return stages.apply(
+        _play_cell,
+        [_Cell(*each) for each in cells],
+        label="Scoring",
+        one_per_device=any(each[0].dynamics.one_per_device for each in cells),
+        block=blocks.recurring(len(cells)),
+    )
 
 
 def scores(
@@ -150,14 +161,6 @@ def episode_count(environment: Environment, episodes: int) -> int:
     return episodes * multiple // (COSTLY_DIVISOR if dynamics.costly else 1)
 
 
-def _random(space: Coordinates, key: jax.Array, count: int) -> jax.Array:
-    """A bounded entry's features span [-1, 1]."""
-    key = jax.random.fold_in(key, 0)  # the environments' keys are derived otherwise
-    if isinstance(space, OneHot):
-        return space.features(jax.random.randint(key, (count,), 0, space.size))
-    return jax.random.uniform(key, (space.size, count), minval=-1.0, maxval=1.0)
-
-
-def _play_cell(cell: Any) -> jax.Array:
-    environment, actor, seed = cell
-    return play(environment, actor, seed.key(), episode_count(environment, EPISODES_PER_CELL))
+def _play_cell(cell: _Cell) -> jax.Array:
+    explores = isinstance(cell.actor, Uniform)
+    return play(cell.environment, cell.actor, cell.seed.key(), cell.episodes, explores=explores)

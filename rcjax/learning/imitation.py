@@ -7,8 +7,8 @@ import jax
 from flax import struct
 
 from rcjax.engine.seeds import Seed
-from rcjax.learning import rollout
 from rcjax.learning.environment import Environment
+from rcjax.learning.episodes import Episodes, as_columns, collect
 from rcjax.learning.train_state import Schedule, TrainState
 from rcjax.networks.coordinates import Standardised
 from rcjax.networks.policies import AnyActor, Policy
@@ -22,7 +22,7 @@ class ImitationCell(struct.PyTreeNode, Generic[AnyActor]):
     seed: Seed
 
 
-ImitationState = tuple[TrainState, rollout.RolloutState]
+ImitationState = tuple[TrainState, Episodes]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Imitation:
 
     def init(self, cell: ImitationCell) -> ImitationState:
         key = cell.seed.start_key()
-        episodes = rollout.RolloutState.start(cell.environment, key, self.environments)
+        episodes = Episodes.start(cell.environment, cell.student, key, self.environments)
         return TrainState.start(cell.student.parameters), episodes
 
     def step(
@@ -46,17 +46,20 @@ class Imitation:
         train_state, episodes = state
         student = cell.student.with_parameters(train_state.parameters)
         key = cell.seed.step_key(index)
-        episodes, visited = rollout.collect(cell.environment, student, episodes, key, self.steps)
-        features = rollout.as_columns(visited.features, self.minibatches)
+        episodes, visited = collect(cell.environment, student, episodes, key, self.steps)
+        inputs = as_columns(visited.inputs, self.minibatches)
 
-        def lesson(features: jax.Array) -> jax.Array:
-            actions, space = cell.teacher.act(features), cell.environment.actions
+        def label(inputs: jax.Array) -> jax.Array:
+            actions, space = (
+                cell.teacher.act(inputs[: cell.environment.observations.size]),
+                cell.environment.actions,
+            )
             return space.confine(actions) if isinstance(space, Standardised) else actions
 
         def loss(parameters: Any, batch: tuple[jax.Array, jax.Array]) -> jax.Array:
             distribution = student.with_parameters(parameters).distribution(batch[0])
             return -distribution.log_probability(batch[1]).mean()
 
-        batches = features, jax.vmap(lesson)(features)
+        batches = inputs, jax.vmap(label)(inputs)
         train_state = train_state.minimise(loss, batches, cell.learning_rate(index), self.epochs)
         return (train_state, episodes), train_state.parameters

@@ -30,7 +30,7 @@ class Learner(Protocol):
 
     def new_critic(self, hidden: tuple[int, ...], environment: Environment, seed: Seed) -> Any: ...
 
-    def start(self, environment: Environment, critic: Any, key: jax.Array) -> Any:
+    def start(self, environment: Environment, actor: Actor, critic: Any, key: jax.Array) -> Any:
         """A sampler."""
 
     def observe(

@@ -11,8 +11,8 @@ from flax import struct
 
 from rcjax.engine.seeds import Seed
 from rcjax.learning import critic as critics
-from rcjax.learning import rollout
 from rcjax.learning.environment import Environment
+from rcjax.learning.episodes import Episodes, as_columns, collect
 from rcjax.learning.train_state import TrainState
 from rcjax.networks.distributions import TINY, Categorical, Distribution
 from rcjax.networks.maps import Map
@@ -24,7 +24,7 @@ GOLDEN_RATIO = (1 + 5**0.5) / 2
 class Batch(struct.PyTreeNode):
     """Fresh transitions, with minibatches first and examples last."""
 
-    features: jax.Array
+    inputs: jax.Array
     action: jax.Array
     log_probability: jax.Array
     advantage: jax.Array
@@ -38,7 +38,7 @@ class Batch(struct.PyTreeNode):
 class Sampler(struct.PyTreeNode):
     """What a learner keeps for each task: episodes under way, and a critic in training."""
 
-    episodes: rollout.RolloutState
+    episodes: Episodes
     critic: TrainState
     moments: critics.Moments | None = None
 
@@ -70,14 +70,14 @@ class PolicyGradient:
 
     def loss(self, actor: Actor, batch: Batch) -> jax.Array:
         """L = -mean(Q log p(a)), Appendix B. Taking V from Q leaves the expected gradient as is."""
-        log_probability = actor.distribution(batch.features).log_probability(batch.action)
+        log_probability = actor.distribution(batch.inputs).log_probability(batch.action)
         return -(batch.advantage * log_probability).mean()
 
     def new_critic(self, hidden: tuple[int, ...], environment: Environment, seed: Seed) -> Map:
         return critics.new_critic(hidden, environment, seed)
 
-    def start(self, environment: Environment, critic: Map, key: jax.Array) -> Sampler:
-        episodes = rollout.RolloutState.start(environment, key, self.environments)
+    def start(self, environment: Environment, actor: Actor, critic: Map, key: jax.Array) -> Sampler:
+        episodes = Episodes.start(environment, actor, key, self.environments)
         if self.stagger:
             episodes = _staggered(episodes, environment.dynamics.horizon)
         moments = critics.Moments.start() if self.normalise else None
@@ -95,7 +95,7 @@ class PolicyGradient:
         sampler, batch = self.sample(environment, actor, critic, sampler, key)
 
         def squared_error(weights: Any, batch: Batch) -> jax.Array:
-            values = critic.replace(weights=weights)(batch.features)[0]
+            values = critic.replace(weights=weights)(batch.inputs)[0]
             return ((values - batch.q_value) ** 2).mean()
 
         if sampler.moments is None:
@@ -112,19 +112,19 @@ class PolicyGradient:
     def sample(
         self, environment: Environment, actor: Actor, critic: Map, sampler: Sampler, key: jax.Array
     ) -> tuple[Sampler, Batch]:
-        episodes, steps = rollout.collect(environment, actor, sampler.episodes, key, self.steps)
+        episodes, steps = collect(environment, actor, sampler.episodes, key, self.steps)
         critic = critic.replace(weights=sampler.critic.parameters)
         advantage, q_value = critics.advantages(environment, critic, steps, self.gae_lambda)
         advantage -= advantage.mean()
         if sampler.moments is not None:
             moments = sampler.moments.updated(advantage, q_value)
             sampler, advantage = sampler.replace(moments=moments), advantage / moments.advantage_std
-        batch = Batch(steps.features, steps.action, steps.log_probability, advantage, q_value)
+        batch = Batch(steps.inputs, steps.action, steps.log_probability, advantage, q_value)
         return sampler.replace(episodes=episodes), self._divide(batch)
 
     def _divide(self, steps: Any) -> Any:
         """Minibatches by environment: these are independent, so nothing needs shuffling."""
-        return jax.tree.map(lambda leaf: rollout.as_columns(leaf, self.minibatches), steps)
+        return jax.tree.map(lambda leaf: as_columns(leaf, self.minibatches), steps)
 
     def descend(
         self,
@@ -153,7 +153,7 @@ class PPO(PolicyGradient):
     entropy_cost: float = 0.0
 
     def loss(self, actor: Actor, batch: Batch) -> jax.Array:
-        distribution = actor.distribution(batch.features)
+        distribution = actor.distribution(batch.inputs)
         log_probability = distribution.log_probability(batch.action)
         # A narrow Gaussian that moves can overflow the ratio, far outside the clip's range.
         ratio = jnp.exp(jnp.minimum(log_probability - batch.log_probability, 10.0))
@@ -171,7 +171,7 @@ def _entropy(distribution: Distribution) -> jax.Array:
     return jnp.minimum(distribution.log_std, 0.0).mean()
 
 
-def _staggered(episodes: rollout.RolloutState, horizon: int) -> rollout.RolloutState:
+def _staggered(episodes: Episodes, horizon: int) -> Episodes:
     """The returns of episodes that are cut short mean nothing, so they count as unknown."""
     count = len(episodes.elapsed)
     # Neighbours share a minibatch, and the golden ratio spreads any run of them evenly.

@@ -3,49 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 from flax import struct
 
 from rcjax.engine import stages
 from rcjax.engine.seeds import Seed, split
-from rcjax.learning import rollout
 from rcjax.learning.environment import Environment
-from rcjax.networks.distributions import Distribution
+from rcjax.learning.episodes import Episodes, collect
 from rcjax.networks.policies import Actor
 
 ENVIRONMENTS = 64
 STEPS = 256
 
 
-class _Acting(struct.PyTreeNode):
-    """Whether it `explores` is traced, so that both ways of acting share a program."""
-
-    actor: Any
-    explores: Any
-
-    def distribution(self, features: jax.Array) -> Any:
-        return _Choice(self.actor.distribution(features), self.actor.act(features), self.explores)
-
-
-class _Choice(struct.PyTreeNode):
-    exploring: Distribution
-    greedy: jax.Array
-    explores: jax.Array
-
-    def noise(self, key: jax.Array, steps: int) -> Any:
-        return self.exploring.noise(key, steps)
-
-    def sample(self, noise: Any) -> jax.Array:
-        return jnp.where(self.explores, self.exploring.sample(noise), self.greedy)
-
-    def log_probability(self, actions: jax.Array) -> jax.Array:
-        return self.exploring.log_probability(actions)
-
-
 class _Cell(struct.PyTreeNode):
     environment: Environment
     actor: Any
+    explores: bool
     seed: Seed
     environments: int = struct.field(pytree_node=False)
     steps: int = struct.field(pytree_node=False)
@@ -63,7 +36,7 @@ def record(
     keep_states: bool = False,
 ) -> dict[str, Any]:
     """`features`, `action`, `reward`, `ended` and `states`, with time first and the batch last."""
-    cell = _Cell(environment, _Acting(actor, explores), seed, environments, steps, keep_states)
+    cell = _Cell(environment, actor, explores, seed, environments, steps, keep_states)
     return _recorded([cell])[0]
 
 
@@ -71,7 +44,7 @@ def explore(players: Sequence[tuple[Environment, Actor]], seed: Seed) -> list[di
     """As `record`, for an exploring actor in each of several tasks."""
     return _recorded(
         [
-            _Cell(environment, _Acting(actor, True), seed, ENVIRONMENTS, STEPS, False)
+            _Cell(environment, actor, True, seed, ENVIRONMENTS, STEPS, False)
             for environment, actor in players
         ]
     )
@@ -84,10 +57,8 @@ def _recorded(cells: list[_Cell]) -> list[dict[str, Any]]:
 
 def _record(cell: _Cell) -> dict[str, Any]:
     start_key, key = split(cell.seed.key())
-    start = rollout.RolloutState.start(cell.environment, start_key, cell.environments)
-    _, steps = rollout.collect(
-        cell.environment, cell.actor, start, key, cell.steps, keep_states=cell.keep_states
-    )
-    return {
-        name: getattr(steps, name) for name in ("features", "action", "reward", "ended", "states")
-    }
+    start = Episodes.start(cell.environment, cell.actor, start_key, cell.environments)
+    _, steps = collect(cell.environment, cell.actor, start, key, cell.steps, explores=cell.explores)
+    kept = {name: getattr(steps, name) for name in ("action", "reward", "ended")}
+    features = steps.inputs[:, : cell.environment.observations.size]
+    return {**kept, "features": features, "states": steps.states if cell.keep_states else None}

@@ -7,13 +7,12 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from flax import struct
 
 from rcjax.engine.seeds import Seed, split
-from rcjax.learning import rollout
 from rcjax.learning.environment import Environment
+from rcjax.learning.episodes import Episodes, collect
 from rcjax.learning.replay import Experience, ReplayBuffer
 from rcjax.learning.train_state import TrainState
 from rcjax.networks.coordinates import Coordinates, OneHot
@@ -40,19 +39,19 @@ class TwinCritic(struct.PyTreeNode):
     weights: Any
     actions: Coordinates
 
-    def __call__(self, features: jax.Array, action: jax.Array) -> jax.Array:
+    def __call__(self, inputs: jax.Array, action: jax.Array) -> jax.Array:
         """`[2, batch]`. It sees the action that the task receives."""
         if not isinstance(self.actions, OneHot):
             action = self.actions.confine(action)
         network = MLP(self.hidden, outputs=1, skip=False, activation=jax.nn.relu)
-        inputs = jnp.concatenate([features, action])
+        inputs = jnp.concatenate([inputs, action])
         return jax.vmap(lambda each: forward(network, each, inputs)[0])(self.weights)
 
 
 class Batch(struct.PyTreeNode):
     """Replayed observations, and what judges an actor on them. `sign` is 0 while warming up."""
 
-    features: jax.Array
+    inputs: jax.Array
     key: jax.Array
     critic: TwinCritic
     temperature: jax.Array
@@ -64,7 +63,7 @@ class Batch(struct.PyTreeNode):
 
 
 class Sampler(struct.PyTreeNode):
-    episodes: rollout.RolloutState
+    episodes: Episodes
     replay: ReplayBuffer
     critic: TrainState
     target_weights: Any
@@ -99,12 +98,16 @@ class SAC:
     ) -> TwinCritic:
         inputs = environment.observations.size + environment.actions.size
         twins = [Perceptron(hidden, skip=False).init(seed.child(i), inputs, 1) for i in range(2)]
-        return TwinCritic(hidden, jax.tree.map(lambda *x: np.stack(x), *twins), environment.actions)
+        return TwinCritic(hidden, jax.tree.map(lambda *x: x[0].__array_namespace__().stack(x), *twins), environment.actions)
 
-    def start(self, environment: Environment, critic: TwinCritic, key: jax.Array) -> Sampler:
+    def start(
+        self, environment: Environment, actor: Actor, critic: TwinCritic, key: jax.Array
+    ) -> Sampler:
         return Sampler(
-            episodes=rollout.RolloutState.start(environment, key, self.environments),
-            replay=ReplayBuffer.empty(environment, self.history, self.environments),
+            episodes=Episodes.start(environment, actor, key, self.environments),
+            replay=ReplayBuffer.empty(
+                environment, actor.memory_size, self.history, self.environments
+            ),
             critic=TrainState.start(critic.weights),
             target_weights=critic.weights,
             log_temperature=TrainState.start(jnp.float32(0)),
@@ -120,11 +123,11 @@ class SAC:
         learning_rate: Any,
     ) -> tuple[Sampler, Batch]:
         act_key, draw_key, critic_key, batch_key = split(key, 4)
-        episodes, steps = rollout.collect(environment, actor, sampler.episodes, act_key, 1)
+        episodes, steps = collect(environment, actor, sampler.episodes, act_key, 1)
         replay = sampler.replay.insert(jax.tree.map(lambda leaf: leaf[0], steps))
         sampler = sampler.replace(episodes=episodes, replay=replay)
         # A stored NaN might never be drawn, so it is made to fail the cell at once.
-        learning_rate += 0 * (steps.reward.sum() + steps.next_features.sum())
+        learning_rate += 0 * (steps.reward.sum() + steps.next_inputs.sum())
         drawn = replay.draw(environment, draw_key, self.batch, self.lookahead)
         sampler = self._update_critic(
             environment, actor, critic, sampler, drawn, critic_key, learning_rate
@@ -153,7 +156,7 @@ class SAC:
     ) -> Batch:
         critic = critic.replace(weights=sampler.critic.parameters)
         sign = jnp.where(sampler.replay.inserted > self.warm_up, 1.0, 0.0)
-        return Batch(drawn.features, key, critic, _temperature(environment, sampler), sign)
+        return Batch(drawn.inputs, key, critic, _temperature(environment, sampler), sign)
 
     def descend(
         self,
@@ -176,12 +179,12 @@ class SAC:
     ) -> Sampler:
         target = critic.replace(weights=sampler.target_weights)
         temperature = _temperature(environment, sampler)
-        later = Batch(drawn.next_features, key, target, temperature, jnp.float32(1))
+        later = Batch(drawn.next_inputs, key, target, temperature, jnp.float32(1))
         value, entropy = _soft_value(actor, later)
         q_value = environment.reward_scale * drawn.reward + drawn.discount * value
 
         def squared_error(weights: Any, q_value: jax.Array) -> jax.Array:
-            estimates = critic.replace(weights=weights)(drawn.features, drawn.action)
+            estimates = critic.replace(weights=weights)(drawn.inputs, drawn.action)
             return ((estimates - q_value) ** 2).mean()
 
         fitted = sampler.critic.step(squared_error, q_value, learning_rate)
@@ -200,9 +203,9 @@ class SAC:
 
 def _soft_value(actor: Actor, batch: Batch) -> tuple[jax.Array, jax.Array]:
     """E[min Q - temperature × log p] and the entropy. Over discrete choices they are exact."""
-    distribution = actor.distribution(batch.features)
+    distribution = actor.distribution(batch.inputs)
     shares, actions = distribution.branches(batch.key)
-    q_values = jax.vmap(lambda action: batch.critic(batch.features, action).min(0))(actions)
+    q_values = jax.vmap(lambda action: batch.critic(batch.inputs, action).min(0))(actions)
     entropy = -(shares * jax.vmap(distribution.log_probability)(actions)).sum(0)
     return (shares * q_values).sum(0) + batch.temperature * entropy, entropy
 
@@ -211,7 +214,7 @@ def _excess_cost(actor: Actor, batch: Batch) -> jax.Array | float:
     space = batch.critic.actions
     if isinstance(space, OneHot):
         return 0.0
-    shares, actions = actor.distribution(batch.features).branches(batch.key)
+    shares, actions = actor.distribution(batch.inputs).branches(batch.key)
     excess = actions - jax.lax.stop_gradient(jax.vmap(space.confine)(actions))
     return EXCESS_COST * (shares * (excess**2).sum(1)).sum(0)
 

@@ -19,10 +19,10 @@ from rcjax.tasks.spaces import Box
 BLIND_EPISODES = 1024
 ROUNDING = 1e-4
 
-Wandering = tuple[Environment, Policy]
+Player = tuple[Environment, Policy]
 
 
-def survey(names: Sequence[str], players: Sequence[Wandering], seed: Seed) -> list[Environment]:
+def survey(names: Sequence[str], players: Sequence[Player], seed: Seed) -> list[Environment]:
     """Each environment, still unscaled, with standardised observations and scaled rewards."""
     found = zip(names, players, _samples(players, seed), strict=True)
     return [_scaled(name, environment, *sample) for name, (environment, _), sample in found]
@@ -46,7 +46,7 @@ def _scaled(
     return environment.replace(observations=observations, reward_scale=float(reward_scale))
 
 
-def is_blind(environment: Environment, wanderer: Policy, seed: Seed) -> bool:
+def is_blind(environment: Environment, policy: Policy, seed: Seed) -> bool:
     """Whether every deterministic policy is constant: no constant action meets two observations.
 
     `environment` is unscaled. False where this cannot be tried in full.
@@ -57,7 +57,7 @@ def is_blind(environment: Environment, wanderer: Policy, seed: Seed) -> bool:
     first = None
     rounds = math.ceil(BLIND_EPISODES / (ENVIRONMENTS * (STEPS // horizon)))
     for round_, action in itertools.product(range(rounds), np.eye(actions.size)[:, :, None]):
-        [(features, _)] = _samples([(environment, wanderer.constant(action))], seed.child(round_))
+        [(features, _)] = _samples([(environment, policy.constant(action))], seed.child(round_))
         first = features[:, :1] if first is None else first
         if not (features == first).all():
             return False
@@ -70,7 +70,7 @@ def outside(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
     return np.argwhere(np.isfinite(values) & ~near)
 
 
-def _samples(players: Sequence[Wandering], seed: Seed) -> list[tuple[np.ndarray, np.ndarray]]:
+def _samples(players: Sequence[Player], seed: Seed) -> list[tuple[np.ndarray, np.ndarray]]:
     """The observations, not clipped to their space, and the rewards that each policy meets."""
     recorded = explore([(_unclipped(environment), policy) for environment, policy in players], seed)
     return [(np.hstack(steps["features"]), steps["reward"]) for steps in recorded]

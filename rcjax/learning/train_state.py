@@ -1,7 +1,7 @@
 """Gradient descent on a pytree of parameters, at a traced rate."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +11,14 @@ from flax import struct
 MAX_GRADIENT_NORM = 0.5
 
 # Flattened, Adam is a few long operations in place of a few for each tiny layer.
-_OPTIMISER = optax.flatten(
+_ADAM = optax.flatten(
     optax.chain(optax.clip_by_global_norm(MAX_GRADIENT_NORM), optax.scale_by_adam())
 )
+Optimizer: TypeAlias = optax.GradientTransformation
 
 
 class Schedule(struct.PyTreeNode):
-    """A learning rate that falls linearly by `fall` each step."""
+    """A learning rate that falls linearly by `fall` each step, until it is 0."""
 
     initial: float
     fall: float = 0.0
@@ -27,26 +28,45 @@ class Schedule(struct.PyTreeNode):
         return cls(initial, initial / steps)
 
     def __call__(self, index: jax.Array) -> jax.Array:
-        return self.initial - self.fall * index
+        return jnp.maximum(self.initial - self.fall * index, 0.0)
 
 
 class TrainState(struct.PyTreeNode):
-    """`loss` is that of the last step, if it is kept."""
+    """`loss` is that of the last step, if it is kept.
+
+    With the user's `optimizer`, parameters are `(weights, noise)`, and it moves the weights alone.
+    """
 
     parameters: Any
-    optimiser: optax.OptState
+    moments: optax.OptState
     loss: Any = None
+    optimizer: Optimizer | None = struct.field(pytree_node=False, default=None)
 
     @classmethod
-    def start(cls, parameters: Any, *, keep_loss: bool = False) -> Self:
-        return cls(parameters, _OPTIMISER.init(parameters), jnp.float32(0) if keep_loss else None)
+    def start(cls, parameters: Any, optimizer: Optimizer | None = None) -> Self:
+        if optimizer is None:
+            return cls(parameters, _ADAM.init(parameters))
+        moments = optimizer.init(parameters[0]), _ADAM.init(parameters[1])
+        return cls(parameters, moments, optimizer=optimizer)
 
     def step(self, loss: Callable[[Any, Any], jax.Array], batch: Any, learning_rate: Any) -> Self:
         value, gradient = jax.value_and_grad(loss)(self.parameters, batch)
-        direction, optimiser = _OPTIMISER.update(gradient, self.optimiser)
-        parameters = optax.tree.add_scale(self.parameters, -learning_rate, direction)
+        if self.optimizer is None:
+            parameters, moments = _adam(self.parameters, gradient, self.moments, learning_rate)
+        else:
+            (weights, noise), (own, adams) = self.parameters, self.moments
+            # Line searches and their like ask for more than the gradient.
+            more = {
+                "value": value,
+                "grad": gradient[0],
+                "value_fn": lambda w: loss((w, noise), batch),
+            }
+            optimizer = optax.with_extra_args_support(self.optimizer)
+            updates, own = optimizer.update(gradient[0], own, weights, **more)
+            noise, adams = _adam(noise, gradient[1], adams, learning_rate)
+            parameters, moments = (optax.apply_updates(weights, updates), noise), (own, adams)
         kept = None if self.loss is None else value
-        return self.replace(parameters=parameters, optimiser=optimiser, loss=kept)
+        return self.replace(parameters=parameters, moments=moments, loss=kept)
 
     def minimise(
         self,
@@ -66,3 +86,8 @@ class TrainState(struct.PyTreeNode):
         if epochs * count == 1:  # outside a loop, XLA can reuse the caller's forward pass
             return step(0, self)
         return jax.lax.fori_loop(0, epochs * count, step, self)
+
+
+def _adam(parameters: Any, gradient: Any, moments: Any, learning_rate: Any) -> tuple[Any, Any]:
+    direction, moments = _ADAM.update(gradient, moments)
+    return optax.tree.add_scale(parameters, -learning_rate, direction), moments

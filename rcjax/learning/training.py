@@ -43,7 +43,8 @@ class Training:
     learner: Learner
 
     def init(self, cell: TrainingCell) -> tuple[TrainState, Any]:
-        sampler = self.learner.start(cell.environment, cell.critic, cell.seed.start_key())
+        key = cell.seed.start_key()
+        sampler = self.learner.start(cell.environment, cell.actor, cell.critic, key)
         return TrainState.start(cell.actor.parameters), sampler
 
     def step(

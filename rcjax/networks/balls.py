@@ -6,13 +6,16 @@ import jax
 import jax.numpy as jnp
 
 
+def nearest(weights: Any) -> Any:
+    """The nearest point of the unit ball, with all the leaves taken as one vector."""
+    factor = jax.lax.rsqrt(jnp.maximum(_dot(weights, weights), 1.0))
+    return jax.tree.map(lambda leaf: factor * leaf, weights)
+
+
 @jax.custom_vjp
 def confine(weights: Any) -> Any:
-    """The nearest point of the unit ball, with all the leaves taken as one vector.
-
-    Outside it, a gradient that leads back in is kept whole, so training can leave the surface.
-    """
-    return _scaled(weights, jax.lax.rsqrt(jnp.maximum(_dot(weights, weights), 1.0)))
+    """`nearest`, but a gradient that leads back in is kept whole, so training can follow it."""
+    return nearest(weights)
 
 
 def _forward(weights: Any) -> tuple[Any, Any]:
@@ -27,10 +30,6 @@ def _backward(weights: Any, gradient: Any) -> tuple[Any]:
 
 def _dot(one: Any, other: Any) -> jax.Array:
     return sum(map(jnp.vdot, jax.tree.leaves(one), jax.tree.leaves(other)), jnp.float32(0))
-
-
-def _scaled(weights: Any, factor: jax.Array) -> Any:
-    return jax.tree.map(lambda leaf: factor * leaf, weights)
 
 
 confine.defvjp(_forward, _backward)

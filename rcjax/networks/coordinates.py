@@ -73,12 +73,13 @@ class Standardised(struct.PyTreeNode):
         flat = jnp.clip(self._times(self.colouring, features) + self.centre, self.low, self.high)
         return flat.reshape(*self.shape, -1)
 
-    def confine(self, features: jax.Array) -> jax.Array:
+    def confine(self, features: jax.Array, *, training: bool = True) -> jax.Array:
         """The features of the nearest elements of the Box, so that nothing else is passed on."""
         if not self.bounded:
             return features
         offsets = self._times(self.colouring, features)
-        inside = _clip(offsets, self.low - self.centre, self.high - self.centre)
+        clip: Any = _clip if training else jnp.clip
+        inside = clip(offsets, self.low - self.centre, self.high - self.centre)
         return self._times(self.whitening, inside)
 
     def _times(self, matrix: Any, columns: jax.Array) -> jax.Array:

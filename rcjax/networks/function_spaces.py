@@ -1,20 +1,20 @@
 """The spaces H and G from which encoders and decoders are drawn."""
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError, finite_number, summarise
-from rcjax.engine import devices
 from rcjax.engine.seeds import Seed
 from rcjax.networks.coordinates import Coordinates, OneHot, Standardised
 from rcjax.networks.mlp import MLP, forward, weight_shapes
+from rcjax.networks.modules import Custom, Module
 from rcjax.networks.products import product
 from rcjax.tasks.dynamics import fingerprint
 
@@ -59,8 +59,8 @@ class NearIdentity:
         return f"affine:{self.radius:g}"
 
     def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
-        change = seed.generator().normal(size=(outputs, outputs + 1))
-        return (change * min(self.radius, 1) / 2 / np.linalg.norm(change)).astype(np.float32)
+        change = seed.normal(outputs * (outputs + 1)).reshape(outputs, -1)
+        return change * min(self.radius, 1) / 2 / (change**2).sum() ** 0.5
 
     def apply(
         self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
@@ -88,68 +88,20 @@ class Perceptron:
         return self.skip or not self.hidden
 
     def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
-        """LeCun's initialisation, drawn in NumPy: JAX would compile a program for each shape."""
-        generator = seed.generator()
+        """LeCun's initialisation. Biases and the affine part start at 0."""
         shapes = weight_shapes(MLP(self.hidden, outputs, self.skip), inputs)
         weights = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), shapes)
-        for name, layer in weights.items():
-            if name != "skip":
-                kernel = layer["kernel"]
-                kernel += generator.normal(0.0, kernel.shape[1] ** -0.5, kernel.shape)
+        layers = [layer for name, layer in weights.items() if name != "skip"]
+        draws = seed.normal(sum(layer["kernel"].size for layer in layers))
+        for layer in layers:
+            size, shape = layer["kernel"].size, layer["kernel"].shape
+            layer["kernel"], draws = draws[:size].reshape(shape) * shape[1] ** -0.5, draws[size:]
         return weights
 
     def apply(
         self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
     ) -> jax.Array:
         return forward(MLP(self.hidden, target.size, self.skip), weights, features)
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Custom:
-    """The user's flax module, from one vector of features to one of features or logits."""
-
-    module: nn.Module
-
-    # Modules with lists among their fields cannot be hashed, so the object itself is the key.
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Custom) and self.module is other.module
-
-    def __hash__(self) -> int:
-        return id(self.module)
-
-    @property
-    def name(self) -> str:
-        return f"flax:{type(self.module).__name__}"
-
-    def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
-        with devices.numerics():
-            return jax.device_get(self.module.init(seed.key(), jnp.zeros(inputs)))
-
-    def apply(
-        self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
-    ) -> jax.Array:
-        return jax.vmap(lambda one: self.module.apply(weights, one), 1, 1)(features)  # type: ignore[return-value]
-
-    def fingerprint(self, source: Coordinates) -> str:
-        """Of how the module starts, and of what it computes."""
-        with devices.numerics():
-            start = jax.jit(lambda key, features: self.module.init_with_output(key, features))
-            features = jax.ShapeDtypeStruct((source.size,), jnp.float32)
-            return fingerprint(start.trace(jax.eval_shape(Seed.of().key), features))
-
-    def misfit(self, inputs: int, outputs: int) -> str | None:
-        """Why the module is no map between vectors of these sizes, if it is not."""
-        try:
-            result, variables = jax.eval_shape(
-                lambda: self.module.init_with_output(jax.random.key(0), jnp.zeros(inputs))
-            )
-        except Exception as error:
-            return f"fails on a vector of {inputs} features ({summarise(error)})"
-        if getattr(result, "shape", None) != (outputs,):
-            return f"must map a vector of {inputs} features to one of {outputs}"
-        if set(variables) - {"params"}:
-            return "keeps state besides its parameters; use one without"
-        return None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -203,7 +155,7 @@ class Permutation:
     name = "permutation"
 
     def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
-        return {"logits": seed.generator().normal(size=(outputs, inputs)).astype(np.float32)}
+        return {"logits": seed.normal(outputs * inputs).reshape(outputs, inputs)}
 
     def apply(
         self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
@@ -238,7 +190,7 @@ class Written:
     def apply(
         self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
     ) -> jax.Array:
-        images = jax.vmap(self._image, -1, -1)(as_given(source, features))
+        images = self._images(as_given(source, features))
         if isinstance(target, OneHot):
             return CERTAIN * target.features(jnp.clip(images, 0, target.size - 1))
         return target.features(images)
@@ -258,9 +210,11 @@ class Written:
         if jnp.issubdtype(image.dtype, jnp.floating):
             return f"must return an integer from 0 to {target.size - 1}, not a float"
         if isinstance(source, OneHot):
-            images = np.asarray(jax.vmap(self._image)(jnp.arange(source.size)))
-            for stray in np.flatnonzero((images < 0) | (images >= target.size)):
-                return f"takes {stray} to {images[stray]}; return 0 to {target.size - 1}"
+            # Weights that the caller is tracing have no values to check.
+            with contextlib.suppress(jax.errors.TracerArrayConversionError):
+                images = np.asarray(self._images(jnp.arange(source.size)))
+                for stray in np.flatnonzero((images < 0) | (images >= target.size)):
+                    return f"takes {stray} to {images[stray]}; return 0 to {target.size - 1}"
         return None
 
     def fingerprint(self, source: Coordinates) -> str:
@@ -272,6 +226,9 @@ class Written:
 
     def _image(self, element: jax.Array) -> jax.Array:
         return jnp.asarray(self.function(element))
+
+    def _images(self, elements: jax.Array) -> jax.Array:
+        return getattr(self.function, "_batch", jax.vmap(self._image, -1, -1))(elements)
 
 
 def as_given(source: Coordinates, features: jax.Array) -> jax.Array:
@@ -287,11 +244,11 @@ def as_given(source: Coordinates, features: jax.Array) -> jax.Array:
 FunctionSpace = Identity | NearIdentity | Perceptron | Permutation | Gated | Custom | Written
 
 
-def parse(role: str, space: str | nn.Module | FunctionSpace, *, skip: bool) -> FunctionSpace:
-    """The space that the user chose for the `role` of encoder or decoder."""
+def parse(role: str, space: str | Module | FunctionSpace, *, skip: bool) -> FunctionSpace:
+    """The space that the user chose for the `role` of policy, encoder or decoder."""
     if isinstance(space, FunctionSpace):
         return space
-    if isinstance(space, nn.Module):
+    if isinstance(space, Module):
         return Custom(space)
     text = space.strip().lower() if isinstance(space, str) else ""
     if text == "identity":
@@ -326,8 +283,24 @@ def parse(role: str, space: str | nn.Module | FunctionSpace, *, skip: bool) -> F
     raise InputError(
         f"unknown {role} space {shown}; use identity, affine, affine:R for a radius R, hidden "
         "widths such as mlp:32x32, permutation or any between discrete sets, or from Python a "
-        "flax.linen module"
+        "flax module"
     )
+
+
+def policy_space(space: str | Module | None) -> FunctionSpace | None:
+    """The architecture that the user chose for trained policies, if any."""
+    chosen = None if space is None else parse("policy", space, skip=True)
+    if not isinstance(chosen, Custom | None) and type(chosen) is not Perceptron:
+        raise InputError(
+            f"a policy cannot be trained in the space {space!r}; use affine, hidden widths such as "
+            "mlp:64x64, or from Python a flax module"
+        )
+    return chosen
+
+
+def without_skip(space: FunctionSpace) -> FunctionSpace:
+    """As the paper has its networks."""
+    return dataclasses.replace(space, skip=False) if isinstance(space, Perceptron) else space
 
 
 def fitted(space: FunctionSpace, source: Coordinates) -> FunctionSpace:

@@ -17,15 +17,9 @@ def new_gate(observations: Coordinates, seed: Seed) -> Any:
 
 def gated(policy: Policy, gate: Any, level: float, fallback: np.ndarray) -> Policy:
     """`fallback` where the gate's logit is above `level`, and else the unrestricted `policy`."""
-    network = policy.network
+    network = policy.folded()
     assert isinstance(network.space, Perceptron)
-    weights = dict(network.weights)
-    if isinstance(policy, ContinuousPolicy):  # its basis and origin go into the last layers
-        for name in weights.keys() & {"output", "skip"}:
-            weights[name] = {key: policy.basis @ part for key, part in weights[name].items()}
-        weights["output"]["bias"] = weights["output"]["bias"] + policy.origin
-    else:
-        fallback = TABLE_LOGIT * fallback
+    fallback = fallback if isinstance(policy, ContinuousPolicy) else TABLE_LOGIT * fallback
     last = {**gate["output"], "bias": gate["output"]["bias"] - np.float32(level)}
-    parts = {"policy": weights, "gate": {**gate, "output": last}, "fallback": fallback}
+    parts = {"policy": network.weights, "gate": {**gate, "output": last}, "fallback": fallback}
     return unrestricted(Map(Gated(network.space), parts, network.source, network.target))

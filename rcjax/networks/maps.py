@@ -45,6 +45,9 @@ class Map(struct.PyTreeNode):
         chex.assert_shape(outputs, (self.target.size, features.shape[1]))
         return outputs
 
+    def redrawn(self, seed: Seed) -> Self:
+        return self.random(self.space, self.source, self.target, seed)
+
     @property
     def trainable(self) -> bool:
         return bool(jax.tree.leaves(self.weights))

@@ -11,8 +11,9 @@ from rcjax.engine.seeds import Seed
 from rcjax.networks import distributions
 from rcjax.networks.coordinates import Coordinates, OneHot
 from rcjax.networks.distributions import Categorical, Distribution, Gaussian
-from rcjax.networks.function_spaces import FunctionSpace
+from rcjax.networks.function_spaces import FunctionSpace, Perceptron
 from rcjax.networks.maps import Map
+from rcjax.networks.modules import Custom
 from rcjax.networks.products import product
 
 INITIAL_LOG_STD = -0.5
@@ -21,25 +22,42 @@ INITIAL_SCALE = 0.01
 
 
 class Actor(Protocol):
-    """Anything that acts in a task: a policy, or one wrapped for another task."""
+    """Anything that acts in a task: a policy, or one wrapped for another task.
+
+    Its `inputs` are the features of an observation, and below them its memory. The episode loop
+    carries that memory, and zeros start an episode.
+    """
 
     @property
     def parameters(self) -> Any:
         """What training changes."""
 
+    @property
+    def memory_size(self) -> int: ...
+
     def with_parameters(self, parameters: Any) -> Self: ...
 
-    def distribution(self, features: jax.Array) -> Distribution:
+    def distribution(self, inputs: jax.Array) -> Distribution:
         """How it acts while training."""
 
-    def act(self, features: jax.Array) -> jax.Array:
+    def act(self, inputs: jax.Array) -> jax.Array:
         """How it acts when scored: deterministically."""
+
+    def remember(self, inputs: jax.Array, action: jax.Array) -> jax.Array:
+        """Its memory once `action` has been taken."""
+
+
+class Memoryless:
+    memory_size = 0
+
+    def remember(self, inputs: jax.Array, action: jax.Array) -> jax.Array:
+        return inputs[:0]
 
 
 AnyActor = TypeVar("AnyActor", bound=Actor)
 
 
-class DiscretePolicy(struct.PyTreeNode):
+class DiscretePolicy(Memoryless, struct.PyTreeNode):
     """Chooses among the actions whose `mask` is 1. `sharpness` does not change `act`."""
 
     network: Map
@@ -53,6 +71,14 @@ class DiscretePolicy(struct.PyTreeNode):
     def with_parameters(self, parameters: Any) -> Self:
         return self.replace(network=self.network.replace(weights=parameters))
 
+    @property
+    def log_std(self) -> np.ndarray:
+        """It explores by its logits alone."""
+        return np.zeros((1, 1), np.float32)
+
+    def with_weights(self, weights: Any, log_std: Any) -> Self:
+        return self.with_parameters(weights)
+
     def __call__(self, features: jax.Array) -> jax.Array:
         return jnp.where(self.mask > 0, self.sharpness * self.network(features), -jnp.inf)
 
@@ -65,8 +91,11 @@ class DiscretePolicy(struct.PyTreeNode):
     def constant(self, action: np.ndarray) -> Self:
         return self.replace(mask=action.astype(np.float32))
 
+    def folded(self) -> Map:
+        return self.network
 
-class ContinuousPolicy(struct.PyTreeNode):
+
+class ContinuousPolicy(Memoryless, struct.PyTreeNode):
     """Acts in an affine subspace with as many dimensions as `mask` has ones."""
 
     network: Map
@@ -84,8 +113,15 @@ class ContinuousPolicy(struct.PyTreeNode):
         network = self.network.replace(weights=weights)
         return self.replace(network=network, basis=basis, origin=origin, log_std=log_std)
 
+    def with_weights(self, weights: Any, log_std: Any) -> Self:
+        return self.with_parameters((weights, self.basis, self.origin, log_std))
+
     def __call__(self, features: jax.Array) -> jax.Array:
-        return self.origin + product(self.basis, self.mask * self.network(features))
+        basis, origin = self.basis, self.origin
+        if isinstance(self.network.space, Custom):  # unconfined, the module alone is the policy
+            free = self.mask.all()
+            basis, origin = jnp.where(free, jnp.eye(len(basis)), basis), jnp.where(free, 0, origin)
+        return origin + product(basis, self.mask * self.network(features))
 
     def distribution(self, features: jax.Array) -> Distribution:
         return Gaussian(self(features), self.log_std)
@@ -95,6 +131,16 @@ class ContinuousPolicy(struct.PyTreeNode):
 
     def constant(self, action: np.ndarray) -> Self:
         return self.replace(mask=0 * self.mask, origin=action.astype(np.float32))
+
+    def folded(self) -> Map:
+        """The network, which if it is a perceptron takes the subspace into its last layers."""
+        if not isinstance(self.network.space, Perceptron):
+            return self.network
+        weights, basis = dict(self.network.weights), self.basis * self.mask.T
+        for name in weights.keys() & {"output", "skip"}:
+            weights[name] = {key: basis @ part for key, part in weights[name].items()}
+        weights["output"]["bias"] = weights["output"]["bias"] + self.origin
+        return self.network.replace(weights=weights)
 
 
 Policy = DiscretePolicy | ContinuousPolicy

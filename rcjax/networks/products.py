@@ -7,26 +7,9 @@ import jax.numpy as jnp
 FEW_TERMS = 4
 
 
-@jax.custom_vjp
 def product(matrix: jax.Array, columns: jax.Array) -> jax.Array:
-    """`matrix @ columns`. Its derivative is for reverse mode alone."""
-    return _product(matrix, columns)
-
-
-def _product(matrix: jax.Array, columns: jax.Array) -> jax.Array:
+    """`matrix @ columns`."""
     if max(matrix.shape) > FEW_TERMS:
         return jnp.matmul(matrix, columns)
     first, *rest = (weights[:, None] * row for weights, row in zip(matrix.T, columns, strict=True))
     return sum(rest, first)
-
-
-def _backward(inputs: tuple[jax.Array, jax.Array], gradient: jax.Array) -> tuple[jax.Array, ...]:
-    matrix, columns = inputs
-    # Transposes are made where they are cheapest. Without the barriers, XLA would undo that.
-    passed_back = _product(jax.lax.optimization_barrier(matrix.T), gradient)
-    if len(gradient) >= len(columns):
-        return gradient @ columns.T, passed_back
-    return jax.lax.optimization_barrier(columns @ gradient.T).T, passed_back
-
-
-product.defvjp(lambda *inputs: (_product(*inputs), inputs), _backward)

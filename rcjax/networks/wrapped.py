@@ -1,7 +1,6 @@
 """g∘π₂∘h: a policy for task 2, wrapped in an encoder and a decoder to act in task 1."""
 
 import itertools
-from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -14,10 +13,8 @@ from rcjax.networks.coordinates import Coordinates, OneHot
 from rcjax.networks.distributions import Categorical, Distribution, Gaussian, GaussianMixture
 from rcjax.networks.function_spaces import MAX_RADIUS, Identity, NearIdentity
 from rcjax.networks.maps import Map
-from rcjax.networks.policies import Policy
+from rcjax.networks.policies import Memoryless, Policy
 from rcjax.networks.products import product
-
-Choose = Callable[[jax.Array], jax.Array]
 
 
 class Adapter(struct.PyTreeNode):
@@ -43,7 +40,20 @@ class Adapter(struct.PyTreeNode):
             log_std=log_std,
         )
 
-    def confined(self) -> tuple[Map, Map]:
+    def change(self) -> Any:
+        """The weights of maps near the identity, as one vector."""
+        leaves = [leaf.ravel() for leaf in jax.tree.leaves(self.parameters[:2])]
+        return leaves[0].__array_namespace__().concatenate(leaves)
+
+    def with_change(self, change: Any) -> Self:
+        """`change` may have more axes, as with a column for each example."""
+        leaves, structure = jax.tree.flatten(self.parameters[:2])
+        for place, leaf in enumerate(leaves):
+            leaves[place] = change[: leaf.size].reshape(*leaf.shape, *change.shape[1:])
+            change = change[leaf.size :]
+        return self.with_parameters((*jax.tree.unflatten(structure, leaves), self.log_std))
+
+    def confined(self, *, training: bool = False) -> tuple[Map, Map]:
         """h and g as they act. If both have a radius, they share one ball."""
         maps = [self.encoder, self.decoder]
         radii = {
@@ -52,7 +62,8 @@ class Adapter(struct.PyTreeNode):
             if isinstance(each.space, NearIdentity) and each.weights.ndim == 2
         }
         if radii:
-            inside = balls.confine({at: maps[at].weights / radii[at] for at in radii})
+            confine = balls.confine if training else balls.nearest
+            inside = confine({at: maps[at].weights / radii[at] for at in radii})
             for at, radius in radii.items():
                 maps[at] = maps[at].replace(weights=radius * inside[at])
         return maps[0], maps[1]
@@ -72,7 +83,7 @@ class Adapter(struct.PyTreeNode):
         return [self.replace(encoder=encoder, decoder=decoder) for encoder, decoder in pairs]
 
 
-class Wrapped(struct.PyTreeNode):
+class Wrapped(Memoryless, struct.PyTreeNode):
     """As an `Actor` it trains the adapter, around a frozen policy.
 
     There is no side channel: the policy receives an element of task 2's observation space, and
@@ -91,7 +102,7 @@ class Wrapped(struct.PyTreeNode):
         return self.replace(adapter=self.adapter.with_parameters(parameters))
 
     def distribution(self, features: jax.Array) -> Distribution:
-        shares, outputs = self._route(features, distributions.soft)
+        shares, outputs = self._route(features, training=True)
         if isinstance(self.adapter.decoder.target, OneHot):
             return Categorical(_mix(distributions.soft(outputs), shares))
         if shares is None:
@@ -99,51 +110,50 @@ class Wrapped(struct.PyTreeNode):
         return GaussianMixture(shares, outputs, self.adapter.log_std)
 
     def act(self, features: jax.Array) -> jax.Array:
-        shares, outputs = self._route(features, distributions.greedy)
+        shares, outputs = self._route(features, training=False)
         if isinstance(self.adapter.decoder.target, OneHot):
             outputs = distributions.greedy(outputs)
         return _mix(outputs, shares)
 
-    def _route(self, features: jax.Array, choose: Choose) -> tuple[jax.Array | None, jax.Array]:
+    def _route(self, features: jax.Array, *, training: bool) -> tuple[jax.Array | None, jax.Array]:
         """The decoder's outputs, and each example's shares of them.
 
         Up to the first discrete set, a column is an example and there are no shares. After it,
         a column is an element of that set, and `shares`, `[elements, batch]`, weighs them.
         """
-        encoder, decoder = self.adapter.confined()
-        shares, observations = _hand_over(None, encoder(features), encoder.target, choose)
-        shares, actions = _hand_over(shares, self.policy(observations), decoder.source, choose)
+        encoder, decoder = self.adapter.confined(training=training)
+        shares, observations = _hand_over(None, encoder(features), encoder.target, training)
+        shares, actions = _hand_over(shares, self.policy(observations), decoder.source, training)
         return shares, decoder(actions)
 
 
-def near_identity(
-    policy: Policy, observations: Coordinates, actions: Coordinates, change: Any = None
-) -> Wrapped:
-    """`policy` in a task with spaces of its own shapes, through the identity plus a `change`.
+def near_identity(policy: Policy, observations: Coordinates, actions: Coordinates) -> Wrapped:
+    """`policy` in a task with spaces of its own shapes, through an identity that can be changed."""
 
-    That has `change_size` numbers, or a column of them for each example.
-    """
-    maps, own = [], policy.network
-    for source, target in ((observations, own.source), (own.target, actions)):
-        if change is None or isinstance(target, OneHot):
-            maps.append(Map(Identity(), {}, source, target))
-            continue
-        weights, change = change[: change_size(target)], change[change_size(target) :]
-        weights = weights.reshape(target.size, target.size + 1, *weights.shape[1:])
-        maps.append(Map(NearIdentity(MAX_RADIUS), weights, source, target))
-    return Wrapped(policy, Adapter(maps[0], maps[1], np.zeros((actions.size, 1), np.float32)))
+    def identity(source: Coordinates, target: Coordinates) -> Map:
+        if isinstance(target, OneHot):
+            return Map(Identity(), {}, source, target)
+        unchanged = np.zeros((target.size, target.size + 1), np.float32)
+        return Map(NearIdentity(MAX_RADIUS), unchanged, source, target)
+
+    maps = identity(observations, policy.network.source), identity(policy.network.target, actions)
+    return Wrapped(policy, Adapter(*maps, np.zeros((actions.size, 1), np.float32)))
 
 
-def change_size(*spaces: Coordinates) -> int:
-    return sum(each.size * (each.size + 1) for each in spaces if not isinstance(each, OneHot))
+def unadapted(policy: Policy, observations: Coordinates, actions: Coordinates) -> Wrapped:
+    """`policy` as it is, in a task with spaces of its own shapes."""
+    encoder = Map(Identity(), {}, observations, policy.network.source)
+    decoder = Map(Identity(), {}, policy.network.target, actions)
+    return Wrapped(policy, Adapter(encoder, decoder, np.zeros((actions.size, 1), np.float32)))
 
 
 def _hand_over(
-    shares: jax.Array | None, outputs: jax.Array, space: Coordinates, choose: Choose
+    shares: jax.Array | None, outputs: jax.Array, space: Coordinates, training: bool
 ) -> tuple[jax.Array | None, jax.Array]:
     if isinstance(space, OneHot):
+        choose = distributions.soft if training else distributions.greedy
         return _mix(choose(outputs), shares), jnp.eye(space.size)
-    return shares, space.confine(outputs)
+    return shares, space.confine(outputs, training=training)
 
 
 def _mix(columns: jax.Array, shares: jax.Array | None) -> jax.Array:

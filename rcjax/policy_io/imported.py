@@ -34,7 +34,7 @@ class Imported(Written):
         self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
     ) -> jax.Array:
         if self.gives_logits(source, target):
-            return jax.vmap(self._image, -1, -1)(as_given(source, features))
+            return self._images(as_given(source, features))
         outputs = super().apply(weights, features, source, target)
         if self.guide is None:
             return outputs

@@ -1,65 +1,83 @@
 """`rcjax.load_policy`: a policy that a run keeps, as a plain function."""
 
 import os
+from typing import Any, Unpack
 
-import flax.linen as nn
-
-from rcjax._errors import InputError
-from rcjax.policy_io import many, storage
-from rcjax.policy_io.imported import Function
+from rcjax import _options
+from rcjax._errors import InputError, suggest, whole_number
+from rcjax.policy_io import storage
+from rcjax.policy_io.acting import Acting
 from rcjax.results import loading
 from rcjax.results.comparison import Comparison
 from rcjax.results.distance import Distance
 from rcjax.results.order import Order
+from rcjax.results.stored_policy import StoredPolicy
 from rcjax.results.transfer import Transfer
 from rcjax.tasks.user_code import load_function
 
 Run = Comparison | Transfer | Order | Distance | str | os.PathLike[str]
 
 
-def load_policy(
-    run: Run,
-    *,
-    adapted: bool = True,
-    source: int | str | None = None,
-    target: int | str | None = None,
-    solver: int | None = None,
-    encoder: nn.Module | None = None,
-    decoder: nn.Module | None = None,
-    policy: Function | str | None = None,
-) -> storage.Acting:
+@_options.takes(_options.LoadPolicy)
+def load_policy(run: Run, **options: Unpack[_options.LoadPolicy]) -> Acting:
     """A policy that a run keeps, as a function from one observation to one action.
 
     That is the hardest policy of a comparison or of a pair in an order, the given one of a
-    transfer, or a solver of a family's map. An adapted one has its `encoder` and its `decoder` as
-    attributes, which are functions too.
+    transfer, or a solver of a family's map. It has its `weights`, and if it is adapted its
+    `encoder`, `policy` and `decoder`, which are functions too. A map's solver is alone without a
+    `target`; its adapter is the one of least radius that solves the target, or else the best.
+
+    Example:
+        >>> result = rcjax.compare("cartpole-up", "cartpole-down", preset="quick", progress=False)
+        >>> action = rcjax.load_policy(result)(np.zeros(4))
 
     Args:
         run: a result, or the folder in which it was saved.
-        adapted: with its adapter, for task 1 or the target; or, if false, alone.
-        source: in an order or a map, the index or the name of the task that the policy solves.
-        target: likewise the task that it is adapted to. A map's solver is alone without one. Its
-            adapter is the one of least radius that solves the target, or else the best.
-        solver: in a map, which of the source's solvers: by default 0, the best.
-        encoder: the flax module that H was, if it was one: code is never stored.
-        decoder: likewise for G.
-        policy: likewise the function that the policy was, or its `"file.py:function"`.
 
     Raises:
         ValueError: if code that the run needs is missing, or does not act as the run's did.
     """
     result = loading.load(run) if isinstance(run, str | os.PathLike) else run
+    source, target, policy = options["source"], options["target"], options["policy"]
+    code = {"encoder": options["encoder"], "decoder": options["decoder"]}
+    code["policy"] = load_function(policy) if isinstance(policy, str) else policy
+    adapted = options["adapted"]
     if isinstance(result, Distance):
-        return many.solver(result, source, target if adapted else None, solver)
-    if solver is not None:
+        adapted = adapted and target is not None
+        stored = _solver(result, source, target if adapted else 0, options["solver"], code)
+    elif options["solver"] is not None:
         raise InputError("only a run of distance has solvers; leave out solver")
-    if isinstance(result, Order):
-        stored = many.pair(result, source, target)
+    elif isinstance(result, Order):
+        key = f"{_index('target', target, result.tasks)}-{_index('source', source, result.tasks)}"
+        if result._policies is None or key not in result._policies.description:
+            raise InputError("this order keeps no policy for that pair; run compare on the pair")
+        stored = result._policies.member(key)
     elif not isinstance(result, Comparison | Transfer):
         raise InputError("only a run of compare, transfer, order or distance keeps a policy")
     elif source is not None or target is not None:
         raise InputError("this run keeps one policy; leave out source and target")
     else:
         stored = storage.kept_by(result)
-    function = load_function(policy) if isinstance(policy, str) else policy
-    return storage.restore(stored, adapted, policy=function, encoder=encoder, decoder=decoder)
+    return storage.restore(stored, adapted, **code)
+
+
+def _solver(result: Distance, source: Any, target: Any, solver: Any, code: dict) -> StoredPolicy:
+    place = _index("source", source, result.tasks)
+    if not (count := result.solvers[place]["admissible"]):
+        raise InputError(f"no solver reached the threshold of {result.tasks[place]!r}")
+    solver = whole_number("solver", 0 if solver is None else solver, low=0, high=count - 1)
+    table = result._policies.member(str(place))
+    storage.restore(table.at(0, 0), False, **code)  # the signature of any code is the first's
+    found = table.at(solver, _index("target", target, result.tasks))
+    unsigned = {k: array for k, array in found.arrays.items() if not k.startswith("signatures/")}
+    return StoredPolicy(found.description, unsigned)
+
+
+def _index(role: str, member: int | str | None, tasks: list[str]) -> int:
+    if member is None:
+        raise InputError(f"this run keeps many policies; choose one with {role}=, a task's index")
+    if not isinstance(member, str):
+        return whole_number(role, member, low=0, high=len(tasks) - 1)
+    if member not in tasks:
+        raise InputError(f"this run has no task {member!r}; {suggest(member, tasks[:32])}")
+    return tasks.index(member)

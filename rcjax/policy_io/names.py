@@ -15,6 +15,7 @@ from rcjax._errors import InputError, one_of, user_path
 from rcjax.networks import coordinates, policies
 from rcjax.networks.maps import Map
 from rcjax.policy_io import brax_checkpoint, statistics, storage
+from rcjax.policy_io.acting import Acting
 from rcjax.policy_io.imported import Function, Imported, adjusted, from_network
 from rcjax.results import folder, loading
 from rcjax.results.comparison import Comparison
@@ -59,7 +60,7 @@ def import_policy(policy: Given, task: str | Task) -> Callable[[ArrayLike], jax.
     """
     task = make_task(task)
     ends = coordinates.unscaled(task.observation_space), coordinates.unscaled(task.action_space)
-    return storage.Acting(policies.unrestricted(Map(read(policy, task), {}, *ends)), *ends)
+    return Acting(policies.unrestricted(Map(read(policy, task), {}, *ends)))
 
 
 def read_all(given: Any, task: Task) -> tuple[Imported, ...]:

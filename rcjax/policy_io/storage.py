@@ -1,24 +1,20 @@
 """A wrapped policy as arrays with a JSON description, and back again as a plain function."""
 
-import functools
 from typing import Any
 
-import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rcjax._errors import InputError
-from rcjax.engine import devices
 from rcjax.engine.seeds import Seed
 from rcjax.networks import coordinates, function_spaces, policies
 from rcjax.networks.coordinates import Coordinates, OneHot
-from rcjax.networks.function_spaces import Custom, FunctionSpace, Perceptron
+from rcjax.networks.function_spaces import FunctionSpace, Perceptron
 from rcjax.networks.maps import Map
-from rcjax.networks.policies import Actor, Policy
+from rcjax.networks.modules import Custom, Module
 from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.policy_io import signatures
+from rcjax.policy_io.acting import Acting
 from rcjax.policy_io.imported import Function, Imported, adjusted, from_network
 from rcjax.results.comparison import Comparison
 from rcjax.results.stored_policy import StoredPolicy
@@ -32,27 +28,17 @@ def kept_by(result: Comparison | Transfer) -> StoredPolicy:
     return result._policy
 
 
-def restore(stored: StoredPolicy, adapted: bool, **code: Any) -> "Acting":
+def restore(stored: StoredPolicy, adapted: bool, **code: Any) -> Acting:
     """`code` has what the user wrote of the `policy`, the `encoder` and the `decoder`."""
-    policy = policy_in(stored, **code)
+    policy = _filled(policies.unrestricted(_blank(stored, "policy", code)), "policy", stored.arrays)
+    _recognise(stored, "policy", policy.network)
     if not adapted:
-        return Acting(policy, policy.network.source, policy.network.target)
-    adapter = adapter_in(stored, **code)
-    return Acting(Wrapped(policy, adapter), adapter.encoder.source, adapter.decoder.target)
-
-
-def policy_in(stored: StoredPolicy, **code: Any) -> Policy:
-    found = _filled(policies.unrestricted(_blank(stored, "policy", code)), "policy", stored.arrays)
-    _recognise(stored, "policy", found.network)
-    return found
-
-
-def adapter_in(stored: StoredPolicy, **code: Any) -> Adapter:
+        return Acting(policy)
     h, g = _blank(stored, "encoder", code), _blank(stored, "decoder", code)
     adapter = _filled(Adapter(h, g, np.zeros((g.target.size, 1))), "adapter", stored.arrays)
     _recognise(stored, "encoder", adapter.encoder)
     _recognise(stored, "decoder", adapter.decoder)
-    return adapter
+    return Acting(Wrapped(policy, adapter))
 
 
 def _blank(stored: StoredPolicy, role: str, code: dict[str, Any]) -> Map:
@@ -68,9 +54,9 @@ def _blank(stored: StoredPolicy, role: str, code: dict[str, Any]) -> Map:
     elif not name.startswith("flax:"):
         space = function_spaces.parse(role, name, skip=described["skip"])
         space = function_spaces.fitted(space, source)
-    elif isinstance(code.get(role), nn.Module):
+    elif isinstance(code.get(role), Module):
         space = Custom(code[role])
-        misfit = space.misfit(source.size, target.size)
+        misfit = space.misfit(source, target)
     else:
         raise InputError(f"this run's {role} was the module {name}; pass it as {role}=")
     if misfit:
@@ -80,67 +66,31 @@ def _blank(stored: StoredPolicy, role: str, code: dict[str, Any]) -> Map:
 
 def _recognise(stored: StoredPolicy, role: str, network: Map) -> None:
     signature = stored.within(f"signatures/{role}/")
-    # Older runs kept none, so for them any code of the right shapes passes.
     if signature and (difference := signatures.difference(network, signature)):
         name = stored.description[role]["space"]
         raise InputError(f"{role}= is not this run's {name}: it {difference}")
 
 
-class Acting:
-    """From one observation to one action, in the task's own units."""
-
-    def __init__(self, actor: Actor, source: Coordinates, target: Coordinates) -> None:
-        self._actor, self._source, self._target = actor, source, target
-        self._act = jax.jit(lambda x: target.elements(actor.act(source.features(x[..., None]))))
-
-    def __call__(self, observation: ArrayLike) -> jax.Array:
-        with devices.numerics():
-            array = jnp.asarray(observation)
-            if array.shape != self._source.shape:
-                raise InputError(
-                    f"the policy takes one observation of shape {self._source.shape}, not "
-                    f"{array.shape}; use jax.vmap for a batch"
-                )
-            return self._act(array)[..., 0]
-
-    @functools.cached_property
-    def encoder(self) -> "Acting":
-        """From the target's observation to the one that the policy sees."""
-        return self._part(0)
-
-    @functools.cached_property
-    def decoder(self) -> "Acting":
-        """From the policy's action to the target's."""
-        return self._part(1)
-
-    def _part(self, index: int) -> "Acting":
-        if not isinstance(self._actor, Wrapped):
-            raise AttributeError("only an adapted policy has an encoder and a decoder")
-        with devices.numerics():
-            part = self._actor.adapter.confined()[index]
-        return Acting(policies.unrestricted(part), part.source, part.target)
-
-
-def store(wrapped: Wrapped) -> StoredPolicy:
-    adapter = wrapped.adapter
+def store(wrapped: Wrapped, like: Wrapped | None = None) -> StoredPolicy:
+    """With `like`, its first member, it is a table: every array has two more axes in front."""
+    one = like or wrapped
     maps = {
-        "policy": wrapped.policy.network,
-        "encoder": adapter.encoder,
-        "decoder": adapter.decoder,
+        "policy": one.policy.network,
+        "encoder": one.adapter.encoder,
+        "decoder": one.adapter.decoder,
     }
-    description = {role: describe(each) for role, each in maps.items()}
-    arrays = named("", wrapped)
+    description = {role: _describe(each) for role, each in maps.items()}
+    arrays = {
+        _name("", path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(wrapped)
+    }
     if isinstance(space := wrapped.policy.network.space, Imported):
         description["policy"]["imported"] = space.stored.description
         arrays |= {f"imported/{name}": array for name, array in space.stored.arrays.items()}
     for role, network in maps.items():
         if _is_code(network.space):
-            arrays |= {f"signatures/{role}/{k}": v for k, v in signatures.take(network).items()}
+            signature, axes = signatures.take(network), (None, None) if like else ()
+            arrays |= {f"signatures/{role}/{k}": v[axes] for k, v in signature.items()}
     return StoredPolicy(description, arrays)
-
-
-def named(prefix: str, tree: Any) -> dict[str, np.ndarray]:
-    return {_name(prefix, path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 def _is_code(space: FunctionSpace) -> bool:
@@ -153,7 +103,7 @@ def _name(prefix: str, path: Any) -> str:
     return prefix + jax.tree_util.keystr(path, simple=True, separator="/")
 
 
-def describe(network: Map) -> dict[str, Any]:
+def _describe(network: Map) -> dict[str, Any]:
     def outline(space: Coordinates) -> dict[str, Any]:
         if isinstance(space, OneHot):
             return {"discrete": space.size}

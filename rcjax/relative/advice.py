@@ -1,9 +1,9 @@
-"""What a user should know about the experts and marks behind a result, and the flag that helps."""
+"""What a user should know about the experts and scale behind a result, and the flag that helps."""
 
 from collections.abc import Iterator
 
-from rcjax.experts.marks import Marks
-from rcjax.experts.study import TaskStudy
+from rcjax.experts.profile import TaskProfile
+from rcjax.experts.scales import Scale
 from rcjax.relative.estimate import Estimate
 from rcjax.tasks.spaces import outline
 
@@ -14,37 +14,37 @@ UNLIKE = 0.05
 MORE_STEPS = 4
 
 
-def on_task(study: TaskStudy, marks: Marks, flag: str | None = None) -> Iterator[str]:
+def on_task(profile: TaskProfile, scale: Scale, flag: str | None = None) -> Iterator[str]:
     """`flag` takes the user's own expert for this task, if the command has one."""
-    name = study.name
-    if marks.floor_source == "random":
+    name = profile.name
+    if scale.floor_source == "random":
         yield (
             f"The default floor of 0 is no lower than success on {name}, so its floor is the "
-            f"return of random actions, {marks.floor:.4g}."
+            f"return of random actions, {scale.floor:.4g}."
         )
-    sets_threshold = marks.threshold_source == "expert"
-    if sets_threshold and study.base:
+    sets_threshold = scale.threshold_source == "expert"
+    if sets_threshold and profile.base:
         name = f"{name} before its dotted options"
-        study, flag = study.base, None
-    if not (study.experts and study.experts.ranked):
+        profile, flag = profile.base, None
+    if not (profile.experts and profile.experts.ranked):
         return
-    earned, remedy = study.measure_expert(), _remedy(study, flag)
-    if sets_threshold and study.experts.still_improving:
+    earned, remedy = profile.measure_expert(), _remedy(profile, flag)
+    if sets_threshold and profile.experts.still_improving:
         yield f"The expert that sets the threshold of {name} was still improving; {remedy}."
-    for constant in study.find_constants()[: int(sets_threshold)]:
-        if earned - constant.mean_return < WEAK_LEAD * (earned - marks.floor):
+    for constant in profile.find_constants()[: int(sets_threshold)]:
+        if earned - constant.mean_return < WEAK_LEAD * (earned - scale.floor):
             yield (
                 f"The expert that sets the threshold of {name} returns {earned:.4g}, and hardly "
                 f"beats a constant action's {constant.mean_return:.4g}; {remedy}."
             )
-    if earned < marks.threshold and not sets_threshold:
+    if earned < scale.threshold and not sets_threshold:
         yield (
             f"The best expert for {name} returns {earned:.4g}, below the threshold of "
-            f"{marks.threshold:.4g}. If more is possible, {remedy}."
+            f"{scale.threshold:.4g}. If more is possible, {remedy}."
         )
 
 
-def on_thresholds(first: Marks, second: Marks, *, flags: bool) -> Iterator[str]:
+def on_thresholds(first: Scale, second: Scale, *, flags: bool) -> Iterator[str]:
     sources = {first.threshold_source, second.threshold_source}
     apart = abs(first.threshold - second.threshold) / (first.threshold - first.floor)
     if "expert" in sources and "shared" not in sources and apart > UNLIKE:
@@ -66,8 +66,8 @@ def on_reduction(estimate: Estimate) -> list[str]:
     return ["To see how much adapting that takes, run `rcjax distance` on the same two tasks."]
 
 
-def _remedy(study: TaskStudy, flag: str | None) -> str:
-    if study.expert or not study.experts:
+def _remedy(profile: TaskProfile, flag: str | None) -> str:
+    if profile.expert or not profile.experts:
         return f"check the policy's options, or leave out {flag}"
-    longer = f"train longer with --expert-steps {MORE_STEPS * study.experts.steps}"
+    longer = f"train longer with --expert-steps {MORE_STEPS * profile.experts.steps}"
     return f"{longer}, or give your own with {flag}" if flag else longer

@@ -5,7 +5,7 @@ import enum
 from collections.abc import Sequence
 
 from rcjax.engine import progress
-from rcjax.relative import ladder, paper, rehearsals, starts, verdict
+from rcjax.relative import ladder, paper, starts, verdict
 from rcjax.relative.audit.control import Control
 from rcjax.relative.audit.hardest import HardestPolicySearch
 from rcjax.relative.candidates import pool as pools
@@ -29,10 +29,8 @@ class Relation(enum.Enum):
 
 def estimates(problems: Sequence[Problem], relation: Relation = Relation.NONE) -> list[Estimate]:
     """By the method of their settings, which are the same. They play their games together."""
-    # A family's games are only those that no bound settles, and so cannot be foreseen.
-    with rehearsals.up_to_the_game([] if relation is Relation.FAMILY else problems):
-        as_printed = any(problem.settings.as_printed for problem in problems)
-        return paper.estimates(problems) if as_printed else audited(problems, relation)
+    as_printed = any(problem.settings.as_printed for problem in problems)
+    return paper.estimates(problems) if as_printed else audited(problems, relation)
 
 
 def audited(questions: Sequence[Problem], relation: Relation) -> list[Estimate]:
@@ -46,21 +44,20 @@ def audited(questions: Sequence[Problem], relation: Relation) -> list[Estimate]:
     for problem in (each for each in problems if each not in unsettled):
         searches[problem].examine(pool_of[problem].others)
         _announce(conclude(searches[problem], pool_of[problem]))
-    with rehearsals.of_the_audit(unsettled):
-        for problem in problems:
-            problem.first.train_experts()  # they teach the audit, and stand beside its results
-        playing = unsettled if relation is Relation.FAMILY else problems
-        pool_of |= pools.with_adversaries({problem: pool_of[problem] for problem in playing})
+    for problem in problems:
+        problem.first.train_experts()  # they teach the audit, and stand beside its results
+    playing = unsettled if relation is Relation.FAMILY else problems
+    pool_of |= pools.with_adversaries({problem: pool_of[problem] for problem in playing})
 
-        # 4. The audit: the best adapter around each admissible candidate, until one leads.
-        # 5 and 6. That leader's gap on new episodes, and the verdict.
-        if relation is Relation.LADDER:
-            return _climbed(searches, pool_of)
-        if relation is Relation.FAMILY:
-            _exchange({problem: searches[problem] for problem in unsettled}, pool_of)
-        for problem in problems:
-            searches[problem].examine(pool_of[problem].everything)
-        return [conclude(searches[problem], pool_of[problem]) for problem in problems]
+    # 4. The audit: the best adapter around each admissible candidate, until one leads.
+    # 5 and 6. That leader's gap on new episodes, and the verdict.
+    if relation is Relation.LADDER:
+        return _climbed(searches, pool_of)
+    if relation is Relation.FAMILY:
+        _exchange({problem: searches[problem] for problem in unsettled}, pool_of)
+    for problem in problems:
+        searches[problem].examine(pool_of[problem].everything)
+    return [conclude(searches[problem], pool_of[problem]) for problem in problems]
 
 
 def conclude(search: HardestPolicySearch, pool: Pool, below: Estimate | None = None) -> Estimate:

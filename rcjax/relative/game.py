@@ -1,60 +1,52 @@
-"""Algorithm 1 of Ho, Farid and Majumdar, for one cell. With SAC it is their Algorithm 2."""
+"""`rcjax.Game`: Algorithm 1 of Ho, Farid and Majumdar. With SAC it is their Algorithm 2."""
 
-import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, Unpack
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 
-from rcjax.engine.seeds import Seed, split
-from rcjax.engine.traces import storable
+from rcjax import _options
+from rcjax._errors import InputError, whole_number
+from rcjax.engine import purity, runs
+from rcjax.engine.seeds import Seed, TracedSeed, split
+from rcjax.learning.budget import LIMITS
 from rcjax.learning.environment import Environment
+from rcjax.learning.episodes import Episodes, play
 from rcjax.learning.learner import Learner
-from rcjax.learning.train_state import Schedule, TrainState
-from rcjax.networks.policies import Policy
-from rcjax.networks.wrapped import Adapter, Wrapped
-
-# An adapting α rises while π₂, exploring, gets this close to task 2's threshold, and else falls.
-HELD_SCORE = 0.95
-ALPHA_RANGE = (1e-4, 1e4)
-CURVE_POINTS = 20
-
-
-class GameCell(struct.PyTreeNode):
-    """One game: the tasks, the networks that it starts from, and its settings.
-
-    `adaptation` is the most that log α moves in an iteration; the paper's α is fixed.
-    """
-
-    task1: Environment
-    task2: Environment
-    policy: Policy
-    adapter: Adapter
-    critic1: Any
-    critic2: Any
-    alpha: float
-    adaptation: float
-    learning_rate: Schedule
-    iterations: int
-    seed: Seed
-
-    def wrapped(self, policy: Any, adapter: Any) -> Wrapped:
-        """g∘π₂∘h with these parameters."""
-        return Wrapped(self.policy.with_parameters(policy), self.adapter.with_parameters(adapter))
+from rcjax.learning.policy_gradient import PolicyGradient
+from rcjax.learning.train_state import Optimizer, Schedule, TrainState
+from rcjax.networks import function_spaces
+from rcjax.networks.modules import Module
+from rcjax.networks.policies import new_policy
+from rcjax.networks.wrapped import Wrapped
+from rcjax.policy_io.acting import Acting
+from rcjax.relative.prepare import Prepared, scaled
+from rcjax.relative.problem import Problem, pair
+from rcjax.tasks.task import Task
 
 
 class GameState(struct.PyTreeNode):
-    policy: TrainState
-    adapter: TrainState
-    sampler1: Any
-    sampler2: Any
+    """Where one game stands. The first three are the networks' weights.
+
+    The other pairs are for the policy and the adapter, or for task 1 and task 2.
+    """
+
+    policy: Any
+    encoder: Any
+    decoder: Any
     alpha: jax.Array
+    iteration: jax.Array
+    log_stds: tuple[Any, Any]
+    moments: tuple[Any, Any]
+    samplers: tuple[Any, Any]
 
 
-class Diagnostics(NamedTuple):
-    """Of one iteration. A return is NaN until each environment has ended an episode."""
+class Metrics(NamedTuple):
+    """Of one iteration. A return is the mean of each exploring environment's last episode.
+
+    Until an environment has ended one, what it has earned so far stands in.
+    """
 
     task1_return: jax.Array
     task2_return: jax.Array
@@ -62,117 +54,231 @@ class Diagnostics(NamedTuple):
     adapter_loss: jax.Array
 
 
-@storable
-class History(NamedTuple):
-    """Diagnostics at evenly spaced `iterations`. A NaN would fail the cell, hence `known`."""
+class Scores(NamedTuple):
+    """Without exploration: 1 - R₁(g∘π₂∘h)/R₁*, R₂(π₂)/R₂*, and those two mean returns."""
 
-    iterations: jax.Array
-    values: jax.Array
-    known: jax.Array
-
-
-@storable
-class GameReport(NamedTuple):
-    policy: Any
-    adapter: Any
-    alpha: jax.Array
-    history: History
+    gap: jax.Array
+    policy_score: jax.Array
+    task1_return: jax.Array
+    task2_return: jax.Array
 
 
-@dataclasses.dataclass(frozen=True)
+class Setup(struct.PyTreeNode):
+    """A game as plain data. Each key draws its networks anew, unless it `keeps_weights`."""
+
+    task1: Environment
+    task2: Environment
+    networks: Wrapped
+    critics: tuple[Any, Any]
+    learning_rate: Schedule
+    learner: Learner = struct.field(pytree_node=False)
+    optimizers: tuple[Optimizer | None, Optimizer | None] = struct.field(pytree_node=False)
+    hidden: tuple[tuple[int, ...], ...] = struct.field(pytree_node=False)
+    keeps_weights: bool = struct.field(pytree_node=False, default=False)
+
+    @classmethod
+    def of(cls, problem: Prepared) -> Self:
+        settings, seed, learner = problem.settings, Seed.of(), problem.settings.game_learner
+        space = problem.second.effort.policy_space
+        if settings.as_printed:
+            space = function_spaces.without_skip(space)
+        # The paper scores the last iterate. At a steady rate, SAC's is too noisy to be admissible.
+        steady = settings.as_printed and isinstance(learner, PolicyGradient)
+        rate = learner.learning_rate
+        return cls(
+            problem.task1,
+            problem.task2,
+            Wrapped(problem.second.new_policy(seed, space), problem.random_adapter(seed)),
+            (None, None),
+            Schedule(rate) if steady else Schedule.decaying(rate, settings.iterations),
+            learner,
+            settings.optimizers,
+            (problem.first.effort.hidden, problem.second.effort.hidden),
+        ).drawn(seed)
+
+    def drawn(self, seed: Seed) -> Self:
+        old, adapter = self.networks.policy.network, self.networks.adapter
+        policy = new_policy(old.space, old.source, old.target, seed.child("policy"))
+        encoder, decoder = (getattr(adapter, role).redrawn(seed.child(role)) for role in _ROLES)
+        networks = Wrapped(policy, adapter.replace(encoder=encoder, decoder=decoder))
+        critics = (
+            self.learner.new_critic(self.hidden[0], self.task1, seed.child("critic 1")),
+            self.learner.new_critic(self.hidden[1], self.task2, seed.child("critic 2")),
+        )
+        return self.replace(networks=networks, critics=critics)
+
+    def wrapped(self, policy: tuple, adapter: tuple) -> Wrapped:
+        """g∘π₂∘h with these parameters. Each is a pair of weights and exploration noise."""
+        maps, log_std = adapter
+        own = self.networks.adapter.with_parameters((maps["encoder"], maps["decoder"], log_std))
+        return Wrapped(self.networks.policy.with_weights(*policy), own)
+
+    def at(self, state: GameState) -> Wrapped:
+        return self.wrapped(*_parameters(state))
+
+
+_ROLES = ("encoder", "decoder")
+
+
+def _parameters(state: GameState) -> tuple[tuple, tuple]:
+    maps = {"encoder": state.encoder, "decoder": state.decoder}
+    return (state.policy, state.log_stds[0]), (maps, state.log_stds[1])
+
+
+@jax.jit
+def _init(setup: Setup, key: jax.Array, alpha: jax.Array) -> GameState:
+    seed = TracedSeed.of_key(key)
+    setup = setup if setup.keeps_weights else setup.drawn(seed)
+    (key1, key2), wrapped, learner = split(seed.key()), setup.networks, setup.learner
+    policy, (encoder, decoder, log_std) = wrapped.policy, wrapped.adapter.parameters
+    samplers = (
+        learner.start(setup.task1, wrapped, setup.critics[0], key1),
+        learner.start(setup.task2, policy, setup.critics[1], key2),
+    )
+    log_stds, alpha = (policy.log_std, log_std), jnp.float32(alpha)
+    state = GameState(
+        policy.network.weights, encoder, decoder, alpha, jnp.int32(0), log_stds, (0, 0), samplers
+    )
+    policy_start, adapter_start = map(TrainState.start, _parameters(state), setup.optimizers)
+    state = state.replace(moments=(policy_start.moments, adapter_start.moments))
+    # With definite types, the state is the same after a step, so nothing is traced again.
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), state)
+
+
+@jax.jit
+def _step(setup: Setup, key: jax.Array, state: GameState) -> tuple[GameState, Metrics]:
+    """The body of the paper's loop."""
+    learner, rate = setup.learner, setup.learning_rate(state.iteration)
+    key1, key2, key3 = split(TracedSeed.of_key(key).key(), 3)
+    policy, adapter = (
+        TrainState(parameters, moments, jnp.float32(0), optimizer)
+        for parameters, moments, optimizer in zip(
+            _parameters(state), state.moments, setup.optimizers, strict=True
+        )
+    )
+    (critic1, critic2), (sampler1, sampler2) = setup.critics, state.samplers
+
+    # Step 0: act in both tasks, and update their critics.
+    now = setup.at(state)
+    sampler1, batch1 = learner.observe(setup.task1, now, critic1, sampler1, key1, rate)
+    sampler2, batch2 = learner.observe(setup.task2, now.policy, critic2, sampler2, key2, rate)
+
+    # Step 1: descend c₁ = L₂(π₂) - α L₁(g∘π₂∘h) in π₂.
+    def policy_cost(parameters: tuple, batches: tuple[Any, Any]) -> jax.Array:
+        wrapped = setup.wrapped(parameters, adapter.parameters)
+        hindrance = learner.loss(wrapped, batches[0].opposed())
+        return learner.loss(wrapped.policy, batches[1]) + state.alpha * hindrance
+
+    policy = learner.descend(policy, policy_cost, (batch1, batch2), rate)
+
+    # Step 2: descend c₂ = L₁(g∘π₂∘h) in h and g. π₂ has moved, so the batch is new.
+    def adapter_cost(parameters: tuple, batch: Any) -> jax.Array:
+        return learner.loss(setup.wrapped(policy.parameters, parameters), batch)
+
+    if now.adapter.trainable:
+        now = setup.wrapped(policy.parameters, adapter.parameters)
+        sampler1, batch1 = learner.sample(setup.task1, now, critic1, sampler1, key3)
+        adapter = learner.descend(adapter, adapter_cost, batch1, rate)
+
+    state = state.replace(
+        policy=policy.parameters[0],
+        **adapter.parameters[0],
+        iteration=state.iteration + 1,
+        log_stds=(policy.parameters[1], adapter.parameters[1]),
+        moments=(policy.moments, adapter.moments),
+        samplers=(sampler1, sampler2),
+    )
+    returns = _latest(sampler1.episodes), _latest(sampler2.episodes)
+    return state, Metrics(*returns, policy.loss, adapter.loss)
+
+
+def _latest(episodes: Episodes) -> jax.Array:
+    return jnp.where(jnp.isnan(episodes.last_return), episodes.earned, episodes.last_return).mean()
+
+
+@jax.jit(static_argnums=3)
+def _score(setup: Setup, key: jax.Array, state: GameState, episodes: int) -> Scores:
+    (key1, key2), wrapped = split(TracedSeed.of_key(key).child("score").key()), setup.at(state)
+    # A choice among NaN logits is an action like any other, so the weights are looked at too.
+    unsound = sum(0 * leaf.sum() for leaf in jax.tree.leaves(_parameters(state)))
+    return1 = play(setup.task1, wrapped, key1, episodes).mean() + unsound
+    return2 = play(setup.task2, wrapped.policy, key2, episodes).mean() + unsound
+    score1, score2 = setup.task1.normalised(return1), setup.task2.normalised(return2)
+    return Scores(1 - score1.clip(0, 1), score2.clip(0, 1), return1, return2)
+
+
+@jax.tree_util.register_pytree_node_class
 class Game:
-    """π₂ learns to solve task 2 and to be useless for task 1; h and g learn to use it anyway."""
+    """The min-max game: a policy learns to solve task 2 and to be useless for task 1, while an
+    encoder and a decoder learn to use it for task 1 anyway.
 
-    learner: Learner
+    Making one surveys the tasks, and trains experts where a threshold is missing. Its methods are
+    then pure, and work under `jit`, `vmap`, `scan`, `shard_map` and `pmap`. The defaults are those
+    of `compare` with `method="paper"`. With SAC the default rate falls to 0 over `iterations`.
 
-    def init(self, cell: GameCell) -> tuple[GameState, History]:
-        key1, key2 = split(cell.seed.start_key())
-        state = GameState(
-            policy=TrainState.start(cell.policy.parameters, keep_loss=True),
-            adapter=TrainState.start(cell.adapter.parameters, keep_loss=True),
-            sampler1=self.learner.start(cell.task1, cell.critic1, key1),
-            sampler2=self.learner.start(cell.task2, cell.critic2, key2),
-            alpha=jnp.asarray(cell.alpha),
-        )
-        blank = jnp.zeros((CURVE_POINTS, len(Diagnostics._fields)))
-        return state, History(jnp.zeros(CURVE_POINTS, jnp.int32), blank, blank > 0)
+    Example:
+        >>> game = rcjax.Game("cartpole-up", "cartpole-down", decoder="affine", progress=False)
+        >>> key = jax.random.key(0)
+        >>> state, metrics = game.step(key, game.init(key, alpha=1.0))
+        >>> gap = game.score(key, state).gap
 
-    def step(
-        self, cell: GameCell, carried: tuple[GameState, History], index: jax.Array
-    ) -> tuple[tuple[GameState, History], GameReport]:
-        state, diagnostics = self.iterate(cell, carried[0], index)
-        history = _noted(carried[1], diagnostics, index, cell.iterations)
-        report = GameReport(state.policy.parameters, state.adapter.parameters, state.alpha, history)
-        return (state, history), report
+    Args:
+        task1: a `Task`, or its name.
+        task2: likewise.
+        policy: a space such as `"mlp:64x64"`, or a `flax.linen` or `flax.nnx` module. A module
+            takes one vector of features, and gives one of features or of logits.
 
-    def iterate(
-        self, cell: GameCell, state: GameState, index: jax.Array
-    ) -> tuple[GameState, Diagnostics]:
-        """The body of the paper's loop."""
-        policy_key, adapter_key = split(cell.seed.step_key(index))
-        state = self._update_policy(cell, state, cell.learning_rate(index), policy_key)
-        if cell.adapter.trainable:
-            state = self._update_adapter(cell, state, cell.learning_rate(index), adapter_key)
-        returns = [each.episodes.last_return.mean() for each in (state.sampler1, state.sampler2)]
-        diagnostics = Diagnostics(returns[0], returns[1], state.policy.loss, state.adapter.loss)
-        return state.replace(alpha=_adapted_alpha(cell, state)), diagnostics
+    Raises:
+        ValueError: if a task cannot be traced, or a module does not fit it.
+    """
 
-    def _update_policy(
-        self, cell: GameCell, state: GameState, learning_rate: jax.Array, key: jax.Array
-    ) -> GameState:
-        """Step 0: update both critics. Step 1: descend c₁ = L₂(π₂) - α L₁(g∘π₂∘h) in π₂."""
-        learner = self.learner
-        key1, key2 = split(key)
-        now = cell.wrapped(state.policy.parameters, state.adapter.parameters)
-        sampler1, batch1 = learner.observe(
-            cell.task1, now, cell.critic1, state.sampler1, key1, learning_rate
-        )
-        sampler2, batch2 = learner.observe(
-            cell.task2, now.policy, cell.critic2, state.sampler2, key2, learning_rate
-        )
+    _setup: Setup
 
-        def cost(policy: Any, batches: tuple[Any, Any]) -> jax.Array:
-            wrapped = cell.wrapped(policy, state.adapter.parameters)
-            hindrance = learner.loss(wrapped, batches[0].opposed())
-            return learner.loss(wrapped.policy, batches[1]) + state.alpha * hindrance
+    @_options.takes(_options.Game)
+    def __init__(
+        self,
+        task1: str | Task,
+        task2: str | Task,
+        *,
+        policy: str | Module | None = None,
+        **options: Unpack[_options.Game],
+    ) -> None:
+        chosen: dict[str, Any] = {**options, "method": "paper", "policy_space": policy}
+        first, second = pair(task1, task2, chosen)
+        problem = Problem.checked(first, second, **chosen)
+        with runs.Run(chosen).working():
+            self._setup = Setup.of(scaled(problem))
 
-        policy = learner.descend(state.policy, cost, (batch1, batch2), learning_rate)
-        return state.replace(policy=policy, sampler1=sampler1, sampler2=sampler2)
+    def init(self, key: jax.Array, alpha: Any) -> GameState:
+        """New weights and episodes. `alpha` is the weight that the policy gives to hindering."""
+        if jnp.shape(alpha):
+            raise InputError("alpha is one number; use jax.vmap for many")
+        return purity.call(_init, self._setup, key, alpha)
 
-    def _update_adapter(
-        self, cell: GameCell, state: GameState, learning_rate: jax.Array, key: jax.Array
-    ) -> GameState:
-        """Step 2: descend c₂ = L₁(g∘π₂∘h) in h and g. π₂ has moved, so the batch is new."""
-        learner = self.learner
-        now = cell.wrapped(state.policy.parameters, state.adapter.parameters)
-        sampler1, batch1 = learner.sample(cell.task1, now, cell.critic1, state.sampler1, key)
+    def step(self, key: jax.Array, state: GameState) -> tuple[GameState, Metrics]:
+        """One iteration. The metrics are `task1_return`, `task2_return`, `policy_loss` and
+        `adapter_loss`."""
+        return purity.call(_step, self._setup, key, state)
 
-        def cost(adapter: Any, batch: Any) -> jax.Array:
-            return learner.loss(now.with_parameters(adapter), batch)
+    def score(self, key: jax.Array, state: GameState, *, episodes: int = 256) -> Scores:
+        """The `gap` on task 1 and the `policy_score` on task 2, with `task1_return` and
+        `task2_return`. They are NaN if the game has diverged."""
+        count = whole_number("episodes", episodes, low=1, high=LIMITS["episodes"])
+        return purity.call(lambda *given: _score(*given, count), self._setup, key, state)
 
-        adapter = learner.descend(state.adapter, cost, batch1, learning_rate)
-        return state.replace(adapter=adapter, sampler1=sampler1)
+    def policy(self, state: GameState) -> Acting:
+        """π₂, as a function from task 2's observation to its action."""
+        return Acting(self._setup.at(state).policy)
 
+    def wrapped(self, state: GameState) -> Acting:
+        """g∘π₂∘h, as a function from task 1's observation to its action."""
+        return Acting(self._setup.at(state))
 
-def curves_of(history: History) -> tuple[list[int], dict[str, np.ndarray]]:
-    """The iterations that were noted, and each diagnostic there."""
-    noted = history.iterations > 0
-    columns = np.where(history.known, history.values, np.nan)[noted].T
-    return history.iterations[noted].tolist(), dict(zip(Diagnostics._fields, columns, strict=True))
+    def tree_flatten(self) -> tuple[tuple[Setup], None]:
+        return (self._setup,), None
 
-
-def _noted(history: History, diagnostics: Diagnostics, index: jax.Array, total: int) -> History:
-    values = jnp.stack(diagnostics)
-    here = jnp.arange(CURVE_POINTS) == index * CURVE_POINTS // total
-    known = jnp.where(here[:, None], jnp.isfinite(values), history.known)
-    values = jnp.where(known, jnp.where(here[:, None], values, history.values), 0.0)
-    return History(jnp.where(here, index + 1, history.iterations), values, known)
-
-
-def _adapted_alpha(cell: GameCell, state: GameState) -> jax.Array:
-    """Dual ascent on the constraint that π₂ be admissible, whose multiplier is 1/α."""
-    normalised = cell.task2.normalised(state.sampler2.episodes.last_return.mean())
-    slack = jnp.clip((normalised - HELD_SCORE) / (1 - HELD_SCORE), -1.0, 1.0)
-    adapted = jnp.clip(state.alpha * jnp.exp(cell.adaptation * slack), *ALPHA_RANGE)
-    # Until every environment has ended an episode, the returns that are known are the worst ones.
-    return jnp.where((cell.adaptation > 0) & ~jnp.isnan(slack), adapted, state.alpha)
+    @classmethod
+    def tree_unflatten(cls, _: None, parts: tuple[Setup]) -> Self:
+        game = object.__new__(cls)
+        [game._setup] = parts
+        return game

@@ -1,21 +1,91 @@
 """The game over a grid of seeds and alphas."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from flax import struct
 
 from rcjax.engine import progress, stages
+from rcjax.engine.seeds import Seed
+from rcjax.engine.traces import storable
 from rcjax.learning.policy_gradient import PolicyGradient
-from rcjax.learning.train_state import Schedule
 from rcjax.networks.wrapped import Wrapped
 from rcjax.relative import starts
-from rcjax.relative.game import Game, GameCell, curves_of
+from rcjax.relative.game import Game, GameState, Metrics, Setup
 from rcjax.relative.prepare import Prepared
 from rcjax.relative.settings import Settings
 
 # An adapting α starts at 1, and can move by this factor in its logarithm over a whole game.
 ADAPTATION_RANGE = 20.0
+# It rises while π₂, exploring, gets this close to task 2's threshold, and else falls.
+HELD_SCORE = 0.95
+ALPHA_RANGE = (1e-4, 1e4)
+CURVE_POINTS = 20
+
+
+class GameCell(struct.PyTreeNode):
+    """`adaptation` is the most that log α moves in an iteration; the paper's α is fixed."""
+
+    game: Game
+    alpha: float
+    adaptation: float
+    iterations: int
+    seed: Seed
+
+
+@storable
+class Curves(NamedTuple):
+    """Metrics at evenly spaced `iterations`. A NaN would fail the cell, hence `known`."""
+
+    iterations: jax.Array
+    values: jax.Array
+    known: jax.Array
+
+
+@storable
+class GameReport(NamedTuple):
+    policy: Any
+    adapter: Any
+    alpha: jax.Array
+    curves: Curves
+
+
+@dataclasses.dataclass(frozen=True)
+class Playing:
+    """A cell's `Game` as the engine runs it, with its curves and perhaps an adapting α."""
+
+    def init(self, cell: GameCell) -> tuple[GameState, Curves]:
+        blank = jnp.zeros((CURVE_POINTS, len(Metrics._fields)))
+        curves = Curves(jnp.zeros(CURVE_POINTS, jnp.int32), blank, blank > 0)
+        return cell.game.init(cell.seed.start_key(), cell.alpha), curves
+
+    def step(self, cell: GameCell, carried: Any, index: jax.Array) -> tuple[Any, GameReport]:
+        (state, metrics), curves = cell.game.step(cell.seed.step_key(index), carried[0]), carried[1]
+        # Until every environment has ended an episode, the returns that are known are the worst.
+        returns = [each.episodes.last_return.mean() for each in state.samplers]
+        values = jnp.stack([*returns, metrics.policy_loss, metrics.adapter_loss])
+        here = jnp.arange(CURVE_POINTS) == index * CURVE_POINTS // cell.iterations
+        known = jnp.where(here[:, None], jnp.isfinite(values), curves.known)
+        values = jnp.where(known, jnp.where(here[:, None], values, curves.values), 0.0)
+        curves = Curves(jnp.where(here, index + 1, curves.iterations), values, known)
+        state = state.replace(alpha=_adapted(cell, state.alpha, returns[1]))
+        now = cell.game._setup.at(state)
+        return (state, curves), GameReport(
+            now.policy.parameters, now.parameters, state.alpha, curves
+        )
+
+
+def _adapted(cell: GameCell, alpha: jax.Array, task2_return: jax.Array) -> jax.Array:
+    """Dual ascent on the constraint that π₂ be admissible, whose multiplier is 1/α."""
+    normalised = cell.game._setup.task2.normalised(task2_return)
+    slack = jnp.clip((normalised - HELD_SCORE) / (1 - HELD_SCORE), -1.0, 1.0)
+    adapted = jnp.clip(alpha * jnp.exp(cell.adaptation * slack), *ALPHA_RANGE)
+    return jnp.where((cell.adaptation > 0) & ~jnp.isnan(slack), adapted, alpha)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +115,7 @@ def size(settings: Settings) -> int:
 
 def kept_iterates(settings: Settings) -> int:
     """Of each game. The paper's method scores the last alone."""
-    return 1 if settings.as_printed else settings.effort.checkpoints
+    return 1 if settings.as_printed else settings.effort.game_checkpoints
 
 
 def paper_points(problem: Prepared) -> list[GridPoint]:
@@ -72,13 +142,13 @@ def play(
     """The games of problems with the same settings, in one stage."""
     if not problems:
         return []
-    places = [(index, point) for index, each in enumerate(problems) for point in points_of(each)]
-    distinct = {(index, at): game_cell(problems[index], at) for index, at in set(places)}
-    cells = [distinct[place] for place in places]
+    points = [*map(points_of, problems)]
+    places = [(index, point) for index, own in enumerate(points) for point in own]
+    cells = [cell for own in map(game_cells, problems, points) for cell in own]
     settings = problems[0].settings
     progress.announce(f"Playing the game in {len(cells)} cells")
     outcomes = stages.run(
-        Game(settings.game_learner),
+        Playing(),
         cells,
         steps=settings.iterations,
         chunks=kept_iterates(settings),
@@ -89,45 +159,48 @@ def play(
     games: list[list[PlayedGame]] = [[] for _ in problems]
     for (index, point), cell, outcome in zip(places, cells, outcomes, strict=True):
         reports = [] if outcome.failed else outcome.reports
-        checkpoints = [cell.wrapped(report.policy, report.adapter) for report in reports]
-        alphas = [float(report.alpha) for report in reports]
-        curves = curves_of(outcome.reports[-1].history)
-        games[index].append(PlayedGame(point, checkpoints, alphas, *curves))
+        blank, curves = cell.game._setup.networks, outcome.reports[-1].curves
+        checkpoints = [
+            Wrapped(
+                blank.policy.with_parameters(each.policy),
+                blank.adapter.with_parameters(each.adapter),
+            )
+            for each in reports
+        ]
+        alphas, noted = [float(report.alpha) for report in reports], curves.iterations > 0
+        columns = np.where(curves.known, curves.values, np.nan)[noted].T
+        named = dict(zip(Metrics._fields, columns, strict=True))
+        games[index].append(
+            PlayedGame(point, checkpoints, alphas, curves.iterations[noted].tolist(), named)
+        )
     return games
 
 
-def game_cell(problem: Prepared, point: GridPoint) -> GameCell:
-    settings, first, second = problem.settings, problem.first, problem.second
-    as_printed, steps = settings.as_printed, settings.iterations
-    learner = settings.game_learner
-    seed = problem.seed("game", point.seed, "adaptive" if point.alpha is None else point.alpha)
-    policy = second.new_policy(seed.child("policy"), skip=not as_printed)
-    adapter = problem.random_adapter(seed) if as_printed else starts.restart(problem, seed)
-    critic1 = learner.new_critic(first.recipe.hidden, problem.task1, seed.child("critic 1"))
-    critic2 = learner.new_critic(second.recipe.hidden, problem.task2, seed.child("critic 2"))
+def game_cells(problem: Prepared, points: list[GridPoint]) -> list[GameCell]:
+    setup, steps = Setup.of(problem), problem.settings.iterations
+
+    @functools.cache
+    def cell(point: GridPoint) -> GameCell:
+        seed = problem.seed("game", point.seed, "adaptive" if point.alpha is None else point.alpha)
+        own = setup if problem.settings.as_printed else _started(problem, setup, point, seed)
+        alpha, adaptation = (
+            (1.0, ADAPTATION_RANGE / steps) if point.alpha is None else (point.alpha, 0.0)
+        )
+        return GameCell(Game.tree_unflatten(None, (own,)), alpha, adaptation, steps, seed)
+
+    return [*map(cell, points)]
+
+
+def _started(problem: Prepared, setup: Setup, point: GridPoint, seed: Seed) -> Setup:
+    """The audited method's games start from varied adapters, and some from experts."""
+    setup = setup.drawn(seed)
+    policy, adapter, critics = setup.networks.policy, starts.restart(problem, seed), setup.critics
     if point.warm:
-        expert = second.train_networks().ranked[
-            point.seed // 2 % len(second.train_networks().ranked)
-        ]
+        experts = problem.second.train_networks().ranked
+        expert = experts[point.seed // 2 % len(experts)]
         policy = expert.policy
-        if isinstance(learner, PolicyGradient):  # an expert's critic is of that kind
-            critic2 = expert.critic
+        if isinstance(setup.learner, PolicyGradient):  # an expert's critic is of that kind
+            critics = critics[0], expert.critic
         if problem.effort.warm_start and (identity := starts.identity(problem)):
             adapter = starts.as_steady_as(policy, identity)
-    # The paper scores the last iterate, and SAC's is too noisy to be admissible at a steady rate.
-    steady = as_printed and isinstance(learner, PolicyGradient)
-    return GameCell(
-        task1=problem.task1,
-        task2=problem.task2,
-        policy=policy,
-        adapter=adapter,
-        critic1=critic1,
-        critic2=critic2,
-        alpha=1.0 if point.alpha is None else point.alpha,
-        adaptation=ADAPTATION_RANGE / steps if point.alpha is None else 0.0,
-        learning_rate=Schedule(learner.learning_rate)
-        if steady
-        else Schedule.decaying(learner.learning_rate, steps),
-        iterations=steps,
-        seed=seed,
-    )
+    return setup.replace(networks=Wrapped(policy, adapter), critics=critics, keeps_weights=True)

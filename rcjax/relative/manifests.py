@@ -3,10 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
+import numpy as np
+
 from rcjax.engine import runs
-from rcjax.networks.function_spaces import Custom, Written
+from rcjax.experts.profile import TaskProfile
+from rcjax.learning.train_state import Optimizer, TrainState
+from rcjax.networks.function_spaces import Written
+from rcjax.networks.modules import Custom
 from rcjax.relative.problem import Problem
+from rcjax.relative.settings import OPTIMIZERS
 from rcjax.results.manifest import Manifest
+from rcjax.tasks.dynamics import fingerprint
 
 
 def of(
@@ -15,6 +23,18 @@ def of(
     """`folders` says where the last problems' results will be."""
     places = [None] * (len(problems) - len(folders)) + [*folders]
     return lambda: runs.manifest(command, comparisons=[*map(_entry, problems, places)])
+
+
+def of_task(profile: TaskProfile, settings: dict[str, Any]) -> dict:
+    """The entry of a task that is trained on by itself."""
+    fingerprints = {"task": profile.fingerprint, **_of_space(profile)}
+    space = profile.effort.policy_space.name
+    return {"task": profile.name, **settings, "policy_space": space, "fingerprints": fingerprints}
+
+
+def _of_space(profile: TaskProfile) -> dict[str, str]:
+    space, seen = profile.effort.policy_space, profile.unscaled.observations
+    return {"policy_space": space.fingerprint(seen)} if isinstance(space, Custom) else {}
 
 
 def _entry(problem: Problem, place: str | None) -> dict:
@@ -30,12 +50,31 @@ def _entry(problem: Problem, place: str | None) -> dict:
             fingerprints[role] = space.fingerprint(source)
     settings = problem.settings.to_dict()
     settings |= {"asked_budget": problem.settings.budget._asked(), "threshold": problem.threshold}
-    for role, study in (("expert1", problem.first), ("expert2", problem.second)):
-        settings[role] = study.expert and study.expert.name
-        if study.expert:
-            fingerprints[role] = study.expert.fingerprint(study.unscaled.observations)
+    for role, profile in (("expert1", problem.first), ("expert2", problem.second)):
+        settings[role] = profile.expert and profile.expert.name
+        if profile.expert:
+            fingerprints[role] = profile.expert.fingerprint(profile.unscaled.observations)
+    settings["policy_space"] = problem.second.effort.policy_space.name
+    fingerprints |= _of_space(problem.second)
+    for role, optimizer in zip(OPTIMIZERS, problem.settings.optimizers, strict=True):
+        settings[role] = optimizer and "given"
+        if optimizer:
+            fingerprints[role] = _fingerprint(optimizer)
     if problem.given:
         seen = problem.second.unscaled.observations
         settings["policies"] = [each.name for each in problem.given]
         fingerprints["policies"] = [each.fingerprint(seen) for each in problem.given]
     return {**problem.names, **settings, "folder": place, "fingerprints": fingerprints}
+
+
+def _fingerprint(optimizer: Optimizer) -> str | None:
+    """Of a step on one matrix. None for an optimiser that needs the networks' own layout."""
+
+    def step(weights: jax.Array) -> TrainState:
+        state = TrainState.start((weights, weights), optimizer)
+        return state.step(lambda parameters, _: parameters[0].sum(), None, 0.0)
+
+    try:
+        return fingerprint(jax.jit(step).trace(np.ones((2, 2), np.float32)))
+    except (TypeError, ValueError, KeyError, AttributeError):
+        return None

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from rcjax.engine.seeds import Seed
-from rcjax.experts.marks import Marks
+from rcjax.experts.scales import Scale
 from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
 from rcjax.networks.maps import Map
@@ -22,7 +22,7 @@ class Prepared(Problem):
     """A problem whose tasks can be played and scored.
 
     Attributes:
-        marks: the threshold and the floor of each task, and where they come from.
+        scales: the threshold and the floor of each task, and where they come from.
         constant: the adapter that ignores the policy and takes task 1's best constant action, if
             G holds the constants.
         ceiling: that adapter's gap. C is at most this.
@@ -30,15 +30,15 @@ class Prepared(Problem):
 
     task1: Environment
     task2: Environment
-    marks: tuple[Marks, Marks]
+    scales: tuple[Scale, Scale]
     constant: Adapter | None = None
     ceiling: Measurement | None = None
 
     @classmethod
-    def of(cls, problem: Problem, marks: tuple[Marks, Marks]) -> Self:
+    def of(cls, problem: Problem, scales: tuple[Scale, Scale]) -> Self:
         fields = {each.name: getattr(problem, each.name) for each in dataclasses.fields(Problem)}
-        task1, task2 = marks[0].on(problem.first.survey()), marks[1].on(problem.second.survey())
-        return cls(**fields, task1=task1, task2=task2, marks=marks)
+        task1, task2 = scales[0].on(problem.first.survey()), scales[1].on(problem.second.survey())
+        return cls(**fields, task1=task1, task2=task2, scales=scales)
 
     def random_adapter(self, seed: Seed) -> Adapter:
         task1, task2 = self.task1, self.task2
@@ -48,17 +48,21 @@ class Prepared(Problem):
             log_std=np.full((task1.actions.size, 1), INITIAL_LOG_STD, np.float32),
         )
 
+    def holds(self, adapter: Adapter) -> bool:
+        """Whether the adapter is of these very spaces."""
+        return (adapter.encoder.space, adapter.decoder.space) == (self.encoder, self.decoder)
+
     def returns1(self, actors: Sequence[Actor], episodes: int, purpose: str) -> np.ndarray:
         """R₁ of each actor in each of the episodes that are set aside for `purpose`."""
         return evaluation.returns(self.task1, actors, episodes, self.seed("task 1", purpose))
 
-    def glance1(self, actors: Sequence[Actor]) -> np.ndarray:
+    def rough_gaps(self, actors: Sequence[Actor]) -> np.ndarray:
         """1 - R₁(g∘π₂∘h)/R₁* of each, on few episodes."""
-        return 1 - self.task1.score(self.returns1(actors, 1, "glance"))
+        return 1 - self.task1.score(self.returns1(actors, 1, "rough"))
 
-    def glance2(self, policies: Sequence[Actor]) -> np.ndarray:
+    def rough_scores(self, policies: Sequence[Actor]) -> np.ndarray:
         """R₂(π₂)/R₂* of each, on few episodes."""
-        return evaluation.scores(self.task2, policies, 1, self.seed("task 2", "glance"))
+        return evaluation.scores(self.task2, policies, 1, self.seed("task 2", "rough"))
 
     def measure(self, actors: Sequence[Actor]) -> Measurement | None:
         """Their mean gap on task 1, as it is reported."""
@@ -73,14 +77,18 @@ def prepare(problem: Problem) -> Prepared:
     """
     if isinstance(problem, Prepared):
         return problem
-    return with_ceiling(Prepared.of(problem, _marks(problem)))
+    return with_ceiling(scaled(problem))
+
+
+def scaled(problem: Problem) -> Prepared:
+    return Prepared.of(problem, _scales(problem))
 
 
 def with_ceiling(prepared: Prepared) -> Prepared:
-    adapter, study = prepared.random_adapter(prepared.seed("constant")), prepared.first
-    if not (adapter.decoder.holds_constants and study.find_constants()):
+    adapter, profile = prepared.random_adapter(prepared.seed("constant")), prepared.first
+    if not (adapter.decoder.holds_constants and profile.find_constants()):
         return prepared
-    best = study.find_constants()[0]
+    best = profile.find_constants()[0]
     constant = adapter.replace(decoder=adapter.decoder.constant(best.action))
     return dataclasses.replace(prepared, constant=constant, ceiling=prepared.measure([best.policy]))
 
@@ -89,14 +97,14 @@ def stand_in(problem: Problem) -> Prepared:
     """It has learned nothing, and so gives shapes and timings at no cost."""
     first, second = problem.first.stand_in(), problem.second.stand_in()
     blank = dataclasses.replace(problem, first=first, second=second)
-    return Prepared.of(blank, (first.set_marks(), second.set_marks()))
+    return Prepared.of(blank, (first.scale(), second.scale()))
 
 
-def _marks(problem: Problem) -> tuple[Marks, Marks]:
+def _scales(problem: Problem) -> tuple[Scale, Scale]:
     first, second, shared = problem.first, problem.second, problem.threshold
     if shared is None:
-        marks2 = second.set_marks()
-        return first.set_marks(), marks2
+        scale2 = second.scale()
+        return first.scale(), scale2
     if isinstance(shared, str):
-        return first.marks_at(second.set_marks().threshold), second.set_marks()
-    return first.marks_at(shared), second.marks_at(shared)
+        return first.scale_at(second.scale().threshold), second.scale()
+    return first.scale_at(shared), second.scale_at(shared)

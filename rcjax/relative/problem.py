@@ -1,17 +1,17 @@
 """One question, C(task 1 / task 2), with the spaces H and G that define its answer."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, Self
 
-import flax.linen as nn
-
-from rcjax._errors import InputError, checked_seed
+from rcjax._errors import InputError, checked_seed, finite_number
 from rcjax.engine.seeds import Seed
-from rcjax.experts.study import TaskStudy
+from rcjax.experts.profile import TaskProfile
+from rcjax.learning.budget import Budget
 from rcjax.learning.environment import Environment
+from rcjax.learning.presets import Effort
 from rcjax.networks import function_spaces
 from rcjax.networks.function_spaces import (
-    Custom,
     FunctionSpace,
     Identity,
     NearIdentity,
@@ -19,11 +19,11 @@ from rcjax.networks.function_spaces import (
     Table,
     Written,
 )
+from rcjax.networks.modules import Custom, Module
 from rcjax.policy_io.imported import Imported
+from rcjax.policy_io.names import read
 from rcjax.relative import verdict
-from rcjax.relative.budget import Budget
-from rcjax.relative.presets import Effort
-from rcjax.relative.settings import Settings, checked_preset
+from rcjax.relative.settings import Settings
 from rcjax.tasks.names import make_task
 from rcjax.tasks.spaces import Discrete, outline
 from rcjax.tasks.task import Task
@@ -35,25 +35,50 @@ CONTINUOUS_DEFAULTS = ("mlp:64x64x64", "mlp:64x64x64")
 ROUNDING = 1e-6
 
 # A space as the user gives it. None stands for the default.
-Choice = str | nn.Module | FunctionSpace | None
+Choice = str | Module | FunctionSpace | None
 
 
-def studies(
-    *tasks: str | Task, preset: str = "standard", seed: int = 0, budget: Budget | None = None
-) -> list[TaskStudy]:
-    """A study of each task. A task that is given twice, with a name, is studied once."""
-    found: list[TaskStudy] = []
+def profiles(*tasks: str | Task, **options: Any) -> list[TaskProfile]:
+    """One for each task. A task that is given twice, with a name, has one for both."""
+    found: list[TaskProfile] = []
     for task in tasks:
         earlier = found[tasks.index(task)] if task in tasks[: len(found)] else None
         if earlier is not None and earlier.task.name is not None:
             found.append(earlier)
         else:
-            found.append(study(make_task(task), f"task {len(found) + 1}", preset, seed, budget))
+            found.append(profile(make_task(task), f"task {len(found) + 1}", options))
     return with_shared_bases(found)
 
 
-def with_shared_bases(found: list[TaskStudy]) -> list[TaskStudy]:
-    """Variants of one task take their threshold from one study: that task's, if it is here."""
+def pair(task1: str | Task, task2: str | Task, options: Mapping[str, Any]) -> list[TaskProfile]:
+    """With the user's own experts, and ready for a threshold that both share."""
+    threshold, experts = options.get("threshold"), [options.get(f"expert{n}") for n in (1, 2)]
+    if (threshold := checked_threshold(threshold)) is None and all(x is None for x in experts):
+        return profiles(task1, task2, **options)
+    found = []
+    for number, task, expert in zip((1, 2), map(make_task, (task1, task2)), experts, strict=True):
+        name = task.name or f"task {number}"
+        if isinstance(threshold, float) and not task._has_default_floor and threshold <= task.floor:
+            raise InputError(f"threshold {threshold:g} is not above {name}'s floor {task.floor:g}")
+        if threshold is not None and (number == 1 or threshold != "task2"):
+            task = dataclasses.replace(task, threshold=None, _base=None)  # experts would stop there
+        found.append(profile(task, name, options, None if expert is None else read(expert, task)))
+    return with_shared_bases(found)
+
+
+def checked_threshold(threshold: float | str | None) -> float | str | None:
+    if isinstance(threshold, str):
+        if threshold.strip().lower() == "task2":
+            return "task2"
+        try:
+            threshold = float(threshold.replace("\N{MINUS SIGN}", "-"))
+        except ValueError as error:
+            raise InputError(f"threshold is a return or task2, not {threshold!r}") from error
+    return None if threshold is None else finite_number("threshold", threshold)
+
+
+def with_shared_bases(found: list[TaskProfile]) -> list[TaskProfile]:
+    """Variants of one task take their threshold from one profile: that task's, if it is here."""
     variants = [(each, each.base) for each in found if each.base]
     every = [*found, *(base for _, base in variants)] if variants else []
     first_alike = {each.fingerprint: each for each in every[::-1] if each.fingerprint}
@@ -62,16 +87,23 @@ def with_shared_bases(found: list[TaskStudy]) -> list[TaskStudy]:
     return found
 
 
-def study(
+def profile(
     task: Task,
     name: str,
-    preset: str,
-    seed: int,
-    budget: Budget | None,
+    options: Mapping[str, Any],
     expert: Imported | None = None,
-) -> TaskStudy:
-    root, recipe = Seed.of(checked_seed(seed), "task"), (budget or Budget())._recipe
-    return TaskStudy(task, name, checked_preset(preset), root, recipe, expert)
+    traced: dict[Any, Any] | None = None,
+    **changes: Any,
+) -> TaskProfile:
+    """`changes` are to the preset's effort."""
+    budget, preset = Budget._of(options), options.get("preset", "standard")
+    changes["expert_space"] = function_spaces.policy_space(options.get("policy_space"))
+    seed = Seed.of(checked_seed(options.get("seed", 0)), "task")
+
+    def effort(costly: bool) -> Effort:
+        return budget._effort(preset, costly).replace(**changes)
+
+    return TaskProfile(task, name, effort, seed, expert, traced)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -83,8 +115,8 @@ class Problem:
         threshold: one for both tasks: a number, or `"task2"` for that task's.
     """
 
-    first: TaskStudy
-    second: TaskStudy
+    first: TaskProfile
+    second: TaskProfile
     encoder: FunctionSpace
     decoder: FunctionSpace
     settings: Settings
@@ -94,20 +126,21 @@ class Problem:
     @classmethod
     def checked(
         cls,
-        first: TaskStudy,
-        second: TaskStudy,
+        first: TaskProfile,
+        second: TaskProfile,
         encoder: Choice = None,
         decoder: Choice = None,
         **options: Any,
     ) -> Self:
         settings = Settings.checked(first, second, **options)
-        return cls.between(first, second, encoder, decoder, settings)
+        threshold = checked_threshold(options.get("threshold"))
+        return cls.between(first, second, encoder, decoder, settings, threshold=threshold)
 
     @classmethod
     def between(
         cls,
-        first: TaskStudy,
-        second: TaskStudy,
+        first: TaskProfile,
+        second: TaskProfile,
         encoder: Choice,
         decoder: Choice,
         settings: Settings,
@@ -139,7 +172,7 @@ class Problem:
             ("encoder", self.encoder, self.first, self.second, "observation"),
             ("decoder", self.decoder, self.second, self.first, "action"),
         ):
-            sets = [getattr(study.task, f"{kind}_space") for study in (source, target)]
+            sets = [getattr(profile.task, f"{kind}_space") for profile in (source, target)]
             discrete = all(isinstance(each, Discrete) for each in sets)
             if isinstance(space, Table | Permutation) and not discrete:
                 return (
@@ -152,10 +185,8 @@ class Problem:
                     f"the {space.name} {role} needs equal {kind} shapes, but {source.name!r} has "
                     f"{ends[0]} and {target.name!r} has {ends[1]}; use affine or an mlp"
                 )
-            start, end = (getattr(study.unscaled, f"{kind}s") for study in (source, target))
-            if isinstance(space, Custom) and (reason := space.misfit(start.size, end.size)):
-                return f"the {role} module {reason}"
-            if isinstance(space, Written) and (reason := space.misfit(start, end)):
+            start, end = (getattr(profile.unscaled, f"{kind}s") for profile in (source, target))
+            if isinstance(space, Custom | Written) and (reason := space.misfit(start, end)):
                 return f"the {role} {reason}"
         return None
 

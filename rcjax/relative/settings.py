@@ -4,18 +4,20 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any, Self
 
+from rcjax import _options
 from rcjax._errors import InputError, checked_seed, finite_number, one_of, whole_number
-from rcjax.experts.study import TaskStudy
-from rcjax.learning import evaluation
+from rcjax.experts.profile import TaskProfile
+from rcjax.learning import evaluation, presets
+from rcjax.learning.budget import Budget
 from rcjax.learning.environment import Environment
 from rcjax.learning.learner import Learner
-from rcjax.relative import presets
-from rcjax.relative.budget import Budget
-from rcjax.relative.presets import Effort
+from rcjax.learning.presets import Effort
+from rcjax.learning.train_state import Optimizer
 from rcjax.tasks.dynamics import COSTLY_OPERATIONS
 from rcjax.tasks.spaces import Box
 
 METHODS = ("audited", "paper")
+OPTIMIZERS = ("optimizer", "adapter_optimizer")
 MAX_CELLS = 4096
 MAX_ALPHA = 1e12
 
@@ -31,43 +33,42 @@ class Settings:
     tolerance: float
     budget: Budget
     effort: Effort
+    game_learner: Learner
+    optimizers: tuple[Optimizer | None, Optimizer | None]
     why: str = dataclasses.field(compare=False)  # it names a task, and equal settings play together
 
     @classmethod
-    def checked(
-        cls,
-        *studies: TaskStudy,
-        method: str = "audited",
-        learner: str | None = None,
-        preset: str = "standard",
-        seeds: int | None = None,
-        seed: int = 0,
-        alphas: Iterable[float] | None = None,
-        tolerance: float = 0.01,
-        budget: Budget | None = None,
-    ) -> Self:
-        as_printed = one_of("method", method, METHODS) == "paper"
-        budget = budget or Budget()
-        warm_start, why = _variant(studies, budget)
-        continuous = any(isinstance(study.task.action_space, Box) for study in studies)
-        effort = (presets.COSTLY_PRESETS if warm_start else presets.PRESETS)[checked_preset(preset)]
+    def checked(cls, *profiles: TaskProfile, **given: Any) -> Self:
+        """Of a verb's options, those that it does not have take `compare`'s defaults."""
+        options = _options.filled(_options.Compare, _options.part(_options.Compare, given), "")
+        method, learner, preset = options["method"], options["learner"], options["preset"]
+        as_printed, budget = one_of("method", method, METHODS) == "paper", Budget._of(options)
+        warm_start, why = _variant(profiles, budget)
+        effort = budget._effort(preset, warm_start)
+        continuous = any(isinstance(each.task.action_space, Box) for each in profiles)
         if learner is None:
             learner = "ppo" if not as_printed else "sac" if continuous else "pg"
-        if alphas is None:
+        learners = {**presets.LEARNERS, "ppo": effort.game_ppo}
+        game_learner = budget._learner(
+            "game_learner", learners[one_of("learner", learner, learners)]
+        )
+        if (alphas := options["alphas"]) is None:
             printed = presets.ALGORITHM_2_ALPHAS if learner == "sac" else presets.ALGORITHM_1_ALPHAS
             alphas = printed if as_printed and preset != "quick" else effort.alphas
-        one_of("learner", learner, effort.learners)
-        seeds = effort.seeds if seeds is None else seeds
+        seeds = effort.seeds if options["seeds"] is None else options["seeds"]
+        policy, adapter = (_optimizer(key, options[key]) for key in OPTIMIZERS)
         settings = cls(
             method=method,
             learner=learner,
             preset=preset,
             seeds=whole_number("seeds", seeds, low=1, high=MAX_CELLS),
-            seed=checked_seed(seed),
+            seed=checked_seed(options["seed"]),
             alphas=_checked_alphas(alphas),
-            tolerance=checked_tolerance(tolerance),
+            tolerance=checked_tolerance(options["tolerance"]),
             budget=budget,
-            effort=_within(budget, effort, learner),
+            effort=effort,
+            game_learner=game_learner,
+            optimizers=(policy, adapter or policy),
             why=why,
         )
         if settings.seeds * len(settings.alphas) > MAX_CELLS:
@@ -78,10 +79,8 @@ class Settings:
         return settings
 
     def to_dict(self) -> dict[str, Any]:
-        asked = {
-            k: value for k, value in vars(self).items() if k not in ("budget", "effort", "why")
-        }
-        return {**asked, "iterations": self.iterations}
+        keys = "method", "learner", "preset", "seeds", "seed", "alphas", "tolerance", "iterations"
+        return {key: getattr(self, key) for key in keys}
 
     def episodes(self, task: Environment) -> int:
         """For the reported value, counted as `evaluation` counts them."""
@@ -95,48 +94,33 @@ class Settings:
         return self.method == "paper"
 
     @property
-    def game_learner(self) -> Learner:
-        return self.effort.learners[self.learner]
-
-    @property
     def iterations(self) -> int:
         """Of the game."""
-        counts = self.effort.iterations
-        if self.learner == "sac":
-            return counts.paper_sac if self.as_printed else counts.audited_sac
-        return counts.paper if self.as_printed else counts.audited
+        row = f"{self.method}{'_sac' * (self.learner == 'sac')}_iterations"
+        return self.budget.iterations or getattr(self.effort, row)
 
 
-def _variant(studies: Iterable[TaskStudy], budget: Budget) -> tuple[bool, str]:
+def _variant(profiles: Iterable[TaskProfile], budget: Budget) -> tuple[bool, str]:
     """Whether to start warm, and why."""
     if budget.variant:
         return budget.variant == "warm-start", "the budget asks for it"
-    for study in studies:
-        dynamics = study.unscaled.dynamics
+    for profile in profiles:
+        dynamics = profile.unscaled.dynamics
         if dynamics.operations > COSTLY_OPERATIONS:
             count = f"{dynamics.operations:,} operations in a step, over {COSTLY_OPERATIONS:,}"
-            return True, f"{study.name} has {count}"
+            return True, f"{profile.name} has {count}"
         if dynamics.costly:
-            return True, f"{study.name} calls a simulator on the host"
+            return True, f"{profile.name} calls a simulator on the host"
     return (
         False,
         f"no task calls a simulator or has over {COSTLY_OPERATIONS:,} operations in a step",
     )
 
 
-def _within(budget: Budget, effort: Effort, learner: str) -> Effort:
-    counts = [budget.iterations] * 4 if budget.iterations else []
-    return dataclasses.replace(
-        effort,
-        iterations=presets.Iterations(*counts) if counts else effort.iterations,
-        restarts=budget.restarts or effort.restarts,
-        learners={learner: budget._learner("game_learner", effort.learners[learner])},
-        audit_learner=budget._learner("audit_learner", effort.audit_learner),
-    )
-
-
-def checked_preset(preset: str) -> str:
-    return one_of("preset", preset, presets.PRESETS)
+def _optimizer(name: str, given: Any) -> Optimizer | None:
+    if not isinstance(given, Optimizer | None):
+        raise InputError(f"{name} must be an optax transformation, such as optax.adam(3e-3)")
+    return given
 
 
 def checked_tolerance(tolerance: float) -> float:

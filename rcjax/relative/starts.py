@@ -10,6 +10,8 @@ from rcjax.engine import blocks, stages
 from rcjax.engine.seeds import Seed
 from rcjax.learning import alignment
 from rcjax.networks.coordinates import OneHot
+from rcjax.networks.function_spaces import Identity, NearIdentity
+from rcjax.networks.maps import Map
 from rcjax.networks.policies import ContinuousPolicy, DiscretePolicy, Policy
 from rcjax.networks.wrapped import Adapter
 from rcjax.relative.prepare import Prepared
@@ -42,9 +44,9 @@ def aligned(problem: Prepared) -> list[Adapter]:
     is_affine = encoder.affine(np.zeros((encoder.target.size, encoder.source.size))) is not None
     if not (is_affine and identity(problem)) or isinstance(encoder.source, OneHot):
         return []
-    source = problem.task2, problem.second.new_policy(seed)
+    source = problem.task2, problem.second.explorer(seed)
     found = []
-    for each in alignment.align(source, (problem.task1, problem.first.new_policy(seed)), seed):
+    for each in alignment.align(source, (problem.task1, problem.first.explorer(seed)), seed):
         back = np.linalg.pinv(each.action_matrix)
         if isinstance(decoder.source, OneHot):
             undone = decoder.table(back.argmax(0))
@@ -56,11 +58,29 @@ def aligned(problem: Prepared) -> list[Adapter]:
     return [*filter(None, found)]
 
 
+def affine_ball(problem: Prepared) -> tuple[Adapter | None, float]:
+    """The identity as an evolution strategy changes it, if H and G are affine, and its radius."""
+    blank, maps, radii = identity(problem), [], [1.0]
+    for each in (blank.encoder, blank.decoder) if blank else ():
+        if isinstance(each.space, NearIdentity):
+            radii.append(each.space.radius)
+        elif isinstance(each.target, OneHot) or not each.trainable:
+            each = Map(Identity(), {}, each.source, each.target)
+        elif each.own_units():
+            unchanged = np.zeros((each.target.size, each.target.size + 1), np.float32)
+            each = Map(NearIdentity(1.0), unchanged, each.source, each.target)
+        else:
+            return None, 0.0
+        maps.append(each)
+    start = blank and blank.made_of(*maps)
+    return start if start and start.trainable else None, min(radii[1:] or radii)
+
+
 def lifted(problem: Prepared, adapter: Adapter | None) -> Adapter | None:
     """An adapter that may come from other spaces, as a member of H × G."""
     if adapter is None:
         return None
-    if (adapter.encoder.space, adapter.decoder.space) == (problem.encoder, problem.decoder):
+    if problem.holds(adapter):
         return adapter
     blank = problem.random_adapter(problem.seed("lifted"))
     encoder, decoder = jax.device_get(adapter.confined())
@@ -78,7 +98,7 @@ def self_gap(problem: Prepared) -> float:
     """The most that C can be: the tolerance, if the identity joins two equal tasks, and else 1."""
     first, second = problem.first, problem.second
     same = first is second or (first.fingerprint and first.fingerprint == second.fingerprint)
-    alike = len({(each.threshold, each.floor) for each in problem.marks}) == 1
+    alike = len({(each.threshold, each.floor) for each in problem.scales}) == 1
     return problem.settings.tolerance if same and alike and identity(problem) else 1.0
 
 

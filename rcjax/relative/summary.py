@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rcjax.engine.runs import machine
-from rcjax.experts.study import TaskStudy
+from rcjax.experts.profile import TaskProfile
 from rcjax.learning import evaluation
 from rcjax.policy_io import storage
-from rcjax.relative import advice, episodes, grid
+from rcjax.relative import advice, grid, replays
 from rcjax.relative.candidates.admissibility import Candidate
 from rcjax.relative.estimate import Estimate
 from rcjax.relative.prepare import Prepared
@@ -18,32 +18,31 @@ from rcjax.results.comparison import Comparison
 
 def summarise(
     estimate: Estimate,
-    seconds: float,
     ladder: Sequence[dict[str, Any]] = (),
     *,
     flags: bool = False,
 ) -> Comparison:
     """`flags` says whether the command has those that advice may name, as `compare` does."""
     problem, wrapped = estimate.problem, estimate.wrapped
-    studies, marks = (problem.first, problem.second), problem.marks
+    profiles, scales = (problem.first, problem.second), problem.scales
     reducing = (rung["space"] for rung in ladder if rung["verdict"] == "reduces")
-    played, replays = episodes.record(problem, wrapped) if wrapped else ([], [])
+    played, scenes = replays.record(problem, wrapped) if wrapped else ([], [])
     return Comparison(
         task1=problem.first.name,
         task2=problem.second.name,
         **answer(estimate),
         ladder=tuple(ladder),
         smallest_reducing=next(reducing, None),
-        expert_runs=expert_runs(studies),
-        experts=tuple(experts(studies)),
+        expert_runs=expert_runs(profiles),
+        experts=tuple(experts(profiles)),
         notes=(*notes(problem, flags=flags), *advice.on_reduction(estimate) * flags),
-        thresholds=(marks[0].threshold, marks[1].threshold),
-        floors=(marks[0].floor, marks[1].floor),
-        threshold_sources=(marks[0].threshold_source, marks[1].threshold_source),
-        floor_sources=(marks[0].floor_source, marks[1].floor_source),
-        budget=budget(problem.settings, studies),
+        thresholds=(scales[0].threshold, scales[1].threshold),
+        floors=(scales[0].floor, scales[1].floor),
+        threshold_sources=(scales[0].threshold_source, scales[1].threshold_source),
+        floor_sources=(scales[0].floor_source, scales[1].floor_source),
+        budget=budget(problem.settings, profiles),
         **problem.settings.to_dict(),
-        seconds=round(seconds, 1),
+        seconds=0.0,
         machine=machine(),
         _cell_rows=[
             cell_row(game, cell, estimate.audited.get(cell))
@@ -53,9 +52,9 @@ def summarise(
             {"origin": each.origin, **findings(each, estimate.audited.get(each))}
             for each in estimate.other_candidates
         ],
-        _curves={"experts": _expert_curves(studies), "game": [*map(_game_curves, estimate.games)]},
+        _curves={"experts": _expert_curves(profiles), "game": [*map(_game_curves, estimate.games)]},
         _episodes=played,
-        _replays=replays,
+        _replays=scenes,
         _policy=storage.store(wrapped) if wrapped else None,
     )
 
@@ -97,40 +96,43 @@ def rung_row(space: str, estimate: Estimate) -> dict[str, Any]:
     return row | {key: row[key] and list(row[key]) for key in ("interval", "bounds")}
 
 
-def budget(settings: Settings, studies: Sequence[TaskStudy]) -> dict[str, Any]:
+def budget(settings: Settings, profiles: Sequence[TaskProfile]) -> dict[str, Any]:
     """As it was resolved. Episodes are those of the first task."""
-    effort, task = settings.effort, studies[0].unscaled
+    effort, task = settings.effort, profiles[0].unscaled
     return {
         "preset": settings.preset,
         "variant": "warm-start" if effort.warm_start else "from-scratch",
         "why": settings.why,
-        "expert_steps": [study.recipe.most_steps(study.task.threshold) for study in studies],
+        "expert_steps": [
+            profile.effort.expert_steps(profile.task.threshold) for profile in profiles
+        ],
         "episodes": evaluation.played(task, settings.episodes(task)),
         "iterations": settings.iterations,
         "restarts": effort.restarts,
-        "expert_learner": [dict(vars(study.recipe.learner_on_device)) for study in studies],
+        "policy_space": profiles[-1].effort.policy_space.name,
+        "expert_learner": [dict(vars(profile.effort.expert_learner)) for profile in profiles],
         "game_learner": dict(vars(settings.game_learner)),
         "audit_learner": dict(vars(effort.audit_learner)),
     }
 
 
-def experts(studies: Iterable[TaskStudy]) -> list[dict[str, Any]]:
+def experts(profiles: Iterable[TaskProfile]) -> list[dict[str, Any]]:
     """For each task whose experts were needed."""
     return [
         {
-            "task": study.name,
-            "return": _known(study.measure_expert()),
-            "steps": study.experts.steps,
-            "still_improving": study.experts.still_improving,
-            "given": study.expert.name if study.expert else None,
+            "task": profile.name,
+            "return": _known(profile.measure_expert()),
+            "steps": profile.experts.steps,
+            "still_improving": profile.experts.still_improving,
+            "given": profile.expert.name if profile.expert else None,
         }
-        for study in _with_bases(studies)
-        if study.experts
+        for profile in _with_bases(profiles)
+        if profile.experts
     ]
 
 
-def expert_runs(studies: Iterable[TaskStudy]) -> dict[str, int]:
-    groups = [group for study in _with_bases(studies) for group in study.trained]
+def expert_runs(profiles: Iterable[TaskProfile]) -> dict[str, int]:
+    groups = [group for profile in _with_bases(profiles) for group in profile.trained]
     return {
         "total": sum(group.runs for group in groups),
         "failed": sum(group.failed for group in groups),
@@ -139,9 +141,9 @@ def expert_runs(studies: Iterable[TaskStudy]) -> dict[str, int]:
 
 def notes(problem: Prepared, *, flags: bool = False) -> list[str]:
     found = [
-        *advice.on_task(problem.first, problem.marks[0], "--expert1" if flags else None),
-        *advice.on_task(problem.second, problem.marks[1], "--expert2" if flags else None),
-        *advice.on_thresholds(*problem.marks, flags=flags),
+        *advice.on_task(problem.first, problem.scales[0], "--expert1" if flags else None),
+        *advice.on_task(problem.second, problem.scales[1], "--expert2" if flags else None),
+        *advice.on_thresholds(*problem.scales, flags=flags),
     ]
     return [*dict.fromkeys(found)]
 
@@ -173,20 +175,20 @@ def findings(candidate: Candidate, audited: tuple[float, float] | None) -> dict[
     return {"status": candidate.status, **{key: _known(each) for key, each in numbers.items()}}
 
 
-def _with_bases(studies: Iterable[TaskStudy]) -> list[TaskStudy]:
-    studies = [*studies]
-    return [*dict.fromkeys([*studies, *(each.base for each in studies if each.base)])]
+def _with_bases(profiles: Iterable[TaskProfile]) -> list[TaskProfile]:
+    profiles = [*profiles]
+    return [*dict.fromkeys([*profiles, *(each.base for each in profiles if each.base)])]
 
 
-def _expert_curves(studies: Iterable[TaskStudy]) -> list[dict[str, Any]]:
+def _expert_curves(profiles: Iterable[TaskProfile]) -> list[dict[str, Any]]:
     return [
         {
-            "task": study.name,
-            "steps": [int(steps) for steps, _ in study.experts.curve],
-            "returns": [_known(earned) for _, earned in study.experts.curve],
+            "task": profile.name,
+            "steps": [int(steps) for steps, _ in profile.experts.curve],
+            "returns": [_known(earned) for _, earned in profile.experts.curve],
         }
-        for study in _with_bases(studies)
-        if study.experts and study.experts.curve
+        for profile in _with_bases(profiles)
+        if profile.experts and profile.experts.curve
     ]
 
 

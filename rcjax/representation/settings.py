@@ -1,4 +1,4 @@
-"""What the user asks of `represent`, checked, and how much work each preset spends."""
+"""What the user asks of `represent`, checked."""
 
 import dataclasses
 import numbers
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from rcjax._errors import InputError, checked_seed, finite_number, one_of, whole_number
-from rcjax.experts.recipes import Recipe
+from rcjax.learning.presets import NAMES, PRESETS, Effort
 from rcjax.learning.sac import SAC
 from rcjax.networks.function_spaces import MAX_DEPTH, MAX_WIDTH
 from rcjax.representation.fitting import Fitting
@@ -15,32 +15,6 @@ PAPER_SIZE = (2, 32)
 PAPER_EPOCHS, PAPER_BATCH, PAPER_RATE = 100, 32, 1e-3
 MAX_BATCH, RATE, MIN_EPOCHS = 256, 1e-2, 8
 MAX_SEEDS, MAX_SIZES, MAX_STEPS = 256, 64, 10**8
-
-
-@dataclasses.dataclass(frozen=True)
-class FitBudget:
-    """Work for one source.
-
-    Attributes:
-        examples: how many rows a fit sees in all, within the limits on epochs. None is the paper's.
-        environments: of the SAC agent, which updates once for a step of them all.
-        rollout_share: of the transitions, those that get a Monte Carlo value.
-    """
-
-    examples: int | None
-    agent_steps: int
-    environments: int
-    agent_width: int
-    agent_rate: float
-    transitions: int
-    rollout_share: float
-
-
-PRESETS = {
-    "quick": FitBudget(10**6, 50_000, 8, 64, 2e-3, 20_000, 0.025),
-    "standard": FitBudget(8 * 10**6, 100_000, 4, 256, 1e-3, 50_000, 0.04),
-    "paper": FitBudget(None, 100_000, 1, 256, 3e-4, 100_000, 0.1),
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,43 +28,38 @@ class Settings:
     transitions: int
 
     @classmethod
-    def checked(
-        cls,
-        *,
-        depths: int | Iterable[int] = PAPER_SIZE[0],
-        widths: int | Iterable[int] = PAPER_SIZE[1],
-        seeds: int = 5,
-        seed: int = 0,
-        preset: str = "standard",
-        discount: float = 0.99,
-        agent_steps: int | None = None,
-        transitions: int | None = None,
-    ) -> Self:
-        budget = PRESETS[one_of("preset", preset, PRESETS)]
-        depths, widths = _listed("depth", depths, MAX_DEPTH), _listed("width", widths, MAX_WIDTH)
+    def checked(cls, **given: Any) -> Self:
+        """Options that are left out, or None, have their defaults."""
+        options: dict[str, Any] = {"seed": 0, "preset": "standard"} | {
+            k: x for k, x in given.items() if x is not None
+        }
+        effort = PRESETS[one_of("preset", options["preset"], NAMES), False]
+        depths = _listed("depth", options.get("depths", PAPER_SIZE[0]), MAX_DEPTH)
+        widths = _listed("width", options.get("widths", PAPER_SIZE[1]), MAX_WIDTH)
+        seeds, discount = options.get("seeds", 5), options.get("discount", 0.99)
         if len(depths) * len(widths) > MAX_SIZES:
             raise InputError(f"depths × widths is above {MAX_SIZES}; use fewer")
         if not 0 <= finite_number("discount", discount) <= 1:
             raise InputError(f"discount must be from 0 to 1, not {discount}")
-        agent_steps = budget.agent_steps if agent_steps is None else agent_steps
-        transitions = budget.transitions if transitions is None else transitions
+        agent_steps = options.get("agent_steps", effort.agent_steps)
+        transitions = options.get("transitions", effort.transitions)
         return cls(
             sizes=tuple((depth, width) for depth in depths for width in widths),
             seeds=whole_number("seeds", seeds, low=1, high=MAX_SEEDS),
-            seed=checked_seed(seed),
-            preset=preset,
+            seed=checked_seed(options["seed"]),
+            preset=options["preset"],
             discount=float(discount),
             agent_steps=whole_number("agent_steps", agent_steps, low=100, high=MAX_STEPS),
             transitions=whole_number("transitions", transitions, low=100, high=MAX_STEPS),
         )
 
     @property
-    def budget(self) -> FitBudget:
-        return PRESETS[self.preset]
+    def effort(self) -> Effort:
+        return PRESETS[self.preset, False]
 
     def fitting(self, depth: int, width: int, rows: int) -> Fitting:
         """Larger batches at a falling rate reach the paper's errors in far fewer updates."""
-        hidden, examples = (width,) * depth, self.budget.examples
+        hidden, examples = (width,) * depth, self.effort.fit_examples
         if examples is None:
             return Fitting(hidden, PAPER_EPOCHS, PAPER_BATCH, PAPER_RATE, decays=False)
         epochs = min(PAPER_EPOCHS, max(MIN_EPOCHS, round(examples / rows)))
@@ -100,20 +69,27 @@ class Settings:
         )
 
     @property
-    def agent(self) -> Recipe:
-        budget = self.budget
-        updates, as_printed = self.agent_steps // budget.environments, self.preset == "paper"
+    def agent(self) -> Effort:
+        effort = self.effort
+        updates, as_printed = self.agent_steps // effort.agent_environments, self.preset == "paper"
         learner = SAC(
-            environments=budget.environments,
+            environments=effort.agent_environments,
             batch=256,
-            history=min(updates, 10**6 // budget.environments),
+            history=min(updates, 10**6 // effort.agent_environments),
             lookahead=1 if as_printed else SAC.lookahead,
-            warm_up=1000 // budget.environments,
+            warm_up=1000 // effort.agent_environments,
             tau=0.005 if as_printed else SAC.tau,
-            learning_rate=budget.agent_rate,
+            learning_rate=effort.agent_rate,
         )
-        hidden = (budget.agent_width,) * 2
-        return Recipe(1, updates, 1, checkpoints=5, hidden=hidden, learner=learner, episodes=128)
+        return effort.replace(
+            hidden=(effort.agent_width,) * 2,
+            expert_learner=learner,
+            expert_runs=1,
+            expert_iterations=updates,
+            expert_calibration=1,
+            expert_checkpoints=5,
+            expert_episodes=128,
+        )
 
 
 def _listed(what: str, values: Any, most: int) -> list[int]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +13,15 @@ from rcjax._errors import InputError, TaskFault, one_of
 from rcjax.engine import progress, stages
 from rcjax.engine.seeds import Seed
 from rcjax.experts import cache, training
-from rcjax.experts.study import TaskStudy
+from rcjax.experts.profile import TaskProfile
 from rcjax.experts.training import Expert
-from rcjax.learning import rollout
+from rcjax.learning import episodes as loop
 from rcjax.learning.environment import Environment
+from rcjax.learning.episodes import Episodes
 from rcjax.learning.sac import TwinCritic
 from rcjax.networks.coordinates import OneHot
 from rcjax.networks.distributions import Categorical
+from rcjax.networks.policies import Memoryless
 from rcjax.representation import dataset
 from rcjax.representation.dataset import Dataset
 from rcjax.representation.settings import Settings
@@ -45,19 +47,19 @@ class Guide(struct.PyTreeNode):
         return jax.vmap(self.function, (-1, None), -1)(states, params).astype(jnp.float32)
 
 
-def checked_value(study: TaskStudy, value: str | None) -> str:
-    exact = _guide(study) is not None
+def checked_value(profile: TaskProfile, value: str | None) -> str:
+    exact = _guide(profile) is not None
     if one_of("value", value or "sac", VALUES) == "exact" and not exact:
-        raise InputError(f"{study.name!r} has no exact value; that needs a finite task, unvaried")
+        raise InputError(f"{profile.name!r} has no exact value; that needs a finite task, unvaried")
     return value or ("exact" if exact else "sac")
 
 
-def collect(study: TaskStudy, value: str, settings: Settings) -> tuple[Dataset, float | None]:
+def collect(profile: TaskProfile, value: str, settings: Settings) -> tuple[Dataset, float | None]:
     """The dataset, and the mean return of the agent when it acts deterministically."""
     seed = Seed.of(settings.seed, "trajectories")
-    agent = None if value == "exact" else _agent(study, value, settings)
-    environment = study.unscaled if agent is None else study.survey()
-    actor = _guide(study) if agent is None else (agent.policy, agent.critic)
+    agent = None if value == "exact" else _agent(profile, value, settings)
+    environment = profile.unscaled if agent is None else profile.survey()
+    actor = _guide(profile) if agent is None else (agent.policy, agent.critic)
     cells = -(-settings.transitions // (ENVIRONMENTS * _steps(environment)))
     progress.announce(f"Collecting {settings.transitions:,} transitions")
     parts = stages.apply(
@@ -74,27 +76,33 @@ def collect(study: TaskStudy, value: str, settings: Settings) -> tuple[Dataset, 
     rows.pop("taken", None)
     for name in ("next_observations", "rewards"):
         if not np.isfinite(rows[name]).all():
-            raise TaskFault(f"task {study.name!r} diverged under its agent; make step stay finite")
+            raise TaskFault(
+                f"task {profile.name!r} diverged under its agent; make step stay finite"
+            )
     data = Dataset(**rows, episodes=np.cumsum(ended) - ended)
     return data, None if agent is None else float(agent.mean_return)
 
 
-def _guide(study: TaskStudy) -> Guide | None:
-    if tables := finite.tables_of(study.task):
+def _guide(profile: TaskProfile) -> Guide | None:
+    if tables := finite.tables_of(profile.task):
         return Guide(tables.q_values(), None)
-    return None if study.task._optimal is None else Guide(None, study.task._optimal)
+    return None if profile.task._optimal is None else Guide(None, profile.task._optimal)
 
 
-def _agent(study: TaskStudy, value: str, settings: Settings) -> Expert:
+def _agent(profile: TaskProfile, value: str, settings: Settings) -> Expert:
     if value == "actor-critic":
-        experts = study.train_experts()
+        experts = profile.train_experts()
     else:
-        progress.announce(f"Training SAC on {study.name} for {settings.agent_steps:,} steps")
+        progress.announce(f"Training SAC on {profile.name} for {settings.agent_steps:,} steps")
         # Without a threshold, an agent trains for its given steps and no longer.
-        arguments = study.survey().replace(threshold=np.nan), settings.agent, Seed.of(settings.seed)
+        arguments = (
+            profile.survey().replace(threshold=np.nan),
+            settings.agent,
+            Seed.of(settings.seed),
+        )
         experts = cache.recall_or_train(*arguments, lambda: training.train_experts(*arguments))
     if not experts.ranked:
-        raise TaskFault(f"the agent for {study.name!r} diverged; try another seed")
+        raise TaskFault(f"the agent for {profile.name!r} diverged; try another seed")
     return experts.ranked[0]
 
 
@@ -108,27 +116,23 @@ def _trajectories(cell: Any) -> dict[str, Any]:
     """Rows by environment, and then by time."""
     environment, actor, seed = cell
 
-    def advance(
-        episodes: rollout.RolloutState, index: jax.Array
-    ) -> tuple[rollout.RolloutState, Any]:
+    def advance(episodes: Episodes, index: jax.Array) -> tuple[Episodes, Any]:
         key = seed.step_key(index)
         if isinstance(actor, Guide):
             q_values = actor(episodes.states, environment.params)
             best = q_values == q_values.max(0)
             shares = (1 - EXPLORATION) * best / best.sum(0) + EXPLORATION / len(best)
             chooser: Any = _Choosing(shares)
-            after, steps = rollout.collect(environment, chooser, episodes, key, 1)
+            after, steps = loop.collect(environment, chooser, episodes, key, 1)
             values = (q_values * steps.action[0]).sum(0)
         else:
-            after, steps = rollout.collect(environment, actor[0], episodes, key, 1)
-            values = (
-                _judged(actor[1], episodes.features, steps.action[0]) / environment.reward_scale
-            )
+            after, steps = loop.collect(environment, actor[0], episodes, key, 1)
+            values = _judged(actor[1], episodes.inputs, steps.action[0]) / environment.reward_scale
         step = jax.tree.map(lambda leaf: leaf[0], steps)
         return after, {
-            "observations": _raw(environment.observations, step.features),
+            "observations": _raw(environment.observations, step.inputs),
             "actions": _raw(environment.actions, step.action),
-            "next_observations": _raw(environment.observations, step.next_features),
+            "next_observations": _raw(environment.observations, step.next_inputs),
             "rewards": step.reward,
             "values": values,
             "ended": step.ended | (index == _steps(environment) - 1),
@@ -136,13 +140,13 @@ def _trajectories(cell: Any) -> dict[str, Any]:
             "taken": step.action,
         }
 
-    start = rollout.RolloutState.start(environment, seed.start_key(), ENVIRONMENTS)
+    start = Episodes.start(environment, cast(Any, Memoryless()), seed.start_key(), ENVIRONMENTS)
     rows = jax.lax.scan(advance, start, jnp.arange(_steps(environment)))[1]
     return jax.tree.map(lambda leaf: jax.lax.collapse(jnp.moveaxis(leaf, -1, 0), 0, 2), rows)
 
 
 @dataclasses.dataclass(frozen=True)
-class _Choosing:
+class _Choosing(Memoryless):
     shares: jax.Array
 
     def distribution(self, features: jax.Array) -> Categorical:
@@ -172,7 +176,7 @@ def _monte_carlo(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For some of the rows, Q of the actor and the variance of that estimate. NaN elsewhere."""
     count = len(taken)
-    cells = max(4, round(settings.budget.rollout_share * count / STARTS_PER_CELL))
+    cells = max(4, round(settings.effort.rollout_share * count / STARTS_PER_CELL))
     chosen = seed.generator().choice(count, (cells, STARTS_PER_CELL), replace=False)
     progress.announce(f"Rolling out the actor {ROLLOUTS} times from {chosen.size:,} states")
 
@@ -180,7 +184,7 @@ def _monte_carlo(
         starts = jax.tree.map(
             lambda x: np.moveaxis(x[rows.repeat(ROLLOUTS)], 0, -1), (states, taken)
         )
-        return environment, agent.policy, starts, steps, seed.child("rollouts", index)
+        return environment, agent.policy, starts, np.zeros(steps), seed.child("rollouts", index)
 
     steps = dataset.steps_that_count(environment.discount)
     one_per_device = environment.dynamics.one_per_device
@@ -203,16 +207,11 @@ def _monte_carlo(
 
 def _returns(cell: Any) -> jax.Array:
     """Like a critic, these look past the time limit, which an observation does not show."""
-    environment, policy, (states, action), steps, seed = cell
-
-    def advance(carry: Any) -> Any:
-        index, states, action, running, total = carry
-        key, noise_key = jax.random.split(seed.step_key(index))
-        states, features, reward, terminated = environment.step(key, states, action)
-        total += jnp.where(running, environment.discount**index * reward, 0.0)
-        distribution = policy.distribution(features)
-        action = distribution.sample(distribution.noise(noise_key, 1)[0])
-        return index + 1, states, action, running & ~terminated, total
-
-    start = 0, states, action, jnp.ones(action.shape[-1], bool), jnp.zeros(action.shape[-1])
-    return jax.lax.while_loop(lambda c: (c[0] < steps) & c[3].any(), advance, start)[-1]
+    environment, policy, (states, action), times, seed = cell
+    steps = len(times)
+    states, inputs, reward, terminated = environment.step(seed.start_key(), states, action)
+    start = Episodes(states, inputs, jnp.full(len(reward), -steps), reward, reward)
+    later = loop.collect(environment, policy, start, seed.step_key(0), steps - 1, restarts=False)[1]
+    counted = ~terminated & (jnp.cumsum(later.ended, 0) == later.ended)
+    weights = environment.discount ** jnp.arange(1, steps)[:, None]
+    return reward + jnp.where(counted, weights * later.reward, 0.0).sum(0)

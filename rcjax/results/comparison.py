@@ -96,18 +96,18 @@ class Comparison(Displayed):
     iterations: int
     seconds: float
     machine: dict[str, str | int]
-    ladder: tuple[dict[str, Any], ...] = ()
-    smallest_reducing: str | None = None
-    bounds: tuple[float, float] | None = None
-    exhaustive: bool = False
-    budget: dict[str, Any] | None = None
-    experts: tuple[dict[str, Any], ...] = ()
-    threshold_sources: tuple[str, str] | None = None
-    floor_sources: tuple[str, str] | None = None
-    returns: dict[str, float | None] | None = None
-    notes: tuple[str, ...] = ()
-    _curves: traces.Curves = dataclasses.field(default_factory=dict)
-    _episodes: traces.Episodes = dataclasses.field(default_factory=list)
+    ladder: tuple[dict[str, Any], ...]
+    smallest_reducing: str | None
+    bounds: tuple[float, float] | None
+    exhaustive: bool
+    budget: dict[str, Any] | None
+    experts: tuple[dict[str, Any], ...]
+    threshold_sources: tuple[str, str] | None
+    floor_sources: tuple[str, str] | None
+    returns: dict[str, float | None] | None
+    notes: tuple[str, ...]
+    _curves: traces.Curves
+    _episodes: traces.Episodes
     _cell_rows: list[dict[str, Any]]
     _candidate_rows: list[dict[str, Any]]
     _replays: list[Recording]
@@ -166,7 +166,7 @@ class Comparison(Displayed):
             _episodes=episodes,
             _cell_rows=document["cells"],
             _candidate_rows=document["candidates"],
-            _replays=[Recording(**each).with_page(place) for each in document.get("replays", [])],
+            _replays=[Recording(**each).with_page(place) for each in document["replays"]],
             _policy=document["policy"] and StoredPolicy.read(place, document["policy"]),
         )
 

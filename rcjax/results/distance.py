@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from rcjax._errors import InputError, one_of, whole_number
-from rcjax.results import claim, coverage, distance_wording, files, folder
+from rcjax.results import claim, coverage, distance_wording, files, folder, migration
 from rcjax.results.display import Displayed, view, write_report
 from rcjax.results.stored_policy import StoredPolicy
 
@@ -161,6 +161,8 @@ class Distance(Displayed):
         with np.load(place / folder.MATRICES) as stored:
             arrays: dict[str, Any] = {"intervals": None, **stored}
         policies = StoredPolicy.read(place, document["policies"])
+        if document.get("as_vectors"):
+            policies = StoredPolicy(*migration.solvers(policies.description, policies.arrays))
         return cls(**document["distance"], **arrays, _policies=policies)
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from rcjax._errors import InputError, summarise, user_path
-from rcjax.results import files
+from rcjax.results import files, migration
 
-FORMAT = 1
+FORMAT = 2
 RESULT = "result.json"
 POLICY = "policy.npz"
 EXACT = "exact.json"
@@ -91,9 +91,9 @@ def reading(path: Path) -> Iterator[dict[str, Any]]:
     """The document that `write` left at `path`. A fault in using it counts as its damage."""
     with blamed_on(path.parent):
         document = json.loads(path.read_bytes())
-        if (version := document.pop("format")) != FORMAT:
+        if (version := document.pop("format")) not in (1, FORMAT):
             raise InputError(f"{path.parent} has format {version!r}; upgrade rcjax to read it")
-        yield document
+        yield document if version == FORMAT else migration.document(path.name, document)
 
 
 @contextlib.contextmanager

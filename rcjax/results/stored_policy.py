@@ -14,6 +14,22 @@ class StoredPolicy:
     description: dict[str, Any]
     arrays: dict[str, np.ndarray]
 
+    @classmethod
+    def of_many(cls, members: dict[str, Self]) -> Self:
+        arrays = {f"{key}/{k}": v for key, each in members.items() for k, v in each.arrays.items()}
+        return cls({key: each.description for key, each in members.items()}, arrays)
+
+    def member(self, key: str) -> Self:
+        return type(self)(self.description[key], self.within(f"{key}/"))
+
+    def at(self, *place: int) -> Self:
+        """Of a table. An axis of length 1 stands for the same array in every place."""
+        arrays = {
+            name: array[tuple(i % n for i, n in zip(place, array.shape, strict=False))]
+            for name, array in self.arrays.items()
+        }
+        return type(self)(self.description, arrays)
+
     def within(self, prefix: str) -> dict[str, np.ndarray]:
         return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}
 

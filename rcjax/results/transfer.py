@@ -58,10 +58,10 @@ class Transfer(Displayed):
     seed: int
     seconds: float
     machine: dict[str, str | int]
-    budget: dict[str, Any] | None = None
-    experts: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-    notes: list[str] = dataclasses.field(default_factory=list)
-    matrices: dict[str, dict[str, list]] = dataclasses.field(default_factory=dict)
+    budget: dict[str, Any] | None
+    experts: list[dict[str, Any]]
+    notes: list[str]
+    matrices: dict[str, dict[str, list]]
     _policy: StoredPolicy | None = dataclasses.field(compare=False)
 
     def to_dict(self) -> dict[str, Any]:

@@ -42,10 +42,10 @@ class Verification:
     seed: int
     seconds: float
     machine: dict[str, str | int]
-    budget: dict[str, Any] | None = None
-    experts: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-    notes: list[str] = dataclasses.field(default_factory=list)
-    returns: dict[str, float | None] | None = None
+    budget: dict[str, Any] | None
+    experts: list[dict[str, Any]]
+    notes: list[str]
+    returns: dict[str, float | None] | None
     hardest_policy: Callable[[Any], Any] | None = dataclasses.field(default=None, compare=False)
 
     def to_dict(self) -> dict[str, Any]:

@@ -4,6 +4,10 @@ import pytest
 
 import rcjax
 from rcjax.commands import sweep_file
+from rcjax.engine import devices
+from rcjax.relative import summary
+from rcjax.relative.problem import profiles
+from rcjax.relative.settings import Settings
 from tests.probes import RELABELLED, quiz
 
 QUICK = {"preset": "quick", "seeds": 1, "progress": False}
@@ -38,7 +42,7 @@ def test_a_sweep_file_has_a_budget_that_flags_replace(tmp_path):
     [problem] = sweep_file.read(path, rcjax.Budget(restarts=6))
     assert (problem.settings.iterations, problem.effort.restarts) == (5, 6)
     assert (problem.effort.warm_start, problem.settings.why) == (True, "the budget asks for it")
-    assert problem.first.recipe.learner_on_device.epochs == 2
+    assert problem.first.effort.expert_learner.epochs == 2
 
 
 @pytest.mark.parametrize(
@@ -58,3 +62,13 @@ def test_a_bad_budget_is_refused_before_anything_compiles(fields, message, compi
     with pytest.raises(ValueError, match=message):
         rcjax.compare(quiz(), quiz(), budget=rcjax.Budget(**fields))
     assert compilations == []
+
+
+def test_a_preset_is_the_same_work_on_every_device(monkeypatch):
+    def work():
+        first, second = profiles("cartpole-up,physics=equations", "gym/CartPole-v1")
+        return summary.budget(Settings.checked(first, second), [first, second])
+
+    on_a_cpu = work()
+    monkeypatch.setattr(devices, "accelerated", lambda: True)
+    assert work() == on_a_cpu

@@ -67,8 +67,8 @@ def test_a_shifted_sensor_has_its_closed_form(monkeypatch):
     """The solver is made the exact one, o / 4, so that the search alone is tested."""
     from rcjax.relative.distance import solvers
 
-    def exact(family, study, member=solvers._member):
-        found, shift = member(family, study), study.task.params["shift"]
+    def exact(family, profile, member=solvers._member):
+        found, shift = member(family, profile), profile.task.params["shift"]
         network = found.policies[0].network.in_own_units(np.array([[0.25]]), -0.25 * shift)
         one = np.ones((1, 1), np.float32)
         policy = found.policies[0].replace(network=network, basis=one, origin=0 * one)

@@ -11,7 +11,8 @@ from rcjax.engine.seeds import Seed
 from rcjax.networks import coordinates, function_spaces, policies
 from rcjax.networks.maps import Map
 from rcjax.networks.wrapped import Adapter, Wrapped
-from rcjax.policy_io import onnx_check, onnx_export, storage
+from rcjax.policy_io import onnx_check, onnx_export
+from rcjax.policy_io.acting import Acting
 from tests.pendulum import energy_shaping
 from tests.policy_io.test_importing import FREE, OBSERVATIONS, RANDOM, graph, op
 
@@ -45,10 +46,10 @@ def test_every_space_is_written_for_any_batch(spaces, seen, acted):
         for (role, ends), space in zip(roles.items(), spaces, strict=True)
     )
     wrapped = Wrapped(policies.unrestricted(network), Adapter(encoder, decoder, np.zeros((1, 1))))
-    act = storage.Acting(wrapped, seen, acted)
+    act = Acting(wrapped)
     inputs = np.arange(3) if seen is THREE else OBSERVATIONS
     agrees(act, inputs)
-    alone = storage.Acting(wrapped.policy, seen, acted)
+    alone = Acting(wrapped.policy)
     np.testing.assert_allclose(
         act.decoder(alone(act.encoder(inputs[1]))), act(inputs[1]), atol=1e-4
     )

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from rcjax.commands import figures
-from rcjax.engine.runs import Resources
+from rcjax.commands.reproduce import reproduce
 
 SMALL = {"seeds": 2, "preset": "quick", "alphas": [0.001]}
 
@@ -12,7 +12,7 @@ SMALL = {"seeds": 2, "preset": "quick", "alphas": [0.001]}
 @pytest.mark.slow
 def test_figure_2_shows_the_paper_the_audit_and_the_known_answer(tmp_path):
     # The quick preset's 200 iterations rarely give the paper's learner an admissible policy.
-    figures.reproduce("cartpole-alpha", Resources(tmp_path), **{**SMALL, "preset": "standard"})
+    reproduce("cartpole-alpha", out=tmp_path, **{**SMALL, "preset": "standard"})
     up_down, down_up = json.loads((tmp_path / "figure.json").read_text())["panels"]
     [point] = up_down["points"]
     assert point["known"] == pytest.approx(0.753, abs=0.01)
@@ -25,7 +25,7 @@ def test_figure_2_shows_the_paper_the_audit_and_the_known_answer(tmp_path):
 @pytest.mark.slow
 def test_figure_3_knows_no_answer_without_constants_in_g(tmp_path, monkeypatch):
     monkeypatch.setattr(figures, "CAPACITIES", ("identity",))
-    panels = figures.reproduce("cartpole-capacity", Resources(tmp_path), **SMALL).panels
+    panels = reproduce("cartpole-capacity", out=tmp_path, **SMALL).panels
     assert [panel.axis for panel in panels] == ["encoder", "encoder", "decoder", "decoder"]
     known = [panel.known["identity"] for panel in panels]
     assert known == [pytest.approx(0.753, abs=0.01), 0, None, None]

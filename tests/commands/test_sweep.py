@@ -13,7 +13,7 @@ import pytest
 
 import rcjax
 from rcjax.engine import programs
-from rcjax.relative.game import Game
+from rcjax.relative.grid import Playing
 
 ROOT = Path(__file__).parents[2]
 TASKS = """
@@ -78,7 +78,7 @@ def games(monkeypatch):
     advance, counts = programs.Iteration.advance, []
 
     def counted(self, cells, state, count, start, stop):
-        counts.append(count * (start == 0 and isinstance(self._algorithm, Game)))
+        counts.append(count * (start == 0 and isinstance(self._algorithm, Playing)))
         return advance(self, cells, state, count, start, stop)
 
     monkeypatch.setattr(programs.Iteration, "advance", counted)

@@ -8,7 +8,7 @@ import rcjax
 from rcjax.engine.seeds import Seed
 from rcjax.experts.given import as_policy
 from rcjax.policy_io import names
-from rcjax.relative.problem import studies
+from rcjax.relative.problem import profiles
 from tests.policy_io.test_importing import graph, op
 from tests.probes import ANYTHING, MATCHING, RELABELLED, TWO_SUFFICE, aim, quiz
 
@@ -80,10 +80,10 @@ def test_a_guide_lends_a_gradient_to_a_policy_that_picks_integers():
     def lean(observation):
         return jnp.where(observation[2] + observation[3] > 0, 2, 1)
 
-    [study] = studies("cartpole-up")
-    policy = as_policy(names.read(lean, study.task), study.survey(), study.recipe, Seed.of())
+    [profile] = profiles("cartpole-up")
+    policy = as_policy(names.read(lean, profile.task), profile.survey(), profile.effort, Seed.of())
     features = np.random.default_rng(0).normal(size=(4, 200)).astype(np.float32)
-    expected = lean(study.survey().observations.elements(features))
+    expected = lean(profile.survey().observations.elements(features))
     assert policy.act(features).argmax(0).tolist() == expected.tolist()
     right = policy.distribution(features).probabilities[2]
     assert len(np.unique(right)) > 50

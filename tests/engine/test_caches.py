@@ -15,7 +15,7 @@ from rcjax.engine.seeds import Seed
 from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
 from rcjax.networks import policies
-from rcjax.networks.function_spaces import Custom
+from rcjax.networks.modules import Custom
 from tests import probes
 
 SOURCE = b'"""A module."""\n\ndef twice(x):\n    """Doubles."""\n    return 2 * x  # exactly\n'
@@ -66,7 +66,7 @@ def scored(tmp_path, monkeypatch):
     """Scores a policy as a new process would. Gives the returns, and whether it had to trace."""
     monkeypatch.setenv("RCJAX_CACHE", str(tmp_path))
     traces, play = [], evaluation.play
-    monkeypatch.setattr(evaluation, "play", lambda *given: traces.append(1) or play(*given))
+    monkeypatch.setattr(evaluation, "play", lambda *a, **k: traces.append(1) or play(*a, **k))
 
     def score(environment, policy):
         programs.program.cache_clear()

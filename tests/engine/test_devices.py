@@ -7,7 +7,7 @@ from rcjax.engine import compiler, devices
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="these options are a CPU's")
 def test_an_option_that_xla_does_not_know_costs_none_of_the_others(monkeypatch):
-    wanted = compiler._ON_CPU | (compiler._ONE_THREAD if jax.local_device_count() > 1 else {})
+    wanted = compiler._ON_CPU
     monkeypatch.setattr(compiler, "_ON_CPU", compiler._ON_CPU | {"xla_cpu_no_such_option": True})
     assert compiler.options.__wrapped__() == wanted
 

@@ -4,10 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from rcjax.engine import devices
-from rcjax.engine.seeds import Seed
 from rcjax.experts import training
-from rcjax.experts.study import TaskStudy
 from tests import probes
 
 
@@ -20,7 +17,7 @@ def experts(tmp_path, monkeypatch):
 
     def obtain(task, preset="quick", seed=0):
         trainings.clear()
-        return TaskStudy(task, "probe", preset, Seed.of(seed)).train_experts(), bool(trainings)
+        return probes.profiled(task, preset, seed).train_experts(), bool(trainings)
 
     return obtain
 
@@ -60,18 +57,6 @@ def edited(task):
 def test_a_change_never_gets_stale_experts(experts, changes):
     experts(probes.quiz())
     assert experts(**{"task": probes.quiz(), **changes})[1]
-
-
-@pytest.mark.skipif(jax.default_backend() != "cpu", reason="only CPU devices differ so")
-def test_experts_of_a_lone_device_are_kept_apart(experts, monkeypatch):
-    experts(probes.quiz())
-    names = {devices.rounding()}
-    with monkeypatch.context() as alone:
-        alone.setattr(jax, "local_device_count", lambda: 1)
-        names.add(lone := devices.rounding())
-    monkeypatch.setattr(devices, "rounding", lambda: lone)
-    assert len(names) == 2
-    assert experts(probes.quiz())[1]
 
 
 def test_a_damaged_entry_is_replaced(experts, tmp_path):

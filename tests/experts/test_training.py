@@ -1,23 +1,15 @@
 import numpy as np
 import pytest
 
-from rcjax.engine.seeds import Seed
 from rcjax.experts import training
-from rcjax.experts.recipes import COSTLY_RECIPES, Recipe
-from rcjax.experts.study import TaskStudy
-from rcjax.learning.sac import SAC
 from tests import probes
 
 
-def study(task, preset="quick", seed=0):
-    return TaskStudy(task, "probe", preset, Seed.of(seed))
-
-
 def test_the_curve_runs_from_an_untrained_policy_to_the_last_step():
-    found = study(probes.quiz(threshold=None))
+    found = probes.profiled(probes.quiz(threshold=None))
     experts = found.train_experts()
     steps, returns = zip(*experts.curve, strict=True)
-    assert experts.steps == experts.iterations * found.recipe.steps_per_iteration
+    assert experts.steps == experts.iterations * found.effort.expert_learner.steps_per_iteration
     np.testing.assert_array_equal(steps, np.linspace(0, experts.steps, 7))
     assert returns[0] < 0.7
     assert returns[-1] == 1
@@ -25,9 +17,9 @@ def test_the_curve_runs_from_an_untrained_policy_to_the_last_step():
 
 
 def test_a_run_that_stops_at_its_threshold_counts_only_the_steps_that_it_took():
-    found = study(probes.quiz(threshold=0.6))
+    found = probes.profiled(probes.quiz(threshold=0.6))
     experts = found.train_experts()
-    assert 0 < experts.steps < experts.iterations * found.recipe.steps_per_iteration
+    assert 0 < experts.steps < experts.iterations * found.effort.expert_learner.steps_per_iteration
     assert experts.curve[-1][0] == experts.steps
     assert not experts.still_improving
 
@@ -50,8 +42,3 @@ def test_a_curve_rises_if_it_ends_clearly_above_all_before(means, noise, rising)
     luck = np.random.default_rng(0).normal(0, noise, (len(means), 128))
     luck -= luck.mean(1, keepdims=True)
     assert training.is_rising(np.array(means)[:, None] + luck) == rising
-
-
-def test_steps_are_counted_for_the_learner_that_runs(accelerated):
-    assert COSTLY_RECIPES["standard"].steps_per_iteration == 2048 * 32
-    assert Recipe(learner=SAC(environments=5)).steps_per_iteration == 5

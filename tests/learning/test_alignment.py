@@ -7,7 +7,7 @@ import rcjax
 from rcjax import Box
 from rcjax.relative import starts
 from rcjax.relative.prepare import Prepared
-from rcjax.relative.problem import Problem, studies
+from rcjax.relative.problem import Problem, profiles
 from tests.pendulum import energy_shaping, pendulum
 
 TURN = np.array([[0.6, -0.8, 0], [0.8, 0.6, 0], [0, 0, 2]])
@@ -43,9 +43,9 @@ def test_a_transfer_takes_the_plain_rotation_and_not_its_mirror_image():
 @pytest.mark.slow
 def test_a_skewed_sensor_and_a_reversed_motor_are_undone():
     source, target = pendulums(TURN, SHIFT)
-    first, second = studies(target, source)
+    first, second = profiles(target, source)
     problem = Problem.checked(first, second, "affine", "affine")
-    adapter = starts.aligned(Prepared.of(problem, (first.set_marks(), second.set_marks())))[0]
+    adapter = starts.aligned(Prepared.of(problem, (first.scale(), second.scale())))[0]
     (matrix, offset), (gain, bias) = adapter.encoder.own_units(), adapter.decoder.own_units()
     # A pendulum's mirror image moves alike, so that undoes them too.
     mirror = np.diag([1, *[-np.sign(gain.item())] * 2])

@@ -10,12 +10,13 @@ import pytest
 from rcjax import Discrete
 from rcjax.engine import stages
 from rcjax.engine.seeds import Seed
-from rcjax.learning import evaluation, rollout
+from rcjax.learning import episodes as loop
+from rcjax.learning import evaluation
 from rcjax.learning.policy_gradient import PPO, Batch
+from rcjax.learning.presets import LEARNERS
 from rcjax.learning.sac import TwinCritic
 from rcjax.learning.train_state import Schedule
 from rcjax.learning.training import Training, TrainingCell
-from rcjax.relative.presets import LEARNERS
 from tests import probes
 
 ITERATIONS = {"pg": 1500, "ppo": 120, "sac": 4000}
@@ -107,9 +108,9 @@ def test_normalised_learning_ignores_the_size_of_rewards_and_values_keep_it(scal
 def test_staggered_episodes_cover_every_phase_and_those_cut_short_have_no_return():
     environment, policy = probes.ready(probes.counter(horizon=8))
     critic, key = NORMALISED.new_critic((4,), environment, Seed.of()), jax.random.key(0)
-    start = NORMALISED.start(environment, critic, key).episodes
+    start = NORMALISED.start(environment, policy, critic, key).episodes
     assert set(start.elapsed.tolist()) == set(range(8))
-    later, _ = rollout.collect(environment, policy, start, key, 8)
+    later, _ = loop.collect(environment, policy, start, key, 8)
     np.testing.assert_array_equal(np.isnan(later.last_return), start.elapsed > 0)
 
 

@@ -13,8 +13,9 @@ from rcjax import Box, load_policy
 from rcjax.engine.seeds import Seed
 from rcjax.networks import coordinates, function_spaces, policies
 from rcjax.networks.coordinates import OneHot
-from rcjax.networks.function_spaces import Custom, Identity, Perceptron
+from rcjax.networks.function_spaces import Identity, Perceptron
 from rcjax.networks.maps import Map
+from rcjax.networks.modules import Custom
 from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.policy_io import storage
 from rcjax.results.comparison import Comparison

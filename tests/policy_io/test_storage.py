@@ -11,8 +11,9 @@ import pytest
 import rcjax
 from rcjax.engine.seeds import Seed
 from rcjax.networks import coordinates, policies
-from rcjax.networks.function_spaces import Custom, Identity, Perceptron
+from rcjax.networks.function_spaces import Identity, Perceptron
 from rcjax.networks.maps import Map
+from rcjax.networks.modules import Custom
 from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.policy_io import names
 from rcjax.results.stored_policy import StoredPolicy

@@ -5,7 +5,7 @@ import pytest
 from rcjax.relative.audit.adapters import Audit
 from rcjax.relative.candidates.admissibility import Candidate
 from rcjax.relative.prepare import prepare
-from rcjax.relative.problem import Problem, studies
+from rcjax.relative.problem import Problem, profiles
 from tests import probes
 
 
@@ -13,7 +13,7 @@ from tests import probes
 @pytest.mark.slow
 def test_the_audit_wraps_a_policy_whatever_the_scale_of_its_logits(scale):
     five = np.eye(3)[[0, 1, 2, 1, 2]]
-    tasks = studies(probes.quiz(five), probes.quiz(), preset="quick")
+    tasks = profiles(probes.quiz(five), probes.quiz(), preset="quick")
     problem = prepare(Problem.checked(*tasks, preset="quick"))
     expert = problem.second.train_experts().ranked[0].policy
     scaled = expert.replace(network=expert.network.rescaled(scale))

@@ -6,13 +6,13 @@ import pytest
 
 from rcjax.relative.audit.control import Control
 from rcjax.relative.prepare import prepare
-from rcjax.relative.problem import Problem, studies
+from rcjax.relative.problem import Problem, profiles
 from tests.probes import quiz
 
 
 def guessing(restarts, seed):
     problem = prepare(
-        Problem.checked(*studies(quiz(), quiz(), preset="quick"), "identity", "permutation")
+        Problem.checked(*profiles(quiz(), quiz(), preset="quick"), "identity", "permutation")
     )
     budget = dataclasses.replace(
         problem.effort,

@@ -7,9 +7,9 @@ import pytest
 
 import rcjax
 from rcjax.networks.wrapped import Wrapped
-from rcjax.relative import episodes, starts
+from rcjax.relative import replays, starts
 from rcjax.relative.prepare import prepare
-from rcjax.relative.problem import Problem, studies
+from rcjax.relative.problem import Problem, profiles
 from rcjax.tasks.physics.scene import Scene
 from tests.results.test_folder import FORMAT_1
 
@@ -18,14 +18,14 @@ from tests.results.test_folder import FORMAT_1
 def limp():
     names = "walker2d,speed=0.6,obs.delay=1", "walker2d,speed=1"
     tasks = (dataclasses.replace(rcjax.make_task(name), threshold=1800.0) for name in names)
-    problem = prepare(Problem.checked(*studies(*tasks)))
+    problem = prepare(Problem.checked(*profiles(*tasks)))
     policy = problem.second.new_policy(problem.seed()).constant(np.zeros((6, 1)))
     return problem, Wrapped(policy, starts.identity(problem))
 
 
 @pytest.mark.slow
 def test_the_report_replays_both_episodes_and_plots_their_speed(limp, tmp_path):
-    hardest, adapted = recorded = episodes.record(*limp)[1]
+    hardest, adapted = recorded = replays.record(*limp)[1]
     assert (hardest.target_speed, adapted.target_speed) == (1, 0.6)
     assert 50 < len(hardest.speeds) < 300
     assert abs(hardest.speeds[0]) < 0.05 < abs(hardest.speeds[-1])
@@ -40,6 +40,6 @@ def test_the_report_replays_both_episodes_and_plots_their_speed(limp, tmp_path):
 @pytest.mark.slow
 def test_a_viewer_that_breaks_costs_only_its_page(limp, monkeypatch):
     monkeypatch.delattr(Scene, "_page")
-    assert [(each.page, bool(each.speeds)) for each in episodes.record(*limp)[1]] == [
+    assert [(each.page, bool(each.speeds)) for each in replays.record(*limp)[1]] == [
         (None, True)
     ] * 2

@@ -5,36 +5,39 @@ import dataclasses
 import pytest
 from jax.flatten_util import ravel_pytree
 
-from rcjax import make_task
+from rcjax import Budget, make_task
 from rcjax.engine import stages
-from rcjax.learning.sac import SAC
 from rcjax.relative import grid
-from rcjax.relative.game import Game
 from rcjax.relative.prepare import prepare
-from rcjax.relative.problem import Problem, studies
+from rcjax.relative.problem import Problem, profiles
 
-GAME = Game(SAC(environments=2, batch=8, history=16, warm_up=1))
+SMALL = Budget(game_learner={"environments": 2, "batch": 8, "history": 16, "warm_up": 1})
 
 
 def cells_of(*options, seeds=1, alphas=(0.1,)):
     """Games of `walker2d,OPTIONS` relative to the first, in the first one's units."""
     tasks = [dataclasses.replace(make_task(f"walker2d,{o}"), threshold=1800.0) for o in options]
-    [study] = studies(dataclasses.replace(make_task("walker2d,speed=1"), threshold=1800.0))
-    problem = prepare(Problem.checked(study, study, method="paper", seeds=seeds, alphas=alphas))
+    [profile] = profiles(dataclasses.replace(make_task("walker2d,speed=1"), threshold=1800.0))
+    problem = prepare(
+        Problem.checked(profile, profile, method="paper", seeds=seeds, alphas=alphas, budget=SMALL)
+    )
     assert problem.settings.learner == "sac"
     variants = [
         problem.task1.replace(dynamics=each.unscaled.dynamics, params=each.unscaled.params)
-        for each in studies(*tasks)
+        for each in profiles(*tasks)
     ]
     return [
-        grid.game_cell(problem, point).replace(task1=variant, task2=variants[0])
+        cell
         for variant in variants
-        for point in grid.paper_points(problem)
+        for cell in grid.game_cells(
+            dataclasses.replace(problem, task1=variant, task2=variants[0]),
+            grid.paper_points(problem),
+        )
     ]
 
 
 def play(cells):
-    return stages.run(GAME, cells, steps=6, chunks=1, label="")
+    return stages.run(grid.Playing(), cells, steps=6, chunks=1, label="")
 
 
 def policies(outcomes):

@@ -6,7 +6,7 @@ import itertools
 import math
 
 from rcjax.engine import progress
-from rcjax.experts.marks import THRESHOLD_SHARE
+from rcjax.experts.scales import THRESHOLD_SHARE
 from rcjax.relative.audit.adapters import Audit, AuditedPolicy
 from rcjax.relative.candidates.admissibility import Candidate
 from rcjax.relative.prepare import Prepared
@@ -36,12 +36,12 @@ class Control:
     @functools.cached_property
     def _problem(self) -> Prepared:
         """A shared threshold may be beyond task 1's expert, which is then held to its own."""
-        study, marks = self._original.first, self._original.marks[0]
-        if marks.threshold_source == "shared":
-            own = marks.floor + THRESHOLD_SHARE * (study.measure_expert() - marks.floor)
-            if marks.floor < own < marks.threshold:
-                marks = dataclasses.replace(marks, threshold=own)
-        return Prepared.of(dataclasses.replace(self._original, second=study), (marks, marks))
+        profile, scale = self._original.first, self._original.scales[0]
+        if scale.threshold_source == "shared":
+            own = scale.floor + THRESHOLD_SHARE * (profile.measure_expert() - scale.floor)
+            if scale.floor < own < scale.threshold:
+                scale = dataclasses.replace(scale, threshold=own)
+        return Prepared.of(dataclasses.replace(self._original, second=profile), (scale, scale))
 
     def passes(self) -> bool:
         if not self._done:
@@ -82,8 +82,8 @@ class Control:
 
     def _experts(self) -> list[Candidate]:
         """The best, and the others that solve task 1."""
-        study, passing = self._problem.first, self._problem.passing_score
-        best, *others = study.train_experts().ranked
+        profile, passing = self._problem.first, self._problem.passing_score
+        best, *others = profile.train_experts().ranked
         solving = [e for e in others if self._problem.task1.normalised(e.mean_return) >= passing]
         return [Candidate("expert", expert.policy) for expert in (best, *solving)]
 

@@ -11,11 +11,12 @@ from rcjax.networks.coordinates import OneHot
 from rcjax.networks.policies import Policy
 from rcjax.networks.wrapped import Wrapped
 from rcjax.relative import verdict
-from rcjax.relative.audit.adapters import NEGLIGIBLE, Audit, AuditedPolicy
+from rcjax.relative.audit.adapters import Audit, AuditedPolicy
 from rcjax.relative.audit.control import Control, Finding
 from rcjax.relative.candidates.admissibility import Candidate
 from rcjax.relative.measurement import Measurement
 from rcjax.relative.prepare import Prepared
+from rcjax.relative.search.attempts import NEGLIGIBLE
 
 # How many leading policies are deepened together, to fill the devices.
 LEADERS = 2
@@ -91,8 +92,8 @@ class HardestPolicySearch:
         self, leader: AuditedPolicy, complexity: Measurement, control: Finding
     ) -> verdict.Evidence:
         problem, gaps = self.problem, [each.gap for each in self.policies]
-        experts, marks = problem.first.experts, problem.marks[0]
-        short = bool(experts) and problem.first.measure_expert() < marks.threshold
+        experts, scale = problem.first.experts, problem.scales[0]
+        short = bool(experts) and problem.first.measure_expert() < scale.threshold
         return verdict.Evidence(
             interval=complexity.interval,
             ceiling=problem.ceiling.gap if problem.ceiling else None,

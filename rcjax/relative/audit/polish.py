@@ -36,11 +36,11 @@ def polish(audit: Audit, audited: AuditedPolicy, others: list[Adapter]) -> None:
 def _is_capped(problem: Prepared, earned: np.ndarray) -> bool:
     """A return that every episode shares with the threshold, or with an expert, is the most."""
     experts = problem.first.experts
-    marks = [
+    goals = [
         problem.task1.threshold,
         *(each.mean_return for each in (experts.ranked if experts else [])),
     ]
-    return any((earned == mark).all() for mark in marks)
+    return any((earned == goal).all() for goal in goals)
 
 
 def _beyond_the_threshold(
@@ -50,8 +50,11 @@ def _beyond_the_threshold(
     task = audit.problem.task1
     harder = task.replace(threshold=2 * max(task.threshold, earned) - task.floor)
     search = Audit(dataclasses.replace(audit.problem, task1=harder))
-    again = AuditedPolicy(audited.candidate, audited.policy, audited.seed, depth=1)
-    again.offer(adapter, 1 - harder.normalised(earned), earned)
+    search.aligned = []  # they are among the rivals already
+    again = AuditedPolicy(
+        harder, audited.policy, audited.seed, candidate=audited.candidate, depth=1
+    )
+    again.offer(adapter, earned)
     search.exhaust([again])
     audit.runs += search.runs
     audit.failed_runs += search.failed_runs
@@ -74,9 +77,9 @@ def _nearest_of_the_best(
     for _ in range(ROUNDS):
         nearer = [_between(identity, best, *each) for each in itertools.product(KEPT, KEPT)][:-1]
         nearer.sort(key=lambda each: _distance(identity, each))
-        glanced = task.normalised(problem.returns1(_wrapped(audited, [best, *nearer]), 1, "glance"))
-        # A glance spares the many episodes for those that are plainly worse.
-        hopeful = [*itertools.compress(nearer, _may_equal(glanced[0], glanced[1:]))]
+        rough = task.normalised(problem.returns1(_wrapped(audited, [best, *nearer]), 1, "rough"))
+        # A rough score spares the many episodes for those that are plainly worse.
+        hopeful = [*itertools.compress(nearer, _may_equal(rough[0], rough[1:]))]
         means = task.normalised(_returns(problem, audited, hopeful).mean(1))
         equals = [*itertools.compress(hopeful, means >= enough)]
         if not equals or _distance(identity, equals[0]) >= _distance(identity, best):

@@ -44,21 +44,21 @@ class Candidate:
 
 def tested(problem: Prepared, origin: str, policies: list[Policy]) -> list[Candidate]:
     """Scores on episodes that played no part in training or choosing the policies."""
-    task, mark = problem.task2, problem.passing_score
+    task, goal = problem.task2, problem.passing_score
 
     def play(some: list[Policy], episodes: int, purpose: str) -> list[np.ndarray]:
         seed = problem.seed("task 2", purpose)
-        return evaluation.returns_against(task, some, mark, episodes, seed)
+        return evaluation.returns_against(task, some, goal, episodes, seed)
 
     def is_clear(returns: np.ndarray, errors: float) -> bool:
         normalised = task.normalised(returns)
         error = normalised.std() / math.sqrt(len(normalised))
-        return not abs(normalised.mean() - mark) < errors * error
+        return not abs(normalised.mean() - goal) < errors * error
 
     def candidate(policy: Policy, returns: np.ndarray) -> Candidate:
         score = float(task.score(returns))
-        certain = score >= mark and is_clear(returns, verdict.SURE)
-        return Candidate(origin, policy, score, float(returns.mean()), score >= mark, certain)
+        certain = score >= goal and is_clear(returns, verdict.SURE)
+        return Candidate(origin, policy, score, float(returns.mean()), score >= goal, certain)
 
     found = dict(enumerate(play(policies, problem.screening(task), "screening")))
     close = [index for index, each in found.items() if not is_clear(each, evaluation.CLEAR_MARGIN)]

@@ -17,11 +17,11 @@ TRIES = 3
 def from_runs(problem: Prepared, origin: str, runs: list[list[Wrapped]]) -> list[Candidate]:
     """One for each run. Where no checkpoint is admissible, it is the best on task 2."""
     every = [checkpoint for run in runs for checkpoint in run]
-    glanced = problem.glance2([checkpoint.policy for checkpoint in every])
-    passing, gaps = np.flatnonzero(glanced >= problem.passing_score), np.full(len(every), np.nan)
-    gaps[passing] = problem.glance1([every[index] for index in passing])
+    rough = problem.rough_scores([checkpoint.policy for checkpoint in every])
+    passing, gaps = np.flatnonzero(rough >= problem.passing_score), np.full(len(every), np.nan)
+    gaps[passing] = problem.rough_gaps([every[index] for index in passing])
     edges = itertools.pairwise(np.cumsum([0, *map(len, runs)]))
-    queues = [_queue(glanced[a:b], gaps[a:b]) for a, b in edges]
+    queues = [_queue(rough[a:b], gaps[a:b]) for a, b in edges]
 
     found = [Candidate(origin) for _ in runs]
     for attempt in range(TRIES):
@@ -39,7 +39,7 @@ def from_runs(problem: Prepared, origin: str, runs: list[list[Wrapped]]) -> list
 def _queue(scores: np.ndarray, gaps: np.ndarray) -> list[int]:
     """The checkpoints to test in full: hardest first, and last the one most likely to pass.
 
-    Only those that passed at a glance have a gap.
+    Only those that passed on few episodes have a gap.
     """
     # Late checkpoints win ties: the adversary has had longest to work on them.
     lateness = 1e-9 * np.arange(len(scores))

@@ -16,6 +16,7 @@ from rcjax.engine import progress, stages
 from rcjax.engine.seeds import Seed, split
 from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
+from rcjax.learning.episodes import play
 from rcjax.networks import policies
 from rcjax.networks.function_spaces import Perceptron
 from rcjax.networks.maps import Map
@@ -87,7 +88,7 @@ class CrossEntropy:
 
         def normalised(task: Environment, actor: Any, key: jax.Array, fewer: int = 1) -> jax.Array:
             episodes = evaluation.episode_count(task, self.episodes) // fewer
-            return task.normalised(evaluation.play(task, actor, key, episodes).mean())
+            return task.normalised(play(task, actor, key, episodes).mean())
 
         fewer = min(len(cell.adapters.log_std), 4)
         transferred = jax.vmap(
@@ -133,7 +134,7 @@ def search(problem: Prepared) -> list[list[Wrapped]]:
     )
 
     # In the experts' architecture, the policies share the compiled programs of other candidates.
-    network = problem.second.new_policy(problem.seed("search")).network
+    network = problem.second.explorer(problem.seed("search")).network
 
     def wrapped(coefficients: np.ndarray, adapter: int, fitness: float) -> Wrapped:
         embedded = network.affine(coefficients[:, :-1], coefficients[:, -1:])

@@ -20,10 +20,11 @@ from rcjax.engine import blocks, progress, stages
 from rcjax.engine.seeds import Seed, fold, split
 from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
+from rcjax.learning.episodes import Episodes, collect
 from rcjax.learning.train_state import Schedule, TrainState
 from rcjax.networks import gates
 from rcjax.networks.coordinates import OneHot
-from rcjax.networks.function_spaces import Gated
+from rcjax.networks.function_spaces import Gated, Perceptron
 from rcjax.networks.policies import Policy
 from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.relative.candidates import cross_entropy
@@ -121,6 +122,23 @@ def _in_task2(script: Script, key: jax.Array, count: int) -> tuple[Steps, jax.Ar
     return _play(script, script.task2, None, 0, handover, key, count), handover
 
 
+class _Scripted(struct.PyTreeNode):
+    """The fallback acts from step `start` up to `stop`, and the expert before and after."""
+
+    fallback: Any
+    expert: Any
+    start: Any
+    stop: Any
+    memory_size = 1  # it counts the steps
+
+    def act(self, inputs: jax.Array) -> jax.Array:
+        falls_back, seen = (self.start <= inputs[-1]) & (inputs[-1] < self.stop), inputs[:-1]
+        return jnp.where(falls_back, self.fallback.act(seen), self.expert.act(seen))
+
+    def remember(self, inputs: jax.Array, action: jax.Array) -> jax.Array:
+        return inputs[-1:] + 1
+
+
 def _play(
     script: Script,
     task: Environment,
@@ -130,26 +148,15 @@ def _play(
     key: jax.Array,
     count: int,
 ) -> Steps:
-    """The fallback acts from step `start` up to `stop`, and the expert before and after."""
-    actors: list[Any] = [script.expert.constant(script.fallback), script.expert]
-    if adapter is not None:
-        actors = [Wrapped(policy, adapter) for policy in actors]
-
-    def advance(carry: Any, time: jax.Array) -> tuple[Any, Any]:
-        states, features, running = carry
-        fallback, expert = (actor.act(features) for actor in actors)
-        actions = jnp.where((start <= time) & (time < stop), fallback, expert)
-        states, following, reward, ended = task.step(fold(step_key, time), states, actions)
-        seen = features if adapter is None else adapter.encoder(features)
-        earned = jnp.where(running, jnp.maximum(reward, task.reward_floor), 0.0)
-        return (states, following, running & ~ended), (seen, running, earned)
-
+    policies: list[Any] = [script.expert.constant(script.fallback), script.expert]
+    actor: Any = _Scripted(*(Wrapped(x, adapter) if adapter else x for x in policies), start, stop)  # type: ignore[call-arg]
     reset_key, step_key = split(key)
-    first = *task.reset(reset_key, count), jnp.ones(count, bool)
-    times = jnp.arange(max(script.task1.dynamics.horizon, script.task2.dynamics.horizon))
-    features, running, rewards = jax.lax.scan(advance, first, times)[1]
-    running &= times[:, None] < task.dynamics.horizon
-    return Steps(features, running, jnp.where(running, rewards, 0.0).sum(0))
+    length = max(script.task1.dynamics.horizon, script.task2.dynamics.horizon)
+    first = Episodes.start(task, actor, reset_key, count)
+    steps = collect(task, actor, first, step_key, length, explores=False, restarts=False)[1]
+    running, seen = jnp.cumsum(steps.ended, 0) == steps.ended, steps.inputs[:, :-1]
+    earned = jnp.where(running, jnp.maximum(steps.reward, task.reward_floor), 0.0).sum(0)
+    return Steps(jax.vmap(adapter.encoder)(seen) if adapter else seen, running, earned)
 
 
 def _scripted_score(script: Script) -> tuple[jax.Array, jax.Array]:
@@ -169,10 +176,10 @@ def search(problem: Prepared) -> list[list[Wrapped]]:
     if not adapters or too_long or isinstance(task2.observations, OneHot):
         return []
     experts = [each.policy for each in problem.second.train_networks().ranked[:EXPERTS]]
-    if not experts:
+    if not experts or type(experts[0].network.space) is not Perceptron:
         return []
     progress.announce("Searching for policies that tell the tasks apart")
-    gaps = problem.glance1([Wrapped(experts[0], each) for each in adapters])
+    gaps = problem.rough_gaps([Wrapped(experts[0], each) for each in adapters])
     adapter = adapters[next(iter(evaluation.ranking(-gaps)), 0)]
     scripts = _scripts(problem, experts, adapter)
 
@@ -232,11 +239,11 @@ def _fallbacks(problem: Prepared) -> list[np.ndarray]:
 
 
 def _passing(problem: Prepared, runs: list[list[Policy]]) -> list[list[Policy]]:
-    """Rare failures decide admissibility here, so a glance would not do. The safest level stays."""
-    task, mark, seed = problem.task2, _strict(problem), problem.seed("task 2", "levels")
+    """Rare failures decide admissibility here, so it takes many episodes. The safest level stays."""
+    task, goal, seed = problem.task2, _strict(problem), problem.seed("task 2", "levels")
     every = [*itertools.chain(*runs)]
-    played = iter(evaluation.returns_against(task, every, mark, problem.screening(task), seed))
-    return [[each for each in run if task.score(next(played)) >= mark] or run[-1:] for run in runs]
+    played = iter(evaluation.returns_against(task, every, goal, problem.screening(task), seed))
+    return [[each for each in run if task.score(next(played)) >= goal] or run[-1:] for run in runs]
 
 
 def _strict(problem: Prepared) -> float:

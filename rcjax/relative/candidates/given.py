@@ -8,6 +8,6 @@ from rcjax.relative.prepare import Prepared
 def given(problem: Prepared, label: str = "given: {}") -> list[Candidate]:
     found = []
     for each in problem.given:
-        policy = as_policy(each, problem.task2, problem.second.recipe, problem.seed("guide"))
+        policy = as_policy(each, problem.task2, problem.second.effort, problem.seed("guide"))
         found += tested(problem, label.format(each.name), [policy])
     return found

@@ -37,7 +37,7 @@ class Pool:
 def from_tasks(problems: list[Prepared]) -> list[Pool]:
     """The candidates that need task 2 alone. Problems with one task 2 share them."""
     first_with = {problem.second: problem for problem in reversed(problems)}
-    shared = functools.cache(lambda source, study: source(first_with[study]))
+    shared = functools.cache(lambda source, profile: source(first_with[profile]))
 
     def pool(problem: Prepared) -> Pool:
         def found(*sources: Source) -> list[Candidate]:

@@ -1,17 +1,22 @@
 """From a family to its curves: solvers, their zero-shot gaps, and adapters of growing radius."""
 
+import collections
 import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
 
-from rcjax.engine import progress
+from rcjax.engine import blocks, progress, stages
+from rcjax.learning import evaluation
 from rcjax.networks.policies import Policy
-from rcjax.relative.distance import search, solvers
+from rcjax.networks.wrapped import Adapter, Wrapped, near_identity
+from rcjax.relative.distance import solvers
 from rcjax.relative.distance.family import Family
-from rcjax.relative.distance.search import Attempt
 from rcjax.relative.distance.solvers import CONTROLS, Member
 from rcjax.relative.distance.zero_shot import Targets
+from rcjax.relative.search import evolution
+from rcjax.relative.search.attempts import Attempt, Proposals, Search
+from rcjax.relative.search.evolution import Evolution
 
 
 @dataclasses.dataclass
@@ -51,7 +56,7 @@ def curves(family: Family, members: list[Member]) -> Iterator[Curves]:
         _forecast(family, members, targets)
     for lot in lots:
         progress.announce(
-            f"Playing the solvers of {members[lot[0]].study.name}{solvers.more(len(lot) - 1)}"
+            f"Playing the solvers of {members[lot[0]].profile.name}{solvers.more(len(lot) - 1)}"
         )
         found = _zero_shot(family, members, targets, lot)
         for rung in range(1, len(family.radii) if family.change_size else 0):
@@ -63,12 +68,12 @@ def _zero_shot(
     family: Family, members: list[Member], targets: Targets, lot: list[int]
 ) -> list[Curves]:
     """Each curve is flat so far. A solver is admissible if it has no gap on its own task."""
-    marks = np.array([(each.task.floor, each.task.threshold) for each in members]).T
-    marks[:, [each.marks is None for each in members]] = np.nan
+    scales = np.array([(each.task.floor, each.task.threshold) for each in members]).T
+    scales[:, [each.scale is None for each in members]] = np.nan
     # Untrained policies come last, in blocks of their own, whose episodes often end early.
     groups = [members[at].policies for at in lot] + [members[at].untrained for at in lot]
     earned = targets.returns([policy for group in groups for policy in group])
-    gaps = family.gap((earned - marks[0]) / (marks[1] - marks[0]))
+    gaps = family.gap((earned - scales[0]) / (scales[1] - scales[0]))
     parts, found = np.split(gaps, np.cumsum([*map(len, groups)])[:-1]), []
     for source, own, control in zip(lot, parts, parts[len(lot) :], strict=False):
         member, admissible = members[source], np.flatnonzero(own[:, source] == 0)
@@ -89,18 +94,36 @@ def _widen(family: Family, members: list[Member], found: list[Curves], rung: int
     ]
     # Like lasts about as long as like, so few cells wait for the others of their block.
     due.sort(key=lambda entry: entry[0].gaps[entry[1], entry[2], rung])
-    attempts = [
-        Attempt(members[target].task, each.policies[policy], each.changes[policy, target].copy())
-        for each, policy, target in due
-    ]
-    attempts = search.widen(family, attempts, family.radii[rung])
-    for (each, policy, target), attempt, earned in zip(
-        due, attempts, search.returns(family, attempts), strict=True
-    ):
-        gap = family.gap(attempt.target.normalised(earned))
+    radius, seed, report = (
+        family.radii[rung],
+        family.seed("search", family.radii[rung]),
+        family.seed("report"),
+    )
+
+    def judge(pairs: list[tuple[Attempt, Adapter]]) -> list[float]:
+        """On the reported episodes, which no search meets."""
+        cells = [(a.task, Wrapped(a.policy, x), report, family.episodes(a.task)) for a, x in pairs]
+        return [returns.mean() for returns in evaluation.returns_of_cells(cells)]
+
+    def evolved(attempts: list[Attempt]) -> Proposals:
+        starts = [(each.task, Wrapped(each.policy, each.adapter)) for each in attempts]  # type: ignore[arg-type]
+        algorithm = Evolution.of(family.effort(attempts[0].task), attempts[0].task)
+        return evolution.evolve(search, starts, algorithm, radius, family.restarts, seed)
+
+    search, kinds, attempts = Search(judge, seed), collections.defaultdict(list), []
+    for each, policy, target in due:
+        task, own = members[target].task, each.policies[policy]
+        start = near_identity(own, task.observations, task.actions).adapter
+        attempts.append(Attempt(task, own, seed, start.with_change(each.changes[policy, target])))
+        kinds[task.dynamics.costly, task.dynamics.horizon].append(attempts[-1])
+    for alike in kinds.values():
+        search.run(evolved, alike)
+    for (each, policy, target), attempt in zip(due, attempts, strict=True):
+        gap = family.gap(attempt.task.normalised(np.float64(attempt.mean_return)))
         each.searches, each.failed = each.searches + 1, each.failed + int(np.isnan(gap))
-        if gap < each.gaps[policy, target, rung]:
-            each.gaps[policy, target, rung:], each.changes[policy, target] = gap, attempt.change
+        if attempt.adapter and gap < each.gaps[policy, target, rung]:
+            each.gaps[policy, target, rung:] = gap
+            each.changes[policy, target] = attempt.adapter.change()
 
 
 def _forecast(family: Family, members: list[Member], targets: Targets) -> None:
@@ -113,8 +136,17 @@ def _forecast(family: Family, members: list[Member], targets: Targets) -> None:
         f"Forecast: playing them on {len(members):,} targets takes about {progress.clock(seconds)}"
     )
     if family.change_size:
-        identity = np.zeros(family.change_size, np.float32)
-        sample = Attempt(trained[0].task, trained[0].policies[0], identity)
-        seconds = search.most_seconds(family, sample, count * len(members))
+        task, cells = trained[0].task, count * len(members) * family.restarts
+        algorithm = Evolution.of(family.effort(task), task)
+        start = near_identity(trained[0].policies[0], task.observations, task.actions)
+        trial = stages.trial(
+            algorithm,
+            [evolution.cell(task, start, 0.0, family.seed("forecast"), 0)],
+            count=blocks.recurring(cells),
+            steps=algorithm.generations,
+            chunks=1,
+            one_per_device=task.dynamics.one_per_device,
+        )
+        seconds = (len(family.radii) - 1) * trial.total(cells, algorithm.generations)
         text += f", and the search up to {progress.clock(seconds)}, if no gap closes"
     progress.announce(f"{text}.")

@@ -9,13 +9,12 @@ import numpy as np
 
 from rcjax._errors import TaskFault
 from rcjax.engine import blocks, devices, progress, stages
-from rcjax.experts import study as studies
+from rcjax.experts import profile as profiles
 from rcjax.experts import training
-from rcjax.experts.marks import Marks
-from rcjax.experts.study import TaskStudy
+from rcjax.experts.profile import TaskProfile
+from rcjax.experts.scales import Scale
 from rcjax.learning.environment import Environment
 from rcjax.learning.training import Training
-from rcjax.networks.function_spaces import Perceptron
 from rcjax.networks.maps import Map
 from rcjax.networks.policies import Policy, unrestricted
 from rcjax.relative.distance.family import Family
@@ -33,9 +32,9 @@ T = TypeVar("T")
 class Member:
     """A task, graded, with its trained `policies`. With a `fault` it has no scale for a gap."""
 
-    study: TaskStudy
+    profile: TaskProfile
     task: Environment
-    marks: Marks | None
+    scale: Scale | None
     policies: list[Policy]
     untrained: list[Policy]
     fault: str | None = None
@@ -45,23 +44,25 @@ def train(family: Family) -> list[Member]:
     for group in _groups(family):
         for lot in lots(group, family.solvers):
             progress.announce(f"Training solvers for {lot[0].name}" + more(len(lot) - 1))
-            studies.train_together(lot)
-    return [_member(family, study) for study in family.members]
+            profiles.train_together(lot)
+    return [_member(family, profile) for profile in family.members]
 
 
 def most_seconds(family: Family) -> float:
     """Of a first try at every task, if no run stops early. It times a few iterations."""
     seconds = 0.0
     for group in _groups(family):
-        lot, recipe, task = next(lots(group, family.solvers)), group[0].recipe, group[0].task
-        iterations = recipe.iterations * (recipe.calibration if task.threshold is None else 1)
+        lot, effort, task = next(lots(group, family.solvers)), group[0].effort, group[0].task
+        iterations = effort.expert_iterations * (
+            effort.expert_calibration if task.threshold is None else 1
+        )
         mask, seed = np.ones(lot[0].unscaled.actions.size), family.seed("forecast")
         trial = stages.trial(
-            Training(recipe.learner_on_device),
-            [training.training_cell(s.unscaled, recipe, mask, iterations, seed) for s in lot],
+            Training(effort.expert_learner),
+            [training.training_cell(s.unscaled, effort, mask, iterations, seed) for s in lot],
             count=len(lot) * family.solvers,
             steps=iterations,
-            chunks=recipe.checkpoints,
+            chunks=effort.expert_checkpoints,
             one_per_device=lot[0].unscaled.dynamics.one_per_device,
         )
         seconds += trial.total(len(group) * family.solvers, iterations)
@@ -79,23 +80,23 @@ def more(count: int) -> str:
     return f" and {count:,} more" * bool(count)
 
 
-def _groups(family: Family) -> list[list[TaskStudy]]:
+def _groups(family: Family) -> list[list[TaskProfile]]:
     """Of those that can train together. Variants need their bases, which set their thresholds."""
     groups = collections.defaultdict(list)
-    bases = [study.base for study in family.members if study.base]
-    for study in dict.fromkeys([*family.members, *bases]):
-        alone = study.unscaled.dynamics.one_per_device
-        groups[repr(study.recipe), study.task.threshold is None, alone].append(study)
+    bases = [profile.base for profile in family.members if profile.base]
+    for profile in dict.fromkeys([*family.members, *bases]):
+        alone = profile.unscaled.dynamics.one_per_device
+        groups[profile.effort, profile.task.threshold is None, alone].append(profile)
     return [*groups.values()]
 
 
-def _member(family: Family, study: TaskStudy) -> Member:
+def _member(family: Family, profile: TaskProfile) -> Member:
     try:
-        task = study.grade()
+        task = profile.grade()
     except TaskFault as fault:  # it must not cost the rest of the map
-        return Member(study, study.survey(), None, [], [], str(fault))
-    runs, space = study.train_experts().ranked, Perceptron(study.recipe.hidden)
+        return Member(profile, profile.survey(), None, [], [], str(fault))
+    runs, space = profile.train_experts().ranked, profile.effort.policy_space
     policies = [run.policy for run in runs if task.normalised(run.mean_return) >= PROMISING]
     seeds = [family.seed("untrained", index) for index in range(CONTROLS if policies else 0)]
     untrained = [unrestricted(Map.random(space, task.observations, task.actions, s)) for s in seeds]
-    return Member(study, task, study.set_marks(), policies, untrained)
+    return Member(profile, task, profile.scale(), policies, untrained)

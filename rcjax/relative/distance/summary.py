@@ -3,15 +3,22 @@
 from collections.abc import Iterable
 from typing import Any
 
+import jax
 import numpy as np
 
 from rcjax.engine import runs
-from rcjax.policy_io import many
+from rcjax.learning.environment import Environment
+from rcjax.networks.coordinates import Coordinates, OneHot, unscaled
+from rcjax.networks.policies import Policy
+from rcjax.networks.wrapped import Wrapped, near_identity
+from rcjax.policy_io import storage
 from rcjax.relative import summary
 from rcjax.relative.distance.estimator import Curves
 from rcjax.relative.distance.family import Family
 from rcjax.relative.distance.solvers import Member
 from rcjax.results.distance import Distance
+from rcjax.results.stored_policy import StoredPolicy
+from rcjax.tasks.spaces import Box
 
 RESAMPLES = 1000
 
@@ -32,32 +39,56 @@ def summarise(family: Family, members: list[Member], found: Iterable[Curves]) ->
                 intervals[:, source] = _intervals(family, own)
                 intervals[source, source] = 0
 
-    studies = [each.study for each in members]
-    marks: dict[str, Any] = {
-        f"{key}s": [getattr(each.marks, key, None) for each in members]
+    profiles = [each.profile for each in members]
+    actions = jax.tree.map(lambda *x: np.stack(x)[None], *(_actions(x.task) for x in members))
+    scales: dict[str, Any] = {
+        f"{key}s": [getattr(each.scale, key, None) for each in members]
         for key in ("threshold", "floor", "threshold_source", "floor_source")
     }
     return Distance(
-        tasks=[study.name for study in studies],
+        tasks=[profile.name for profile in profiles],
         radii=[*family.radii],
         gaps=gaps,
         random_gaps=random_gaps,
         intervals=intervals,
         solvers=[
             {"total": each.runs, "admissible": len(policies), "failed": each.failed}
-            for each, (policies, _) in zip((s.train_experts() for s in studies), kept, strict=True)
+            for each, (policies, _) in zip((s.train_experts() for s in profiles), kept, strict=True)
         ],
         searches=searches,
         faults=[each.fault for each in members],
-        **marks,
-        experts=summary.experts(studies),
+        **scales,
+        experts=summary.experts(profiles),
         budget=_budget(family),
         tolerance=family.tolerance,
         preset=family.preset,
         seed=family.root,
         machine=runs.machine(),
-        _policies=many.of_solvers(kept, [study.task.action_space for study in studies]),
+        _policies=StoredPolicy.of_many(
+            {str(at): _stored(*each, actions) for at, each in enumerate(kept) if each[0]}
+        ),
     )
+
+
+def _actions(task: Environment) -> Coordinates:
+    return task.actions if isinstance(task.actions, OneHot) else task.actions.replace(bounded=True)
+
+
+def _stored(policies: list[Policy], changes: np.ndarray, actions: Coordinates) -> StoredPolicy:
+    """Every array has an axis of solvers and one of targets. `actions` has each target's."""
+    seen, own = policies[0].network.source, policies[0].network.target
+    seen = seen if isinstance(seen, OneHot) else unscaled(Box(np.full(seen.shape, -np.inf), np.inf))
+    blank = near_identity(policies[0], seen, own)
+    adapter = jax.tree.map(lambda leaf: np.asarray(leaf)[None, None], blank.adapter)
+    if changes.size:
+        changed = blank.adapter.with_change(np.moveaxis(changes, 2, 0)).parameters[:2]
+        weights = jax.tree.map(lambda leaf: np.moveaxis(leaf, (2, 3), (0, 1)), changed)
+        adapter = adapter.with_parameters((*weights, adapter.log_std))
+    # Targets mostly share their range of actions, which is then kept once.
+    actions = jax.tree.map(lambda x: x[:, :1] if (x == x[:, :1]).all() else x, actions)
+    adapter = adapter.replace(decoder=adapter.decoder.replace(target=actions))
+    solvers = jax.tree.map(lambda *leaves: np.stack(leaves)[:, None], *policies)
+    return storage.store(Wrapped(solvers, adapter), like=blank)
 
 
 def interquartile_mean(values: np.ndarray) -> np.ndarray:
@@ -82,15 +113,16 @@ def _intervals(family: Family, gaps: np.ndarray) -> np.ndarray:
 def _budget(family: Family) -> dict[str, Any]:
     """As it was resolved for the first task."""
     first = family.members[0]
-    effort, searched = family.effort(first.unscaled), bool(family.change_size)
+    effort, searched = first.effort, bool(family.change_size)
     return {
         "preset": family.preset,
         "solvers": family.solvers,
-        "raw_observations": first.recipe.raw_observations,
-        "expert_steps": [first.recipe.most_steps(first.task.threshold)],
-        "episodes": effort.episodes,
+        "raw_observations": effort.expert_raw_observations,
+        "expert_steps": [first.effort.expert_steps(first.task.threshold)],
+        "policy_space": effort.policy_space.name,
+        "episodes": family.episodes(first.unscaled),
         "iterations": effort.generations if searched else None,
         "population": effort.population if searched else None,
         "restarts": family.restarts if searched else None,
-        "expert_learner": [dict(vars(first.recipe.learner_on_device))],
+        "expert_learner": [dict(vars(first.effort.expert_learner))],
     }

@@ -9,15 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax.engine import blocks, devices, stages, tree_specs
-from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
+from rcjax.learning.episodes import play
 from rcjax.networks.policies import Policy
-from rcjax.networks.wrapped import near_identity
+from rcjax.networks.wrapped import unadapted
 from rcjax.relative.distance.family import Family
 
 
 @dataclasses.dataclass(frozen=True)
-class Tour:
+class ZeroShot:
     """The shared targets are stacked as `[steps, abreast]`, and so are the mean returns."""
 
     episodes: int
@@ -29,21 +29,23 @@ class Tour:
     def step(self, cell: Any, earned: jax.Array, index: jax.Array) -> tuple[jax.Array, jax.Array]:
         targets, (policy, seed) = cell
 
-        def play(target: Environment) -> jax.Array:
-            actor = near_identity(policy, target.observations, target.actions)
-            return evaluation.play(target, actor, seed.key(), self.episodes).mean()
+        def mean_return(target: Environment) -> jax.Array:
+            actor = unadapted(policy, target.observations, target.actions)
+            return play(target, actor, seed.key(), self.episodes).mean()
 
         index %= len(earned)  # a trial goes round
-        earned = earned.at[index].set(jax.vmap(play)(jax.tree.map(lambda x: x[index], targets)))
+        earned = earned.at[index].set(
+            jax.vmap(mean_return)(jax.tree.map(lambda x: x[index], targets))
+        )
         return earned, earned
 
 
-class _Leg(NamedTuple):
+class _Stack(NamedTuple):
     """The targets that share a program, with their places in the family."""
 
     places: list[int]
     targets: Environment
-    tour: Tour
+    algorithm: ZeroShot
 
     @property
     def steps(self) -> int:
@@ -55,42 +57,42 @@ class Targets:
 
     def __init__(self, family: Family, targets: list[Environment], width: int) -> None:
         self._seed, self._count, self._width = family.seed("report"), len(targets), width
-        self._legs = [*self._stacked(family, targets)]
+        self._stacks = [*self._stacked(family, targets)]
 
     def returns(self, policies: list[Policy]) -> np.ndarray:
         """`[policies, targets]`. All policies meet the same episodes."""
         found = np.zeros((len(policies), self._count))
-        for leg in self._legs:
+        for stack in self._stacks:
             outcomes = stages.run(
-                leg.tour,
+                stack.algorithm,
                 [(policy, self._seed) for policy in policies],
-                steps=leg.steps,
+                steps=stack.steps,
                 chunks=1,
                 label="Scoring",
-                one_per_device=leg.targets.dynamics.one_per_device,
+                one_per_device=stack.targets.dynamics.one_per_device,
                 block=self._width,
-                shared=leg.targets,
+                shared=stack.targets,
             )
             for row, outcome in zip(found, outcomes, strict=True):
-                row[leg.places] = outcome.reports[-1].ravel()[: len(leg.places)]
+                row[stack.places] = outcome.reports[-1].ravel()[: len(stack.places)]
         return found
 
     def seconds(self, sample: list[Policy], count: int) -> float:
         """For `count` policies like these. It times a few targets."""
         return sum(
             stages.trial(
-                leg.tour,
+                stack.algorithm,
                 [(policy, self._seed) for policy in sample],
                 count=self._width,
-                steps=leg.steps,
+                steps=stack.steps,
                 chunks=1,
-                one_per_device=leg.targets.dynamics.one_per_device,
-                shared=leg.targets,
-            ).total(count, leg.steps)
-            for leg in self._legs
+                one_per_device=stack.targets.dynamics.one_per_device,
+                shared=stack.targets,
+            ).total(count, stack.steps)
+            for stack in self._stacks
         )
 
-    def _stacked(self, family: Family, targets: list[Environment]) -> Iterator[_Leg]:
+    def _stacked(self, family: Family, targets: list[Environment]) -> Iterator[_Stack]:
         for spec, members in tree_specs.grouped(targets).items():
             places, first = [*members], targets[next(iter(members))]
             wide = devices.accelerated() and not first.dynamics.one_per_device
@@ -100,5 +102,5 @@ class Targets:
                 np.array([[members[place][index] for place in row] for row in order], dtype)
                 for index, dtype in enumerate(spec.dtypes)
             ]
-            tour = Tour(family.effort(first).episodes)
-            yield _Leg(places, spec.structure.unflatten(leaves), tour)
+            algorithm = ZeroShot(family.episodes(first))
+            yield _Stack(places, spec.structure.unflatten(leaves), algorithm)

@@ -6,34 +6,30 @@ import pytest
 
 from rcjax import Box, Discrete
 from rcjax.engine import programs
-from rcjax.engine.seeds import Seed
 from rcjax.experts.restrictions import restrictions
-from rcjax.experts.study import TaskStudy
 from rcjax.networks.coordinates import OneHot
 from tests import probes
 
 
-def study(task):
-    return TaskStudy(task, "probe", "quick", Seed.of())
-
-
 def test_a_missing_threshold_is_most_of_the_way_from_the_floor_to_an_expert():
     task = dataclasses.replace(probes.quiz(1000 * probes.MATCHING - 3000, None), floor=-3000)
-    assert study(task).grade().threshold == pytest.approx(-2050)
+    assert probes.profiled(task).grade().threshold == pytest.approx(-2050)
 
 
 def test_an_expert_below_the_floor_is_an_error_that_names_both_options():
     with pytest.raises(ValueError, match=r"set floor.*give a threshold"):
-        study(dataclasses.replace(probes.quiz(probes.MATCHING - 2, None), floor=0)).grade()
+        probes.profiled(
+            dataclasses.replace(probes.quiz(probes.MATCHING - 2, None), floor=0)
+        ).grade()
 
 
 def test_diverged_experts_are_counted_and_never_ranked():
-    experts = study(probes.quiz(np.full((3, 3), np.nan))).train_experts()
+    experts = probes.profiled(probes.quiz(np.full((3, 3), np.nan))).train_experts()
     assert (experts.ranked, experts.failed) == ([], experts.runs)
 
 
 def test_restricted_experts_keep_to_their_actions():
-    quiz = study(probes.quiz())
+    quiz = probes.profiled(probes.quiz())
     for expert in quiz.train_restricted(quiz.grade()).ranked:
         used = np.asarray(expert.policy.act(np.eye(3))).any(1)
         np.testing.assert_array_equal(used, expert.policy.mask[:, 0])
@@ -71,7 +67,7 @@ def test_the_most_promising_of_many_subsets_is_kept():
 )
 def test_an_observation_outside_its_space_is_an_error(task, space, message):
     with pytest.raises(ValueError, match=message):
-        _ = study(dataclasses.replace(task, observation_space=space)).grade()
+        _ = probes.profiled(dataclasses.replace(task, observation_space=space)).grade()
 
 
 def test_the_end_of_a_short_episode_counts_in_full():
@@ -83,16 +79,20 @@ def test_the_end_of_a_short_episode_counts_in_full():
 
     fields = {"observation_space": Discrete(5), "reset": lambda key, params: (0, 0), "step": step}
     task = dataclasses.replace(probes.counter(horizon=3, threshold=1.5), **fields)
-    assert study(task).train_experts().ranked[0].mean_return == 1.5
+    assert probes.profiled(task).train_experts().ranked[0].mean_return == 1.5
 
 
 def test_the_best_discrete_constant_is_first():
-    best = study(probes.quiz([[1, 0, 0.6], [0, 1, 0.6], [0, 0, 0.6]])).find_constants()[0].action
+    best = (
+        probes.profiled(probes.quiz([[1, 0, 0.6], [0, 1, 0.6], [0, 0, 0.6]]))
+        .find_constants()[0]
+        .action
+    )
     np.testing.assert_array_equal(best[:, 0], [0, 0, 1])
 
 
 def test_the_best_continuous_constant_is_found():
-    found = study(probes.aim(slope=0.0, offset=1.7))
+    found = probes.profiled(probes.aim(slope=0.0, offset=1.7))
     action = found.grade().actions.elements(found.find_constants()[0].action)
     assert action.item() == pytest.approx(1.7, abs=0.01)
 
@@ -103,7 +103,7 @@ def test_experts_stop_once_they_reach_a_given_threshold_and_only_then(monkeypatc
     monkeypatch.setattr(
         programs.Iteration, "advance", lambda *given: reached.append(given[-1]) or advance(*given)
     )
-    easy = study(probes.quiz(threshold=0.6))
+    easy = probes.profiled(probes.quiz(threshold=0.6))
     assert easy.train_experts().ranked[0].mean_return >= 0.6
-    assert max(reached) <= easy.recipe.iterations // 2
-    assert study(probes.quiz(threshold=1.1)).train_experts().iterations == max(reached)
+    assert max(reached) <= easy.effort.expert_iterations // 2
+    assert probes.profiled(probes.quiz(threshold=1.1)).train_experts().iterations == max(reached)

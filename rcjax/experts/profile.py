@@ -11,18 +11,19 @@ from typing import Any, Self, TypeVar
 import jax
 import numpy as np
 
-from rcjax._errors import TaskFault
+from rcjax._errors import InputError, TaskFault
 from rcjax.engine import progress
 from rcjax.engine.digests import digest
 from rcjax.engine.seeds import Seed
-from rcjax.experts import cache, constants, given, marks, training
+from rcjax.experts import cache, constants, given, scales, training
 from rcjax.experts.constants import Constant
-from rcjax.experts.marks import Marks
-from rcjax.experts.recipes import COSTLY_RECIPES, RECIPES, Recipe
+from rcjax.experts.scales import Scale
 from rcjax.experts.training import Experts
 from rcjax.learning import evaluation, survey
 from rcjax.learning.environment import Environment
-from rcjax.networks.function_spaces import Perceptron
+from rcjax.learning.presets import Effort
+from rcjax.networks.function_spaces import FunctionSpace, Perceptron
+from rcjax.networks.modules import Custom
 from rcjax.networks.policies import Policy, new_policy
 from rcjax.policy_io.imported import Imported
 from rcjax.tasks.dynamics import Dynamics
@@ -31,42 +32,47 @@ from rcjax.tasks.task import Task
 T = TypeVar("T")
 
 
-def _once(method: Callable[["TaskStudy"], T]) -> Callable[["TaskStudy"], T]:
+def _once(method: Callable[["TaskProfile"], T]) -> Callable[["TaskProfile"], T]:
     @functools.wraps(method)
-    def remembered(study: "TaskStudy") -> T:
-        if method.__name__ not in study._known:
-            study._known[method.__name__] = method(study)
-        return study._known[method.__name__]
+    def remembered(profile: "TaskProfile") -> T:
+        if method.__name__ not in profile._known:
+            profile._known[method.__name__] = method(profile)
+        return profile._known[method.__name__]
 
     return remembered
 
 
-class TaskStudy:
-    """Its seeds do not depend on the task's role, so one study serves any comparison.
+class TaskProfile:
+    """Its seeds do not depend on the task's role, so one profile serves any comparison.
 
     Attributes:
         expert: the user's own, which takes the place of trained ones.
-        base: the study of the task before its dotted options, if that is to set the threshold.
+        base: the profile of the task before its dotted options, if that is to set the threshold.
     """
 
     def __init__(
         self,
         task: Task,
         default_name: str,
-        preset: str,
+        effort: Callable[[bool], Effort],
         seed: Seed,
-        adjust: Callable[[Recipe], Recipe] = lambda recipe: recipe,
         expert: Imported | None = None,
         traced: dict[Any, Dynamics] | None = None,
     ) -> None:
-        """Checks the task, and compiles nothing. Studies can share what has been `traced`."""
+        """Checks the task, and compiles nothing. Profiles can share what has been `traced`.
+
+        `effort` gives the work to spend, from whether the task is costly.
+        """
         self.task, self.name, self.expert = task, task.name or default_name, expert
         self.unscaled = Environment.of(dataclasses.replace(task, name=self.name), traced)
-        self.recipe = adjust((COSTLY_RECIPES if self.unscaled.dynamics.costly else RECIPES)[preset])
-        self.base: TaskStudy | None = None
+        self.effort = effort(self.unscaled.dynamics.costly)
+        space, ends = self.effort.policy_space, (self.unscaled.observations, self.unscaled.actions)
+        if isinstance(space, Custom) and (reason := space.misfit(*ends)):
+            raise InputError(f"for {self.name}, the policy {reason}")
+        self.base: TaskProfile | None = None
         if task._base and task.threshold is None:
             name = f"{self.name}, unvaried"
-            self.base = TaskStudy(task._base, name, preset, seed, adjust, traced=traced)
+            self.base = TaskProfile(task._base, name, effort, seed, traced=traced)
         self._seed = seed
         self._known: dict[str, Any] = {}
 
@@ -95,31 +101,31 @@ class TaskStudy:
         return _survey([self])[0]
 
     @_once
-    def set_marks(self) -> Marks:
+    def scale(self) -> Scale:
         if self.task.threshold is not None:
-            return marks.fixed(
+            return scales.fixed(
                 self.name, self.task, self.task.threshold, "given", self.play_randomly
             )
         if self.base:
-            return self.base.set_marks()
-        return marks.by_expert(self.name, self.task, self._finite_expert(), self.play_randomly)
+            return self.base.scale()
+        return scales.by_expert(self.name, self.task, self._finite_expert(), self.play_randomly)
 
-    def marks_at(self, threshold: float) -> Marks:
+    def scale_at(self, threshold: float) -> Scale:
         """With a threshold that is shared with another task."""
-        return marks.fixed(self.name, self.task, threshold, "shared", self.play_randomly)
+        return scales.fixed(self.name, self.task, threshold, "shared", self.play_randomly)
 
     def grade(self) -> Environment:
-        """The surveyed task, by its own marks."""
-        return self.set_marks().on(self.survey())
+        """The surveyed task, on its own scale."""
+        return self.scale().on(self.survey())
 
     @_once
     def train_experts(self) -> Experts:
         task = self._to_train_on()
         if self.expert:
-            return given.as_experts(self.expert, task, self.recipe, self._seed.child("given"))
+            return given.as_experts(self.expert, task, self.effort, self._seed.child("given"))
         progress.announce(f"Training experts for {self.name}")
         if pace := self.task._step_seconds:
-            steps = self.recipe.seeds * self.recipe.most_steps(self.task.threshold)
+            steps = self.effort.expert_runs * self.effort.expert_steps(self.task.threshold)
             progress.announce(
                 f"  Forecast: up to {steps:,} steps of {1e6 * pace:,.0f} µs, or "
                 f"{progress.clock(steps * pace)} on one core. A whole run takes several times that."
@@ -140,7 +146,7 @@ class TaskStudy:
         experts = self.train_experts()
         if not self.expert:
             return experts
-        return given.cloned(experts, self.survey(), self.recipe, self._seed.child("clone"))
+        return given.cloned(experts, self.survey(), self.effort, self._seed.child("clone"))
 
     @_once
     def measure_expert(self) -> float:
@@ -148,48 +154,52 @@ class TaskStudy:
         best = self.train_experts().ranked[:1]
         if not best or self.task.threshold is not None:
             return float(best[0].mean_return) if best else math.nan
-        episodes, seed = 4 * self.recipe.episodes, self._seed.child("threshold")
+        episodes, seed = 4 * self.effort.expert_episodes, self._seed.child("threshold")
         return float(evaluation.returns(self.survey(), [best[0].policy], episodes, seed).mean())
 
     @_once
     def play_randomly(self) -> float:
         """The mean return of actions that are drawn uniformly."""
-        episodes, seed = self.recipe.episodes, self._seed.child("random actions")
+        episodes, seed = self.effort.expert_episodes, self._seed.child("random actions")
         return float(evaluation.random_returns(self.survey(), episodes, seed).mean())
 
     @_once
     def find_constants(self) -> list[Constant]:
         """Best first."""
         seed = self._seed.child("constants")
-        return constants.best_constants(self.survey(), self.new_policy(seed), self.recipe, seed)
+        return constants.best_constants(self.survey(), self.explorer(seed), self.effort, seed)
 
     @_once
     def is_blind(self) -> bool:
         """Whether every policy is constant, since what it observes never changes."""
-        return survey.is_blind(self.unscaled, self._wanderer(), self._seed.child("blind"))
+        return survey.is_blind(self.unscaled, self._random_policy(), self._seed.child("blind"))
 
     def stand_in(self) -> Self:
         """It has learned nothing, and so gives shapes and timings at no cost."""
-        study, nobody = copy.copy(self), Experts([], runs=0, failed=0, iterations=0)
-        study._known = {
+        profile, nobody = copy.copy(self), Experts([], runs=0, failed=0, iterations=0)
+        profile._known = {
             "survey": self.unscaled,
-            "set_marks": Marks(1.0, 0.0, "given", "given"),
+            "scale": Scale(1.0, 0.0, "given", "given"),
             **dict.fromkeys(("train_experts", "train_restricted", "train_networks"), nobody),
         }
-        return study
+        return profile
 
-    def new_policy(self, seed: Seed, *, skip: bool = True) -> Policy:
+    def new_policy(self, seed: Seed, space: FunctionSpace | None = None) -> Policy:
         """An untrained policy, by default of the experts' architecture."""
-        space, environment = Perceptron(self.recipe.hidden, skip), self.survey()
+        space, environment = space or self.effort.policy_space, self.survey()
         return new_policy(space, environment.observations, environment.actions, seed)
+
+    def explorer(self, seed: Seed) -> Policy:
+        """It acts nearly at random, whatever the experts' architecture."""
+        return self.new_policy(seed, Perceptron(self.effort.hidden))
 
     def _to_train_on(self) -> Environment:
         return self.survey() if self.task.threshold is None else self.grade()
 
-    def _wanderer(self) -> Policy:
+    def _random_policy(self) -> Policy:
         """It acts at random, yet has the experts' shape, and so shares a program with them."""
         ends = self.unscaled.observations, self.unscaled.actions
-        policy = new_policy(Perceptron(self.recipe.hidden), *ends, self._seed)
+        policy = new_policy(Perceptron(self.effort.hidden), *ends, self._seed)
         return policy.replace(network=policy.network.rescaled(0.0))
 
     def _finite_expert(self) -> float:
@@ -201,27 +211,29 @@ class TaskStudy:
         return self.measure_expert()
 
     def _obtain(
-        self, kind: str, train: Callable[[Environment, Recipe, Seed], Experts], task: Environment
+        self, kind: str, train: Callable[[Environment, Effort, Seed], Experts], task: Environment
     ) -> Experts:
-        arguments = task, self.recipe, self._seed.child(kind)
+        arguments = task, self.effort, self._seed.child(kind)
         if self.expert:  # the cache's key knows nothing of it
             return train(*arguments)
         return cache.recall_or_train(*arguments, lambda: train(*arguments))
 
 
-def train_together(studies: list[TaskStudy]) -> None:
+def train_together(profiles: list[TaskProfile]) -> None:
     """Survey them and train their experts, all in the same stages.
 
-    They have one seed and one recipe, and all have a threshold or all lack one.
+    They have one seed and one effort, and all have a threshold or all lack one.
     """
-    for study, surveyed in zip(studies, _survey(studies), strict=True):
-        study._known["survey"] = surveyed
-    tasks, first = [study._to_train_on() for study in studies], studies[0]
-    trained = training.train_together(tasks, first.recipe, first._seed.child("experts"))
-    for study, experts in zip(studies, trained, strict=True):
-        study._known["train_experts"] = experts
+    for profile, surveyed in zip(profiles, _survey(profiles), strict=True):
+        profile._known["survey"] = surveyed
+    tasks, first = [profile._to_train_on() for profile in profiles], profiles[0]
+    trained = training.train_together(tasks, first.effort, first._seed.child("experts"))
+    for profile, experts in zip(profiles, trained, strict=True):
+        profile._known["train_experts"] = experts
 
 
-def _survey(studies: list[TaskStudy]) -> list[Environment]:
-    players = [(study.unscaled, study._wanderer()) for study in studies]
-    return survey.survey([each.name for each in studies], players, studies[0]._seed.child("survey"))
+def _survey(profiles: list[TaskProfile]) -> list[Environment]:
+    players = [(profile.unscaled, profile._random_policy()) for profile in profiles]
+    return survey.survey(
+        [each.name for each in profiles], players, profiles[0]._seed.child("survey")
+    )

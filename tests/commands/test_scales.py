@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.relative.problem import study
+from rcjax.relative.problem import profile
 from tests import probes
 from tests.pendulum import pendulum
 from tests.probes import MATCHING, quiz
@@ -108,5 +108,5 @@ def test_a_variant_shares_the_threshold_that_the_users_expert_sets_for_its_base(
 
 
 def test_a_shared_threshold_needs_no_mark_from_a_hopeless_task():
-    own = study(quiz(0 * MATCHING, None), "hopeless", "quick", 0, None)
-    assert own.train_restricted(own.marks_at(0.9).on(own.survey())).ranked[0].mean_return == 0
+    own = profile(quiz(0 * MATCHING, None), "hopeless", {"preset": "quick"})
+    assert own.train_restricted(own.scale_at(0.9).on(own.survey())).ranked[0].mean_return == 0

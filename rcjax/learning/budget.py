@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Self, TypeVar
 
 from rcjax._errors import InputError, one_of, quantity, suggest, whole_number
-from rcjax.experts.recipes import Recipe
+from rcjax.learning.presets import NAMES, PRESETS, Effort
 
 VARIANTS = ("from-scratch", "warm-start")
 LIMITS = {"expert_steps": 10**12, "episodes": 10**6, "iterations": 10**8, "restarts": 1024}
@@ -20,11 +20,15 @@ L = TypeVar("L")
 class Budget:
     """How much work a run does. Whatever is left out comes from the preset.
 
+    Example:
+        >>> budget = rcjax.Budget(expert_steps=5_000_000, game_learner={"learning_rate": 1e-3})
+
     Attributes:
         expert_steps: the most environment steps of each expert's training run.
         episodes: for the reported value, and for a close test of admissibility. It is rounded up
             to a whole number of batches.
-        iterations: of each game. `transfer` plays none, and trains each adapter for this many.
+        iterations: of each run in the command's main search. That is the game, or where none
+            is played, the search for an adapter.
         restarts: random starts of the adapter around each policy, in the audit's first full pass.
         variant: `"from-scratch"` or `"warm-start"`. By default it is the second if a task is
             costly: games then start from experts, and the audit builds on its best adapter.
@@ -55,21 +59,32 @@ class Budget:
             object.__setattr__(self, name, dict(settings))
 
     @classmethod
-    def _of(cls, budget: "Self | None", **flags: int | None) -> Self:
-        """A flag that is given takes the place of the budget's value."""
-        if not isinstance(budget, cls | None):
+    def _of(cls, options: Mapping[str, Any]) -> Self:
+        """A count that is given by itself takes the place of the budget's value."""
+        if not isinstance(budget := options.get("budget"), cls | None):
             raise InputError(f"budget must be an rcjax.Budget, not a {type(budget).__name__}")
-        given: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}
+        given = {key: options[key] for key in LIMITS if options.get(key) is not None}
         return dataclasses.replace(budget or cls(), **given)
 
     def _asked(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value}
 
-    def _recipe(self, preset: Recipe) -> Recipe:
-        recipe = preset
-        if self.expert_learner:
-            recipe = preset.changed(lambda learner: self._learner("expert_learner", learner))
-        return recipe.lasting(self.expert_steps) if self.expert_steps else recipe
+    def _effort(self, preset: str, costly: bool) -> Effort:
+        """The preset's column of the table, with what is asked here in its place."""
+        effort = PRESETS[one_of("preset", preset, NAMES), costly]
+        learner = self._learner("expert_learner", effort.expert_learner)
+        effort = effort.replace(
+            expert_learner=learner,
+            expert_plain_first=effort.expert_plain_first and not self.expert_learner,
+            audit_learner=self._learner("audit_learner", effort.audit_learner),
+            restarts=self.restarts or effort.restarts,
+        )
+        if self.expert_steps:
+            iterations = max(1, self.expert_steps // learner.steps_per_iteration)
+            effort = effort.replace(
+                expert_iterations=iterations, expert_calibration=1, expert_second_try=0
+            )
+        return effort
 
     def _learner(self, role: str, preset: L) -> L:
         defaults = vars(preset)

@@ -4,27 +4,31 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import struct
 
 from rcjax import make_task
+from rcjax.engine import devices
 from rcjax.engine.seeds import Seed
 from rcjax.learning import critic as critics
-from rcjax.learning import evaluation, rollout
+from rcjax.learning import episodes as loop
+from rcjax.learning import evaluation
+from rcjax.learning.episodes import Episodes
 from tests import probes
 
 KEY = jax.random.key(0)
 
 
 def collect(environment, policy, count=2, steps=23):
-    episodes = rollout.RolloutState.start(environment, KEY, count)
-    return rollout.collect(environment, policy, episodes, jax.random.key(1), steps)
+    episodes = Episodes.start(environment, policy, KEY, count)
+    return loop.collect(environment, policy, episodes, jax.random.key(1), steps)
 
 
 @pytest.mark.parametrize(("ends_at", "length"), [(np.inf, 5), (3, 3), (5, 5)])
 def test_no_transition_crosses_episodes(ends_at, length):
     episodes, steps = collect(*probes.ready(probes.counter(ends_at=ends_at)))
     counts = np.arange(23) % length
-    np.testing.assert_array_equal(steps.features[:, 0, 0], counts)
-    np.testing.assert_array_equal(steps.next_features, steps.features + 1)
+    np.testing.assert_array_equal(steps.inputs[:, 0, 0], counts)
+    np.testing.assert_array_equal(steps.next_inputs, steps.inputs + 1)
     np.testing.assert_array_equal(steps.ended[:, 0], counts == length - 1)
     np.testing.assert_array_equal(steps.terminated[:, 0], counts + 1 == ends_at)
     np.testing.assert_array_equal(episodes.last_return, length)
@@ -32,7 +36,7 @@ def test_no_transition_crosses_episodes(ends_at, length):
 
 def test_every_episode_has_its_own_start():
     _, steps = collect(*probes.ready(probes.aim()), count=5, steps=10)
-    assert len(np.unique(steps.features)) == 50
+    assert len(np.unique(steps.inputs)) == 50
 
 
 def test_every_step_has_its_own_key():
@@ -57,9 +61,7 @@ def test_advantages_equal_their_definition(horizon, ends_at):
     environment, policy = probes.ready(probes.counter(horizon, ends_at), discount=0.9)
     critic = critics.new_critic((8,), environment, Seed.of()).rescaled(30.0)
     steps = jax.device_get(collect(environment, policy, count=1, steps=11)[1])
-    values, following = (
-        critic(each[:, :, 0].T)[0] for each in (steps.features, steps.next_features)
-    )
+    values, following = (critic(each[:, :, 0].T)[0] for each in (steps.inputs, steps.next_inputs))
     errors = 1 + 0.9 * following * ~steps.terminated[:, 0] - values
 
     def definition(time):
@@ -98,20 +100,40 @@ def test_the_score_clips_the_mean_and_not_each_episode():
     np.testing.assert_array_equal(environment.score(returns), [1, 0.5, 0, 1])
 
 
-@probes.cpu_only
-def test_scoring_stops_for_a_policy_once_it_is_clear_of_its_mark():
+@pytest.mark.parametrize("plan", ["cpu", "accelerator"])
+def test_scoring_stops_for_a_policy_once_it_is_clear_of_its_goal(plan, monkeypatch):
+    monkeypatch.setattr(devices, "accelerated", lambda: plan != "cpu")
     environment, policy = probes.ready(probes.quiz())
     third = policy.constant(np.eye(3)[:, :1])
-    marks, seed = [0.9, 1 / 3, 0.01], Seed.of()
+    goals, seed = [0.9, 1 / 3, 0.01], Seed.of()
     [whole] = evaluation.returns(environment, [third], 1024, seed)
-    below, close, above = evaluation.returns_against(environment, [third] * 3, marks, 1024, seed)
+    below, close, above = evaluation.returns_against(environment, [third] * 3, goals, 1024, seed)
     np.testing.assert_array_equal(close, whole)
     for cut in (below, above):
         np.testing.assert_array_equal(cut, whole[: len(whole) // 8])
 
 
-@probes.cpu_only
 def test_a_few_flawless_episodes_do_not_rule_out_rare_failures():
     environment, policy = probes.ready(probes.counter(horizon=200, threshold=200.0))
     [found] = evaluation.returns_against(environment, [policy], 0.99, 4096, Seed.of())
     assert len(found) == 512
+
+
+class Counting(struct.PyTreeNode):
+    """Its memory is the number of its steps in this episode."""
+
+    memory_size = 1
+
+    def act(self, inputs):
+        return jnp.zeros((2, inputs.shape[1])).at[0].set(1.0)
+
+    def remember(self, inputs, action):
+        return inputs[1:] + 1
+
+
+def test_an_actors_memory_is_carried_and_starts_anew_with_each_episode():
+    environment, _ = probes.ready(probes.counter(ends_at=3))
+    start = Episodes.start(environment, Counting(), KEY, 2)
+    _, steps = loop.collect(environment, Counting(), start, KEY, 8, explores=False)
+    np.testing.assert_array_equal(steps.inputs[:, 1, 0], np.arange(8) % 3)
+    np.testing.assert_array_equal(steps.next_inputs[:, 1, 0], np.arange(8) % 3 + 1)

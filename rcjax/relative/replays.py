@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from rcjax.engine.seeds import Seed
-from rcjax.experts.study import TaskStudy
+from rcjax.experts.profile import TaskProfile
 from rcjax.learning import recording
 from rcjax.networks.coordinates import Coordinates, OneHot
 from rcjax.networks.policies import Actor
@@ -23,17 +23,17 @@ def record(problem: Prepared, wrapped: Wrapped) -> tuple[list[dict[str, Any]], l
     """The episodes as numbers; and for tasks that have a scene, the hardest policy's as replays."""
     first, second = problem.first, problem.second
     adapted = first.find_constants()[0].policy if wrapped.adapter is problem.constant else wrapped
-    actors: list[tuple[str, int, TaskStudy, Actor]] = [
+    actors: list[tuple[str, int, TaskProfile, Actor]] = [
         ("hardest", 2, second, wrapped.policy),
         ("adapted", 1, first, adapted),
     ]
-    for number, study in ((1, first), (2, second)):
-        best = study.experts.ranked[:1] if study.experts else []
-        actors += [("expert", number, study, expert.policy) for expert in best]
+    for number, profile in ((1, first), (2, second)):
+        best = profile.experts.ranked[:1] if profile.experts else []
+        actors += [("expert", number, profile, expert.policy) for expert in best]
 
     episodes, replays = [], []
-    for role, number, study, actor in actors:
-        steps, task = episode(study, actor, problem.seed("episode")), study.survey()
+    for role, number, profile, actor in actors:
+        steps, task = episode(profile, actor, problem.seed("episode")), profile.survey()
         numbers = {
             "observations": _in_own_units(task.observations, steps["features"]),
             "actions": _in_own_units(task.actions, steps["action"]),
@@ -42,15 +42,15 @@ def record(problem: Prepared, wrapped: Wrapped) -> tuple[list[dict[str, Any]], l
         if all(np.isfinite(each).all() for each in numbers.values()):
             listed = {key: _short(each[:MAX_STEPS]) for key, each in numbers.items()}
             episodes.append({"role": role, "task": number, **listed})
-        if study.task._scene and role != "expert":
-            replays.append(study.task._scene.replay(role, steps["states"]))
+        if profile.task._scene and role != "expert":
+            replays.append(profile.task._scene.replay(role, steps["states"]))
     return episodes, [*filter(None, replays)]
 
 
-def episode(study: TaskStudy, actor: Actor, seed: Seed) -> dict[str, Any]:
+def episode(profile: TaskProfile, actor: Actor, seed: Seed) -> dict[str, Any]:
     """Its steps, with time first. A short one is played by the program that made the survey."""
-    task, size = study.survey(), {}
-    horizon, has_scene = task.dynamics.horizon, bool(study.task._scene)
+    task, size = profile.survey(), {}
+    horizon, has_scene = task.dynamics.horizon, bool(profile.task._scene)
     if has_scene or task.dynamics.costly or horizon > recording.STEPS:
         size = {"environments": 1, "steps": horizon if has_scene else min(horizon, MAX_STEPS)}
     steps = recording.record(task, actor, seed, explores=False, keep_states=has_scene, **size)

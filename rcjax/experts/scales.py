@@ -1,4 +1,4 @@
-"""The two returns by which a task is graded: its threshold R*, and its floor."""
+"""The scale on which a task is scored: from its floor to its threshold R*."""
 
 import dataclasses
 from collections.abc import Callable
@@ -12,7 +12,7 @@ THRESHOLD_SHARE = 0.95
 
 
 @dataclasses.dataclass(frozen=True)
-class Marks:
+class Scale:
     """A threshold is `given`, `shared` or `expert`. A floor is `given`, `default` or `random`."""
 
     threshold: float
@@ -26,17 +26,17 @@ class Marks:
 
 def fixed(
     name: str, task: Task, threshold: float, source: str, random_return: Callable[[], float]
-) -> Marks:
+) -> Scale:
     floor, floor_source = _floor(task, threshold, random_return)
     if not floor < threshold:
         raise TaskFault(
             f"task {name!r}: threshold {threshold:g} is not above {_named(floor, floor_source)}; "
             "raise the threshold, or set floor to the return that counts as total failure"
         )
-    return Marks(threshold, floor, source, floor_source)
+    return Scale(threshold, floor, source, floor_source)
 
 
-def by_expert(name: str, task: Task, earned: float, random_return: Callable[[], float]) -> Marks:
+def by_expert(name: str, task: Task, earned: float, random_return: Callable[[], float]) -> Scale:
     floor, source = _floor(task, earned, random_return)
     if not floor < earned:
         raise TaskFault(
@@ -44,7 +44,7 @@ def by_expert(name: str, task: Task, earned: float, random_return: Callable[[], 
             f"{_named(floor, source)}; set floor to the return that counts as total failure, give "
             "a threshold above it, or train longer with --expert-steps"
         )
-    return Marks(floor + THRESHOLD_SHARE * (earned - floor), floor, "expert", source)
+    return Scale(floor + THRESHOLD_SHARE * (earned - floor), floor, "expert", source)
 
 
 def _floor(task: Task, success: float, random_return: Callable[[], float]) -> tuple[float, str]:

@@ -1,0 +1,158 @@
+"""The one loop over episodes. Training, scoring, surveying and recording all run it."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from rcjax.engine.seeds import fold, split
+from rcjax.learning.environment import Environment
+from rcjax.networks.policies import Actor
+
+# A reset can cost as much as a step, so a rollout draws starts for episodes this many times
+# shorter than the horizon. If they are shorter still, some share a start.
+SHORT_EPISODES = 25
+
+
+class Episodes(struct.PyTreeNode):
+    """A batch of episodes under way.
+
+    Attributes:
+        inputs: the features of each observation, and below them the actor's memory.
+        earned: so far. It is NaN once the task has diverged.
+        last_return: that of the episode before, or NaN in the first.
+    """
+
+    states: Any
+    inputs: jax.Array
+    elapsed: jax.Array
+    earned: jax.Array
+    last_return: jax.Array
+
+    @classmethod
+    def start(
+        cls, environment: Environment, actor: Actor, key: jax.Array, count: int, repeats: int = 1
+    ) -> Self:
+        states, features = environment.reset(key, count, repeats)
+        inputs, zeros = jnp.pad(features, ((0, actor.memory_size), (0, 0))), jnp.zeros(count)
+        return cls(states, inputs, zeros.astype(jnp.int32), zeros, zeros + jnp.nan)
+
+
+class Transition(struct.PyTreeNode):
+    """`next_inputs` belongs to the same episode, also where that `ended`.
+
+    `states` are those before the step.
+    """
+
+    inputs: jax.Array
+    action: jax.Array
+    log_probability: jax.Array
+    reward: jax.Array
+    next_inputs: jax.Array
+    terminated: jax.Array
+    ended: jax.Array
+    states: Any
+
+
+def _advance(
+    environment: Environment,
+    actor: Actor,
+    now: Episodes,
+    key: jax.Array,
+    noise: Any,
+    explores: Any,
+    repeats: int = 1,
+) -> tuple[Episodes, Transition]:
+    """One step of every episode. XLA drops whatever the caller does not keep."""
+    if explores is False:
+        action, log_probability = actor.act(now.inputs), now.earned * 0
+    else:
+        distribution = actor.distribution(now.inputs)
+        action = distribution.sample(noise)
+        if explores is not True:
+            action = jnp.where(explores, action, actor.act(now.inputs))
+        log_probability = distribution.log_probability(action)
+    states, inputs, reward, terminated = environment.step(key, now.states, action, repeats)
+    if actor.memory_size:
+        inputs = jnp.concatenate([inputs, actor.remember(now.inputs, action)])
+    ended = terminated | (now.elapsed + 1 >= environment.dynamics.horizon)
+    # A choice among NaN logits is an action like any other, so the NaN would go unnoticed.
+    sound = jnp.isfinite(now.inputs).all(0) & jnp.isfinite(reward)
+    earned = now.earned + jnp.where(sound, jnp.maximum(reward, environment.reward_floor), jnp.nan)
+    step = now.inputs, action, log_probability, reward, inputs, terminated, ended, now.states
+    return Episodes(states, inputs, now.elapsed + 1, earned, now.last_return), Transition(*step)
+
+
+def collect(
+    environment: Environment,
+    actor: Actor,
+    episodes: Episodes,
+    key: jax.Array,
+    steps: int,
+    *,
+    explores: Any = True,
+    restarts: bool = True,
+) -> tuple[Episodes, Transition]:
+    """So many steps of every episode. Transitions have time first and the batch last.
+
+    `explores` may be traced, so that both ways of acting share a program. Without `restarts`, what
+    follows an episode's end means nothing.
+    """
+    count, keys = len(episodes.elapsed), split(key, 3 * steps).reshape(3, steps)
+    rows = min(steps, -(-steps * SHORT_EPISODES // environment.dynamics.horizon))
+
+    def advance(now: Episodes, inputs: Any) -> tuple[Episodes, Transition]:
+        noise, key, row = inputs
+        following, step = _advance(environment, actor, now, key, noise, explores)
+        if restarts:
+            new = jax.tree.map(lambda leaf: leaf[row], starts).replace(last_return=following.earned)
+            following = jax.tree.map(lambda *both: jnp.where(step.ended, *both), new, following)
+        return following, step
+
+    start: Callable = jax.vmap(lambda key: Episodes.start(environment, actor, key, count))
+    starts = start(keys[1, :rows]) if restarts else None
+    noise = (
+        None if explores is False else actor.distribution(episodes.inputs).noise(keys[0, 0], steps)
+    )
+    row_of_step = np.arange(steps, dtype="u4") * rows // steps
+    return jax.lax.scan(advance, episodes, (noise, keys[2], row_of_step))
+
+
+def play(
+    environment: Environment,
+    actor: Actor,
+    key: jax.Array,
+    count: int,
+    repeats: int = 1,
+    *,
+    explores: bool = False,
+) -> jax.Array:
+    """The return of each of `count` whole episodes; NaN where the task diverged.
+
+    Each `repeats` neighbours meet the same chance.
+    """
+    reset_key, step_key, noise_key = split(key, 3)
+
+    def advance(carry: Any) -> Any:
+        time, now, running = carry
+        noise = None
+        if explores:
+            drawn = actor.distribution(now.inputs).noise(fold(noise_key, time), 1)
+            noise = jax.tree.map(lambda leaf: leaf[0], drawn)
+        key = fold(step_key, time)
+        following, step = _advance(environment, actor, now, key, noise, explores, repeats)
+        earned = jnp.where(running, following.earned, now.earned)
+        return time + 1, following.replace(earned=earned), running & ~step.ended
+
+    start = 0, Episodes.start(environment, actor, reset_key, count, repeats), jnp.ones(count, bool)
+    return jax.lax.while_loop(lambda carry: carry[2].any(), advance, start)[1].earned
+
+
+def as_columns(steps: jax.Array, groups: int = 1) -> jax.Array:
+    """`[time, …, batch]` to `[groups, …, time * batch / groups]`, keeping episodes together."""
+    time, *middle, _ = steps.shape
+    grouped = steps.reshape(time, *middle, groups, -1)
+    return jnp.moveaxis(grouped, (0, -2), (-2, 0)).reshape(groups, *middle, -1)

@@ -1,0 +1,74 @@
+"""What earlier releases stored, brought to today's format as it is read."""
+
+from typing import Any
+
+import numpy as np
+
+_SPENT: dict[str, Any] = {"budget": None, "experts": [], "notes": []}
+_COMPARISON = {"ladder": [], "exhaustive": False, **_SPENT} | dict.fromkeys(
+    ("smallest_reducing", "bounds", "threshold_sources", "floor_sources", "returns")
+)
+# For each document of format 1: where its fields are, and those that it may lack.
+_ADDED: dict[str, tuple[str | None, dict[str, Any]]] = {
+    "result.json": ("comparison", _COMPARISON),
+    "transfer.json": ("transfer", {**_SPENT, "matrices": {}}),
+    "verification.json": (None, {**_SPENT, "returns": None}),
+}
+
+
+def document(name: str, stored: dict[str, Any]) -> dict[str, Any]:
+    """From format 1."""
+    key, added = _ADDED.get(name, (None, {}))
+    if name == "result.json":
+        stored = {"replays": [], **stored}
+    if name == "distance.json":
+        stored = {**stored, "as_vectors": True}
+    return {**added, **stored} if key is None else {**stored, key: {**added, **stored[key]}}
+
+
+def solvers(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[dict, dict]:
+    """A map of format 1 kept its adapters as vectors. They become tables like any policy's."""
+    tables: dict[str, np.ndarray] = {}
+    for key, entry in description.items():
+        own = {k.partition("/")[2]: v for k, v in arrays.items() if k.startswith(f"{key}/")}
+        changes, table = own.pop("changes"), {k: v[:, None] for k, v in own.items()}
+        for role, inner, outer in (
+            ("encoder", "target", "source"),
+            ("decoder", "source", "target"),
+        ):
+            outline, at = entry["policy"][outer], f"adapter/{role}"
+            entry[role] = {"space": "identity", "skip": False, "source": outline, "target": outline}
+            size = outline.get("discrete") or int(np.prod(outline["shape"]))
+            table["adapter/log_std"] = np.zeros((1, 1, size, 1), np.float32)
+            if "discrete" in outline:
+                continue
+            bounds = (
+                arrays["action_bounds"] if role == "decoder" else np.outer([-1, 1], [np.inf] * size)
+            )
+            entry[role] |= {
+                "space": "affine:1000",
+                outer: {**outline, "bounded": role == "decoder"},
+            }
+            for name, array in _coordinates(bounds.reshape(1, -1, 2, size, 1)).items():
+                table[f"{at}/{outer}/{name}"] = array.astype(np.float32)
+                table[f"{at}/{inner}/{name}"] = table[f"policy/network/{outer}/{name}"]
+            count = size * (size + 1)
+            part = changes[..., :count] if changes.size else np.zeros((1, 1, count), np.float32)
+            table[f"{at}/weights"], changes = (
+                part.reshape(*part.shape[:2], size, -1),
+                changes[..., count:],
+            )
+        tables |= {f"{key}/{name}": array for name, array in table.items()}
+    return description, tables
+
+
+def _coordinates(bounds: np.ndarray) -> dict[str, np.ndarray]:
+    """Any will do on the task's side of an adapter, if they have its bounds."""
+    low, high, same = bounds[:, :, 0], bounds[:, :, 1], np.eye(bounds.shape[3])[None, None]
+    return {
+        "centre": 0 * same[..., :1],
+        "whitening": same,
+        "colouring": same,
+        "low": low,
+        "high": high,
+    }

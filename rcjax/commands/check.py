@@ -97,8 +97,8 @@ def _speed(task: Task, run: TrialRun, seconds: float, seed: Seed) -> int:
     policy = new_policy(Perceptron(()), environment.observations, environment.actions, seed)
     for _ in ("compiling", "timing"):
         began = perf_counter()
-        steps = record(environment, policy, seed, explores=True, steps=TIMED_STEPS)["reward"].size
-    return round(steps / (perf_counter() - began))
+        steps = record([(environment, policy)], seed, explores=True, steps=TIMED_STEPS)
+    return round(steps[0]["reward"].size / (perf_counter() - began))
 
 
 def _purity(task: Task, repeats: bool) -> Findings:

@@ -31,7 +31,7 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
     return jax.tree.map(lambda x: jax.lax.pcast(x, (*axes - _varying(x),), to="varying"), results)
 
 
-def _unmarked(leaf: jax.Array) -> jax.Array:
+def _unmarked(leaf: Any) -> jax.Array:
     """Unchecked, an operation's result has no mark. XLA drops these operations."""
     if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
         return jax.random.wrap_key_data(_unmarked(jax.random.key_data(leaf)), dtype=leaf.dtype)

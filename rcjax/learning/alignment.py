@@ -16,11 +16,11 @@ import numpy as np
 from rcjax.engine import stages
 from rcjax.engine.seeds import Seed
 from rcjax.learning.environment import Environment
-from rcjax.learning.recording import explore
+from rcjax.learning.recording import record
 from rcjax.learning.train_state import Schedule, TrainState
 from rcjax.networks.coordinates import OneHot
 from rcjax.networks.function_spaces import Perceptron
-from rcjax.networks.mlp import MLP, forward
+from rcjax.networks.mlp import forward
 from rcjax.networks.policies import Policy
 
 MODEL = Perceptron((48, 48))
@@ -102,7 +102,7 @@ def align(
 
 def _steps(environment: Environment, explorer: Policy, seed: Seed) -> dict[str, Any] | None:
     """Those within an episode, repeated to a fixed number so that programs are shared."""
-    [steps] = explore([(environment, explorer)], seed.child("steps"))
+    [steps] = record([(environment, explorer)], seed.child("steps"), explores=True)
     action, space = steps["action"], environment.actions
     if not isinstance(space, OneHot):
         action = action.clip(
@@ -155,8 +155,7 @@ def _fit(
 
 
 def _predict(model: Any, features: jax.Array, action: jax.Array) -> tuple[jax.Array, jax.Array]:
-    network = MLP(MODEL.hidden, len(features) + 1, MODEL.skip)
-    outputs = forward(network, model, jnp.concatenate([features, action]))
+    outputs = forward(model, jnp.concatenate([features, action]))
     return outputs[:-1], outputs[-1:]
 
 

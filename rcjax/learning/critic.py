@@ -78,14 +78,11 @@ def advantages(
     errors = environment.reward_scale * transitions.reward + environment.discount * future - values
     carried = jnp.where(transitions.ended, 0.0, environment.discount * gae_lambda)
 
-    def accumulate(later: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
-        error, weight = step
-        advantage = error + weight * later
-        return advantage, advantage
-
-    _, estimates = jax.lax.scan(
-        accumulate, jnp.zeros_like(values[0]), (errors, carried), reverse=True
-    )
+    # Each round doubles the steps that are summed, so a GPU launches a few kernels and no loop.
+    estimates, reach = errors, 1
+    while reach < len(errors):
+        later, further = (jnp.pad(x[reach:], ((0, reach), (0, 0))) for x in (estimates, carried))
+        estimates, carried, reach = estimates + carried * later, carried * further, 2 * reach
     return estimates, estimates + values
 
 

@@ -104,13 +104,14 @@ def collect(
     count, keys = len(episodes.elapsed), split(key, 3 * steps).reshape(3, steps)
     rows = min(steps, -(-steps * SHORT_EPISODES // environment.dynamics.horizon))
 
-    def advance(now: Episodes, inputs: Any) -> tuple[Episodes, Transition]:
+    def advance(now: Episodes, inputs: Any) -> tuple[Episodes, Any]:
         noise, key, row = inputs
         following, step = _advance(environment, actor, now, key, noise, explores)
         if restarts:
             new = jax.tree.map(lambda leaf: leaf[row], starts).replace(last_return=following.earned)
             following = jax.tree.map(lambda *both: jnp.where(step.ended, *both), new, following)
-        return following, step
+        parts = jax.tree.leaves(step.replace(states=None))
+        return following, (parts, jnp.vstack(parts), step.states)
 
     start: Callable = jax.vmap(lambda key: Episodes.start(environment, actor, key, count))
     starts = start(keys[1, :rows]) if restarts else None
@@ -118,7 +119,18 @@ def collect(
         None if explores is False else actor.distribution(episodes.inputs).noise(keys[0, 0], steps)
     )
     row_of_step = np.arange(steps, dtype="u4") * rows // steps
-    return jax.lax.scan(advance, episodes, (noise, keys[2], row_of_step))
+    episodes, (parts, joined, states) = jax.lax.scan(
+        advance, episodes, (noise, keys[2], row_of_step)
+    )
+
+    def unjoined() -> list[jax.Array]:
+        edges = np.cumsum([each.size // (steps * count) for each in parts])
+        pieces = zip(jnp.split(joined, edges[:-1], axis=1), parts, strict=True)
+        return [piece.reshape(like.shape).astype(like.dtype) for piece, like in pieces]
+
+    # A GPU launches a kernel for each array that a step keeps, and a CPU pays for joining them.
+    parts = jax.lax.platform_dependent(cuda=unjoined, default=lambda: parts)
+    return episodes, Transition(*parts, states)  # type: ignore[call-arg]
 
 
 def play(

@@ -26,31 +26,16 @@ class _Cell(struct.PyTreeNode):
 
 
 def record(
-    environment: Environment,
-    actor: Actor,
+    players: Sequence[tuple[Environment, Actor]],
     seed: Seed,
     *,
     explores: bool,
     environments: int = ENVIRONMENTS,
     steps: int = STEPS,
     keep_states: bool = False,
-) -> dict[str, Any]:
+) -> list[dict[str, Any]]:
     """`features`, `action`, `reward`, `ended` and `states`, with time first and the batch last."""
-    cell = _Cell(environment, actor, explores, seed, environments, steps, keep_states)
-    return _recorded([cell])[0]
-
-
-def explore(players: Sequence[tuple[Environment, Actor]], seed: Seed) -> list[dict[str, Any]]:
-    """As `record`, for an exploring actor in each of several tasks."""
-    return _recorded(
-        [
-            _Cell(environment, actor, True, seed, ENVIRONMENTS, STEPS, False)
-            for environment, actor in players
-        ]
-    )
-
-
-def _recorded(cells: list[_Cell]) -> list[dict[str, Any]]:
+    cells = [_Cell(*each, explores, seed, environments, steps, keep_states) for each in players]
     one_per_device = any(cell.environment.dynamics.one_per_device for cell in cells)
     return stages.apply(_record, cells, label="Recording", one_per_device=one_per_device)
 

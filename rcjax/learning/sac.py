@@ -17,7 +17,7 @@ from rcjax.learning.replay import Experience, ReplayBuffer
 from rcjax.learning.train_state import TrainState
 from rcjax.networks.coordinates import Coordinates, OneHot
 from rcjax.networks.function_spaces import Perceptron
-from rcjax.networks.mlp import MLP, forward
+from rcjax.networks.mlp import forward
 from rcjax.networks.policies import Actor
 
 # In units of a typical step's reward.
@@ -35,7 +35,6 @@ EXCESS_COST = 0.05
 class TwinCritic(struct.PyTreeNode):
     """Two Q networks with stacked weights."""
 
-    hidden: tuple[int, ...] = struct.field(pytree_node=False)
     weights: Any
     actions: Coordinates
 
@@ -43,9 +42,8 @@ class TwinCritic(struct.PyTreeNode):
         """`[2, batch]`. It sees the action that the task receives."""
         if not isinstance(self.actions, OneHot):
             action = self.actions.confine(action)
-        network = MLP(self.hidden, outputs=1, skip=False, activation=jax.nn.relu)
         inputs = jnp.concatenate([inputs, action])
-        return jax.vmap(lambda each: forward(network, each, inputs)[0])(self.weights)
+        return jax.vmap(lambda each: forward(each, inputs, jax.nn.relu)[0])(self.weights)
 
 
 class Batch(struct.PyTreeNode):
@@ -98,7 +96,10 @@ class SAC:
     ) -> TwinCritic:
         inputs = environment.observations.size + environment.actions.size
         twins = [Perceptron(hidden, skip=False).init(seed.child(i), inputs, 1) for i in range(2)]
-        return TwinCritic(hidden, jax.tree.map(lambda *x: x[0].__array_namespace__().stack(x), *twins), environment.actions)
+        return TwinCritic(
+            jax.tree.map(lambda *x: x[0].__array_namespace__().stack(x), *twins),
+            environment.actions,
+        )
 
     def start(
         self, environment: Environment, actor: Actor, critic: TwinCritic, key: jax.Array

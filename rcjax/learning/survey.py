@@ -10,7 +10,7 @@ import numpy as np
 from rcjax._errors import TaskFault
 from rcjax.engine.seeds import Seed
 from rcjax.learning.environment import Environment
-from rcjax.learning.recording import ENVIRONMENTS, STEPS, explore
+from rcjax.learning.recording import ENVIRONMENTS, STEPS, record
 from rcjax.networks import coordinates
 from rcjax.networks.coordinates import Coordinates, OneHot, Standardised
 from rcjax.networks.policies import Policy
@@ -72,7 +72,7 @@ def outside(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
 
 def _samples(players: Sequence[Player], seed: Seed) -> list[tuple[np.ndarray, np.ndarray]]:
     """The observations, not clipped to their space, and the rewards that each policy meets."""
-    recorded = explore([(_unclipped(environment), policy) for environment, policy in players], seed)
+    recorded = record([(_unclipped(task), policy) for task, policy in players], seed, explores=True)
     return [(np.hstack(steps["features"]), steps["reward"]) for steps in recorded]
 
 

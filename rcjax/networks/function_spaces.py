@@ -13,7 +13,7 @@ import numpy as np
 from rcjax._errors import InputError, finite_number, summarise
 from rcjax.engine.seeds import Seed
 from rcjax.networks.coordinates import Coordinates, OneHot, Standardised
-from rcjax.networks.mlp import MLP, forward, weight_shapes
+from rcjax.networks.mlp import forward, shapes
 from rcjax.networks.modules import Custom, Module
 from rcjax.networks.products import product
 from rcjax.tasks.dynamics import fingerprint
@@ -89,8 +89,10 @@ class Perceptron:
 
     def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
         """LeCun's initialisation. Biases and the affine part start at 0."""
-        shapes = weight_shapes(MLP(self.hidden, outputs, self.skip), inputs)
-        weights = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), shapes)
+        weights: Any = {
+            name: {part: np.zeros(shape, np.float32) for part, shape in layer.items()}
+            for name, layer in shapes(inputs, self.hidden, outputs, self.skip).items()
+        }
         layers = [layer for name, layer in weights.items() if name != "skip"]
         draws = seed.normal(sum(layer["kernel"].size for layer in layers))
         for layer in layers:
@@ -101,7 +103,7 @@ class Perceptron:
     def apply(
         self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
     ) -> jax.Array:
-        return forward(MLP(self.hidden, target.size, self.skip), weights, features)
+        return forward(weights, features)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,7 +130,7 @@ class Gated:
 
     @classmethod
     def logit(cls, gate: Any, features: jax.Array) -> jax.Array:
-        return forward(MLP(cls.GATE.hidden, 1, cls.GATE.skip), gate, features)[0]
+        return forward(gate, features)[0]
 
     def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
         return {

@@ -1,52 +1,49 @@
 """The multilayer perceptron of every policy, adapter, critic and fit."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from rcjax.networks.products import product
 
-
-class Layer(nn.Module):
-    outputs: int
-    use_bias: bool = True
-
-    @nn.compact
-    def __call__(self, features: jax.Array) -> jax.Array:
-        shape = (self.outputs, len(features))
-        outputs = product(self.param("kernel", nn.initializers.zeros, shape), features)
-        if self.use_bias:
-            outputs += self.param("bias", nn.initializers.zeros, (self.outputs, 1))
-        return outputs
+# A rollout's batch is at most so wide. On a GPU its products cost less than launching them.
+NARROW = 64
 
 
-class MLP(nn.Module):
-    hidden: tuple[int, ...]
-    outputs: int
-    skip: bool
-    activation: Callable[[jax.Array], jax.Array] = jnp.tanh
-
-    @nn.compact
-    def __call__(self, features: jax.Array) -> jax.Array:
-        units = features
-        for depth, width in enumerate(self.hidden):
-            units = self.activation(Layer(width, name=f"hidden{depth}")(units))
-        outputs = Layer(self.outputs, name="output")(units)
-        if self.skip and self.hidden:
-            outputs += Layer(self.outputs, use_bias=False, name="skip")(features)
-        return outputs
+def shapes(inputs: int, hidden: tuple[int, ...], outputs: int, skip: bool) -> dict[str, dict]:
+    """Of the weights. `skip` is an affine map beside the hidden layers."""
+    names = [*(f"hidden{depth}" for depth in range(len(hidden))), "output"]
+    sizes = zip(names, itertools.pairwise([inputs, *hidden, outputs]), strict=True)
+    layers = {
+        name: {"bias": (rows, 1), "kernel": (rows, columns)} for name, (columns, rows) in sizes
+    }
+    return layers | ({"skip": {"kernel": (outputs, inputs)}} if skip and hidden else {})
 
 
 # Jitted, so that a network is traced once for all the places in which a program uses it.
-@functools.partial(jax.jit, static_argnums=0)
-def forward(network: MLP, weights: Any, features: jax.Array) -> Any:
-    return network.apply({"params": weights}, features)
+@functools.partial(jax.jit, static_argnums=2)
+def forward(weights: Any, features: jax.Array, activation: Callable = jnp.tanh) -> jax.Array:
+    def through(times: Callable[[jax.Array, jax.Array], jax.Array]) -> jax.Array:
+        units = features
+        for name in (f"hidden{depth}" for depth in range(len(weights))):
+            if name in weights:
+                units = activation(times(weights[name]["kernel"], units) + weights[name]["bias"])
+        outputs = times(weights["output"]["kernel"], units) + weights["output"]["bias"]
+        return (
+            outputs + times(weights["skip"]["kernel"], features) if "skip" in weights else outputs
+        )
+
+    if 1 < features.shape[1] <= NARROW and max(map(len, jax.tree.leaves(weights))) <= NARROW:
+        return jax.lax.platform_dependent(
+            cuda=lambda: through(_summed), default=lambda: through(product)
+        )
+    return through(product)
 
 
-@functools.cache
-def weight_shapes(module: MLP, inputs: int) -> Any:
-    return jax.eval_shape(lambda: module.init(jax.random.key(0), jnp.zeros((inputs, 1))))["params"]
+def _summed(matrix: jax.Array, columns: jax.Array) -> jax.Array:
+    """Unlike a call of cuBLAS, this fuses with its neighbours."""
+    return (matrix[:, :, None] * columns).sum(1)

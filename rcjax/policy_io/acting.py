@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from rcjax._errors import InputError
 from rcjax.engine import devices
+from rcjax.networks import products
 from rcjax.networks.coordinates import Coordinates
 from rcjax.networks.policies import Policy, unrestricted
 from rcjax.networks.wrapped import Wrapped
@@ -32,7 +33,7 @@ class Acting:
         return (actor.adapter.decoder if isinstance(actor, Wrapped) else actor.network).target
 
     def __call__(self, observation: ArrayLike) -> jax.Array:
-        with devices.numerics():
+        with devices.numerics(), products.forward_mode(True):
             array = jnp.asarray(observation)
             if array.shape != self._source.shape:
                 raise InputError(

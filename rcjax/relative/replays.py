@@ -53,7 +53,7 @@ def episode(profile: TaskProfile, actor: Actor, seed: Seed) -> dict[str, Any]:
     horizon, has_scene = task.dynamics.horizon, bool(profile.task._scene)
     if has_scene or task.dynamics.costly or horizon > recording.STEPS:
         size = {"environments": 1, "steps": horizon if has_scene else min(horizon, MAX_STEPS)}
-    steps = recording.record(task, actor, seed, explores=False, keep_states=has_scene, **size)
+    [steps] = recording.record([(task, actor)], seed, explores=False, keep_states=has_scene, **size)
     ends = np.flatnonzero(steps["ended"][:, 0])
     return jax.tree.map(itemgetter((slice(ends[0] + 1 if len(ends) else None), ..., 0)), steps)
 

@@ -12,7 +12,7 @@ from flax import struct
 from rcjax.engine import stages
 from rcjax.engine.seeds import Seed
 from rcjax.networks.function_spaces import Perceptron
-from rcjax.networks.mlp import MLP, forward
+from rcjax.networks.mlp import forward
 from rcjax.representation.design import Design, Target
 
 # Held-out rows are scored so many at a time.
@@ -75,9 +75,8 @@ class Fitting:
         return state, totals.sum(0) / cell.rows[1]
 
     def _squared_errors(self, cell: FitCell, weights: Any, rows: jax.Array) -> jax.Array:
-        network = MLP(self.hidden, len(cell.columns), skip=False, activation=jax.nn.relu)
         table = rows.T
-        guess = forward(network, weights, table[: len(cell.input_mask)] * cell.input_mask)
+        guess = forward(weights, table[: len(cell.input_mask)] * cell.input_mask, jax.nn.relu)
         return cell.output_mask * (guess - table[cell.columns]) ** 2
 
 

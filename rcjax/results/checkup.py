@@ -1,11 +1,12 @@
 """What `check` found."""
 
 import dataclasses
-from typing import Any
+
+from rcjax.results.result import Result
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
-class Checkup:
+class Checkup(Result):
     """Whether a task is sound. `check` makes these.
 
     Attributes:
@@ -25,10 +26,6 @@ class Checkup:
     environments: int | None = None
     steps: int | None = None
     random_return: float | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        """The attributes, as `--json` prints them."""
-        return dataclasses.asdict(self)
 
     def __repr__(self) -> str:
         lines = [f"{self.task} {'passes' if self.passed else 'fails'}."]

@@ -1,18 +1,16 @@
 """The result of a comparison."""
 
 import dataclasses
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from rcjax._errors import one_of
-from rcjax.results import claim, files, folder, traces, wording
-from rcjax.results.display import Displayed, view, write_report
+from rcjax.results import files, folder, traces, wording
+from rcjax.results.result import Displayed, Saved
 from rcjax.results.stored_policy import StoredPolicy
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 CELL_NUMBERS = ("alpha", "policy_score", "game_gap", "audited_gap")
 CELL_RETURNS = ("policy_return", "game_return", "audited_return")
@@ -40,7 +38,7 @@ class Recording:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
-class Comparison(Displayed):
+class Comparison(Displayed, Saved):
     """C of task 1 relative to task 2, with all that defines it. `compare` and `load` make these.
 
     Attributes:
@@ -113,24 +111,12 @@ class Comparison(Displayed):
     _replays: list[Recording]
     _policy: StoredPolicy | None = dataclasses.field(compare=False)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The public attributes, as `--json` prints them."""
-        return {key: value for key, value in vars(self).items() if not key.startswith("_")}
-
     def to_dataframe(self) -> "pd.DataFrame":
         """One row for each cell of the game."""
         import pandas as pd
 
         table = pd.DataFrame(self._cell_rows, columns=CELL_COLUMNS)
         return table.astype(dict.fromkeys(CELL_NUMBERS + CELL_RETURNS, float))
-
-    def plot(self) -> "Figure":
-        """C against the rungs of the ladder if there is one, and else against alpha."""
-        return view("comparison").plot(self)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a run folder at `path`, which must be new or empty."""
-        claim.saved(path, lambda: self)
 
     def _write(self, place: Path) -> None:
         # The data comes first, so that a fault in drawing cannot lose the run.
@@ -151,7 +137,7 @@ class Comparison(Displayed):
         for replay in self._replays:
             if replay.page:
                 files.write(place / replay.file, replay.page)
-        write_report("comparison", self, place)
+        self._report(place)
 
     @classmethod
     def _read(cls, place: Path, document: dict[str, Any]) -> Self:

@@ -2,26 +2,24 @@
 
 import dataclasses
 import functools
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from rcjax._errors import InputError, one_of, whole_number
-from rcjax.results import claim, coverage, distance_wording, files, folder, migration
-from rcjax.results.display import Displayed, view, write_report
+from rcjax.results import coverage, distance_wording, files, folder, migration
+from rcjax.results.result import Displayed, Saved
 from rcjax.results.stored_policy import StoredPolicy
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 _STORED = ("gaps", "random_gaps", "intervals")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Distance(Displayed):
+class Distance(Displayed, Saved):
     """How far each task's solvers are from solving each other task. `distance` makes these.
 
     Matrices are NumPy arrays, whose row is the target and whose column is the source. An entry is
@@ -118,14 +116,6 @@ class Distance(Displayed):
         pairs = pd.MultiIndex.from_product([self.tasks] * 2, names=["target", "source"])
         return pd.DataFrame({k: np.ravel(v) for k, v in columns.items()}, pairs).reset_index()
 
-    def plot(self) -> "Figure":
-        """The matrix in clustered order, and the family laid out in a plane."""
-        return view("distance").plot(self)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a run folder at `path`, which must be new or empty."""
-        claim.saved(path, lambda: self)
-
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Distance) and self.to_dict() == other.to_dict()
 
@@ -154,7 +144,7 @@ class Distance(Displayed):
                 )
                 files.write_rows(place / f"{name}.csv", ["target", *self.tasks], rows)
         files.write_table(place / "tasks.csv", distance_wording.task_rows(self))
-        write_report("distance", self, place)
+        self._report(place)
 
     @classmethod
     def _read(cls, place: Path, document: dict[str, Any]) -> Self:

@@ -1,15 +1,14 @@
 """The exact answer for two finite tasks."""
 
 import dataclasses
-import os
 from pathlib import Path
-from typing import Any
 
-from rcjax.results import claim, folder
+from rcjax.results import folder
+from rcjax.results.result import Saved
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
-class ExactComparison:
+class ExactComparison(Saved):
     """C of task 1 relative to task 2, with what attains it. `exact` makes these.
 
     Attributes:
@@ -35,14 +34,6 @@ class ExactComparison:
     floors: tuple[float, float]
     tolerance: float
     method: str = "exact"
-
-    def to_dict(self) -> dict[str, Any]:
-        """The attributes, as `--json` prints them."""
-        return dataclasses.asdict(self)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write `exact.json` in the folder at `path`, which must be new or empty."""
-        claim.saved(path, lambda: self)
 
     def _write(self, place: Path) -> None:
         folder.write(place / folder.EXACT, self.to_dict())

@@ -5,35 +5,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rcjax.results import files, folder
-from rcjax.results.display import view, write_report
 from rcjax.results.representation import MEASURES, TARGETS, Representation, shown
+from rcjax.results.result import Displayed
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 FUNCTIONS = TARGETS[:3]
 
 
 @dataclasses.dataclass(frozen=True)
-class Approximation:
+class Approximation(Displayed):
     """Figure 3. `published` has the authors' own logs, put through the paper's formula."""
 
     tasks: list[dict[str, Any]]
     published: dict[str, dict[str, float]]
     figure: str = "approximation-error"
 
-    def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
-    def plot(self) -> "Figure":
-        return view("approximation").plot(self)
-
     def _write(self, place: Path) -> None:
         tables = [Representation(**t).to_dataframe().assign(task=t["source"]) for t in self.tasks]
         folder.write(place / folder.APPROXIMATION, self.to_dict())
         files.write_table(place / "errors.csv", [r for t in tables for r in t.to_dict("records")])
-        write_report("approximation", self, place)
+        self._report(place)
 
     def __str__(self) -> str:
         import pandas as pd
@@ -59,19 +52,13 @@ class Approximation:
 
 
 @dataclasses.dataclass(frozen=True)
-class Separation:
+class Separation(Displayed):
     """A row for each MDP, n and function: its circuit's `size` and `depth`, and its fit."""
 
     rows: list[dict[str, Any]]
     settings: dict[str, Any]
     machine: dict[str, Any]
     figure: str = "circuit-separation"
-
-    def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
-    def plot(self) -> "Figure":
-        return view("separation").plot(self)
 
     def _table(self) -> "pd.DataFrame":
         import pandas as pd
@@ -83,7 +70,7 @@ class Separation:
     def _write(self, place: Path) -> None:
         folder.write(place / folder.SEPARATION, self.to_dict())
         files.write_table(place / "errors.csv", self.rows)
-        write_report("separation", self, place)
+        self._report(place)
 
     def __str__(self) -> str:
         return self._table().to_string(index=False, na_rep="–", float_format="{:.5g}".format)

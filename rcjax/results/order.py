@@ -1,27 +1,24 @@
 """The order of a family of tasks."""
 
 import collections
-import copy
 import dataclasses
 import json
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from rcjax.results import claim, folder, wording
-from rcjax.results.display import Displayed, view, write_report
+from rcjax.results import folder, wording
+from rcjax.results.result import Displayed, Saved
 from rcjax.results.stored_policy import StoredPolicy
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 MARKS = {"reduces": "≤", "does-not-reduce": " ", "undecided": "?"}
 _MATRICES = {"complexity": "complexity", "intervals": "interval", "verdicts": "verdict"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
-class Order(Displayed):
+class Order(Displayed, Saved):
     """C for every pair of tasks, and what follows from it. `order` and `load` make these.
 
     Matrices have the row's task relative to the column's. Tasks are given by index into `tasks`.
@@ -86,10 +83,6 @@ class Order(Displayed):
             fields[role] = " or ".join(dict.fromkeys(pair[role] for row in pairs for pair in row))
         return cls(pairs=pairs, **fields, **preorder.structure(fields["verdicts"]))
 
-    def to_dict(self) -> dict[str, Any]:
-        """The attributes, as `--json` prints them."""
-        return copy.deepcopy({k: value for k, value in vars(self).items() if k != "_policies"})
-
     def to_dataframe(self) -> "pd.DataFrame":
         """One row for each ordered pair."""
         import pandas as pd
@@ -103,18 +96,10 @@ class Order(Displayed):
                 rows.append({"task1": first, "task2": second, **value, **said})
         return pd.DataFrame(rows).astype(dict.fromkeys(("complexity", "low", "high"), float))
 
-    def plot(self) -> "Figure":
-        """The matrix, and the Hasse diagram."""
-        return view("order").plot(self)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write `order.json`, the figure and a report at `path`, which must be new or empty."""
-        claim.saved(path, lambda: self)
-
     def _write(self, place: Path) -> None:
         policies = self._policies and self._policies.write(place)
         folder.write(place / folder.ORDER, self.to_dict() | {"policies": policies})
-        write_report("order", self, place)
+        self._report(place)
 
     @classmethod
     def _read(cls, place: Path, document: dict[str, Any]) -> Self:

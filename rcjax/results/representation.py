@@ -1,16 +1,14 @@
 """The result of `represent`."""
 
 import dataclasses
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rcjax.results import claim, files, folder
-from rcjax.results.display import Displayed, view, write_report
+from rcjax.results import files, folder
+from rcjax.results.result import Displayed, Saved
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 TARGETS = ("model", "reward", "value", "policy")
 MEASURES = {
@@ -29,7 +27,7 @@ ByTarget = dict[str, float | None]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
-class Representation(Displayed):
+class Representation(Displayed, Saved):
     """How well networks fit each of `model`, `reward`, `value` and `policy`, on held-out episodes.
 
     Each measure maps those targets to a mean over seeds, or to None where it is undefined.
@@ -72,10 +70,6 @@ class Representation(Displayed):
     machine: dict[str, str | int]
     sizes: list[dict[str, Any]]
 
-    def to_dict(self) -> dict[str, Any]:
-        """The attributes, as `--json` prints them."""
-        return dataclasses.asdict(self)
-
     def to_dataframe(self) -> "pd.DataFrame":
         """One row for each size and target. The linear fit has depth 0."""
         import pandas as pd
@@ -92,18 +86,10 @@ class Representation(Displayed):
         ]
         return pd.DataFrame(rows).astype(dict.fromkeys(MEASURES, float))
 
-    def plot(self) -> "Figure":
-        """Error against epoch, and against capacity."""
-        return view("representation").plot(self)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a run folder at `path`, which must be new or empty."""
-        claim.saved(path, lambda: self)
-
     def _write(self, place: Path) -> None:
         folder.write(place / folder.REPRESENTATION, self.to_dict())
         files.write_table(place / "errors.csv", self.to_dataframe().to_dict("records"))
-        write_report("representation", self, place)
+        self._report(place)
 
     def _remarks(self) -> list[str]:
         remarks = [f"The value is {VALUES[self.value]}."] if self.valued else []

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from rcjax.results import files, folder
 from rcjax.results.comparison import CELL_NUMBERS
-from rcjax.results.display import view, write_report
+from rcjax.results.result import Displayed
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Panel:
 
 
 @dataclasses.dataclass(frozen=True)
-class Reproduction:
+class Reproduction(Displayed):
     figure: str
     panels: list[Panel]
     settings: dict[str, Any]
@@ -72,9 +71,6 @@ class Reproduction:
         ]
         return {"figure": self.figure, **self.settings, "machine": self.machine, "panels": panels}
 
-    def plot(self) -> "Figure":
-        return view("reproduction").plot(self)
-
     def _write(self, place: Path) -> None:
         cells = [{"known": each.known, "rows": each.rows} for each in self.panels]
         folder.write(place / folder.FIGURE, {**self.to_dict(), "cells": cells})
@@ -84,7 +80,7 @@ class Reproduction:
             for row in panel.rows
         ]
         files.write_table(place / folder.CELLS, rows)
-        write_report("reproduction", self, place)
+        self._report(place)
 
     @classmethod
     def _read(cls, place: Path, document: dict[str, Any]) -> Self:

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any, Self
 from rcjax._errors import InputError
 from rcjax.results import files, folder, wording
 from rcjax.results.comparison import CELL_COLUMNS, CELL_NUMBERS, CELL_RETURNS, Comparison
-from rcjax.results.display import Displayed, view, write_report
 from rcjax.results.manifest import FAILURE, Manifest
+from rcjax.results.result import Displayed
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 NAMES = ("task1", "task2", "encoder", "decoder")
 STATUSES = ("admissible", "inadmissible", "failed", "played", "missing")
@@ -78,10 +77,6 @@ class Sweep(Displayed):
             _cell_rows=cells,
         )
 
-    def to_dict(self) -> dict[str, Any]:
-        """The public attributes, as `--json` prints them."""
-        return {key: value for key, value in vars(self).items() if not key.startswith("_")}
-
     def to_dataframe(self) -> "pd.DataFrame":
         """One row for each cell, missing ones included."""
         import pandas as pd
@@ -89,14 +84,10 @@ class Sweep(Displayed):
         table = pd.DataFrame(self._cell_rows, columns=_COLUMNS)
         return table.astype(dict.fromkeys(CELL_NUMBERS + CELL_RETURNS, float))
 
-    def plot(self) -> "Figure":
-        """C for each comparison."""
-        return view("sweep").plot(self)
-
     def _write(self, place: Path) -> None:
         """The views. They follow from the other files, so anyone may write them at any time."""
         files.write_table(place / folder.CELLS, self._cell_rows, _COLUMNS)
-        write_report("sweep", self, place)
+        self._report(place)
 
     def _gaps(self) -> dict[int, list[str]]:
         """For each comparison, in words, which cells failed and which are missing."""

@@ -1,18 +1,16 @@
 """The result of carrying one policy to another task."""
 
 import dataclasses
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from rcjax.results import claim, files, folder, wording
-from rcjax.results.display import Displayed, view, write_report
+from rcjax.results import files, folder, wording
+from rcjax.results.result import Displayed, Saved
 from rcjax.results.stored_policy import StoredPolicy
 from rcjax.results.wording import amount, share
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 WIDEST_PRINTED = 12
 _TAKES = {"encoder": "the target's observation", "decoder": "the policy's action"}
@@ -20,7 +18,7 @@ _NUMBERS = ("gap", "low", "high", "return", "random_gap", "random_return")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
-class Transfer(Displayed):
+class Transfer(Displayed, Saved):
     """The gap that one policy leaves on a target, with each adapter. `transfer` makes these.
 
     A gap is the share of the target's threshold that is lost. It is not C.
@@ -64,10 +62,6 @@ class Transfer(Displayed):
     matrices: dict[str, dict[str, list]]
     _policy: StoredPolicy | None = dataclasses.field(compare=False)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The public attributes, as `--json` prints them."""
-        return {key: value for key, value in vars(self).items() if not key.startswith("_")}
-
     def to_dataframe(self) -> "pd.DataFrame":
         """One row for each rung."""
         import pandas as pd
@@ -81,19 +75,11 @@ class Transfer(Displayed):
             for row in self.adapters
         ]
 
-    def plot(self) -> "Figure":
-        """The gap against the rungs, beside the random policy's."""
-        return view("transfer").plot(self)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a run folder at `path`, which must be new or empty."""
-        claim.saved(path, lambda: self)
-
     def _write(self, place: Path) -> None:
         policy = self._policy and self._policy.write(place)
         folder.write(place / folder.TRANSFER, {"transfer": self.to_dict(), "policy": policy})
         files.write_table(place / "adapters.csv", self._rows(), ["space", *_NUMBERS])
-        write_report("transfer", self, place)
+        self._report(place)
 
     @classmethod
     def _read(cls, place: Path, document: dict[str, Any]) -> Self:

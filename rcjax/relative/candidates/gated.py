@@ -239,7 +239,7 @@ def _fallbacks(problem: Prepared) -> list[np.ndarray]:
 
 
 def _passing(problem: Prepared, runs: list[list[Policy]]) -> list[list[Policy]]:
-    """Rare failures decide admissibility here, so it takes many episodes. The safest level stays."""
+    """Rare failures decide admissibility, so it takes many episodes. The safest level stays."""
     task, goal, seed = problem.task2, _strict(problem), problem.seed("task 2", "levels")
     every = [*itertools.chain(*runs)]
     played = iter(evaluation.returns_against(task, every, goal, problem.screening(task), seed))

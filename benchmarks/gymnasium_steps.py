@@ -27,7 +27,7 @@ def row(name: str) -> str:
 
     def ours(turn: int) -> float:
         began = time.perf_counter()
-        record(environment, policy, Seed.of(turn), explores=True, steps=STEPS)
+        record([(environment, policy)], Seed.of(turn), explores=True, steps=STEPS)
         return time.perf_counter() - began
 
     def theirs(turn: int) -> float:

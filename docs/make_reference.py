@@ -52,6 +52,9 @@ def public_name(name: str) -> str:
     parts = [f"### `{name}`", f"```python\n{head}\n```", summary]
     for section in sections:
         body, _, closing = section.partition("\n\n")
+        if body.startswith("Example:"):
+            parts += [f"```pycon\n{textwrap.dedent(body.partition(chr(10))[2])}\n```", closing]
+            continue
         title, *entries = re.split(r"\n {4}(?=\S)", body)
         listed = ["- `{}`:{}".format(*" ".join(each.split()).split(":", 1)) for each in entries]
         parts += ["\n".join(listed) if title != "Raises:" else f"Raises {listed[0][2:]}", closing]

@@ -166,8 +166,9 @@ def test_failures_are_shown_and_keep_no_other_comparison_from_finishing(write, t
     assert [each["status"] for each in repaired.comparisons] == ["finished"] * 3
 
 
-@pytest.mark.parametrize(("learner", "iterations"), [("ppo", 150), ("sac", 220)])
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("learner", "iterations"), [("ppo", 150), pytest.param("sac", 220, marks=pytest.mark.slow)]
+)
 def test_a_killed_sweep_ends_like_one_that_ran_through(write, start, tmp_path, learner, iterations):
     file = write(shifts=(1,), learner=learner, iterations=iterations)
     out, chance = tmp_path / "a run [1] é", random.Random(0)

@@ -38,6 +38,8 @@ def test_it_prints_and_is_written_again_with_all_its_keys(kind, tmp_path):
         assert any(tmp_path.glob(f"*.{ending}")) == hasattr(result, "plot")
     for path in (each for each in stored(kind).glob("*.json") if each.name != "run.json"):
         before, now = (json.loads(each.read_bytes()) for each in (path, tmp_path / path.name))
+        assert (before.pop("format"), now["format"]) == (1, 2)
+        before.pop("policies", None)  # a map's are migrated, and held to their actions below
         for key, value in before.items():
             assert now[key] == (now[key] | value if isinstance(value, dict) else value)
         assert rcjax.load(tmp_path) == result
@@ -53,3 +55,11 @@ def test_a_maps_solver_and_its_adapter_still_aim_at_a_quarter():
     for target, shift in ((None, 0), (1, 1)):
         policy = rcjax.load_policy(stored("distance"), source=0, target=target)
         assert policy([0.4 + shift])[0] == pytest.approx(0.1, abs=0.12)
+
+
+def test_a_maps_policies_act_as_in_the_release_also_once_saved_again(tmp_path):
+    rcjax.load(stored("distance")).save(tmp_path)
+    for place in (stored("distance"), tmp_path):
+        policies = (rcjax.load_policy(place, source=1, target=t, solver=1) for t in (None, 0, 1))
+        actions = [policy([0.3])[0] for policy in policies]
+        assert actions == pytest.approx([-0.179150, 0.065775, -0.179150], abs=1e-5)

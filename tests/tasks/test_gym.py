@@ -83,7 +83,7 @@ def test_steps_are_gymnasiums_also_from_a_state_that_was_left_behind(name, optio
 def test_workers_and_a_fresh_start_give_the_same_episodes(request):
     def steps():
         environment, policy = probes.ready(rcjax.make_task(f"{__file__}:walk"))
-        return record(environment, policy, Seed.of(), explores=True, steps=40)
+        return record([(environment, policy)], Seed.of(), explores=True, steps=40)[0]
 
     here = steps()
     request.getfixturevalue("in_workers")

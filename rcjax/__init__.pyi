@@ -9,11 +9,13 @@ from .commands.export import export as export
 from .commands.order import order as order
 from .commands.represent import represent as represent
 from .commands.sweep import sweep as sweep
+from .commands.train import train as train
 from .commands.transfer import transfer as transfer
 from .commands.verify import verify as verify
 from .learning.budget import Budget as Budget
 from .policy_io.kept import load_policy as load_policy
 from .policy_io.names import import_policy as import_policy
+from .policy_io.recurrent import Recurrent as Recurrent
 from .relative.game import Game as Game
 from .representation.circuits.circuit import Circuit as Circuit
 from .representation.circuits.names import circuit as circuit
@@ -25,6 +27,7 @@ from .results.loading import load as load
 from .results.order import Order as Order
 from .results.representation import Representation as Representation
 from .results.sweep import Sweep as Sweep
+from .results.training import Training as Training
 from .results.transfer import Transfer as Transfer
 from .results.verification import Verification as Verification
 from .tasks.environments import environment_task as environment_task

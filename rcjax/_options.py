@@ -63,7 +63,7 @@ POLICY = (
 )
 _SPACE = (
     "identity, affine:R for a radius R, affine, widths such as mlp:32x32, or if discrete, "
-    "permutation or any. From Python also a flax module."
+    "permutation or any; with memory, affine+history:8 or gru:32. From Python also a flax module."
 )
 _MAPS = "identity, permutation, any, or a list of maps such as [[0,1],[1,0]]."
 _FUNCTION = "FILE.py:FUNCTION"
@@ -129,13 +129,15 @@ class Tolerant(TypedDict, total=False):
 class Architecture(TypedDict, total=False):
     policy_space: Annotated[
         Space | None,
-        Option("Of trained policies: affine, widths such as mlp:64x64, or a flax module.", "SPACE"),
+        Option(
+            "Of trained policies: affine, mlp:64x64, gru:32 and so on, or a flax module.", "SPACE"
+        ),
     ]
 
 
 class Adapters(TypedDict, total=False):
     encoder: Annotated[Space | None, Option(f"H: {_SPACE}", "SPACE")]
-    decoder: Annotated[Space | None, Option("G, likewise.", "SPACE")]
+    decoder: Annotated[Space | None, Option("G, likewise, but without memory.", "SPACE")]
 
 
 class Ladder(Adapters, total=False):
@@ -179,7 +181,9 @@ class Estimator(Grid, Players, Tolerant, total=False):
 class Graded(TypedDict, total=False):
     threshold: Annotated[
         float | str | None,
-        Option("The return that counts as success; with two tasks, for both, or task2.", "X"),
+        Option(
+            "The return that counts as success. Of two tasks it grades both, and may be task2.", "X"
+        ),
     ]
 
 
@@ -235,11 +239,18 @@ class Distance(Family, Architecture, Tolerant, Training, total=False):
     raw_observations: Annotated[bool, _switch("Train solvers on unwhitened observations.")]
 
 
-class Transfer(Ladder, Training, total=False):
+class Transfer(Ladder, Graded, Training, total=False):
+    expert: Annotated[
+        Policy | None,
+        Option("Your own policy for the target, in place of trained experts.", "POLICY"),
+    ]
+
+
+class Train(Architecture, Training, total=False):
     pass
 
 
-class Verify(Tolerant, Training, total=False):
+class Verify(TwoExperts, Tolerant, Training, total=False):
     encoder: Annotated[
         Callable[[Any], Any] | str | None,
         Option("h, from task 1's observation to task 2's.", _FUNCTION),

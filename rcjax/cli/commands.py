@@ -133,6 +133,13 @@ COMMANDS = [
         lambda _, source, target: ("transfer", source, target),
     ),
     Command(
+        "train",
+        "Train a policy on TASK, as rcjax trains its experts. The run serves as a policy.",
+        {"task": _options.TASK},
+        _options.Train,
+        lambda task: ("train", task),
+    ),
+    Command(
         "export",
         "Write a run's encoder, policy and decoder as one ONNX file, and check it.",
         {"run": "The folder of a run that keeps a policy.", "path": "The .onnx file to write."},

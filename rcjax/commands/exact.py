@@ -20,7 +20,8 @@ def exact(
     decoders has an action of task 1 for each of task 2.
 
     Example:
-        >>> task = rcjax.finite_task([[[1.0], [1.0]]], [[0.0, 1.0]], start=[1.0], horizon=1)
+        >>> tables = {"initial": [1], "transition": [[[1], [1]]], "reward": [[0, 1]]}
+        >>> task = rcjax.finite_task(horizon=1, **tables)
         >>> rcjax.exact(task, task).complexity
         0.0
 

@@ -4,13 +4,15 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from rcjax._errors import TaskFault
 from rcjax.engine import progress, runs
 from rcjax.experts.profile import TaskProfile
-from rcjax.relative import grid, manifests, paper, rehearsals, summary
+from rcjax.relative import estimator, manifests, paper, rehearsals, summary
 from rcjax.relative.audit.adapters import Audit
 from rcjax.relative.candidates import pool
 from rcjax.relative.candidates.constants import constants
-from rcjax.relative.prepare import Prepared, prepare
+from rcjax.relative.estimate import Estimate
+from rcjax.relative.prepare import prepare
 from rcjax.relative.problem import DISCRETE_DEFAULTS, Problem, profiles
 from rcjax.relative.summary import cell_row, expert_runs
 from rcjax.results.reproduction import Panel, Reproduction
@@ -109,15 +111,16 @@ def _walker_speed(options: dict[str, Any]) -> Plan:
 def _audited_cells(problems: list[Problem], *, only_largest_alpha: bool = True) -> list[Rows]:
     """Play the paper's game, and give each admissible policy that is `shown` the whole audit."""
     with rehearsals.of(problems):
-        prepared = [*map(prepare, problems)]
-        played = zip(prepared, grid.play(prepared, grid.paper_points), strict=True)
-        return [_audited(problem, games, only_largest_alpha) for problem, games in played]
+        found = estimator.estimates(problems)
+    return [_audited(each, only_largest_alpha) for each in found]
 
 
-def _audited(problem: Prepared, games: list[grid.PlayedGame], only_largest_alpha: bool) -> Rows:
+def _audited(estimate: Estimate, only_largest_alpha: bool) -> Rows:
+    problem, games, cells = estimate.problem, estimate.games, estimate.cells
+    if not problem.is_graded:
+        raise TaskFault(estimate.verdict.reason)
     spaces = f"encoder {problem.encoder.name}, decoder {problem.decoder.name}"
     progress.announce(f"Auditing {problem.title}: {spaces}")
-    cells = paper.final_candidates(problem, games)
     shown = [cell for cell in cells if cell.admissible]
     if only_largest_alpha:
         shown = [cells[index] for index in paper.largest_admissible(games, cells)]

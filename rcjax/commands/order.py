@@ -94,26 +94,36 @@ def _problems(family: list[Task], options: Mapping[str, Any]) -> list[list[Probl
 
 def _estimated(problems: list[list[Problem]]) -> Order:
     members, settings = [row[0].first for row in problems], problems[0][0].settings
-    rows = [[*map(prepare, row)] for row in problems]
-    found = {problem: estimator.reflexive(problem) for row in rows for problem in row}
-    due = [problem for problem, known in found.items() if known is None]
-    found |= dict(zip(due, estimator.estimates(due, estimator.Relation.FAMILY), strict=True))
-    scales = [row[0].scales[0] for row in rows]
-    highest, lowest = (pick(scales, key=lambda each: each.threshold) for pick in (max, min))
+    # A task against itself needs no estimate, so it is taken last, with the final threshold.
+    due = [
+        each
+        for row in problems
+        for each in row
+        if each.first is not each.second or not estimator.reflexive(prepare(each))
+    ]
+    found = dict(zip(due, estimator.estimates(due, estimator.Relation.FAMILY), strict=True))
+    found |= {
+        x: own
+        for row in problems
+        for x in row
+        if x not in found and (own := estimator.reflexive(prepare(x)))
+    }
+    scales = [each.scale() for each in members]
+    known = sorted((each for each in scales if each.is_known), key=lambda each: each.threshold)
     notes = [
         *itertools.chain(*map(advice.on_task, members, scales)),
-        *advice.on_thresholds(lowest, highest, flags=False),
+        *(advice.on_thresholds(known[0], known[-1], flags=False) if known else ()),
     ]
     hardest = {
         f"{target}-{source}": storage.store(each.wrapped)
-        for target, row in enumerate(rows)
+        for target, row in enumerate(problems)
         for source, problem in enumerate(row)
         if (each := found[problem]) and each.wrapped
     }
     result = Order.of(
-        [[summary.answer(each) for problem in row if (each := found[problem])] for row in rows],
+        [[summary.answer(each) for problem in row if (each := found[problem])] for row in problems],
         tasks=[profile.name for profile in members],
-        thresholds=[each.threshold for each in scales],
+        thresholds=[each.stated for each in scales],
         floors=[each.floor for each in scales],
         threshold_sources=[each.threshold_source for each in scales],
         floor_sources=[each.floor_source for each in scales],

@@ -69,7 +69,9 @@ def _problems(document: SweepFile, budget: Budget) -> list[Problem]:
         ]
         for name in (name for name in names if name not in known):
             [known[name]] = profiles(dataclasses.replace(make_task(name), name=name), **options)
-        first, second = (known[name] for name in names)
+        # Each comparison has the thresholds that it would have alone, in any lot or shard.
+        apart = {name: known[name].apart() for name in names}
+        first, second = (apart[name] for name in names)
         settings = Settings.checked(first, second, **options)
         if (cells := count * grid.size(settings)) > MAX_CELLS:
             raise InputError(f"it has {cells:,} cells, and the limit is {MAX_CELLS:,}; split it")

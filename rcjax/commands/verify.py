@@ -11,11 +11,11 @@ from rcjax.engine import runs
 from rcjax.experts.profile import TaskProfile
 from rcjax.networks.function_spaces import FunctionSpace, Identity, Written
 from rcjax.policy_io import names
-from rcjax.policy_io.acting import Acting
+from rcjax.policy_io.acting import acting
 from rcjax.relative import estimator, manifests, rehearsals, summary
 from rcjax.relative.candidates.admissibility import Candidate
 from rcjax.relative.estimate import Estimate
-from rcjax.relative.problem import Problem, profiles
+from rcjax.relative.problem import Problem, checked_threshold, pair
 from rcjax.relative.settings import Settings
 from rcjax.results.verification import Verification
 from rcjax.tasks import frames
@@ -53,12 +53,19 @@ def verify(
     Raises:
         ValueError: on bad input, before anything is trained.
     """
-    run, (first, second) = runs.Run(options), profiles(task1, task2, **options)
+    run, (first, second) = runs.Run(options), pair(task1, task2, options)
     encoder, decoder, policies = options["encoder"], options["decoder"], options["policies"]
     h, g = _defaults(first, second)
     h = h if encoder is None else _written("encoder", encoder)
     g = g if decoder is None else _written("decoder", decoder)
-    problem = Problem.between(first, second, h, g, Settings.checked(first, second, **options))
+    problem = Problem.between(
+        first,
+        second,
+        h,
+        g,
+        Settings.checked(first, second, **options),
+        threshold=checked_threshold(options["threshold"]),
+    )
     if policies is not None:
         given = names.read_all(policies, second.task)
         if not given:
@@ -110,16 +117,16 @@ def _verification(estimate: Estimate) -> Verification:
         policies=[*map(row, estimate.other_candidates + estimate.cells)],
         returns=summary.answer(estimate)["returns"],
         experts=summary.experts(profiled),
-        notes=summary.notes(problem),
+        notes=summary.notes(problem, flags=True),
         budget=summary.budget(problem.settings, profiled),
         encoder=problem.encoder.name,
         decoder=problem.decoder.name,
-        thresholds=(problem.task1.threshold, task2.threshold),
+        thresholds=(problem.scales[0].stated, problem.scales[1].stated),
         floors=(problem.task1.floor, task2.floor),
         tolerance=problem.settings.tolerance,
         preset=problem.settings.preset,
         seed=problem.settings.seed,
         seconds=0.0,
         machine=runs.machine(),
-        hardest_policy=Acting(wrapped.policy) if wrapped else None,
+        hardest_policy=acting(wrapped.policy) if wrapped else None,
     )

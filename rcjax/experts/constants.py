@@ -21,6 +21,7 @@ class Constant(NamedTuple):
     action: np.ndarray
     policy: Policy
     mean_return: float
+    error: float
 
 
 def best_constants(
@@ -33,8 +34,12 @@ def best_constants(
 
     def ranked(actions: list[np.ndarray], episodes: int) -> list[Constant]:
         policies = [policy.constant(action) for action in actions]
-        means = evaluation.returns(environment, policies, episodes, seed.child(episodes)).mean(1)
-        return [Constant(actions[i], policies[i], means[i]) for i in evaluation.ranking(means)]
+        found = evaluation.returns(environment, policies, episodes, seed.child(episodes))
+        means, errors = found.mean(1), found.std(1) / found.shape[1] ** 0.5
+        return [
+            Constant(actions[i], policies[i], means[i], errors[i])
+            for i in evaluation.ranking(means)
+        ]
 
     def best_of(actions: list[np.ndarray], episodes: int, count: int) -> list[np.ndarray]:
         return [each.action for each in ranked(actions, episodes)[:count]]

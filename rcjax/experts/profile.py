@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
 import jax
@@ -17,14 +17,14 @@ from rcjax.engine.digests import digest
 from rcjax.engine.seeds import Seed
 from rcjax.experts import cache, constants, given, scales, training
 from rcjax.experts.constants import Constant
-from rcjax.experts.scales import Scale
+from rcjax.experts.scales import Return, Scale
 from rcjax.experts.training import Experts
 from rcjax.learning import evaluation, survey
 from rcjax.learning.environment import Environment
 from rcjax.learning.presets import Effort
-from rcjax.networks.function_spaces import FunctionSpace, Perceptron
+from rcjax.networks.function_spaces import FunctionSpace, Perceptron, fitted
 from rcjax.networks.modules import Custom
-from rcjax.networks.policies import Policy, new_policy
+from rcjax.networks.policies import Actor, Policy, new_policy
 from rcjax.policy_io.imported import Imported
 from rcjax.tasks.dynamics import Dynamics
 from rcjax.tasks.task import Task
@@ -48,6 +48,7 @@ class TaskProfile:
     Attributes:
         expert: the user's own, which takes the place of trained ones.
         base: the profile of the task before its dotted options, if that is to set the threshold.
+        record: the best return that the run has measured here, if it beats the experts'.
     """
 
     def __init__(
@@ -66,13 +67,16 @@ class TaskProfile:
         self.task, self.name, self.expert = task, task.name or default_name, expert
         self.unscaled = Environment.of(dataclasses.replace(task, name=self.name), traced)
         self.effort = effort(self.unscaled.dynamics.costly)
-        space, ends = self.effort.policy_space, (self.unscaled.observations, self.unscaled.actions)
+        ends = self.unscaled.observations, self.unscaled.actions
+        if space := self.effort.expert_space:
+            self.effort = self.effort.replace(expert_space=fitted(space, *ends))
         if isinstance(space, Custom) and (reason := space.misfit(*ends)):
             raise InputError(f"for {self.name}, the policy {reason}")
         self.base: TaskProfile | None = None
         if task._base and task.threshold is None:
             name = f"{self.name}, unvaried"
             self.base = TaskProfile(task._base, name, effort, seed, traced=traced)
+        self.record: Return | None = None
         self._seed = seed
         self._known: dict[str, Any] = {}
 
@@ -83,9 +87,8 @@ class TaskProfile:
 
     @property
     def trained(self) -> list[Experts]:
-        return [
-            self._known[key] for key in ("train_experts", "train_restricted") if key in self._known
-        ]
+        kinds = "train_experts", "restricted"
+        return [experts for key, experts in self._known.items() if key.startswith(kinds)]
 
     @functools.cached_property
     def fingerprint(self) -> str | None:
@@ -100,19 +103,39 @@ class TaskProfile:
         """The task in standardised units. Its threshold may still be missing."""
         return _survey([self])[0]
 
-    @_once
     def scale(self) -> Scale:
+        """As it stands. `evidence.offer` may raise it."""
         if self.task.threshold is not None:
             return scales.fixed(
-                self.name, self.task, self.task.threshold, "given", self.play_randomly
+                self.name, self.task, self.task.threshold, "given", self._random_mean
             )
         if self.base:
             return self.base.scale()
-        return scales.by_expert(self.name, self.task, self._finite_expert(), self.play_randomly)
+        if not math.isfinite(self.best_return().mean):
+            raise TaskFault(
+                f"task {self.name!r} has no threshold, and its experts diverged; make step and "
+                "reset return finite values"
+            )
+        source = "policy" if self.record else "expert"
+        baselines = self.constant_return(), self.play_randomly()
+        return scales.measured(self.name, self.task, self.best_return(), source, *baselines)
+
+    def best_return(self) -> Return:
+        return self.record or self.measure_expert()
+
+    def constant_return(self) -> Return:
+        found = self.find_constants()
+        return Return(found[0].mean_return, found[0].error) if found else Return(math.nan)
+
+    def apart(self) -> Self:
+        """It shares what has been learnt, and keeps its own `record`."""
+        other = copy.copy(self)
+        other.base = self.base and self.base.apart()
+        return other
 
     def scale_at(self, threshold: float) -> Scale:
         """With a threshold that is shared with another task."""
-        return scales.fixed(self.name, self.task, threshold, "shared", self.play_randomly)
+        return scales.fixed(self.name, self.task, threshold, "shared", self._random_mean)
 
     def grade(self) -> Environment:
         """The surveyed task, on its own scale."""
@@ -134,11 +157,11 @@ class TaskProfile:
 
     def train_restricted(self, task: Environment) -> Experts:
         """They stop at the threshold of `task`, which is this one as a problem grades it."""
-        if "train_restricted" not in self._known:
+        if (key := f"restricted to {task.threshold}") not in self._known:
             train = functools.partial(training.train_restricted, experts=self.train_networks())
             progress.announce(f"Training experts with few actions for {self.name}")
-            self._known["train_restricted"] = self._obtain("restricted", train, task)
-        return self._known["train_restricted"]
+            self._known[key] = self._obtain("restricted", train, task)
+        return self._known[key]
 
     @_once
     def train_networks(self) -> Experts:
@@ -149,19 +172,21 @@ class TaskProfile:
         return given.cloned(experts, self.survey(), self.effort, self._seed.child("clone"))
 
     @_once
-    def measure_expert(self) -> float:
-        """The best expert's return, NaN if all diverged. One that sets R* gets new episodes."""
+    def measure_expert(self) -> Return:
+        """The best expert's, NaN if all diverged. One that sets R* gets new episodes."""
         best = self.train_experts().ranked[:1]
         if not best or self.task.threshold is not None:
-            return float(best[0].mean_return) if best else math.nan
-        episodes, seed = 4 * self.effort.expert_episodes, self._seed.child("threshold")
-        return float(evaluation.returns(self.survey(), [best[0].policy], episodes, seed).mean())
+            return Return(float(best[0].mean_return) if best else math.nan)
+        return Return.of(measure([(self, best[0].policy)])[0])
 
     @_once
-    def play_randomly(self) -> float:
-        """The mean return of actions that are drawn uniformly."""
+    def play_randomly(self) -> Return:
+        """That of actions which are drawn uniformly."""
         episodes, seed = self.effort.expert_episodes, self._seed.child("random actions")
-        return float(evaluation.random_returns(self.survey(), episodes, seed).mean())
+        return Return.of(evaluation.random_returns(self.survey(), episodes, seed))
+
+    def _random_mean(self) -> float:
+        return self.play_randomly().mean
 
     @_once
     def find_constants(self) -> list[Constant]:
@@ -177,10 +202,11 @@ class TaskProfile:
     def stand_in(self) -> Self:
         """It has learned nothing, and so gives shapes and timings at no cost."""
         profile, nobody = copy.copy(self), Experts([], runs=0, failed=0, iterations=0)
+        profile.task = dataclasses.replace(self.task, threshold=1.0, floor=0.0)
         profile._known = {
             "survey": self.unscaled,
-            "scale": Scale(1.0, 0.0, "given", "given"),
-            **dict.fromkeys(("train_experts", "train_restricted", "train_networks"), nobody),
+            "train_experts": nobody,
+            "train_networks": nobody,
         }
         return profile
 
@@ -202,14 +228,6 @@ class TaskProfile:
         policy = new_policy(Perceptron(self.effort.hidden), *ends, self._seed)
         return policy.replace(network=policy.network.rescaled(0.0))
 
-    def _finite_expert(self) -> float:
-        if not np.isfinite(self.measure_expert()):
-            raise TaskFault(
-                f"task {self.name!r} has no threshold, and its experts diverged; make step and "
-                "reset return finite values"
-            )
-        return self.measure_expert()
-
     def _obtain(
         self, kind: str, train: Callable[[Environment, Effort, Seed], Experts], task: Environment
     ) -> Experts:
@@ -230,6 +248,17 @@ def train_together(profiles: list[TaskProfile]) -> None:
     trained = training.train_together(tasks, first.effort, first._seed.child("experts"))
     for profile, experts in zip(profiles, trained, strict=True):
         profile._known["train_experts"] = experts
+
+
+def measure(players: Sequence[tuple[TaskProfile, Actor]]) -> list[np.ndarray]:
+    """The returns that may set a threshold, on episodes that serve nothing else."""
+    if not players:
+        return []
+    episodes, seed = (
+        4 * players[0][0].effort.expert_episodes,
+        players[0][0]._seed.child("threshold"),
+    )
+    return evaluation.returns_in_each([(p.survey(), actor) for p, actor in players], episodes, seed)
 
 
 def _survey(profiles: list[TaskProfile]) -> list[Environment]:

@@ -1,24 +1,64 @@
 """The scale on which a task is scored: from its floor to its threshold R*."""
 
 import dataclasses
+import math
 from collections.abc import Callable
+from typing import Self
+
+import numpy as np
 
 from rcjax._errors import TaskFault
 from rcjax.learning.environment import Environment
 from rcjax.tasks.task import Task
 
-# R*, where a task leaves it out, is this share of the way from the floor to an expert's return.
+# R*, where a task leaves it out, is this share of the way from the floor to the best return.
 THRESHOLD_SHARE = 0.95
+# One return clearly beats another if it leads by this many standard errors.
+CLEAR = 3.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Return:
+    """A mean return and its standard error, on episodes that chose nothing."""
+
+    mean: float
+    error: float = 0.0
+
+    @classmethod
+    def of(cls, returns: np.ndarray) -> Self:
+        return cls(float(returns.mean()), float(returns.std()) / math.sqrt(len(returns)))
+
+    def beats(self, other: "Return") -> bool:
+        """Anything finite beats a return that diverged."""
+        lead = self.mean - (other.mean if math.isfinite(other.mean) else -math.inf)
+        return lead > CLEAR * math.hypot(self.error, np.nan_to_num(other.error))
 
 
 @dataclasses.dataclass(frozen=True)
 class Scale:
-    """A threshold is `given`, `shared` or `expert`. A floor is `given`, `default` or `random`."""
+    """A floor is `given`, `default` or `random`.
+
+    A threshold is `given` or `shared`, or is set by the return of an `expert` or of a better
+    `policy`. With `none` it is NaN, since nothing showed what success is.
+    """
 
     threshold: float
     floor: float
     threshold_source: str
     floor_source: str
+
+    @property
+    def is_known(self) -> bool:
+        return self.threshold_source != "none"
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether a higher return would change it."""
+        return self.threshold_source in ("expert", "policy", "none")
+
+    @property
+    def stated(self) -> float | None:
+        return self.threshold if self.is_known else None
 
     def on(self, environment: Environment) -> Environment:
         return environment.replace(threshold=self.threshold, floor=self.floor)
@@ -36,15 +76,21 @@ def fixed(
     return Scale(threshold, floor, source, floor_source)
 
 
-def by_expert(name: str, task: Task, earned: float, random_return: Callable[[], float]) -> Scale:
-    floor, source = _floor(task, earned, random_return)
-    if not floor < earned:
+def measured(
+    name: str, task: Task, best: Return, source: str, constant: Return, random: Return
+) -> Scale:
+    """From the `best` return so far, if that shows more than constant and random actions do."""
+    floor, floor_source = _floor(task, best.mean, lambda: random.mean)
+    threshold = floor + THRESHOLD_SHARE * (best.mean - floor)
+    if not (best.beats(constant) and best.beats(random)) or constant.mean >= threshold > floor:
+        return Scale(math.nan, floor, "none", floor_source)
+    if not floor < best.mean:
         raise TaskFault(
-            f"task {name!r}: the best expert returns {earned:.4g}, which is not above "
-            f"{_named(floor, source)}; set floor to the return that counts as total failure, give "
-            "a threshold above it, or train longer with --expert-steps"
+            f"task {name!r}: the best expert returns {best.mean:.4g}, which is not above "
+            f"{_named(floor, floor_source)}; set floor to the return that counts as total failure, "
+            "give a threshold above it, or train longer with --expert-steps"
         )
-    return Scale(floor + THRESHOLD_SHARE * (earned - floor), floor, "expert", source)
+    return Scale(threshold, floor, source, floor_source)
 
 
 def _floor(task: Task, success: float, random_return: Callable[[], float]) -> tuple[float, str]:

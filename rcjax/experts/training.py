@@ -51,6 +51,7 @@ class Experts:
     steps: int = 0
     curve: list[tuple[int, float]] = dataclasses.field(default_factory=list)
     still_improving: bool = False
+    learner: str = "ppo"
 
 
 def train_experts(environment: Environment, effort: Effort, seed: Seed) -> Experts:
@@ -265,7 +266,7 @@ def untrained(environment: Environment, effort: Effort, seed: Seed) -> tuple[Pol
     ends = environment.observations, environment.actions
     policy = new_policy(effort.policy_space, *ends, seed.child("policy"))
     return policy, effort.expert_learner.new_critic(
-        effort.hidden, environment, seed.child("critic")
+        effort.hidden, environment, seed.child("critic"), policy.memory_size
     )
 
 

@@ -12,6 +12,7 @@ from rcjax.learning.environment import Environment
 from rcjax.learning.episodes import Transition, as_columns
 from rcjax.learning.train_state import TrainState
 from rcjax.networks import coordinates
+from rcjax.networks.coordinates import OneHot
 from rcjax.networks.function_spaces import Perceptron
 from rcjax.networks.maps import Map
 from rcjax.tasks.spaces import Box
@@ -54,9 +55,17 @@ class Moments(struct.PyTreeNode):
         return type(self)(batches, mean, variance, blend(self.advantage_variance, advantage**2))
 
 
-def new_critic(hidden: tuple[int, ...], environment: Environment, seed: Seed) -> Map:
-    critic = Map.random(Perceptron(hidden, skip=False), environment.observations, _VALUES, seed)
-    return critic.rescaled(0.1)
+def new_critic(
+    hidden: tuple[int, ...], environment: Environment, seed: Seed, memory: int = 0
+) -> Map:
+    # Of the coordinates of features and memory together, only the size matters.
+    seen = OneHot(environment.observations.size + memory) if memory else environment.observations
+    return Map.random(Perceptron(hidden, skip=False), seen, _VALUES, seed).rescaled(0.1)
+
+
+def values(critic: Map, inputs: jax.Array) -> jax.Array:
+    """A critic that was made for less memory leaves the rest out."""
+    return critic(inputs[: critic.source.size])[0]
 
 
 def rescaled(critic: TrainState, factor: jax.Array, offset: jax.Array) -> TrainState:
@@ -88,7 +97,7 @@ def advantages(
 
 def _values(critic: Map, inputs: jax.Array) -> jax.Array:
     time, _, batch = inputs.shape
-    return critic(as_columns(inputs)[0]).reshape(time, batch)
+    return values(critic, as_columns(inputs)[0]).reshape(time, batch)
 
 
 def _next_values(critic: Map, steps: Transition, values: jax.Array, horizon: int) -> jax.Array:

@@ -168,3 +168,23 @@ def as_columns(steps: jax.Array, groups: int = 1) -> jax.Array:
     time, *middle, _ = steps.shape
     grouped = steps.reshape(time, *middle, groups, -1)
     return jnp.moveaxis(grouped, (0, -2), (-2, 0)).reshape(groups, *middle, -1)
+
+
+def recalled(actor: Actor, steps: Any, time: int) -> jax.Array:
+    """The `inputs` of steps in columns, with the memory made anew, so that gradients pass it.
+
+    They also have their `action` and whether they `ended`, for so many steps of each episode.
+    """
+    if not actor.memory_size:
+        return steps.inputs
+    inputs, action, ended = (
+        jnp.moveaxis(x.reshape(*x.shape[:-1], time, -1), -2, 0)
+        for x in (steps.inputs, steps.action, steps.ended)
+    )
+
+    def advance(memory: jax.Array, step: Any) -> tuple[jax.Array, jax.Array]:
+        now = jnp.concatenate([step[0][: -len(memory)], memory])
+        return jnp.where(step[2], 0.0, actor.remember(now, step[1])), now
+
+    start = inputs[0, -actor.memory_size :]
+    return as_columns(jax.lax.scan(advance, start, (inputs, action, ended))[1])[0]

@@ -81,6 +81,11 @@ def played(environment: Environment, episodes: int) -> int:
     return -(-episodes // EPISODES_PER_CELL) * episode_count(environment, EPISODES_PER_CELL)
 
 
+def to_ask(environment: Environment, episodes: int) -> int:
+    """What to ask `returns` for, so that it plays at least these."""
+    return EPISODES_PER_CELL * -(-episodes // played(environment, 1))
+
+
 def returns_against(
     environment: Environment,
     actors: Sequence[Actor],

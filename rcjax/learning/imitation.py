@@ -4,14 +4,14 @@ import dataclasses
 from typing import Any, Generic
 
 import jax
+import jax.numpy as jnp
 from flax import struct
 
 from rcjax.engine.seeds import Seed
 from rcjax.learning.environment import Environment
-from rcjax.learning.episodes import Episodes, as_columns, collect
+from rcjax.learning.episodes import Episodes, as_columns, collect, recalled
 from rcjax.learning.train_state import Schedule, TrainState
-from rcjax.networks.coordinates import Standardised
-from rcjax.networks.policies import AnyActor, Policy
+from rcjax.networks.policies import AnyActor, Policy, as_taken
 
 
 class ImitationCell(struct.PyTreeNode, Generic[AnyActor]):
@@ -20,6 +20,30 @@ class ImitationCell(struct.PyTreeNode, Generic[AnyActor]):
     teacher: Policy
     learning_rate: Schedule
     seed: Seed
+
+
+@dataclasses.dataclass(frozen=True)
+class _Taught:
+    """The student acts, and the teacher keeps its own memory of what happens."""
+
+    student: Any
+    teacher: Policy
+
+    @property
+    def memory_size(self) -> int:
+        return self.student.memory_size + self.teacher.memory_size
+
+    def apart(self, inputs: jax.Array) -> tuple[jax.Array, jax.Array]:
+        own, kept = jnp.split(inputs, [len(inputs) - self.teacher.memory_size])
+        return own, jnp.concatenate([inputs[: len(inputs) - self.memory_size], kept])
+
+    def distribution(self, inputs: jax.Array) -> Any:
+        return self.student.distribution(self.apart(inputs)[0])
+
+    def remember(self, inputs: jax.Array, action: jax.Array) -> jax.Array:
+        own, teachers = self.apart(inputs)
+        memories = self.student.remember(own, action), self.teacher.remember(teachers, action)
+        return jnp.concatenate(memories)
 
 
 ImitationState = tuple[TrainState, Episodes]
@@ -37,7 +61,8 @@ class Imitation:
 
     def init(self, cell: ImitationCell) -> ImitationState:
         key = cell.seed.start_key()
-        episodes = Episodes.start(cell.environment, cell.student, key, self.environments)
+        pair: Any = _Taught(cell.student, cell.teacher)
+        episodes = Episodes.start(cell.environment, pair, key, self.environments)
         return TrainState.start(cell.student.parameters), episodes
 
     def step(
@@ -46,20 +71,19 @@ class Imitation:
         train_state, episodes = state
         student = cell.student.with_parameters(train_state.parameters)
         key = cell.seed.step_key(index)
-        episodes, visited = collect(cell.environment, student, episodes, key, self.steps)
-        inputs = as_columns(visited.inputs, self.minibatches)
+        pair: Any = _Taught(student, cell.teacher)
+        episodes, visited = collect(cell.environment, pair, episodes, key, self.steps)
+        own, teachers = jax.vmap(pair.apart)(visited.inputs)
+        labels = jax.vmap(lambda x: as_taken(cell.environment.actions, cell.teacher.act(x)))(
+            teachers
+        )
+        steps = visited.replace(inputs=own, states=None), labels
+        batches = jax.tree.map(lambda leaf: as_columns(leaf, self.minibatches), steps)
 
-        def label(inputs: jax.Array) -> jax.Array:
-            actions, space = (
-                cell.teacher.act(inputs[: cell.environment.observations.size]),
-                cell.environment.actions,
-            )
-            return space.confine(actions) if isinstance(space, Standardised) else actions
-
-        def loss(parameters: Any, batch: tuple[jax.Array, jax.Array]) -> jax.Array:
-            distribution = student.with_parameters(parameters).distribution(batch[0])
+        def loss(parameters: Any, batch: tuple[Any, jax.Array]) -> jax.Array:
+            now = student.with_parameters(parameters)
+            distribution = now.distribution(recalled(now, batch[0], self.steps))
             return -distribution.log_probability(batch[1]).mean()
 
-        batches = inputs, jax.vmap(label)(inputs)
         train_state = train_state.minimise(loss, batches, cell.learning_rate(index), self.epochs)
         return (train_state, episodes), train_state.parameters

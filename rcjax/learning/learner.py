@@ -28,7 +28,10 @@ class Learner(Protocol):
 
     def __hash__(self) -> int: ...
 
-    def new_critic(self, hidden: tuple[int, ...], environment: Environment, seed: Seed) -> Any: ...
+    def new_critic(
+        self, hidden: tuple[int, ...], environment: Environment, seed: Seed, memory: int = 0
+    ) -> Any:
+        """It sees so much of an actor's `memory`."""
 
     def start(self, environment: Environment, actor: Actor, critic: Any, key: jax.Array) -> Any:
         """A sampler."""

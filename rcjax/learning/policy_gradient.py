@@ -12,7 +12,7 @@ from flax import struct
 from rcjax.engine.seeds import Seed
 from rcjax.learning import critic as critics
 from rcjax.learning.environment import Environment
-from rcjax.learning.episodes import Episodes, as_columns, collect
+from rcjax.learning.episodes import Episodes, as_columns, collect, recalled
 from rcjax.learning.train_state import TrainState
 from rcjax.networks.distributions import TINY, Categorical, Distribution
 from rcjax.networks.maps import Map
@@ -29,6 +29,7 @@ class Batch(struct.PyTreeNode):
     log_probability: jax.Array
     advantage: jax.Array
     q_value: jax.Array
+    ended: jax.Array
 
     def opposed(self) -> Self:
         """The batch of someone who wants the actor to fail. PPO's clip then restrains them too."""
@@ -70,11 +71,15 @@ class PolicyGradient:
 
     def loss(self, actor: Actor, batch: Batch) -> jax.Array:
         """L = -mean(Q log p(a)), Appendix B. Taking V from Q leaves the expected gradient as is."""
-        log_probability = actor.distribution(batch.inputs).log_probability(batch.action)
+        log_probability = actor.distribution(recalled(actor, batch, self.steps)).log_probability(
+            batch.action
+        )
         return -(batch.advantage * log_probability).mean()
 
-    def new_critic(self, hidden: tuple[int, ...], environment: Environment, seed: Seed) -> Map:
-        return critics.new_critic(hidden, environment, seed)
+    def new_critic(
+        self, hidden: tuple[int, ...], environment: Environment, seed: Seed, memory: int = 0
+    ) -> Map:
+        return critics.new_critic(hidden, environment, seed, memory)
 
     def start(self, environment: Environment, actor: Actor, critic: Map, key: jax.Array) -> Sampler:
         episodes = Episodes.start(environment, actor, key, self.environments)
@@ -95,7 +100,7 @@ class PolicyGradient:
         sampler, batch = self.sample(environment, actor, critic, sampler, key)
 
         def squared_error(weights: Any, batch: Batch) -> jax.Array:
-            values = critic.replace(weights=weights)(batch.inputs)[0]
+            values = critics.values(critic.replace(weights=weights), batch.inputs)
             return ((values - batch.q_value) ** 2).mean()
 
         if sampler.moments is None:
@@ -119,7 +124,9 @@ class PolicyGradient:
         if sampler.moments is not None:
             moments = sampler.moments.updated(advantage, q_value)
             sampler, advantage = sampler.replace(moments=moments), advantage / moments.advantage_std
-        batch = Batch(steps.inputs, steps.action, steps.log_probability, advantage, q_value)
+        batch = Batch(
+            steps.inputs, steps.action, steps.log_probability, advantage, q_value, steps.ended
+        )
         return sampler.replace(episodes=episodes), self._divide(batch)
 
     def _divide(self, steps: Any) -> Any:
@@ -153,7 +160,7 @@ class PPO(PolicyGradient):
     entropy_cost: float = 0.0
 
     def loss(self, actor: Actor, batch: Batch) -> jax.Array:
-        distribution = actor.distribution(batch.inputs)
+        distribution = actor.distribution(recalled(actor, batch, self.steps))
         log_probability = distribution.log_probability(batch.action)
         # A narrow Gaussian that moves can overflow the ratio, far outside the clip's range.
         ratio = jnp.exp(jnp.minimum(log_probability - batch.log_probability, 10.0))

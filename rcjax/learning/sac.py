@@ -92,9 +92,9 @@ class SAC:
         return (jnp.maximum(batch.sign, 0) * _excess_cost(actor, batch) - value).mean()
 
     def new_critic(
-        self, hidden: tuple[int, ...], environment: Environment, seed: Seed
+        self, hidden: tuple[int, ...], environment: Environment, seed: Seed, memory: int = 0
     ) -> TwinCritic:
-        inputs = environment.observations.size + environment.actions.size
+        inputs = environment.observations.size + memory + environment.actions.size
         twins = [Perceptron(hidden, skip=False).init(seed.child(i), inputs, 1) for i in range(2)]
         return TwinCritic(
             jax.tree.map(lambda *x: x[0].__array_namespace__().stack(x), *twins),

@@ -10,11 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rcjax._errors import InputError, finite_number, summarise
+from rcjax._errors import InputError, finite_number, summarise, whole_number
 from rcjax.engine.seeds import Seed
 from rcjax.networks.coordinates import Coordinates, OneHot, Standardised
-from rcjax.networks.mlp import forward, shapes
+from rcjax.networks.memory import GRU, MAX_HISTORY, History
+from rcjax.networks.mlp import forward
 from rcjax.networks.modules import Custom, Module
+from rcjax.networks.perceptrons import Perceptron
 from rcjax.networks.products import product
 from rcjax.tasks.dynamics import fingerprint
 
@@ -70,40 +72,6 @@ class NearIdentity:
         if weights.ndim == 2:
             return same + product(weights[:, :-1], same) + weights[:, -1:]
         return same + (weights[:, :-1] * same).sum(1) + weights[:, -1]
-
-
-@dataclasses.dataclass(frozen=True)
-class Perceptron:
-    """Networks of tanh layers; with none, the affine maps. `skip` adds an affine map to them."""
-
-    hidden: tuple[int, ...]
-    skip: bool = True
-
-    @property
-    def name(self) -> str:
-        return "mlp:" + "x".join(map(str, self.hidden)) if self.hidden else "affine"
-
-    @property
-    def holds_affine(self) -> bool:
-        return self.skip or not self.hidden
-
-    def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
-        """LeCun's initialisation. Biases and the affine part start at 0."""
-        weights: Any = {
-            name: {part: np.zeros(shape, np.float32) for part, shape in layer.items()}
-            for name, layer in shapes(inputs, self.hidden, outputs, self.skip).items()
-        }
-        layers = [layer for name, layer in weights.items() if name != "skip"]
-        draws = seed.normal(sum(layer["kernel"].size for layer in layers))
-        for layer in layers:
-            size, shape = layer["kernel"].size, layer["kernel"].shape
-            layer["kernel"], draws = draws[:size].reshape(shape) * shape[1] ** -0.5, draws[size:]
-        return weights
-
-    def apply(
-        self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
-    ) -> jax.Array:
-        return forward(weights, features)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -183,7 +151,7 @@ def chosen_above(logits: jax.Array, chosen: jax.Array) -> jax.Array:
 class Written:
     """Only the user's function, from one element to another in the tasks' own units."""
 
-    function: Callable[[jax.Array], Any] = dataclasses.field(repr=False)
+    function: Callable[..., Any] = dataclasses.field(repr=False)
     name: str
 
     def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
@@ -192,10 +160,7 @@ class Written:
     def apply(
         self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
     ) -> jax.Array:
-        images = self._images(as_given(source, features))
-        if isinstance(target, OneHot):
-            return CERTAIN * target.features(jnp.clip(images, 0, target.size - 1))
-        return target.features(images)
+        return as_outputs(target, self._images(as_given(source, features)))
 
     def misfit(self, source: Coordinates, target: Coordinates) -> str | None:
         """Why the function is no map between these sets, if it is not."""
@@ -230,7 +195,13 @@ class Written:
         return jnp.asarray(self.function(element))
 
     def _images(self, elements: jax.Array) -> jax.Array:
-        return getattr(self.function, "_batch", jax.vmap(self._image, -1, -1))(elements)
+        return jax.vmap(self._image, -1, -1)(elements)
+
+
+def as_outputs(target: Coordinates, images: jax.Array) -> jax.Array:
+    if isinstance(target, OneHot):
+        return CERTAIN * target.features(jnp.clip(images, 0, target.size - 1))
+    return target.features(images)
 
 
 def as_given(source: Coordinates, features: jax.Array) -> jax.Array:
@@ -251,8 +222,15 @@ def parse(role: str, space: str | Module | FunctionSpace, *, skip: bool) -> Func
     if isinstance(space, FunctionSpace):
         return space
     if isinstance(space, Module):
+        if role == "decoder" and Custom(space).is_recurrent:
+            raise InputError("a decoder keeps no memory; use a module without a carry")
         return Custom(space)
     text = space.strip().lower() if isinstance(space, str) else ""
+    plain, plus, steps = (part.strip() for part in text.partition("+"))
+    if plus or text.startswith("gru"):
+        if role == "decoder":
+            raise InputError(f"a decoder keeps no memory, so it cannot be {space!r}; use affine")
+        return _with_memory(role, plain, steps, skip)
     if text == "identity":
         return Identity()
     if text == "affine":
@@ -284,20 +262,46 @@ def parse(role: str, space: str | Module | FunctionSpace, *, skip: bool) -> Func
     shown = repr(space) if isinstance(space, str) else f"of type {type(space).__name__}"
     raise InputError(
         f"unknown {role} space {shown}; use identity, affine, affine:R for a radius R, hidden "
-        "widths such as mlp:32x32, permutation or any between discrete sets, or from Python a "
-        "flax module"
+        "widths such as mlp:32x32, permutation or any between discrete sets, affine+history:8 or "
+        "gru:32 for memory, or from Python a flax module"
     )
+
+
+def _with_memory(role: str, plain: str, history: str, skip: bool) -> FunctionSpace:
+    if not history and (match := re.fullmatch(r"gru:\s*([0-9]{1,9})", plain)):
+        return GRU((whole_number("a GRU's size", int(match[1]), low=1, high=MAX_WIDTH),), skip)
+    match = re.fullmatch(r"history:\s*([0-9]{1,9})", history)
+    if match and plain.startswith(("affine", "mlp", "any")):
+        inner, steps = parse(role, plain, skip=skip), int(match[1])
+        if isinstance(inner, Perceptron):
+            steps = whole_number("a history's length", steps, low=1, high=MAX_HISTORY)
+            return History(inner.hidden, inner.skip, steps=steps)
+    raise InputError(
+        f"cannot read the {role}'s memory; write affine+history:8, mlp:32+history:8 or gru:32"
+    )
+
+
+def without_memory(space: Any) -> Any:
+    """What the decoder gets on a ladder's rung with this space."""
+    text = space.strip().lower() if isinstance(space, str) else ""
+    if text.startswith("gru") or (isinstance(space, Module) and Custom(space).is_recurrent):
+        return "affine"
+    return text.partition("+")[0] or space
 
 
 def policy_space(space: str | Module | None) -> FunctionSpace | None:
     """The architecture that the user chose for trained policies, if any."""
     chosen = None if space is None else parse("policy", space, skip=True)
-    if not isinstance(chosen, Custom | None) and type(chosen) is not Perceptron:
+    if not isinstance(chosen, Custom | Perceptron | None) or isinstance(chosen, Table):
         raise InputError(
             f"a policy cannot be trained in the space {space!r}; use affine, hidden widths such as "
-            "mlp:64x64, or from Python a flax module"
+            "mlp:64x64, gru:32 for memory, or from Python a flax module"
         )
     return chosen
+
+
+def memory_size(space: Any, source: Coordinates) -> int:
+    return space.memory_size(source.size) if hasattr(space, "memory_size") else 0
 
 
 def without_skip(space: FunctionSpace) -> FunctionSpace:
@@ -305,8 +309,11 @@ def without_skip(space: FunctionSpace) -> FunctionSpace:
     return dataclasses.replace(space, skip=False) if isinstance(space, Perceptron) else space
 
 
-def fitted(space: FunctionSpace, source: Coordinates) -> FunctionSpace:
-    """`space` on the elements of `source`. No other map is near a discrete set's identity."""
+def fitted(space: FunctionSpace, source: Coordinates, actions: Coordinates) -> FunctionSpace:
+    """`space` on the elements of `source`, in a task with these `actions`."""
+    if isinstance(space, History | GRU):
+        return dataclasses.replace(space, actions=actions.size)
+    # No other map is near a discrete set's identity.
     alone = isinstance(space, NearIdentity) and (isinstance(source, OneHot) or not space.radius)
     return Identity(space.name) if alone else space
 

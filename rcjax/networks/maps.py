@@ -19,6 +19,7 @@ from rcjax.networks.function_spaces import (
     Perceptron,
     Permutation,
     Written,
+    memory_size,
 )
 
 # The logit of a table's chosen entry: decided, yet soft enough for gradients to revise.
@@ -39,8 +40,21 @@ class Map(struct.PyTreeNode):
     ) -> Self:
         return cls(space, space.init(seed, source.size, target.size), source, target)
 
+    @property
+    def memory_size(self) -> int:
+        return memory_size(self.space, self.source)
+
+    def remember(self, inputs: jax.Array, action: jax.Array) -> jax.Array:
+        space: Any = self.space
+        return (
+            space.remember(self.weights, inputs, action, self.source)
+            if self.memory_size
+            else inputs[:0]
+        )
+
     def __call__(self, features: jax.Array) -> jax.Array:
-        chex.assert_shape(features, (self.source.size, None))
+        """Below the features stands its memory, if it has any."""
+        chex.assert_shape(features, (self.source.size + self.memory_size, None))
         outputs = self.space.apply(self.weights, features, self.source, self.target)
         chex.assert_shape(outputs, (self.target.size, features.shape[1]))
         return outputs
@@ -82,7 +96,10 @@ class Map(struct.PyTreeNode):
             return None
         weights = self.rescaled(0.0, offset).weights
         layer = "skip" if self.space.hidden else "output"
-        weights[layer] = {**weights[layer], "kernel": matrix.astype(np.float32)}
+        # A history's newest steps come first, so a shorter one is padded.
+        missing = weights[layer]["kernel"].shape[1] - matrix.shape[1]
+        kernel = np.pad(matrix, ((0, 0), (0, missing))).astype(np.float32)
+        weights[layer] = {**weights[layer], "kernel": kernel}
         return self.replace(weights=weights)
 
     @property
@@ -124,7 +141,7 @@ class Map(struct.PyTreeNode):
         if isinstance(space, NearIdentity):
             weights, origin = np.asarray(self.weights, float), target
             matrix, bias = np.eye(target.size) + weights[:, :-1], weights[:, -1:]
-        elif isinstance(space, Perceptron) and not space.hidden:
+        elif isinstance(space, Perceptron) and not (space.hidden or self.memory_size):
             layer, origin = self.weights["output"], source
             matrix, bias = np.asarray(layer["kernel"], float), layer["bias"]
         else:
@@ -155,7 +172,8 @@ class Map(struct.PyTreeNode):
                 return self.replace(weights=other.weights) if within else None
             own_units = other.own_units()
             return own_units and self.in_own_units(*own_units)
-        if isinstance(other.space, Perceptron) and not other.space.hidden:
+        steps = [getattr(each.space, "steps", 0) for each in (other, self)]
+        if isinstance(other.space, Perceptron) and not other.space.hidden and steps[0] <= steps[1]:
             return self.affine(other.weights["output"]["kernel"], other.weights["output"]["bias"])
         return None
 
@@ -165,7 +183,7 @@ class Map(struct.PyTreeNode):
             return 1
         if isinstance(self.space, Permutation):
             return math.factorial(self.source.size)
-        is_table = _discrete(self.source) and _discrete(self.target)
+        is_table = _discrete(self.source) and _discrete(self.target) and not self.memory_size
         if is_table and isinstance(self.space, Perceptron) and self.space.holds_affine:
             return self.target.size**self.source.size
         return None

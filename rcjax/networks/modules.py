@@ -1,6 +1,7 @@
 """The user's flax module, of either API, as a function space."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -10,9 +11,13 @@ from flax import linen, nnx
 from rcjax._errors import summarise
 from rcjax.engine import devices
 from rcjax.engine.seeds import Seed, TracedSeed
+from rcjax.networks import states
 from rcjax.networks.coordinates import Coordinates
+from rcjax.networks.mlp import forward
+from rcjax.networks.perceptrons import Perceptron
 from rcjax.tasks.dynamics import fingerprint
 
+_READOUT = "rcjax_readout"
 Module = linen.Module | nnx.Module
 
 
@@ -36,15 +41,42 @@ class Custom:
     def name(self) -> str:
         return f"flax:{type(self.module).__name__}"
 
+    @property
+    def is_recurrent(self) -> bool:
+        """Like flax's cells, it then takes a carry and features, and gives a carry and outputs."""
+        return hasattr(self.module, "initialize_carry")
+
+    def memory_size(self, inputs: int) -> int:
+        return states.size(self._carry(inputs))
+
     def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
+        """A bare cell's outputs are its units, so it gets an affine readout."""
         with devices.numerics():
             weights = self._drawn(seed.key(), inputs)
+        if self.is_recurrent and (units := self._traced(inputs).out_info[1][1].size) != outputs:
+            weights = {"cell": weights, _READOUT: Perceptron(()).init(seed, units, outputs)}
         return weights if isinstance(seed, TracedSeed) else jax.device_get(weights)
 
     def apply(
-        self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
+        self, weights: Any, inputs: jax.Array, source: Coordinates, target: Coordinates
     ) -> jax.Array:
-        return jax.vmap(self._call, (None, 1), 1)(weights, features)
+        outputs = self._stepped(weights, inputs, source)[1]
+        return forward(weights[_READOUT], outputs) if _READOUT in weights else outputs
+
+    def remember(
+        self, weights: Any, inputs: jax.Array, action: jax.Array, source: Coordinates
+    ) -> jax.Array:
+        return self._stepped(weights, inputs, source)[0]
+
+    def _stepped(self, weights: Any, inputs: jax.Array, source: Coordinates) -> tuple[Any, Any]:
+        start, own = self._carry(source.size), weights["cell"] if _READOUT in weights else weights
+
+        def one(column: jax.Array) -> tuple[jax.Array, jax.Array]:
+            carry = states.restored(start, column[source.size :])
+            carry, outputs = self._call(own, carry, column[: source.size])
+            return states.flat(start, carry), outputs
+
+        return jax.vmap(one, 1, 1)(inputs)
 
     def fingerprint(self, source: Coordinates) -> str:
         """Of how the module starts, and of what it computes."""
@@ -55,10 +87,13 @@ class Custom:
         """Why the module is no map between these sets, if it is not."""
         try:
             with devices.numerics():
-                weights, result = self._traced(source.size).out_info
+                weights, (carry, result) = self._traced(source.size).out_info
         except Exception as error:
             return f"module fails on a vector of {source.size} features ({summarise(error)})"
-        if getattr(result, "shape", None) != (target.size,):
+        if reason := states.misfit(self._carry(source.size), carry):
+            return f"module {reason}"
+        shape = getattr(result, "shape", ())
+        if shape != (target.size,) and not (self.is_recurrent and len(shape) == 1):
             return f"module must map a vector of {source.size} features to one of {target.size}"
         is_nnx = isinstance(self.module, nnx.Module)
         if nnx.split_state(weights, nnx.Param, ...)[1] if is_nnx else set(weights) - {"params"}:
@@ -66,24 +101,37 @@ class Custom:
         return None
 
     def _traced(self, inputs: int) -> Any:
-        def start(key: jax.Array, features: jax.Array) -> tuple[Any, jax.Array]:
+        def start(key: jax.Array, features: jax.Array) -> tuple[Any, Any]:
             weights = self._drawn(key, inputs)
-            return weights, self._call(weights, features)
+            return weights, self._call(weights, self._carry(inputs), features)
 
         features = jax.ShapeDtypeStruct((inputs,), jnp.float32)
         return jax.jit(start).trace(jax.eval_shape(Seed.of().key), features)
 
     def _drawn(self, key: jax.Array, inputs: int) -> Any:
         if isinstance(self.module, linen.Module):
-            return self.module.init(key, jnp.zeros(inputs))
+            carry = [self._carry(inputs)] * self.is_recurrent
+            return self.module.init(key, *carry, jnp.zeros(inputs))
         # An nnx module keeps no initialisers, so each array is drawn with the spread that it has.
         leaves, structure = jax.tree.flatten(nnx.state(self.module))
         return jax.tree.unflatten(structure, map(_like, jax.random.split(key, len(leaves)), leaves))
 
-    def _call(self, weights: Any, features: jax.Array) -> Any:
+    def _call(self, weights: Any, carry: Any, features: jax.Array) -> tuple[Any, Any]:
         if isinstance(self.module, linen.Module):
-            return self.module.apply(weights, features)
-        return nnx.merge(nnx.graphdef(self.module), weights, copy=True)(features)
+            call: Any = functools.partial(self.module.apply, weights)
+        else:
+            call = nnx.merge(nnx.graphdef(self.module), weights, copy=True)
+        return call(carry, features) if self.is_recurrent else ((), call(features))
+
+    def _carry(self, inputs: int) -> Any:
+        return initial_carry(self.module, (inputs,)) if self.is_recurrent else ()
+
+
+def initial_carry(cell: Any, shape: tuple[int, ...]) -> Any:
+    with jax.core.eval_context(), devices.numerics():
+        if isinstance(cell, linen.Module):
+            return jax.device_get(cell.initialize_carry(jax.random.key(0), shape))
+        return jax.device_get(cell.initialize_carry(shape, nnx.Rngs(0)))
 
 
 def _like(key: jax.Array, array: jax.Array) -> jax.Array:

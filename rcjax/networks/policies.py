@@ -57,10 +57,25 @@ class Memoryless:
 AnyActor = TypeVar("AnyActor", bound=Actor)
 
 
-class DiscretePolicy(Memoryless, struct.PyTreeNode):
+class _OfNetwork(struct.PyTreeNode):
+    network: Map
+
+    @property
+    def memory_size(self) -> int:
+        return self.network.memory_size
+
+    def remember(self, inputs: jax.Array, action: jax.Array) -> jax.Array:
+        return self.network.remember(inputs, as_taken(self.network.target, action))
+
+
+def as_taken(space: Coordinates, action: jax.Array) -> jax.Array:
+    """The features of the action that reaches the task."""
+    return action if isinstance(space, OneHot) else space.confine(action, training=False)
+
+
+class DiscretePolicy(_OfNetwork):
     """Chooses among the actions whose `mask` is 1. `sharpness` does not change `act`."""
 
-    network: Map
     mask: np.ndarray
     sharpness: Any = np.float32(1.0)
 
@@ -95,10 +110,9 @@ class DiscretePolicy(Memoryless, struct.PyTreeNode):
         return self.network
 
 
-class ContinuousPolicy(Memoryless, struct.PyTreeNode):
+class ContinuousPolicy(_OfNetwork):
     """Acts in an affine subspace with as many dimensions as `mask` has ones."""
 
-    network: Map
     mask: np.ndarray
     basis: Any
     origin: Any

@@ -13,7 +13,7 @@ from rcjax.networks.coordinates import Coordinates, OneHot
 from rcjax.networks.distributions import Categorical, Distribution, Gaussian, GaussianMixture
 from rcjax.networks.function_spaces import MAX_RADIUS, Identity, NearIdentity
 from rcjax.networks.maps import Map
-from rcjax.networks.policies import Memoryless, Policy
+from rcjax.networks.policies import Policy, as_taken
 from rcjax.networks.products import product
 
 
@@ -83,7 +83,7 @@ class Adapter(struct.PyTreeNode):
         return [self.replace(encoder=encoder, decoder=decoder) for encoder, decoder in pairs]
 
 
-class Wrapped(Memoryless, struct.PyTreeNode):
+class Wrapped(struct.PyTreeNode):
     """As an `Actor` it trains the adapter, around a frozen policy.
 
     There is no side channel: the policy receives an element of task 2's observation space, and
@@ -100,6 +100,36 @@ class Wrapped(Memoryless, struct.PyTreeNode):
 
     def with_parameters(self, parameters: Any) -> Self:
         return self.replace(adapter=self.adapter.with_parameters(parameters))
+
+    @property
+    def memory_size(self) -> int:
+        """The encoder's memory comes first, and then the policy's."""
+        return self.adapter.encoder.memory_size + self.policy.memory_size
+
+    def remember(self, inputs: jax.Array, action: jax.Array) -> jax.Array:
+        """The encoder learns of the action that reached the task, and the policy of its own."""
+        encoder, own = self.adapter.confined()[0], inputs[: len(inputs) - self.policy.memory_size]
+        memory = encoder.remember(own, as_taken(self.adapter.decoder.target, action))
+        if not self.policy.memory_size:
+            return memory
+        seen = self._seen(encoder, inputs, training=False)[1]
+        return jnp.concatenate([memory, self.policy.remember(seen, self.policy.act(seen))])
+
+    def _seen(
+        self, encoder: Map, inputs: jax.Array, *, training: bool
+    ) -> tuple[jax.Array | None, jax.Array]:
+        """The shares and the inputs of the policy."""
+        if not self.policy.memory_size:
+            return _hand_over(None, encoder(inputs), encoder.target, training)
+        own, memory = jnp.split(inputs, [len(inputs) - self.policy.memory_size])
+        outputs = encoder(own)
+        if isinstance(encoder.target, OneHot):
+            # A memory has no marginal. It gets the element, and gradients those of the shares.
+            shares = distributions.soft(outputs)
+            seen = distributions.greedy(outputs) + (shares - jax.lax.stop_gradient(shares))
+        else:
+            seen = encoder.target.confine(outputs, training=training)
+        return None, jnp.concatenate([seen, memory])
 
     def distribution(self, features: jax.Array) -> Distribution:
         shares, outputs = self._route(features, training=True)
@@ -122,7 +152,7 @@ class Wrapped(Memoryless, struct.PyTreeNode):
         a column is an element of that set, and `shares`, `[elements, batch]`, weighs them.
         """
         encoder, decoder = self.adapter.confined(training=training)
-        shares, observations = _hand_over(None, encoder(features), encoder.target, training)
+        shares, observations = self._seen(encoder, features, training=training)
         shares, actions = _hand_over(shares, self.policy(observations), decoder.source, training)
         return shares, decoder(actions)
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from numpy.typing import ArrayLike
 
 from rcjax._errors import InputError
@@ -13,6 +14,7 @@ from rcjax.networks import products
 from rcjax.networks.coordinates import Coordinates
 from rcjax.networks.policies import Policy, unrestricted
 from rcjax.networks.wrapped import Wrapped
+from rcjax.policy_io.recurrent import Recurrent
 
 
 @jax.tree_util.register_pytree_node_class
@@ -33,22 +35,34 @@ class Acting:
         return (actor.adapter.decoder if isinstance(actor, Wrapped) else actor.network).target
 
     def __call__(self, observation: ArrayLike) -> jax.Array:
+        return self._stepped(np.zeros(0, np.float32), observation)[1]
+
+    def _stepped(self, memory: ArrayLike, observation: ArrayLike) -> tuple[jax.Array, jax.Array]:
         with devices.numerics(), products.forward_mode(True):
-            array = jnp.asarray(observation)
+            array, memory = jnp.asarray(observation), jnp.asarray(memory)
             if array.shape != self._source.shape:
                 raise InputError(
                     f"the policy takes one observation of shape {self._source.shape}, not "
                     f"{array.shape}; use jax.vmap for a batch"
                 )
-            return self._jitted(array)
+            if memory.shape != (self._actor.memory_size,):
+                raise InputError(
+                    "an encoder with memory needs the actions too, so call the whole policy"
+                    if type(self) is Acting
+                    else f"the state has shape {memory.shape}; start from its initial_state"
+                )
+            return self._jitted(memory, array)
 
     @functools.cached_property
     def _jitted(self) -> Any:
-        return jax.jit(lambda observation: self._batch(observation[..., None])[..., 0])
+        def step(memory: jax.Array, observation: jax.Array) -> tuple[jax.Array, jax.Array]:
+            inputs = self._source.features(observation[..., None])
+            inputs = jnp.concatenate([inputs, memory[:, None]]) if memory.size else inputs
+            action = self._actor.act(inputs)
+            memory = self._actor.remember(inputs, action)[:, 0] if memory.size else memory
+            return memory, self._target.elements(action)[..., 0]
 
-    def _batch(self, observations: jax.Array) -> jax.Array:
-        """With the examples last, which is faster than `jax.vmap` of a call."""
-        return self._target.elements(self._actor.act(self._source.features(observations)))
+        return jax.jit(step)
 
     @property
     def weights(self) -> Any:
@@ -69,7 +83,7 @@ class Acting:
 
     @functools.cached_property
     def policy(self) -> "Acting":
-        return Acting(self._actor.policy) if isinstance(self._actor, Wrapped) else self
+        return acting(self._actor.policy) if isinstance(self._actor, Wrapped) else self
 
     def _part(self, index: int) -> "Acting":
         if not isinstance(self._actor, Wrapped):
@@ -83,3 +97,24 @@ class Acting:
     @classmethod
     def tree_unflatten(cls, _: None, parts: tuple[Any]) -> Self:
         return cls(*parts)
+
+
+@jax.tree_util.register_pytree_node_class
+class Remembering(Acting, Recurrent):
+    """With memory. Its state is one vector, and zeros start an episode."""
+
+    def __init__(self, actor: Policy | Wrapped) -> None:
+        vars(self)["_actor"] = actor
+
+    def __call__(self, state: Any, observation: Any) -> tuple[Any, Any]:  # type: ignore[override]
+        return self._stepped(state, observation)
+
+    step = __call__
+
+    @property
+    def initial_state(self) -> np.ndarray:
+        return np.zeros(self._actor.memory_size, np.float32)
+
+
+def acting(actor: Policy | Wrapped) -> Acting:
+    return (Remembering if actor.memory_size else Acting)(actor)

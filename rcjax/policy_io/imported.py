@@ -10,11 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError
+from rcjax.networks import states
 from rcjax.networks.coordinates import Coordinates, OneHot
-from rcjax.networks.function_spaces import Perceptron, Written, as_given, chosen_above
+from rcjax.networks.function_spaces import Perceptron, Written, as_given, as_outputs, chosen_above
+from rcjax.policy_io.recurrent import Recurrent
 from rcjax.results.stored_policy import StoredPolicy
+from rcjax.tasks.dynamics import fingerprint
 
-Function = Callable[[jax.Array], Any]
+Function = Callable[..., Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,12 +33,51 @@ class Imported(Written):
     stored: StoredPolicy = dataclasses.field(repr=False, compare=False, kw_only=True)
     guide: Perceptron | None = None
 
-    def apply(
-        self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
+    def memory_size(self, inputs: int) -> int:
+        recurrent = isinstance(self.function, Recurrent)
+        return states.size(self.function.initial_state) if recurrent else 0  # type: ignore[attr-defined]
+
+    def remember(
+        self, weights: Any, inputs: jax.Array, action: jax.Array, source: Coordinates
     ) -> jax.Array:
+        return self._stepped(inputs, source)[0]
+
+    def _stepped(self, inputs: jax.Array, source: Coordinates) -> tuple[jax.Array, jax.Array]:
+        function, elements = self.function, as_given(source, inputs[: source.size])
+        if not isinstance(function, Recurrent):
+            return inputs[:0], self._images(elements)
+
+        def one(memory: jax.Array, element: jax.Array) -> tuple[jax.Array, jax.Array]:
+            state, image = function(states.restored(function.initial_state, memory), element)
+            return states.flat(function.initial_state, state), jnp.asarray(image)
+
+        return jax.vmap(one, -1, -1)(inputs[source.size :], elements)
+
+    def _image(self, element: jax.Array) -> jax.Array:
+        """With memory, that of the first step."""
+        if not isinstance(function := self.function, Recurrent):
+            return super()._image(element)
+        answer = function(start := jax.tree.map(jnp.asarray, function.initial_state), element)
+        if not isinstance(answer, tuple | list) or len(answer) != 2:
+            raise InputError("its step must return 2 values: (state, action)")
+        if reason := states.misfit(start, answer[0]):
+            raise InputError(f"its step {reason}")
+        return jnp.asarray(answer[1])
+
+    def fingerprint(self, source: Coordinates) -> str:
+        """What the first step does with its state would be dropped as unused."""
+        if not (size := self.memory_size(source.size)):
+            return super().fingerprint(source)
+        step = jax.jit(lambda inputs: self._stepped(inputs, source))
+        return fingerprint(step.trace(np.zeros((source.size + size, 1), np.float32)))
+
+    def apply(
+        self, weights: Any, inputs: jax.Array, source: Coordinates, target: Coordinates
+    ) -> jax.Array:
+        images, features = self._stepped(inputs, source)[1], inputs[: source.size]
         if self.gives_logits(source, target):
-            return self._images(as_given(source, features))
-        outputs = super().apply(weights, features, source, target)
+            return images
+        outputs = as_outputs(target, images)
         if self.guide is None:
             return outputs
         return chosen_above(self.guide.apply(weights, features, source, target), outputs > 0)
@@ -55,11 +97,14 @@ class Imported(Written):
 def adjusted(function: Function, description: dict[str, Any], arrays: dict[str, Any]) -> Function:
     """`function` between the statistics and the range of actions that its file leaves out."""
 
-    def policy(observation: jax.Array) -> Any:
+    def seen(observation: jax.Array) -> Any:
         if "stats/mean" in arrays:
             standard = (observation - arrays["stats/mean"]) / arrays["stats/std"]
             observation = jnp.clip(standard, -arrays["stats/clip"], arrays["stats/clip"])
-        action = jnp.asarray(function(observation))
+        return observation
+
+    def acted(action: Any) -> jax.Array:
+        action = jnp.asarray(action)
         if action.size == np.prod(description["shape"]):
             action = action.reshape(description["shape"])
         if "actions/low" in arrays and action.shape == arrays["actions/low"].shape:
@@ -67,7 +112,17 @@ def adjusted(function: Function, description: dict[str, Any], arrays: dict[str, 
             return low + (action + 1) / 2 * (high - low)
         return action
 
-    return policy
+    def step(state: Any, observation: jax.Array) -> Any:
+        answer: Any = function(state, seen(observation))
+        return (
+            (answer[0], acted(answer[1]))
+            if isinstance(answer, tuple) and len(answer) == 2
+            else answer
+        )
+
+    if isinstance(function, Recurrent):
+        return Recurrent(step, function.initial_state)
+    return lambda observation: acted(function(seen(observation)))
 
 
 def from_network(kind: str, description: Any, arrays: dict[str, np.ndarray]) -> Function:

@@ -12,20 +12,22 @@ from rcjax.results.comparison import Comparison
 from rcjax.results.distance import Distance
 from rcjax.results.order import Order
 from rcjax.results.stored_policy import StoredPolicy
+from rcjax.results.training import Training
 from rcjax.results.transfer import Transfer
 from rcjax.tasks.user_code import load_function
 
-Run = Comparison | Transfer | Order | Distance | str | os.PathLike[str]
+Run = Comparison | Training | Transfer | Order | Distance | str | os.PathLike[str]
 
 
 @_options.takes(_options.LoadPolicy)
 def load_policy(run: Run, **options: Unpack[_options.LoadPolicy]) -> Acting:
     """A policy that a run keeps, as a function from one observation to one action.
 
-    That is the hardest policy of a comparison or of a pair in an order, the given one of a
+    That is a trained one, the hardest of a comparison or of a pair in an order, the given one of a
     transfer, or a solver of a family's map. It has its `weights`, and if it is adapted its
-    `encoder`, `policy` and `decoder`, which are functions too. A map's solver is alone without a
-    `target`; its adapter is the one of least radius that solves the target, or else the best.
+    `encoder`, `policy` and `decoder`, which are functions too. With memory it is a `Recurrent`.
+    A map's solver is alone without a `target`; its adapter is the one of least radius that solves
+    the target, or else the best.
 
     Example:
         >>> result = rcjax.compare("cartpole-up", "cartpole-down", preset="quick", progress=False)
@@ -52,12 +54,12 @@ def load_policy(run: Run, **options: Unpack[_options.LoadPolicy]) -> Acting:
         if result._policies is None or key not in result._policies.description:
             raise InputError("this order keeps no policy for that pair; run compare on the pair")
         stored = result._policies.member(key)
-    elif not isinstance(result, Comparison | Transfer):
-        raise InputError("only a run of compare, transfer, order or distance keeps a policy")
+    elif not isinstance(result, Comparison | Training | Transfer):
+        raise InputError("only a run of train, compare, transfer, order or distance keeps a policy")
     elif source is not None or target is not None:
         raise InputError("this run keeps one policy; leave out source and target")
     else:
-        stored = storage.kept_by(result)
+        stored, adapted = storage.kept_by(result), adapted and not isinstance(result, Training)
     return storage.restore(stored, adapted, **code)
 
 

@@ -7,26 +7,27 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rcjax._errors import InputError, one_of, user_path
 from rcjax.networks import coordinates, policies
 from rcjax.networks.maps import Map
+from rcjax.networks.modules import initial_carry
 from rcjax.policy_io import brax_checkpoint, statistics, storage
-from rcjax.policy_io.acting import Acting
+from rcjax.policy_io.acting import Acting, acting
 from rcjax.policy_io.imported import Function, Imported, adjusted, from_network
+from rcjax.policy_io.recurrent import Recurrent
 from rcjax.results import folder, loading
 from rcjax.results.comparison import Comparison
 from rcjax.results.stored_policy import StoredPolicy
+from rcjax.results.training import Training
 from rcjax.results.transfer import Transfer
 from rcjax.tasks.names import make_task, parse_options
 from rcjax.tasks.spaces import Box, Space
 from rcjax.tasks.task import Task
 from rcjax.tasks.user_code import FUNCTION_NAME, load_function
 
-Given = str | os.PathLike[str] | Function | Comparison | Transfer
+Given = str | os.PathLike[str] | Function | Comparison | Training | Transfer
 OPTIONS = ("actions", "stats", "adapted")
 # A path may hold commas itself, so options begin at the first `,key=`.
 _OPTIONS_START = re.compile(
@@ -46,7 +47,7 @@ class _Source(NamedTuple):
     model: Any = None
 
 
-def import_policy(policy: Given, task: str | Task) -> Callable[[ArrayLike], jax.Array]:
+def import_policy(policy: Given, task: str | Task) -> Acting:
     """A policy as `transfer` and `compare` see it: from one observation of `task` to an action.
 
     An ONNX file is first compared with onnxruntime, and a checkpoint with brax's own inference.
@@ -60,7 +61,7 @@ def import_policy(policy: Given, task: str | Task) -> Callable[[ArrayLike], jax.
     """
     task = make_task(task)
     ends = coordinates.unscaled(task.observation_space), coordinates.unscaled(task.action_space)
-    return Acting(policies.unrestricted(Map(read(policy, task), {}, *ends)))
+    return acting(policies.unrestricted(Map(read(policy, task), {}, *ends)))
 
 
 def read_all(given: Any, task: Task) -> tuple[Imported, ...]:
@@ -76,6 +77,8 @@ def read(given: Given, task: Task) -> Imported:
         name = os.fspath(given).strip()
         given, *rest = [name] if os.path.exists(name) else _OPTIONS_START.split(name, 1)  # noqa: PTH110
         options = parse_options(f"policy {name!r}", "".join(rest))
+    if hasattr(given, "initialize_carry"):  # one of flax's recurrent cells, with its weights
+        given = Recurrent(given, initial_carry(given, task.observation_space.shape or (1,)))  # type: ignore[arg-type]
     with _named(name):
         options = {one_of("option", key.lower(), OPTIONS): value for key, value in options.items()}
         function, stored, compare, model = _source(given, options.pop("adapted", None))
@@ -116,10 +119,13 @@ def _named(name: str) -> Iterator[None]:
 def _source(given: Any, adapted: Any) -> _Source:
     if isinstance(given, str):
         given = _opened(given.strip())
-    if isinstance(given, Comparison | Transfer):
+    if isinstance(given, Comparison | Training | Transfer):
         if not isinstance(adapted, bool | None):
             raise InputError(f"adapted is true or false, not {adapted!r}")
-        kept, adapted = storage.kept_by(given), adapted is not False
+        kept, adapted = (
+            storage.kept_by(given),
+            adapted is not False and not isinstance(given, Training),
+        )
         description = {"kind": "rcjax", "network": kept.description, "adapted": adapted}
         return _Source(storage.restore(kept, adapted), StoredPolicy(description, kept.arrays))
     if adapted is not None:
@@ -133,8 +139,8 @@ def _source(given: Any, adapted: Any) -> _Source:
         return _baselines(stable_baselines.of_object(given), compare)
     if not callable(given):
         raise InputError(
-            "it must be a function, a name, a model of Stable-Baselines3, or a result of compare "
-            "or transfer"
+            "it must be a function, a name, a model of Stable-Baselines3, or a result of train, "
+            "compare or transfer"
         )
     return _Source(given, StoredPolicy({"kind": "function"}, {}))
 

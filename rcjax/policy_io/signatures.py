@@ -1,6 +1,7 @@
 """Code is never stored. A run keeps a few of its outputs, by which to know it when it is passed."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from rcjax.engine import devices
@@ -37,7 +38,12 @@ def difference(network: Map, signature: dict[str, np.ndarray]) -> str | None:
 def _outputs(network: Map, inputs: np.ndarray) -> np.ndarray:
     def apply(inputs: jax.Array) -> jax.Array:
         discrete = isinstance(network.source, OneHot)
-        outputs = network(network.source.features(inputs) if discrete else inputs)
+        seen = network.source.features(inputs) if discrete else inputs
+        now = jnp.pad(seen, ((0, network.memory_size), (0, 0)))
+        if network.memory_size:  # a second step shows what it keeps
+            action = jnp.zeros((network.target.size, seen.shape[1]))
+            now = jnp.concatenate([seen[:, ::-1], network.remember(now, action)])
+        outputs = network(now)
         # A policy's logits may be its guide's, which is not restored. Its choices are its own.
         if isinstance(network.space, Imported) and isinstance(network.target, OneHot):
             return outputs.argmax(0, keepdims=True)

@@ -14,15 +14,16 @@ from rcjax.networks.maps import Map
 from rcjax.networks.modules import Custom, Module
 from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.policy_io import signatures
-from rcjax.policy_io.acting import Acting
+from rcjax.policy_io.acting import Acting, acting
 from rcjax.policy_io.imported import Function, Imported, adjusted, from_network
 from rcjax.results.comparison import Comparison
 from rcjax.results.stored_policy import StoredPolicy
+from rcjax.results.training import Training
 from rcjax.results.transfer import Transfer
 from rcjax.tasks.spaces import Box
 
 
-def kept_by(result: Comparison | Transfer) -> StoredPolicy:
+def kept_by(result: Comparison | Training | Transfer) -> StoredPolicy:
     if result._policy is None:
         raise InputError("this run found no policy to keep; its summary says why")
     return result._policy
@@ -33,12 +34,12 @@ def restore(stored: StoredPolicy, adapted: bool, **code: Any) -> Acting:
     policy = _filled(policies.unrestricted(_blank(stored, "policy", code)), "policy", stored.arrays)
     _recognise(stored, "policy", policy.network)
     if not adapted:
-        return Acting(policy)
+        return acting(policy)
     h, g = _blank(stored, "encoder", code), _blank(stored, "decoder", code)
     adapter = _filled(Adapter(h, g, np.zeros((g.target.size, 1))), "adapter", stored.arrays)
     _recognise(stored, "encoder", adapter.encoder)
     _recognise(stored, "decoder", adapter.decoder)
-    return Acting(Wrapped(policy, adapter))
+    return acting(Wrapped(policy, adapter))
 
 
 def _blank(stored: StoredPolicy, role: str, code: dict[str, Any]) -> Map:
@@ -53,7 +54,8 @@ def _blank(stored: StoredPolicy, role: str, code: dict[str, Any]) -> Map:
         misfit = space.misfit(source, target) if _is_code(space) else None
     elif not name.startswith("flax:"):
         space = function_spaces.parse(role, name, skip=described["skip"])
-        space = function_spaces.fitted(space, source)
+        actions = stored.description["policy" if role == "policy" else "decoder"]["target"]
+        space = function_spaces.fitted(space, source, _coordinates(actions))
     elif isinstance(code.get(role), Module):
         space = Custom(code[role])
         misfit = space.misfit(source, target)

@@ -3,51 +3,82 @@
 from collections.abc import Iterator
 
 from rcjax.experts.profile import TaskProfile
-from rcjax.experts.scales import Scale
+from rcjax.experts.scales import Return, Scale
+from rcjax.relative import verdict
 from rcjax.relative.estimate import Estimate
+from rcjax.relative.problem import Problem
 from rcjax.tasks.spaces import outline
+from rcjax.tasks.variants import DELAYS
 
-# An expert hardly beats a constant action if it gains less than this share of its own margin.
-WEAK_LEAD = 0.1
 # Thresholds differ much if they are this share of the way to the floor apart.
 UNLIKE = 0.05
 MORE_STEPS = 4
 
 
-def on_task(profile: TaskProfile, scale: Scale, flag: str | None = None) -> Iterator[str]:
-    """`flag` takes the user's own expert for this task, if the command has one."""
+def on_task(
+    profile: TaskProfile, scale: Scale, flag: str | None = None, *, hindered: bool = False
+) -> Iterator[str]:
+    """`flag` takes the user's own expert for this task, if the command has one.
+
+    Where an expert is `hindered` by its lack of memory, more training would not help it.
+    """
     name = profile.name
-    if scale.floor_source == "random":
+    if scale.floor_source == "random" and scale.is_known:
         yield (
             f"The default floor of 0 is no lower than success on {name}, so its floor is the "
             f"return of random actions, {scale.floor:.4g}."
         )
-    sets_threshold = scale.threshold_source == "expert"
-    if sets_threshold and profile.base:
+    if scale.is_measured and profile.base:
         name = f"{name} before its dotted options"
         profile, flag = profile.base, None
     if not (profile.experts and profile.experts.ranked):
         return
-    earned, remedy = profile.measure_expert(), _remedy(profile, flag)
-    if sets_threshold and profile.experts.still_improving:
+    earned, remedy = profile.measure_expert().mean, _remedy(profile, flag)
+    if not scale.is_known:
+        yield (
+            f"On {name} the best policy returns {profile.best_return().mean:.4g}, the best "
+            f"constant action {profile.constant_return().mean:.4g}, and random actions "
+            f"{profile.play_randomly().mean:.4g}."
+        )
+    elif scale.threshold_source == "policy":
+        yield (
+            f"A policy in this run returns {profile.best_return().mean:.4g} on {name}, where the "
+            f"expert returns {earned:.4g}, so that policy sets the threshold."
+        )
+    elif scale.threshold_source == "expert" and profile.experts.still_improving:
         yield f"The expert that sets the threshold of {name} was still improving; {remedy}."
-    for constant in profile.find_constants()[: int(sets_threshold)]:
-        if earned - constant.mean_return < WEAK_LEAD * (earned - scale.floor):
-            yield (
-                f"The expert that sets the threshold of {name} returns {earned:.4g}, and hardly "
-                f"beats a constant action's {constant.mean_return:.4g}; {remedy}."
-            )
-    if earned < scale.threshold and not sets_threshold:
+    elif earned < scale.threshold and not (scale.is_measured or hindered):
         yield (
             f"The best expert for {name} returns {earned:.4g}, below the threshold of "
             f"{scale.threshold:.4g}. If more is possible, {remedy}."
         )
 
 
+def on_training(profile: TaskProfile, earned: Return) -> list[str]:
+    threshold, remedy = profile.task.threshold, _remedy(profile, None)
+    hides = any(key in ("obs.hide", *DELAYS) for _, key, _ in profile.task._lineage())
+    if hides and not profile.train_experts().ranked[0].policy.memory_size:
+        remedy = "give it memory with --policy-space gru:32"
+    if threshold is not None:
+        short = earned.mean < threshold - 0.01 * abs(threshold - profile.task.floor)
+        return [f"That is below the threshold of {threshold:.4g}; {remedy}."] * short
+    if not earned.beats(profile.constant_return()):
+        return [f"It does not clearly beat a constant action; {remedy}."]
+    return [f"It was still improving; {remedy}."] * profile.train_experts().still_improving
+
+
+def on_memory(problem: Problem) -> list[str]:
+    """For an adapter that has left a gap."""
+    text = (
+        f"Only memory can make up for {' and '.join(problem.lacks_memory)}; {verdict.TRY_MEMORY}."
+    )
+    return [text] * bool(problem.lacks_memory)
+
+
 def on_thresholds(first: Scale, second: Scale, *, flags: bool) -> Iterator[str]:
     sources = {first.threshold_source, second.threshold_source}
     apart = abs(first.threshold - second.threshold) / (first.threshold - first.floor)
-    if "expert" in sources and "shared" not in sources and apart > UNLIKE:
+    if sources & {"expert", "policy"} and "shared" not in sources and apart > UNLIKE:
         yield (
             f"Each task is graded by its own threshold, {first.threshold:.4g} and "
             f"{second.threshold:.4g}, so C does not count that difference. If their returns mean "

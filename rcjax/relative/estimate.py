@@ -29,6 +29,7 @@ class Estimate:
     exhaustive: bool = False
     hardest: Candidate | None = None
     wrapped: Wrapped | None = None
+    observer: dict[str, int] | None = None
     control: float | None = None
     audit_runs: int = 0
     failed_audit_runs: int = 0

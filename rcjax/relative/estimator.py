@@ -2,10 +2,13 @@
 
 import dataclasses
 import enum
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from rcjax.engine import progress
-from rcjax.relative import ladder, paper, starts, verdict
+from rcjax.experts import evidence
+from rcjax.relative import ladder, paper, starts, thresholds, verdict
 from rcjax.relative.audit.control import Control
 from rcjax.relative.audit.hardest import HardestPolicySearch
 from rcjax.relative.candidates import pool as pools
@@ -16,7 +19,7 @@ from rcjax.relative.estimate import Estimate
 from rcjax.relative.measurement import Measurement
 from rcjax.relative.prepare import Prepared, prepare
 from rcjax.relative.problem import Problem
-from rcjax.results.wording import stated
+from rcjax.results.wording import no_threshold, stated
 
 
 class Relation(enum.Enum):
@@ -27,19 +30,52 @@ class Relation(enum.Enum):
     FAMILY = "all pairs of some tasks; a pair's hardest policy is tried on the others"
 
 
-def estimates(problems: Sequence[Problem], relation: Relation = Relation.NONE) -> list[Estimate]:
+def estimates(questions: Sequence[Problem], relation: Relation = Relation.NONE) -> list[Estimate]:
     """By the method of their settings, which are the same. They play their games together."""
-    as_printed = any(problem.settings.as_printed for problem in problems)
-    return paper.estimates(problems) if as_printed else audited(problems, relation)
+    as_printed, played = any(each.settings.as_printed for each in questions), dict[Any, Any]()
+    if as_printed:
+        return on_all_evidence(questions, lambda problems: paper.estimates(problems, played))
+    return on_all_evidence(questions, lambda problems: audited(problems, relation, played))
 
 
-def audited(questions: Sequence[Problem], relation: Relation) -> list[Estimate]:
-    # 1. Experts set the thresholds that tasks leave out. 2. A constant action gives the ceiling.
-    problems = [*map(prepare, questions)]
+def on_all_evidence(
+    questions: Sequence[Problem], estimate: Callable[[list[Prepared]], list[Estimate] | None]
+) -> list[Estimate]:
+    """`estimate` gives None once it has raised a threshold, and is then asked again."""
+    while True:
+        # 1. Experts set the thresholds that tasks lack. 2. A constant action gives the ceiling.
+        questions = problems = [*map(prepare, questions)]
+        lacking = [each for each in problems if not each.is_graded]
+        if evidence.offer(itertools.chain(*map(thresholds.from_the_other_task, lacking))):
+            continue
+        if (found := estimate([each for each in problems if each.is_graded])) is not None:
+            known = {each.problem: each for each in found}
+            return [known.get(each) or ungraded(each) for each in problems]
+
+
+def ungraded(problem: Prepared) -> Estimate:
+    pairs = zip(
+        (problem.first, problem.second), problem.scales, ("--expert1", "--expert2"), strict=True
+    )
+    lacking = {profile.name: flag for profile, scale, flag in pairs if not scale.is_known}
+    reason = no_threshold([*lacking], " and ".join(lacking.values()))
+    return Estimate(problem=problem, verdict=verdict.undecided(reason))
+
+
+def audited(problems: list[Prepared], relation: Relation, played: dict) -> list[Estimate] | None:
+    """`played` keeps the games, which a higher threshold only grades anew."""
     searches = _searches(problems, relation)
+
+    def rose() -> bool:
+        found = (
+            thresholds.offers(p, pool_of[p].everything, searches[p].policies) for p in problems
+        )
+        return evidence.offer(itertools.chain(*found))
 
     # 3. Candidates for the hardest policy: task 2's own, and then those made against task 1.
     pool_of = dict(zip(problems, pools.from_tasks(problems), strict=True))
+    if rose():
+        return None
     unsettled = [problem for problem in problems if not pool_of[problem].settled]
     for problem in (each for each in problems if each not in unsettled):
         searches[problem].examine(pool_of[problem].others)
@@ -47,17 +83,20 @@ def audited(questions: Sequence[Problem], relation: Relation) -> list[Estimate]:
     for problem in problems:
         problem.first.train_experts()  # they teach the audit, and stand beside its results
     playing = unsettled if relation is Relation.FAMILY else problems
-    pool_of |= pools.with_adversaries({problem: pool_of[problem] for problem in playing})
+    pool_of |= pools.with_adversaries({problem: pool_of[problem] for problem in playing}, played)
+    if rose():
+        return None
 
     # 4. The audit: the best adapter around each admissible candidate, until one leads.
     # 5 and 6. That leader's gap on new episodes, and the verdict.
     if relation is Relation.LADDER:
-        return _climbed(searches, pool_of)
+        found = _climbed(searches, pool_of)
+        return None if rose() else found
     if relation is Relation.FAMILY:
         _exchange({problem: searches[problem] for problem in unsettled}, pool_of)
     for problem in problems:
         searches[problem].examine(pool_of[problem].everything)
-    return [conclude(searches[problem], pool_of[problem]) for problem in problems]
+    return None if rose() else [conclude(searches[each], pool_of[each]) for each in problems]
 
 
 def conclude(search: HardestPolicySearch, pool: Pool, below: Estimate | None = None) -> Estimate:
@@ -89,6 +128,7 @@ def conclude(search: HardestPolicySearch, pool: Pool, below: Estimate | None = N
             ),
             exhaustive=leader in search.proofs(),
             hardest=hardest,
+            observer=search.observed(),
             wrapped=wrapped,
             verdict=verdict.decide(search.evidence(leader, complexity, control)),
         )
@@ -140,16 +180,27 @@ def _exchange(searches: dict[Prepared, HardestPolicySearch], pool_of: dict[Prepa
 
 def of_given(question: Problem) -> Estimate:
     """Steps 4 to 6 for the user's own policies alone."""
-    problem = prepare(question)
-    search, pool = HardestPolicySearch(problem, Control(problem)), Pool(given(problem, "{}"))
-    search.examine(pool.everything)
-    return conclude(search, pool)
+
+    def estimate(problems: list[Prepared]) -> list[Estimate] | None:
+        for problem in problems:
+            search, pool = (
+                HardestPolicySearch(problem, Control(problem)),
+                Pool(given(problem, "{}")),
+            )
+            search.examine(pool.everything)
+            rose = evidence.offer(thresholds.offers(problem, pool.everything, search.policies))
+            return None if rose else [conclude(search, pool)]
+        return []
+
+    return on_all_evidence([question], estimate)[0]
 
 
 def reflexive(problem: Prepared) -> Estimate | None:
     """The answer for a task against itself, if the spaces hold the identity."""
     if problem.first is not problem.second or starts.identity(problem) is None:
         return None
+    if not problem.is_graded:
+        return ungraded(problem)
     return Estimate(
         problem=problem,
         verdict=verdict.REFLEXIVE,

@@ -20,9 +20,10 @@ from rcjax.networks import function_spaces
 from rcjax.networks.modules import Module
 from rcjax.networks.policies import new_policy
 from rcjax.networks.wrapped import Wrapped
-from rcjax.policy_io.acting import Acting
+from rcjax.policy_io.acting import Acting, acting
 from rcjax.relative.prepare import Prepared, scaled
 from rcjax.relative.problem import Problem, pair
+from rcjax.results.wording import no_threshold
 from rcjax.tasks.task import Task
 
 
@@ -101,9 +102,10 @@ class Setup(struct.PyTreeNode):
         policy = new_policy(old.space, old.source, old.target, seed.child("policy"))
         encoder, decoder = (getattr(adapter, role).redrawn(seed.child(role)) for role in _ROLES)
         networks = Wrapped(policy, adapter.replace(encoder=encoder, decoder=decoder))
+        new_critic = self.learner.new_critic
         critics = (
-            self.learner.new_critic(self.hidden[0], self.task1, seed.child("critic 1")),
-            self.learner.new_critic(self.hidden[1], self.task2, seed.child("critic 2")),
+            new_critic(self.hidden[0], self.task1, seed.child("critic 1"), networks.memory_size),
+            new_critic(self.hidden[1], self.task2, seed.child("critic 2"), policy.memory_size),
         )
         return self.replace(networks=networks, critics=critics)
 
@@ -247,7 +249,14 @@ class Game:
         first, second = pair(task1, task2, chosen)
         problem = Problem.checked(first, second, **chosen)
         with runs.Run(chosen).working():
-            self._setup = Setup.of(scaled(problem))
+            if not (prepared := scaled(problem)).is_graded:
+                names = [
+                    x.name
+                    for x, s in zip((first, second), prepared.scales, strict=True)
+                    if not s.is_known
+                ]
+                raise InputError(no_threshold(names, "expert1= or expert2="))
+            self._setup = Setup.of(prepared)
 
     def init(self, key: jax.Array, alpha: Any) -> GameState:
         """New weights and episodes. `alpha` is the weight that the policy gives to hindering."""
@@ -268,11 +277,11 @@ class Game:
 
     def policy(self, state: GameState) -> Acting:
         """π₂, as a function from task 2's observation to its action."""
-        return Acting(self._setup.at(state).policy)
+        return acting(self._setup.at(state).policy)
 
     def wrapped(self, state: GameState) -> Acting:
         """g∘π₂∘h, as a function from task 1's observation to its action."""
-        return Acting(self._setup.at(state))
+        return acting(self._setup.at(state))
 
     def tree_flatten(self) -> tuple[tuple[Setup], None]:
         return (self._setup,), None

@@ -137,9 +137,20 @@ def audited_points(problem: Prepared) -> list[GridPoint]:
 
 
 def play(
+    problems: list[Prepared],
+    points_of: Callable[[Prepared], list[GridPoint]],
+    played: dict[Any, Any] | None = None,
+) -> list[list[PlayedGame]]:
+    """The games of problems with the same settings, in one stage, unless they were `played`."""
+    played = {} if played is None else played
+    due = [each for each in problems if each.question not in played]
+    played.update(zip((each.question for each in due), _played(due, points_of), strict=True))
+    return [played[each.question] for each in problems]
+
+
+def _played(
     problems: list[Prepared], points_of: Callable[[Prepared], list[GridPoint]]
 ) -> list[list[PlayedGame]]:
-    """The games of problems with the same settings, in one stage."""
     if not problems:
         return []
     points = [*map(points_of, problems)]

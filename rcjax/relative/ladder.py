@@ -12,7 +12,9 @@ from rcjax.networks.function_spaces import (
     NearIdentity,
     Perceptron,
     Permutation,
+    without_memory,
 )
+from rcjax.networks.memory import GRU
 from rcjax.relative.problem import Choice, Problem
 
 MAX_RUNGS = 12
@@ -36,7 +38,10 @@ def rungs(
     if not 1 <= len(choices) <= MAX_RUNGS:
         raise InputError(f"a ladder has 1 to {MAX_RUNGS} spaces, as in identity,affine,mlp:32")
     problems = [
-        problem_in(each if encoder is None else encoder, each if decoder is None else decoder)
+        problem_in(
+            each if encoder is None else encoder,
+            without_memory(each) if decoder is None else decoder,
+        )
         for each in choices
     ]
     spaces = [each.encoder if encoder is None else each.decoder for each in problems]
@@ -68,6 +73,10 @@ def climb(problems: list[P], at: Callable[[P, T | None], T]) -> list[T]:
 def _holds(space: FunctionSpace, other: FunctionSpace) -> bool:
     """Whether `space` is known to hold `other`. A spare tanh layer can pass its input on."""
     if isinstance(space, Perceptron) and isinstance(other, Perceptron):
+        if getattr(other, "steps", 0) > getattr(space, "steps", 0):
+            return False
+        if other.hidden and isinstance(space, GRU) != isinstance(other, GRU):
+            return False
         widths = zip(space.hidden, other.hidden, strict=False)
         spare = space.hidden[len(other.hidden) :] if other.hidden else ()
         deep_enough = len(space.hidden) >= len(other.hidden)

@@ -1,14 +1,14 @@
 """The paper's estimator: the game's final gap, at the largest alpha that leaves π₂ admissible."""
 
 import dataclasses
-from collections.abc import Sequence
+import itertools
 
+from rcjax.experts import evidence
 from rcjax.networks.wrapped import Wrapped
-from rcjax.relative import grid, starts, verdict
+from rcjax.relative import grid, starts, thresholds, verdict
 from rcjax.relative.candidates.admissibility import Candidate, why_none, with_own_gaps
 from rcjax.relative.estimate import Estimate
-from rcjax.relative.prepare import Prepared, prepare
-from rcjax.relative.problem import Problem
+from rcjax.relative.prepare import Prepared
 
 UNAUDITED = verdict.undecided(
     "The paper's method gives the game's final gap, which bounds C from neither side; "
@@ -16,14 +16,16 @@ UNAUDITED = verdict.undecided(
 )
 
 
-def estimates(questions: Sequence[Problem]) -> list[Estimate]:
-    """The problems have the same settings, and play their games together."""
-    problems = [*map(prepare, questions)]
-    return [*map(_estimate, problems, grid.play(problems, grid.paper_points))]
+def estimates(problems: list[Prepared], played: dict | None = None) -> list[Estimate] | None:
+    """They have the same settings, and play their games together. None if a threshold rose."""
+    games = grid.play(problems, grid.paper_points, played)
+    cells = [*map(final_candidates, problems, games)]
+    if evidence.offer(itertools.chain(*map(thresholds.offers, problems, cells))):
+        return None
+    return [*map(_estimate, problems, games, cells)]
 
 
-def _estimate(problem: Prepared, games: list[grid.PlayedGame]) -> Estimate:
-    cells = final_candidates(problem, games)
+def _estimate(problem: Prepared, games: list[grid.PlayedGame], cells: list[Candidate]) -> Estimate:
     chosen = [cells[index] for index in largest_admissible(games, cells)]
     wrapped = {
         cell: Wrapped(cell.policy, cell.adapter)

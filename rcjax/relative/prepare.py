@@ -7,11 +7,13 @@ from typing import Self
 import numpy as np
 
 from rcjax.engine.seeds import Seed
+from rcjax.experts import evidence
+from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Scale
 from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
 from rcjax.networks.maps import Map
-from rcjax.networks.policies import INITIAL_LOG_STD, Actor
+from rcjax.networks.policies import INITIAL_LOG_STD, Actor, unrestricted
 from rcjax.networks.wrapped import Adapter
 from rcjax.relative.measurement import Measurement, measure
 from rcjax.relative.problem import Problem
@@ -39,6 +41,11 @@ class Prepared(Problem):
         fields = {each.name: getattr(problem, each.name) for each in dataclasses.fields(Problem)}
         task1, task2 = scales[0].on(problem.first.survey()), scales[1].on(problem.second.survey())
         return cls(**fields, task1=task1, task2=task2, scales=scales)
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether both tasks have a threshold."""
+        return all(scale.is_known for scale in self.scales)
 
     def random_adapter(self, seed: Seed) -> Adapter:
         task1, task2 = self.task1, self.task2
@@ -75,13 +82,26 @@ def prepare(problem: Problem) -> Prepared:
     Raises:
         TaskFault: if a task proves faulty once it runs.
     """
-    if isinstance(problem, Prepared):
+    if isinstance(problem, Prepared) and str(problem.scales) == str(_scales(problem)):  # NaN too
         return problem
-    return with_ceiling(scaled(problem))
+    prepared = scaled(problem)
+    return with_ceiling(prepared) if prepared.is_graded else prepared
 
 
 def scaled(problem: Problem) -> Prepared:
+    """The user's own policies count toward the thresholds from the start."""
+    offers = []
+    for profile, others in ((problem.second, problem.given), (problem.first, ())):
+        if profile.task.threshold is None and _sets_its_own(problem, profile):
+            ends = profile.survey().observations, profile.survey().actions
+            own = [unrestricted(Map(each, {}, *ends)) for each in (*others, profile.expert) if each]
+            offers += evidence.as_they_are(profile, own)
+    evidence.offer(offers)
     return Prepared.of(problem, _scales(problem))
+
+
+def _sets_its_own(problem: Problem, profile: TaskProfile) -> bool:
+    return problem.threshold is None or (problem.threshold == "task2" and profile is problem.second)
 
 
 def with_ceiling(prepared: Prepared) -> Prepared:
@@ -106,5 +126,6 @@ def _scales(problem: Problem) -> tuple[Scale, Scale]:
         scale2 = second.scale()
         return first.scale(), scale2
     if isinstance(shared, str):
-        return first.scale_at(second.scale().threshold), second.scale()
+        own = second.scale()
+        return first.scale_at(own.threshold) if own.is_known else own, own
     return first.scale_at(shared), second.scale_at(shared)

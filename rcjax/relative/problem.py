@@ -18,6 +18,7 @@ from rcjax.networks.function_spaces import (
     Permutation,
     Table,
     Written,
+    memory_size,
 )
 from rcjax.networks.modules import Custom, Module
 from rcjax.policy_io.imported import Imported
@@ -26,7 +27,9 @@ from rcjax.relative import verdict
 from rcjax.relative.settings import Settings
 from rcjax.tasks.names import make_task
 from rcjax.tasks.spaces import Discrete, outline
+from rcjax.tasks.tapped import added_options
 from rcjax.tasks.task import Task
+from rcjax.tasks.variants import DELAYS
 
 # The paper's depths, as (encoder, decoder).
 DISCRETE_DEFAULTS = ("mlp:32x32", "mlp:32")
@@ -151,7 +154,9 @@ class Problem:
         defaults = DISCRETE_DEFAULTS if discrete else CONTINUOUS_DEFAULTS
         skip = not settings.as_printed
         encoders, decoders = (
-            function_spaces.fitted(function_spaces.parse(role, space, skip=skip), source)
+            function_spaces.fitted(
+                function_spaces.parse(role, space, skip=skip), source, first.unscaled.actions
+            )
             for role, space, source in (
                 (
                     "encoder",
@@ -200,6 +205,22 @@ class Problem:
         }
 
     @property
+    def question(self) -> tuple:
+        """Equal for one problem, however its tasks are graded."""
+        return self.first, self.second, self.encoder, self.decoder
+
+    @property
+    def lacks_memory(self) -> list[str]:
+        """Task 1's options that hide what only memory can recover, if the encoder has none."""
+        added = [
+            key
+            for _, key, x in added_options(self.first.task, self.second.task)
+            if x != 0 or key == "obs.hide"
+        ]
+        late = [key for key in added if key in ("obs.hide", *DELAYS)]
+        return [] if memory_size(self.encoder, self.first.unscaled.observations) else late
+
+    @property
     def title(self) -> str:
         return f"{self.first.name} / {self.second.name}"
 
@@ -214,6 +235,14 @@ class Problem:
             self.first.unscaled.dynamics.one_per_device
             or self.second.unscaled.dynamics.one_per_device
         )
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether every wrapped policy is constant. With memory it could count the steps."""
+        seen1, seen2 = self.first.unscaled.observations, self.second.unscaled.observations
+        own = [self.second.effort.policy_space, *filter(None, [self.second.expert]), *self.given]
+        remembers = memory_size(self.encoder, seen1) or any(memory_size(x, seen2) for x in own)
+        return not remembers and self.first.is_blind()
 
     @property
     def passing_score(self) -> float:

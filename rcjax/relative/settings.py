@@ -84,10 +84,8 @@ class Settings:
 
     def episodes(self, task: Environment) -> int:
         """For the reported value, counted as `evaluation` counts them."""
-        if self.budget.episodes is None:
-            return self.effort.episodes
-        cell = evaluation.EPISODES_PER_CELL
-        return cell * -(-self.budget.episodes // evaluation.played(task, cell))
+        asked = self.budget.episodes
+        return evaluation.to_ask(task, asked) if asked else self.effort.episodes
 
     @property
     def as_printed(self) -> bool:

@@ -134,4 +134,5 @@ def tempered(policies: list[Policy], seed: Seed) -> list[Policy]:
 
 def _logit_spread(cell: Any) -> jax.Array:
     policy, probes = cell
+    probes = jnp.pad(probes, ((0, policy.memory_size), (0, 0)))
     return jnp.sqrt(policy.network(probes).var(0, where=policy.mask > 0).mean())

@@ -35,8 +35,12 @@ def summarise(
         smallest_reducing=next(reducing, None),
         expert_runs=expert_runs(profiles),
         experts=tuple(experts(profiles)),
-        notes=(*notes(problem, flags=flags), *advice.on_reduction(estimate) * flags),
-        thresholds=(scales[0].threshold, scales[1].threshold),
+        notes=(
+            *notes(problem, flags=flags),
+            *advice.on_reduction(estimate) * flags,
+            *advice.on_memory(problem) * (estimate.verdict.name != "reduces"),
+        ),
+        thresholds=(scales[0].stated, scales[1].stated),
         floors=(scales[0].floor, scales[1].floor),
         threshold_sources=(scales[0].threshold_source, scales[1].threshold_source),
         floor_sources=(scales[0].floor_source, scales[1].floor_source),
@@ -64,6 +68,9 @@ def answer(estimate: Estimate) -> dict[str, Any]:
     problem, complexity, hardest = estimate.problem, estimate.complexity, estimate.hardest
     statuses = [cell.status for cell in estimate.cells]
     returns = {"hardest": hardest, "adapted": complexity, "constant": problem.ceiling}
+    earned = {key: known(each.mean_return) if each else None for key, each in returns.items()}
+    if not problem.is_graded:
+        earned["constant"] = known(problem.first.constant_return().mean)
     return {
         "complexity": complexity.gap if complexity else None,
         "interval": complexity.interval if complexity else None,
@@ -74,10 +81,9 @@ def answer(estimate: Estimate) -> dict[str, Any]:
         "reason": estimate.verdict.reason,
         "ceiling": problem.ceiling.gap if problem.ceiling else None,
         "control": estimate.control,
+        "observer": estimate.observer,
         "hardest": hardest.origin if hardest else None,
-        "returns": {
-            key: _known(each.mean_return) if each else None for key, each in returns.items()
-        },
+        "returns": earned,
         "episodes": complexity.episodes if complexity else 0,
         "cells": {
             "total": len(statuses),
@@ -121,8 +127,9 @@ def experts(profiles: Iterable[TaskProfile]) -> list[dict[str, Any]]:
     return [
         {
             "task": profile.name,
-            "return": _known(profile.measure_expert()),
+            "return": known(profile.measure_expert().mean),
             "steps": profile.experts.steps,
+            "learner": None if profile.expert else profile.experts.learner,
             "still_improving": profile.experts.still_improving,
             "given": profile.expert.name if profile.expert else None,
         }
@@ -141,7 +148,12 @@ def expert_runs(profiles: Iterable[TaskProfile]) -> dict[str, int]:
 
 def notes(problem: Prepared, *, flags: bool = False) -> list[str]:
     found = [
-        *advice.on_task(problem.first, problem.scales[0], "--expert1" if flags else None),
+        *advice.on_task(
+            problem.first,
+            problem.scales[0],
+            "--expert1" if flags else None,
+            hindered=bool(problem.lacks_memory),
+        ),
         *advice.on_task(problem.second, problem.scales[1], "--expert2" if flags else None),
         *advice.on_thresholds(*problem.scales, flags=flags),
     ]
@@ -172,7 +184,7 @@ def findings(candidate: Candidate, audited: tuple[float, float] | None) -> dict[
         "game_return": candidate.own_return,
         "audited_return": audited_return,
     }
-    return {"status": candidate.status, **{key: _known(each) for key, each in numbers.items()}}
+    return {"status": candidate.status, **{key: known(each) for key, each in numbers.items()}}
 
 
 def _with_bases(profiles: Iterable[TaskProfile]) -> list[TaskProfile]:
@@ -185,7 +197,7 @@ def _expert_curves(profiles: Iterable[TaskProfile]) -> list[dict[str, Any]]:
         {
             "task": profile.name,
             "steps": [int(steps) for steps, _ in profile.experts.curve],
-            "returns": [_known(earned) for _, earned in profile.experts.curve],
+            "returns": [known(earned) for _, earned in profile.experts.curve],
         }
         for profile in _with_bases(profiles)
         if profile.experts and profile.experts.curve
@@ -193,10 +205,10 @@ def _expert_curves(profiles: Iterable[TaskProfile]) -> list[dict[str, Any]]:
 
 
 def _game_curves(game: grid.PlayedGame) -> dict[str, Any]:
-    curves = {key: [_known(float(f"{x:.5g}")) for x in each] for key, each in game.curves.items()}
+    curves = {key: [known(float(f"{x:.5g}")) for x in each] for key, each in game.curves.items()}
     point = game.point
     return {"seed": point.seed, "alpha": point.alpha, "iterations": game.iterations, **curves}
 
 
-def _known(value: float) -> float | None:
+def known(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None

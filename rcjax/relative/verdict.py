@@ -9,6 +9,7 @@ from rcjax.relative.measurement import Measurement
 MARGIN = 0.02
 # A bound allows for this many standard errors, which noise passes once in 2,000 times.
 SURE = 3.3
+TRY_MEMORY = "try an encoder with memory, such as affine+history:8 or gru:32"
 
 
 def margin(tolerance: float) -> float:
@@ -83,6 +84,7 @@ class Evidence:
         control: the gap that the same audit left around task 1's own expert, if it was run.
         expert_falls_short: whether task 1's best expert misses the threshold itself.
         expert_improving: whether that expert was still learning when it stopped.
+        lacks_memory: whether task 1 hides or delays something, and the encoder has no memory.
     """
 
     interval: tuple[float, float]
@@ -97,6 +99,7 @@ class Evidence:
     control: float | None
     expert_falls_short: bool = False
     expert_improving: bool = False
+    lacks_memory: bool = False
 
 
 def decide(evidence: Evidence) -> Verdict:
@@ -117,6 +120,8 @@ def decide(evidence: Evidence) -> Verdict:
 
 
 def _next_step(evidence: Evidence) -> str:
+    if evidence.lacks_memory:
+        return TRY_MEMORY
     if evidence.expert_falls_short:
         return "that expert misses the threshold, so raise --expert-steps or lower the threshold"
     return "give it more --restarts, or use a larger preset"
@@ -169,7 +174,8 @@ def _above_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
     elif evidence.control < evidence.margin and evidence.expert_falls_short:
         reason = "Even task 1's own best expert misses the threshold"
         if evidence.expert_improving:
-            reason += ", but it was still improving; train it longer with --expert-steps."
+            remedy = TRY_MEMORY if evidence.lacks_memory else "train it longer with --expert-steps"
+            reason += f", but it was still improving; {remedy}."
             return "undecided", basis, reason
         reason += (
             ", and so does a policy that solves task 2 with every adapter that the audit found."

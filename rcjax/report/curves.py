@@ -18,7 +18,7 @@ from rcjax.results.comparison import Comparison
 MAX_CELLS, MAX_NAMED = 64, 6
 # In inches: a row, and the axes in it.
 ROW, HEIGHT = 1.95, 1.25
-_MARKS: dict[str, dict[str, Any]] = {
+_SCALE: dict[str, dict[str, Any]] = {
     "threshold": {"color": "black", "linestyle": "--", "linewidth": 0.9},
     "floor": {"color": "grey", "linestyle": ":", "linewidth": 1.2},
 }
@@ -50,7 +50,7 @@ def plot(result: Comparison) -> Figure:
 
     named = [*colours][:: -(-len(colours) // MAX_NAMED) or 1]
     named += [None] * (None in colours and None not in named)
-    keys = [Line2D([], [], label=name, **style) for name, style in _MARKS.items()]
+    keys = [Line2D([], [], label=name, **style) for name, style in _SCALE.items()]
     keys += [
         Line2D([], [], color=colours[a], label="adaptive α" if a is None else f"α = {a:g}")
         for a in named
@@ -80,7 +80,7 @@ def _draw_experts(axes: Axes, result: Comparison, task: int, cells: Coloured) ->
     curves = _experts(result, task)
     _draw_lines(axes, [(each, plots.AUDIT) for each in curves], "steps", "returns")
     _label(axes, f"Task {task + 1}'s expert", "steps", "return")
-    _mark(axes, result, task)
+    _draw_scale(axes, result, task)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if not curves:
         axes.set_xticks([])
@@ -91,7 +91,7 @@ def _draw_returns(axes: Axes, result: Comparison, task: int, cells: Coloured) ->
     _draw_lines(axes, cells, "iterations", f"task{task + 1}_return")
     title = ("The game: adapted, on task 1", "The game: the policy, on task 2")[task]
     _label(axes, title, "iterations", "return")
-    _mark(axes, result, task)
+    _draw_scale(axes, result, task)
 
 
 def _draw_losses(axes: Axes, result: Comparison, task: int, cells: Coloured) -> None:
@@ -122,6 +122,7 @@ def _label(axes: Axes, title: str, x: str, y: str) -> None:
         axis.set_label_coords(*place)  # else every tick is measured to find the place
 
 
-def _mark(axes: Axes, result: Comparison, task: int) -> None:
-    axes.axhline(result.thresholds[task], **_MARKS["threshold"])
-    axes.axhline(result.floors[task], **_MARKS["floor"])
+def _draw_scale(axes: Axes, result: Comparison, task: int) -> None:
+    if (threshold := result.thresholds[task]) is not None:
+        axes.axhline(threshold, **_SCALE["threshold"])
+    axes.axhline(result.floors[task], **_SCALE["floor"])

@@ -42,13 +42,14 @@ class Comparison(Displayed, Saved):
     """C of task 1 relative to task 2, with all that defines it. `compare` and `load` make these.
 
     Attributes:
-        complexity: C, in [0, 1]; None without an admissible policy.
+        complexity: C, in [0, 1]; None without a threshold or an admissible policy.
         interval: its 95% interval. It covers the noise of episodes, not the search's shortfall.
         verdict: `"reduces"`, `"does-not-reduce"` or `"undecided"`.
         basis: `"bound"` if bounds settle C up to sampling error, else `"search"`.
         reason: one sentence on why.
         ceiling: the gap of task 1's best constant action; None if G lacks the constants.
         control: the gap that the audit left around task 1's own expert; None if not needed.
+        observer: if one was fitted, how many of the admissible `policies` it `served`.
         hardest: where the hardest policy came from.
         cells: how many of the game's cells there were in `total`, `admissible` and `failed`.
         ladder: for each rung that was asked for, its `space`, its `complexity` and the rest.
@@ -59,7 +60,8 @@ class Comparison(Displayed, Saved):
         budget: what the run could spend, with the `variant` of the estimator that ran and `why`.
         experts: for each task that needed one, the `task`, the expert's `return`, its training
             `steps`, whether it was `still_improving`, and its name if it was `given`.
-        threshold_sources: for each task `"given"`, `"expert"`, or `"shared"` by both tasks.
+        threshold_sources: for each task `"given"`, `"expert"`, a better `"policy"`, `"shared"` by
+            both tasks, or `"none"` if nothing clearly beat a constant action.
         floor_sources: for each task `"given"`, `"default"`, or the return of `"random"` actions.
         returns: the mean returns of the `hardest` policy on task 2, of it `adapted` to task 1, and
             of task 1's best `constant` action.
@@ -75,6 +77,7 @@ class Comparison(Displayed, Saved):
     reason: str
     ceiling: float | None
     control: float | None
+    observer: dict[str, int] | None
     hardest: str | None
     episodes: int
     cells: dict[str, int]
@@ -82,7 +85,7 @@ class Comparison(Displayed, Saved):
     audit_runs: dict[str, int]
     encoder: str
     decoder: str
-    thresholds: tuple[float, float]
+    thresholds: tuple[float | None, float | None]
     floors: tuple[float, float]
     method: str
     learner: str
@@ -161,11 +164,14 @@ class Comparison(Displayed, Saved):
             f"C({self.task1} / {self.task2}) {wording.answer(vars(self))}",
             f"{self.verdict} (by {self.basis}): {self.reason}",
             *wording.certainty(vars(self)),
+            *wording.observed(self.observer),
             *wording.aligned(wording.returns_table(vars(self))),
             *wording.budget_line(self.budget),
             f"Encoder {self.encoder}, decoder {self.decoder}.",
             "Cells: {total} played, {admissible} admissible, {failed} failed.".format(**self.cells),
         ]
+        if None in self.thresholds:
+            lines[:2] = [f"{lines[0]}. {self.reason}"]
         for kind, runs in (("Expert", self.expert_runs), ("Audit", self.audit_runs)):
             if runs["failed"]:
                 lines.append(f"{kind} runs: {runs['failed']} of {runs['total']} failed.")

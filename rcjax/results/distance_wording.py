@@ -17,9 +17,20 @@ TOO_HELPFUL = 0.5
 
 def text(result: "Distance") -> str:
     small = len(result.tasks) <= LARGEST_PRINTED
-    lines = [title(result), *(wording.aligned(_matrix(result)) if small else _spread(result))]
+    lines = [
+        *ungraded(result),
+        title(result),
+        *(wording.aligned(_matrix(result)) if small else _spread(result)),
+    ]
     lines += [*findings(result), *(wording.aligned(scales(result)) if small else [])]
     return "\n".join([*lines, *wording.budget_line(result.budget), *notes(result)])
+
+
+def ungraded(result: "Distance") -> list[str]:
+    sources = zip(result.tasks, result.threshold_sources, strict=True)
+    lacking = [name for name, source in sources if source == "none"]
+    more = [f"{len(lacking) - LISTED:,} more"] * (len(lacking) > LISTED)
+    return [wording.no_threshold(lacking[:LISTED] + more)] * bool(lacking)
 
 
 def title(result: "Distance") -> str:
@@ -53,12 +64,12 @@ def notes(result: "Distance") -> list[str]:
 
     admissible = np.array([each["admissible"] for each in result.solvers])
     graded = np.array([fault is None for fault in result.faults])
-    found = [f"{fault[0].upper()}{fault[1:]}." for fault in result.faults if fault][:LISTED]
+    pairs = zip(result.faults, result.threshold_sources, strict=True)
+    found = [f"{x[0].upper()}{x[1:]}." for x, source in pairs if x and source != "none"][:LISTED]
     if len(unsolved := np.flatnonzero(graded & (admissible == 0))):
         found.append(
             f"No solver reached the threshold of {named(unsolved)}, so there is no distance from "
-            "there. If it can be reached, train longer with --expert-steps; if the best return is "
-            "above it, add --episodes."
+            "there. If it can be reached, train longer with --expert-steps."
         )
     diverged = np.isnan(result.zero_shot) & graded[:, None] & (admissible > 0)
     if diverged.any():

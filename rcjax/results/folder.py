@@ -26,11 +26,12 @@ APPROXIMATION = "approximation.json"
 SEPARATION = "separation.json"
 VERIFICATION = "verification.json"
 TRANSFER = "transfer.json"
+TRAINING = "training.json"
 MANIFEST = "run.json"
 CELLS = "cells.csv"
 REPORT = "report.html"
 _RESULTS = (
-    *(RESULT, EXACT, VERIFICATION, TRANSFER, ORDER, DISTANCE),
+    *(RESULT, EXACT, VERIFICATION, TRANSFER, TRAINING, ORDER, DISTANCE),
     *(FIGURE, REPRESENTATION, APPROXIMATION, SEPARATION),
 )
 

@@ -15,6 +15,7 @@ from rcjax.results.order import Order
 from rcjax.results.representation import Representation
 from rcjax.results.reproduction import Reproduction
 from rcjax.results.sweep import Sweep
+from rcjax.results.training import Training
 from rcjax.results.transfer import Transfer
 from rcjax.results.verification import Verification
 
@@ -55,6 +56,7 @@ _READERS: dict[str, Reader] = {
     folder.EXACT: _plain(ExactComparison, "thresholds", "floors"),
     folder.VERIFICATION: _plain(Verification, "interval", "thresholds", "floors"),
     folder.TRANSFER: Transfer._read,
+    folder.TRAINING: Training._read,
     folder.ORDER: Order._read,
     folder.DISTANCE: Distance._read,
     folder.FIGURE: Reproduction._read,

@@ -6,12 +6,12 @@ import numpy as np
 
 _SPENT: dict[str, Any] = {"budget": None, "experts": [], "notes": []}
 _COMPARISON = {"ladder": [], "exhaustive": False, **_SPENT} | dict.fromkeys(
-    ("smallest_reducing", "bounds", "threshold_sources", "floor_sources", "returns")
+    ("smallest_reducing", "bounds", "threshold_sources", "floor_sources", "returns", "observer")
 )
 # For each document of format 1: where its fields are, and those that it may lack.
 _ADDED: dict[str, tuple[str | None, dict[str, Any]]] = {
     "result.json": ("comparison", _COMPARISON),
-    "transfer.json": ("transfer", {**_SPENT, "matrices": {}}),
+    "transfer.json": ("transfer", {**_SPENT, "matrices": {}, "threshold_source": None}),
     "verification.json": (None, {**_SPENT, "returns": None}),
 }
 
@@ -21,6 +21,10 @@ def document(name: str, stored: dict[str, Any]) -> dict[str, Any]:
     key, added = _ADDED.get(name, (None, {}))
     if name == "result.json":
         stored = {"replays": [], **stored}
+    if name == "transfer.json":
+        stored["transfer"]["adapters"] = [
+            {"observer": False, **x} for x in stored["transfer"]["adapters"]
+        ]
     if name == "distance.json":
         stored = {**stored, "as_vectors": True}
     return {**added, **stored} if key is None else {**stored, key: {**added, **stored[key]}}

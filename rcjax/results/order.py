@@ -50,7 +50,7 @@ class Order(Displayed, Saved):
     violations: list[list[int]]
     encoder: str
     decoder: str
-    thresholds: list[float]
+    thresholds: list[float | None]
     floors: list[float]
     tolerance: float
     method: str
@@ -124,6 +124,7 @@ class Order(Displayed, Saved):
         width, indices = max(map(len, self.tasks)), range(len(self.tasks))
         numbers = "".join(f"{index:>7} " for index in indices)
         lines = [
+            *self._ungraded(),
             "C of the row's task relative to the column's; ≤ reduces, ? undecided",
             f"{'':{width + 3}}{numbers}",
         ]
@@ -140,6 +141,10 @@ class Order(Displayed, Saved):
             *self.notes,
         ]
         return "\n".join(line.rstrip() for line in lines)
+
+    def _ungraded(self) -> list[str]:
+        lacking = [name for name, x in zip(self.tasks, self.thresholds, strict=True) if x is None]
+        return [wording.no_threshold(lacking)] * bool(lacking)
 
     def _findings(self) -> list[str]:
         sets = ["{" + ", ".join(map(str, members)) + "}" for members in self.classes]
@@ -164,7 +169,8 @@ class Order(Displayed, Saved):
         found = [f"{title}: {'; '.join(items)}." for title, items in listed.items() if items]
         by_reason = collections.defaultdict(list)
         for i, j in self.undecided:
-            by_reason[self.pairs[i][j].get("reason", "")].append(f"{i} relative to {j}")
+            graded = None not in (self.thresholds[i], self.thresholds[j])
+            by_reason[self.pairs[i][j].get("reason", "") * graded].append(f"{i} relative to {j}")
         return found + [
             f"Undecided: {'; '.join(items)}. {reason}".rstrip()
             for reason, items in by_reason.items()

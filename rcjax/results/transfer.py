@@ -28,8 +28,9 @@ class Transfer(Displayed, Saved):
         source_threshold: the source's threshold, if it states one.
         random_return: that of a random frozen policy there.
         adapters: for each rung its `space`, `gap`, `interval` and `return`; the same around the
-            random policy as `random_gap` and so on; and its training `runs`. A gap is None if
-            every adapter diverged.
+            random policy as `random_gap` and so on; and its training `runs`. `observer` says
+            whether the adapter is one. A gap is None if every adapter diverged, or if the target
+            has no `threshold`.
         smallest: the first space whose interval lies below `margin`, if any.
         saved: the space of the adapter that `load_policy` gives: the smallest, or else the best.
         matrices: for that adapter's `encoder` and `decoder`, where they are affine between Boxes,
@@ -49,7 +50,8 @@ class Transfer(Displayed, Saved):
     smallest: str | None
     saved: str | None
     margin: float
-    threshold: float
+    threshold: float | None
+    threshold_source: str | None
     floor: float
     expert_runs: dict[str, int]
     preset: str
@@ -89,7 +91,8 @@ class Transfer(Displayed, Saved):
 
     def _findings(self) -> list[str]:
         low, high = self.source_interval
-        found = [
+        found = [wording.no_threshold([self.target], "--expert")] * (self.threshold is None)
+        found += [
             f"On {self.source}, {self.policy} returns {self.source_return:,.6g} "
             f"(95% interval {low:,.6g} to {high:,.6g})."
         ]
@@ -100,10 +103,20 @@ class Transfer(Displayed, Saved):
             )
         elif self.source_threshold is not None and high < self.source_threshold:
             found.append(f"That is below the source's threshold of {self.source_threshold:,.6g}.")
-        found.append(
-            f"The smallest adapter that carries it to {self.target}: {self.smallest or 'none'}."
-        )
+        if self.threshold is not None:
+            found.append(
+                f"The smallest adapter that carries it to {self.target}: {self.smallest or 'none'}."
+            )
+        if diverged := [row["space"] for row in self.adapters if row["return"] is None]:
+            found.append(
+                f"With {' and '.join(diverged)}, {self.target} gave values that are not "
+                "finite (NaN); run `rcjax check` on it."
+            )
         for row in (row for row in self.adapters if row["space"] == self.smallest):
+            if row["observer"]:
+                found.append(
+                    "It is an observer, fitted with no reward to give what the source shows."
+                )
             if row["random_gap"] is not None and row["random_gap"] < self.margin:
                 found.append("It carries a random policy too, so the adapter may do all the work.")
         runs = {"adapter": [row["runs"] for row in self.adapters], "expert": [self.expert_runs]}
@@ -125,7 +138,12 @@ class Transfer(Displayed, Saved):
         return lines
 
     def _scale(self) -> wording.Table:
-        found = {"thresholds": [self.threshold], "floors": [self.floor], "experts": self.experts}
+        found: dict[str, Any] = {
+            "thresholds": [self.threshold],
+            "floors": [self.floor],
+            "experts": self.experts,
+        }
+        found["threshold_sources"] = [*filter(None, [self.threshold_source])]
         [entries] = wording.scales(found, [self.target])
         rows = zip(wording.SCALE, entries, strict=True)
         return [["", "on the target"], *([name, entry] for name, entry in rows if entry != "–")]
@@ -139,7 +157,7 @@ class Transfer(Displayed, Saved):
                 " to ".join(map(share, row["interval"] or [None])),
                 amount(row["return"]),
                 share(row["random_gap"])
-                + f" (return {amount(row['random_return'])})" * (row["random_gap"] is not None),
+                + f" (return {amount(row['random_return'])})" * (row["random_return"] is not None),
             ]
             for row in self.adapters
         ]

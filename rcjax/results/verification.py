@@ -35,7 +35,7 @@ class Verification:
     policies: list[dict[str, Any]]
     encoder: str
     decoder: str
-    thresholds: tuple[float, float]
+    thresholds: tuple[float | None, float | None]
     floors: tuple[float, float]
     tolerance: float
     preset: str
@@ -66,6 +66,8 @@ class Verification:
             f"Policies: {len(statuses)} tried, {statuses.count('admissible')} admissible, "
             f"{statuses.count('failed')} failed.",
         ]
+        if None in self.thresholds:
+            lines[:3] = [f"{lines[0]}. {self.reason}"]
         for row in self.policies if len(statuses) <= LISTED else []:
             numbers = [
                 f"{key} {share(row[key])}"

@@ -9,7 +9,13 @@ from typing import Any
 Found = Mapping[str, Any]
 Table = list[list[str]]
 
-_THRESHOLDS = {"given": "given", "expert": "set by its expert", "shared": "one for both tasks"}
+_THRESHOLDS = {
+    "given": "given",
+    "expert": "set by its expert",
+    "policy": "set by a better policy",
+    "shared": "one for both tasks",
+    "none": "none found",
+}
 _FLOORS = {"given": "given", "default": "the default", "random": "random actions"}
 SCALE = ["threshold (score 1)", "floor (score 0)", "expert's return"]
 EPISODES_ONLY = (
@@ -36,6 +42,24 @@ def stated(value: float | None, interval: Sequence[float] | None, sign: str = "=
     if value is None or interval is None:
         return "is unknown"
     return f"{sign} {value:.3f}, 95% interval {interval[0]:.3f} to {interval[1]:.3f}"
+
+
+def no_threshold(tasks: Sequence[str], flags: str = "") -> str:
+    """`flags` take a policy that solves them, if the command has such."""
+    own = f", or a policy that solves it with {flags}" * bool(flags)
+    return (
+        f"Nothing that was measured on {' or '.join(tasks)} clearly beats a constant action, so "
+        f"there is no gap and no verdict; give the task a threshold={own}."
+    )
+
+
+def observed(counts: Found | None) -> list[str]:
+    if not counts or not counts["served"]:
+        return []
+    some = "every one of" if counts["served"] == counts["policies"] else f"{counts['served']} of"
+    return [
+        f"One adapter, an observer, serves {some} the {counts['policies']} admissible policies."
+    ]
 
 
 def is_lower_bound(found: Found) -> bool:
@@ -97,6 +121,8 @@ def returns_table(found: Found) -> Table:
         if (value := (found.get("returns") or {}).get(role)) is None:
             return "–"
         threshold, floor = found["thresholds"][task], found["floors"][task]
+        if threshold is None:
+            return amount(value)
         score = min(max((value - floor) / (threshold - floor), 0.0), 1.0)
         return f"{amount(value)} (score {share(score)})"
 

@@ -92,7 +92,12 @@ def _build(
     given = parse_options(f"task {text!r}", options)
     keywords = {key: value for key, value in given.items() if "." not in key}
     parameters = inspect.signature(function).parameters
+    scale = {}
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        scale = {
+            key: keywords.pop(key)
+            for key in {"threshold", "floor"} & keywords.keys() - {*parameters}
+        }
         for key in (key for key in keywords if key not in parameters):
             advice = suggest(key, parameters) if parameters else "it takes none"
             raise InputError(f"task {text!r} has no option {key!r}; {advice}")
@@ -109,7 +114,8 @@ def _build(
         return task
 
     with _blamed_on(text):
-        task = ranges.build(built, keywords)
+        whole = [key.lower() for key, each in parameters.items() if each.annotation in (int, "int")]
+        task = dataclasses.replace(ranges.build(built, keywords, whole), **scale)
 
     def name(chosen: str) -> str:
         """Variants of one named task must stay distinguishable in results."""
@@ -121,7 +127,7 @@ def _build(
 
     plain = [each for each in options.split(",") if "." not in each.partition("=")[0]]
     varied = dataclasses.replace(task, name=name(",".join(plain)))
-    for key in (key for key in given if key not in keywords):
+    for key in (key for key in given if "." in key):
         varied = variants.vary(varied, key, given[key])
     return dataclasses.replace(varied, name=name(options))
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import jax
@@ -36,20 +36,32 @@ def parse(text: str) -> Range | None:
     return found
 
 
-def build(builder: Builder, options: dict[str, Any]) -> Task:
-    """The task with these options, of which any may be a `Range`."""
+def build(builder: Builder, options: dict[str, Any], whole: Collection[str] = ()) -> Task:
+    """The task with these options, of which any may be a `Range`. The `whole` ones count."""
     spans = {key: each for key, each in options.items() if isinstance(each, Range)}
     if not spans:
         return builder(options)
 
-    def at(values: Any) -> Task:
-        return builder(options | dict(zip(spans, values, strict=True)))
-
     lows, highs = np.array([*spans.values()]).T
+    counts = np.array([key.lower() in whole for key in spans])
+    for key in (
+        key for key, span in spans.items() if key.lower() in whole and np.any(np.mod(span, 1))
+    ):
+        raise InputError(f"{key} is a whole number, so its range needs whole ends, as in 0..3")
+
+    def at(values: Any) -> Task:
+        typed = (
+            int(x) if isinstance(x, float) and c else x for x, c in zip(values, counts, strict=True)
+        )
+        return builder(options | dict(zip(spans, typed, strict=True)))
+
     known: dict[Any, Dynamics] = {}
     probes = [separate(at(each.tolist()), known)[0] for each in (lows, (lows + highs) / 2, highs)]
-    shares = _latin_hypercube(COSTLY_LEVELS if probes[0].costly else LEVELS, len(spans))
-    values = lows + shares * (highs - lows)
+    levels, widths = COSTLY_LEVELS if probes[0].costly else LEVELS, highs - lows + counts
+    if counts.all() and len(spans) == 1:  # each value then has the same chance exactly
+        levels = min(int(widths[0]), LEVELS)
+    values = lows + _latin_hypercube(levels, len(spans)) * widths
+    values = np.where(counts, np.floor(values), values)
     tasks = [at(row) for row in values.tolist()]
     if any(_frame(task) != _frame(tasks[0]) for task in tasks):
         raise InputError(
@@ -119,11 +131,11 @@ def _drawn(tasks: list[Task], params: Any, pick: Callable[[Any, jax.Array], Task
         inner, *outcome = task.step(key, state[0], action, task.params)
         return (inner, state[1]), *outcome
 
-    marks: dict[str, Any] = {}
-    for mark in ("threshold", "floor"):  # they are mean returns, so they average
-        if len(set(values := [getattr(task, mark) for task in tasks])) > 1:
-            marks[mark] = None if None in values else float(np.mean(values))
+    scale: dict[str, Any] = {}
+    for end in ("threshold", "floor"):  # they are mean returns, so they average
+        if len(set(values := [getattr(task, end) for task in tasks])) > 1:
+            scale[end] = None if None in values else float(np.mean(values))
     hidden: dict[str, Any] = dict.fromkeys(
         ("_optimal", "_frame", "_rig")
     )  # they describe one value alone
-    return dataclasses.replace(tasks[0], reset=reset, step=step, params=params, **marks | hidden)
+    return dataclasses.replace(tasks[0], reset=reset, step=step, params=params, **scale | hidden)

@@ -71,6 +71,9 @@ class Task:
     # This task's `_job` when it got its `_base`, which holds only until one of those is replaced.
     _varied: tuple[Any, ...] = dataclasses.field(default=(), repr=False)
 
+    # The task before its last dotted option, its key and value, and the step that it made.
+    _parent: "tuple[Task, str, Any, Callable] | None" = dataclasses.field(default=None, repr=False)
+
     def __post_init__(self) -> None:
         for field in ("reset", "step"):
             if not callable(getattr(self, field)):
@@ -100,8 +103,15 @@ class Task:
     def _has_default_floor(self) -> bool:
         return isinstance(self.floor, _DefaultFloor)
 
-    def _variant_of(self, task: "Task") -> "Task":
-        return dataclasses.replace(self, _base=task._base or task, _varied=self._job())
+    def _variant_of(self, task: "Task", key: str, value: Any) -> "Task":
+        base, parent = task._base or task, (task, key, value, self.step)
+        return dataclasses.replace(self, _base=base, _varied=self._job(), _parent=parent)
+
+    def _lineage(self) -> "list[tuple[Task, str, Any]]":
+        """Each dotted option with the task that it was applied to, in their order."""
+        if self._parent is None or self._parent[3] is not self.step:
+            return []
+        return [*self._parent[0]._lineage(), self._parent[:3]]
 
     def _job(self) -> tuple[Any, ...]:
         """All but the name. Arrays have no plain equality, so `params` counts by identity."""

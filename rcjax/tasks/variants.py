@@ -1,31 +1,50 @@
 """Variants of any task: what its policy sees, and what its actions do."""
 
+import contextlib
 import dataclasses
+import functools
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rcjax._errors import InputError, one_of, quantity, whole_number
+from rcjax._errors import InputError, finite_number, one_of, quantity, whole_number
 from rcjax.tasks import ranges
 from rcjax.tasks.dynamics import separate
 from rcjax.tasks.spaces import MAX_SIZE, Box, Discrete, Space
 from rcjax.tasks.task import Task
 
 MAX_STEPS_KEPT = 256
+DELAYS = ("obs.delay", "act.delay")
+_KEPT = (8, 32, MAX_STEPS_KEPT)
+_STEPS = {"low": 0, "high": MAX_STEPS_KEPT}
+
+
+class Pending(NamedTuple):
+    """The state of a task whose actions land so many `steps` late. `sent` has the newest first."""
+
+    state: Any
+    sent: jax.Array
+    steps: jax.Array
 
 
 def vary(task: Task, key: str, value: Any) -> Task:
     """The task with one dotted option applied, such as `obs.delay` = 1."""
-    variant = VARIANTS[one_of("variant", key.lower(), VARIANTS)]
+    variant = VARIANTS[name := one_of("variant", key.lower(), VARIANTS)]
+    if name in DELAYS:
+        # A delay is a parameter, so that delays up to each of a few lengths share programs.
+        most = value.high if isinstance(value, ranges.Range) else whole_number(key, value, **_STEPS)
+        variant = functools.partial(
+            variant, kept=next(n for n in _KEPT if n >= most or n == _KEPT[-1])
+        )
     # The checked functions return arrays of the right shapes, which a variant can rely on.
     dynamics, _ = separate(task)
     checked = dataclasses.replace(task, reset=dynamics.reset, step=dynamics.step, _optimal=None)
-    varied = ranges.build(lambda values: variant(checked, key, values[key]), {key: value})
-    return varied._variant_of(task)
+    varied = ranges.build(lambda values: variant(checked, key, values[key]), {key: value}, DELAYS)
+    return varied._variant_of(task, name, value)
 
 
 def _hide(task: Task, key: str, value: Any) -> Task:
@@ -36,24 +55,69 @@ def _hide(task: Task, key: str, value: Any) -> Task:
 
 
 def _noise(task: Task, key: str, value: Any) -> Task:
-    space, amount = task.observation_space, quantity(key, value, may_vanish=True)
-    if isinstance(space, Discrete) and amount > 1:
-        raise InputError(f"with discrete observations {key} is a probability; give 0 to 1")
+    return _seeing(task, *_blur(task.observation_space, key, value))
 
-    def blur(key: jax.Array, seen: jax.Array, amount: jax.Array) -> jax.Array:
+
+def _action_noise(task: Task, key: str, value: Any) -> Task:
+    return _acting(task, *_blur(task.action_space, key, value))
+
+
+def _blur(space: Space, key: str, value: Any) -> tuple[np.ndarray, Callable[..., jax.Array]]:
+    amounts = _per_entry(space, key, value, functools.partial(quantity, may_vanish=True))
+    if isinstance(space, Discrete) and amounts > 1:
+        raise InputError(f"in a discrete space {key} is a probability; give 0 to 1")
+
+    def blur(key: jax.Array, element: jax.Array, amounts: jax.Array) -> jax.Array:
         if isinstance(space, Box):
-            noisy = seen + amount * jax.random.normal(key, space.shape)
+            noisy = element + amounts * jax.random.normal(key, space.shape)
             return jnp.clip(noisy, space.low, space.high)
         whether, which = jax.random.split(key)
         stray = jax.random.randint(which, (), 0, space.n)
-        return jnp.where(jax.random.bernoulli(whether, amount), stray, seen)
+        return jnp.where(jax.random.bernoulli(whether, amounts), stray, element)
 
-    return _seeing(task, amount, blur)
+    return amounts, blur
 
 
-def _delay(task: Task, key: str, value: Any) -> Task:
-    steps = whole_number(key, value, low=0, high=MAX_STEPS_KEPT)
-    return _remembering(task, steps + 1, task.observation_space, lambda kept: kept[-1])
+def _bias(task: Task, key: str, value: Any) -> Task:
+    if not isinstance(space := task.observation_space, Box):
+        raise InputError(f"{key} needs continuous observations; use obs.noise")
+    offsets = _per_entry(space, key, value, finite_number)
+    return _seeing(task, offsets, lambda _, seen, by: jnp.clip(seen + by, space.low, space.high))
+
+
+def _per_entry(space: Space, key: str, value: Any, check: Callable[..., float]) -> np.ndarray:
+    """From one number, or from one for each entry, as in `0.1+0+-2`."""
+    parts: list[Any] = [value]
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError):
+            parts = [*map(float, re.split(r"(?<![eE])\+", value))]
+    numbers, size = np.array([check(key, part) for part in parts]), int(np.prod(space.shape))
+    if len(numbers) not in (1, size):
+        raise InputError(f"{key} takes one number, or {size} joined by +, not {len(numbers)}")
+    return np.broadcast_to(numbers, size).reshape(space.shape)
+
+
+def _delay(task: Task, key: str, value: Any, kept: int) -> Task:
+    steps = whole_number(key, value, **_STEPS)
+    return _remembering(task, kept + 1, task.observation_space, lambda past, at: past[at], steps)
+
+
+def _action_delay(task: Task, key: str, value: Any, kept: int) -> Task:
+    """Until the first action lands, the task gets the one at rest, or in a discrete set 0."""
+    space = task.action_space
+    rest = np.int32(0) if isinstance(space, Discrete) else np.clip(0, space.low, space.high)
+
+    def reset(key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
+        state, seen = task.reset(key, params[0])
+        return Pending(state, jnp.repeat(jnp.asarray(rest)[None], kept, axis=0), params[1]), seen
+
+    def step(key: jax.Array, now: Pending, action: jax.Array, params: Any) -> tuple[Any, ...]:
+        sent = jnp.concatenate([action[None], now.sent])
+        state, *outcome = task.step(key, now.state, sent[now.steps], params[0])
+        return Pending(state, sent[:-1], now.steps), *outcome
+
+    params = task.params, whole_number(key, value, **_STEPS)
+    return dataclasses.replace(task, reset=reset, step=step, params=params)
 
 
 def _history(task: Task, key: str, value: Any) -> Task:
@@ -62,9 +126,9 @@ def _history(task: Task, key: str, value: Any) -> Task:
         raise InputError(f"{key}={steps} makes a space larger than {MAX_SIZE:,}; keep fewer steps")
     if isinstance(space, Discrete):
         places = space.n ** np.arange(steps)
-        return _remembering(task, steps, Discrete(space.n**steps), lambda kept: kept @ places)
+        return _remembering(task, steps, Discrete(space.n**steps), lambda kept, _: kept @ places)
     bounds = (np.tile(bound.ravel(), steps) for bound in (space.low, space.high))
-    return _remembering(task, steps, Box(*bounds), jnp.ravel)
+    return _remembering(task, steps, Box(*bounds), lambda kept, _: kept.ravel())
 
 
 def _scale(task: Task, key: str, value: Any) -> Task:
@@ -86,12 +150,12 @@ def _drop(task: Task, key: str, value: Any) -> Task:
     if dropped.all():
         raise InputError(f"{key} leaves no action; keep at least one")
     stand_ins = np.where(dropped, dropped.argmin(), np.arange(space.n))
-    return _acting(task, stand_ins, lambda action, stand_ins: jnp.asarray(stand_ins)[action])
+    return _acting(task, stand_ins, lambda _, action, stand_ins: jnp.asarray(stand_ins)[action])
 
 
 def _weakened(task: Task, space: Box, factors: np.ndarray) -> Task:
     rest = np.clip(0, space.low, space.high)
-    return _acting(task, factors, lambda action, factors: rest + factors * (action - rest))
+    return _acting(task, factors, lambda _, action, factors: rest + factors * (action - rest))
 
 
 def _chosen(key: str, value: Any, size: int) -> np.ndarray:
@@ -123,32 +187,39 @@ def _acting(task: Task, setting: Any, change: Callable[..., jax.Array]) -> Task:
         return task.reset(key, params[0])
 
     def step(key: jax.Array, state: Any, action: jax.Array, params: Any) -> tuple[Any, ...]:
-        return task.step(key, state, change(action, params[1]), params[0])
+        inner_key, own_key = jax.random.split(key)
+        return task.step(inner_key, state, change(own_key, action, params[1]), params[0])
 
     return dataclasses.replace(task, reset=reset, step=step, params=(task.params, setting))
 
 
-def _remembering(task: Task, count: int, space: Space, show: Callable[..., jax.Array]) -> Task:
+def _remembering(
+    task: Task, count: int, space: Space, show: Callable[..., jax.Array], setting: Any = ()
+) -> Task:
     """Keeps the last `count` observations, newest first. The first one fills the past."""
 
     def reset(key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
-        state, seen = task.reset(key, params)
+        state, seen = task.reset(key, params[0])
         kept = jnp.repeat(seen[None], count, axis=0)
-        return (state, kept), show(kept)
+        return (state, kept), show(kept, params[1])
 
     def step(key: jax.Array, state: Any, action: jax.Array, params: Any) -> tuple[Any, ...]:
-        inner, seen, *outcome = task.step(key, state[0], action, params)
+        inner, seen, *outcome = task.step(key, state[0], action, params[0])
         kept = jnp.concatenate([seen[None], state[1][:-1]])
-        return (inner, kept), show(kept), *outcome
+        return (inner, kept), show(kept, params[1]), *outcome
 
-    return dataclasses.replace(task, reset=reset, step=step, observation_space=space)
+    params = task.params, setting
+    return dataclasses.replace(task, reset=reset, step=step, observation_space=space, params=params)
 
 
-VARIANTS: dict[str, Callable[[Task, str, Any], Task]] = {
+VARIANTS: dict[str, Callable[..., Task]] = {
     "obs.hide": _hide,
     "obs.noise": _noise,
+    "obs.bias": _bias,
     "obs.delay": _delay,
     "obs.history": _history,
     "act.scale": _scale,
     "act.drop": _drop,
+    "act.noise": _action_noise,
+    "act.delay": _action_delay,
 }

@@ -121,3 +121,63 @@ def test_a_variant_that_is_changed_by_hand_has_no_base(change):
 def test_a_bad_variant_is_named(task, options, message):
     with pytest.raises(ValueError, match=message):
         make_task(task, options)
+
+
+PLANE = Box([-9.0, -9.0], [9.0, 9.0])
+
+
+def echoes(task, actions, count=1):
+    def play(key):
+        def step(state, inputs):
+            return task.step(inputs[0], state, inputs[1], task.params)[:2]
+
+        keys = jax.random.split(key, len(actions))
+        return jax.lax.scan(step, task.reset(key, task.params)[0], (keys, np.array(actions)))[1]
+
+    return np.asarray(jax.vmap(play)(jax.random.split(jax.random.key(0), count)))
+
+
+@pytest.mark.parametrize(("delay", "landed"), [(0, [1, 2, 3, 4]), (2, [0, 0, 1, 2]), (9, [0] * 4)])
+def test_a_late_action_lands_after_those_at_rest(delay, landed):
+    task = make_task(echo(Discrete(5)), f"act.delay={delay}")
+    assert echoes(task, [1, 2, 3, 4])[0].tolist() == landed
+
+
+@pytest.mark.parametrize("key", ["act.delay", "obs.delay"])
+def test_a_range_of_delays_draws_each_whole_number_alike(key):
+    seen = echoes(make_task(echo(Discrete(16)), f"{key}=7..10"), [*range(1, 13)], 2000)
+    shares = np.bincount(12 - seen[:, -1], minlength=12) / 2000
+    np.testing.assert_allclose(shares, [0] * 7 + [0.25] * 4 + [0], atol=0.04)
+
+
+@pytest.mark.parametrize("key", ["act.noise", "obs.noise"])
+def test_noise_and_bias_take_a_number_for_each_entry(key):
+    task = make_task(echo(PLANE), f"{key}=0+5e-1,obs.bias=1e+0+-2")
+    seen = echoes(task, np.zeros((1, 2), "f4"), 2000)[:, 0]
+    np.testing.assert_allclose([seen.mean(0), seen.std(0)], [[1, -2], [0, 0.5]], atol=0.04)
+
+
+def test_noise_on_discrete_actions_is_the_chance_of_a_random_one():
+    seen = echoes(make_task(echo(Discrete(4)), "act.noise=0.4"), [1], 4000)
+    assert (seen != 1).mean() == pytest.approx(0.3, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("act.delay=1.5", "whole number"),
+        ("act.delay=0..2.5", "whole ends"),
+        ("act.delay=0..300", "from 0 to 256"),
+        ("obs.bias=1+2+3", "one number, or 2 joined by"),
+        ("act.noise=1+-1", "0 or more"),
+        ("obs.bias=left", "finite number"),
+    ],
+)
+def test_a_bad_delay_noise_or_bias_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        make_task(echo(PLANE), options)
+
+
+def test_any_task_takes_a_threshold_and_a_floor_by_name():
+    task = make_task("cartpole-up,threshold=150,floor=10,act.delay=1")
+    assert (task.threshold, task.floor) == (150, 10)

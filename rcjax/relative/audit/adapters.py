@@ -13,7 +13,7 @@ from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.relative import starts
 from rcjax.relative.candidates.admissibility import Candidate
 from rcjax.relative.prepare import Prepared
-from rcjax.relative.search import evolution, gradients
+from rcjax.relative.search import evolution, gradients, observer
 from rcjax.relative.search.attempts import Attempt, Proposals, Search
 
 # Depth 0 tries the adapters that are already known, 1 is the cheap pass, and the rest are thorough.
@@ -35,9 +35,16 @@ class AuditedPolicy(Attempt):
 
 
 class Audit(Search[AuditedPolicy]):
-    def __init__(self, problem: Prepared) -> None:
+    def __init__(self, problem: Prepared, earlier: "Audit | None" = None) -> None:
+        """It goes on from an `earlier` audit of the same problem, under another threshold."""
         super().__init__(self._returns, problem.seed("task 1", "rough"))
         self.problem = problem
+        self.observer: Adapter | None = None
+        self._observed = False
+        if earlier:
+            vars(self).update(
+                {k: x for k, x in vars(earlier).items() if k not in ("problem", "_judge")}
+            )
 
     def open(
         self,
@@ -79,7 +86,7 @@ class Audit(Search[AuditedPolicy]):
                     problem.task1, problem.first.effort.expert_episodes
                 )
                 # Around a constant policy, or on one observation, every adapter gives a constant.
-                constant = candidate.origin == "constant" or problem.first.is_blind()
+                constant = candidate.origin == "constant" or problem.is_blind
                 audited.exhaustive = isinstance(problem.task1.actions, OneHot) and constant
             if kept := earlier.get(candidate):
                 audited.offer(kept.adapter, kept.mean_return)
@@ -122,6 +129,8 @@ class Audit(Search[AuditedPolicy]):
         """Take each open audit one depth further."""
         for depth in range(MAX_DEPTH, 0, -1):
             due = [each for each in audits if not each.closed and each.depth == depth - 1]
+            if depth == 1:
+                self.try_observer(due)
             if depth == 2:
                 self.try_aligned(due)
                 self.run(self._evolved, due)
@@ -148,6 +157,14 @@ class Audit(Search[AuditedPolicy]):
         """The adapters that undo a change of sensors or motors, for any policy."""
         return starts.aligned(self.problem)
 
+    def try_observer(self, audits: Sequence[AuditedPolicy]) -> None:
+        """It is fitted once, on the states that the first of these policies visit."""
+        if audits and not self._observed:
+            self._observed = True
+            self.observer = observer.fitted(self.problem, [each.policy for each in audits])
+        if self.observer:
+            self.run(lambda due: [[self.observer] for _ in due], audits)  # type: ignore[list-item]
+
     def try_aligned(self, audits: Sequence[AuditedPolicy]) -> None:
         self.run(lambda due: [self.aligned] * len(due), audits)
 
@@ -161,7 +178,10 @@ class Audit(Search[AuditedPolicy]):
         return [[*filter(None, (starts.lifted(problem, x) for x in some))] for some in found]
 
     def _refined(self, depth: int, audits: list[AuditedPolicy]) -> Proposals:
-        warm = [(each, [each.adapter, each.candidate.adapter, *each.rivals]) for each in audits]
+        warm = [
+            (each, [each.adapter, self.observer, each.candidate.adapter, *each.rivals])
+            for each in audits
+        ]
         return gradients.refine(self, self.problem, warm, depth)
 
     def _returns(self, finalists: list[tuple[AuditedPolicy, Adapter]]) -> list[float]:

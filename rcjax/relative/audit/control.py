@@ -35,10 +35,10 @@ class Control:
 
     @functools.cached_property
     def _problem(self) -> Prepared:
-        """A shared threshold may be beyond task 1's expert, which is then held to its own."""
+        """A threshold that task 1's expert did not set may be beyond it, so it gets its own."""
         profile, scale = self._original.first, self._original.scales[0]
-        if scale.threshold_source == "shared":
-            own = scale.floor + THRESHOLD_SHARE * (profile.measure_expert() - scale.floor)
+        if scale.threshold_source in ("shared", "policy"):
+            own = scale.floor + THRESHOLD_SHARE * (profile.measure_expert().mean - scale.floor)
             if scale.floor < own < scale.threshold:
                 scale = dataclasses.replace(scale, threshold=own)
         return Prepared.of(dataclasses.replace(self._original, second=profile), (scale, scale))

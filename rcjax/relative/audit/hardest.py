@@ -93,7 +93,7 @@ class HardestPolicySearch:
     ) -> verdict.Evidence:
         problem, gaps = self.problem, [each.gap for each in self.policies]
         experts, scale = problem.first.experts, problem.scales[0]
-        short = bool(experts) and problem.first.measure_expert() < scale.threshold
+        short = bool(experts) and problem.first.measure_expert().mean < scale.threshold
         return verdict.Evidence(
             interval=complexity.interval,
             ceiling=problem.ceiling.gap if problem.ceiling else None,
@@ -103,11 +103,22 @@ class HardestPolicySearch:
             margin=problem.margin,
             exhaustive=leader.exhaustive,
             constant=leader.candidate.origin == "constant",
-            blind=problem.first.is_blind(),
+            blind=problem.is_blind,
             control=control.gap,
             expert_falls_short=short,
             expert_improving=bool(experts and experts.still_improving),
+            lacks_memory=bool(problem.lacks_memory),
         )
+
+    def observed(self) -> dict[str, int] | None:
+        """Of how many admissible policies one observer closes the gap, if one was fitted."""
+        if (observer := self.audit.observer) is None:
+            return None
+        problem, wrapped = self.problem, [Wrapped(each.policy, observer) for each in self.policies]
+        scores = problem.task1.score(
+            problem.returns1(wrapped, problem.screening(problem.task1), "report")
+        )
+        return {"served": int((1 - scores < problem.margin).sum()), "policies": len(wrapped)}
 
     def _exhausted(self) -> list[AuditedPolicy]:
         return [each for each in self.policies if each.exhaustive and math.isfinite(each.gap)]
@@ -132,7 +143,8 @@ class HardestPolicySearch:
     def _behaviours_of(self, found: list[Candidate]) -> Sequence[Hashable]:
         """Equal for candidates that are the same table from discrete observations to actions."""
         task = self.problem.task2
-        if not (isinstance(task.observations, OneHot) and isinstance(task.actions, OneHot)):
+        finite = isinstance(task.observations, OneHot) and isinstance(task.actions, OneHot)
+        if not finite or any(each.policy and each.policy.memory_size for each in found):
             return found
         policies = [candidate.policy for candidate in found]
         tables = stages.apply(_table, policies, label="Tabulating", block=blocks.recurring(1))

@@ -1,13 +1,16 @@
 """The user's own policies."""
 
 from rcjax.experts.given import as_policy
+from rcjax.networks.policies import Policy
 from rcjax.relative.candidates.admissibility import Candidate, tested
 from rcjax.relative.prepare import Prepared
 
 
+def given_policies(problem: Prepared) -> list[Policy]:
+    rest = problem.task2, problem.second.effort, problem.seed("guide")
+    return [as_policy(each, *rest) for each in problem.given]
+
+
 def given(problem: Prepared, label: str = "given: {}") -> list[Candidate]:
-    found = []
-    for each in problem.given:
-        policy = as_policy(each, problem.task2, problem.second.effort, problem.seed("guide"))
-        found += tested(problem, label.format(each.name), [policy])
-    return found
+    named = zip(problem.given, given_policies(problem), strict=True)
+    return [tested(problem, label.format(each.name), [policy])[0] for each, policy in named]

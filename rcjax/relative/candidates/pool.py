@@ -53,11 +53,11 @@ def from_tasks(problems: list[Prepared]) -> list[Pool]:
     return [*map(pool, problems)]
 
 
-def with_adversaries(pools: dict[Prepared, Pool]) -> dict[Prepared, Pool]:
+def with_adversaries(pools: dict[Prepared, Pool], played: dict) -> dict[Prepared, Pool]:
     """Adds the policies that the game and the searches find against each problem's task 1."""
     grown = {}
-    played = grid.play([*pools], grid.audited_points)
-    for (problem, pool), games in zip(pools.items(), played, strict=True):
+    every = grid.play([*pools], grid.audited_points, played)
+    for (problem, pool), games in zip(pools.items(), every, strict=True):
         cells = from_runs(problem, "game", [game.checkpoints for game in games])
         searched = []
         if not pool.settled:
@@ -72,6 +72,6 @@ def known_answer(problem: Prepared, constant_policies: list[Candidate]) -> float
     if problem.ceiling is None:
         return None
     attained = isinstance(problem.task1.actions, OneHot) and (
-        any(each.admissible for each in constant_policies) or problem.first.is_blind()
+        any(each.admissible for each in constant_policies) or problem.is_blind
     )
     return problem.ceiling.gap if problem.ceiling.gap == 0 or attained else None

@@ -2,14 +2,17 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator
+import functools
 
 import numpy as np
 
 from rcjax.engine import blocks, progress, stages
+from rcjax.experts import evidence
+from rcjax.experts.evidence import Offer
 from rcjax.learning import evaluation
+from rcjax.learning.environment import Environment
 from rcjax.networks.policies import Policy
-from rcjax.networks.wrapped import Adapter, Wrapped, near_identity
+from rcjax.networks.wrapped import Adapter, Wrapped, near_identity, unadapted
 from rcjax.relative.distance import solvers
 from rcjax.relative.distance.family import Family
 from rcjax.relative.distance.solvers import CONTROLS, Member
@@ -47,61 +50,98 @@ def train(family: Family) -> list[Member]:
     return solvers.train(family)
 
 
-def curves(family: Family, members: list[Member]) -> Iterator[Curves]:
-    """For each source in turn. A lot of them is worked on at once, and then let go."""
-    width = family.solvers + CONTROLS
+def curves(family: Family, members: list[Member]) -> list[Curves]:
+    """For each source. Whatever a solver earns on a target counts toward that one's threshold."""
+    earned, policies = _zero_shot(family, members), [x for each in members for x in each.policies]
+    best = np.nan_to_num(np.vstack(earned), nan=-np.inf)
+    evidence.offer(
+        Offer(member.profile, _on(member, policies[column.argmax()]), column.max())
+        for member, column in zip(members, best.T, strict=True)
+        if policies and not member.fault
+    )
+    while True:
+        tasks, faults = [each.task for each in members], [each.fault for each in members]
+        found = [_flat(family, *pair, tasks) for pair in zip(members, earned, strict=True)]
+        offers: dict[Member, Offer] = {}
+        for lot in solvers.lots(found, family.solvers + CONTROLS):
+            for rung in range(1, len(family.radii) if family.change_size else 0):
+                work = functools.partial(_widen, family, lot, rung, offers)
+                for (_, member), fault in solvers.isolated(work, [*enumerate(members)]).items():
+                    member.fault = fault
+        sound = [offer for member, offer in offers.items() if not member.fault]
+        if not evidence.offer(sound) and faults == [each.fault for each in members]:
+            return found
+
+
+def _on(member: Member, policy: Policy) -> Wrapped:
+    task = member.profile.survey()
+    return unadapted(policy, task.observations, task.actions)
+
+
+def _zero_shot(family: Family, members: list[Member]) -> list[np.ndarray]:
+    """For each source, the mean returns `[policies, targets]`; NaN on a faulty target."""
+    width, found = (
+        family.solvers + CONTROLS,
+        [np.full((len(x.policies), len(members)), np.nan) for x in members],
+    )
     lots = [*solvers.lots([*range(len(members))], width)]
-    targets = Targets(family, [each.task for each in members], width * len(lots[0]))
-    if progress.is_shown():
-        _forecast(family, members, targets)
-    for lot in lots:
-        progress.announce(
-            f"Playing the solvers of {members[lot[0]].profile.name}{solvers.more(len(lot) - 1)}"
+
+    def play(places: list[int]) -> None:
+        targets = Targets(
+            family, [members[at].profile.survey() for at in places], width * len(lots[0])
         )
-        found = _zero_shot(family, members, targets, lot)
-        for rung in range(1, len(family.radii) if family.change_size else 0):
-            _widen(family, members, found, rung)
-        yield from found
+        if progress.is_shown() and places == sound:
+            _forecast(family, members, targets)
+        for lot in lots:
+            name = members[lot[0]].profile.name
+            progress.announce(f"Playing the solvers of {name}{solvers.more(len(lot) - 1)}")
+            # Untrained policies come last, in blocks of their own, whose episodes often end early.
+            rows = [(at, row) for at in lot for row in range(len(found[at]))]
+            rows.sort(key=lambda each: each[1] >= len(members[each[0]].runs))
+            earned = targets.returns([members[at].policies[row] for at, row in rows])
+            for (at, row), returns in zip(rows, earned, strict=True):
+                found[at][row, places] = returns
 
-
-def _zero_shot(
-    family: Family, members: list[Member], targets: Targets, lot: list[int]
-) -> list[Curves]:
-    """Each curve is flat so far. A solver is admissible if it has no gap on its own task."""
-    scales = np.array([(each.task.floor, each.task.threshold) for each in members]).T
-    scales[:, [each.scale is None for each in members]] = np.nan
-    # Untrained policies come last, in blocks of their own, whose episodes often end early.
-    groups = [members[at].policies for at in lot] + [members[at].untrained for at in lot]
-    earned = targets.returns([policy for group in groups for policy in group])
-    gaps = family.gap((earned - scales[0]) / (scales[1] - scales[0]))
-    parts, found = np.split(gaps, np.cumsum([*map(len, groups)])[:-1]), []
-    for source, own, control in zip(lot, parts, parts[len(lot) :], strict=False):
-        member, admissible = members[source], np.flatnonzero(own[:, source] == 0)
-        policies = [member.policies[at] for at in admissible]
-        policies += member.untrained if policies else []
-        flat = np.concatenate([own[admissible], control])[: len(policies), :, None]
-        changes = np.zeros((len(policies), len(members), family.change_size), np.float32)
-        found.append(Curves(policies, len(admissible), flat.repeat(len(family.radii), 2), changes))
+    sound = [at for at, each in enumerate(members) if not each.fault]
+    for at, fault in solvers.isolated(play, sound).items():
+        members[at].fault = fault
     return found
 
 
-def _widen(family: Family, members: list[Member], found: list[Curves], rung: int) -> None:
+def _flat(family: Family, member: Member, earned: np.ndarray, tasks: list[Environment]) -> Curves:
+    """As they are with no adapter. A solver has no gap on its own task."""
+    admissible = member.solvers(family)
+    rows = admissible + [*range(len(member.runs), len(earned))] * bool(admissible)
+    floors, thresholds = np.array([(each.floor, each.threshold) for each in tasks]).T
+    gaps = family.gap((earned[rows] - floors) / (thresholds - floors))
+    gaps[: len(admissible), family.members.index(member.profile)] *= 0
+    changes = np.zeros((len(rows), len(tasks), family.change_size), np.float32)
+    policies = [member.policies[row] for row in rows]
+    return Curves(policies, len(admissible), gaps[..., None].repeat(len(family.radii), 2), changes)
+
+
+def _widen(
+    family: Family,
+    found: list[Curves],
+    rung: int,
+    offers: dict[Member, Offer],
+    targets: list[tuple[int, Member]],
+) -> None:
     """A gap never rises, since the adapter from below stays unless the new one does better."""
+    members, radius = {at: each for at, each in targets if not each.fault}, family.radii[rung]
+    tasks, seed = {at: each.task for at, each in members.items()}, family.seed("search", radius)
     due = [
         (each, policy, target)
         for each in found
         for policy, target in np.argwhere(each.gaps[:, :, rung] > 0)
+        if target in members
     ]
     # Like lasts about as long as like, so few cells wait for the others of their block.
     due.sort(key=lambda entry: entry[0].gaps[entry[1], entry[2], rung])
-    radius, seed, report = (
-        family.radii[rung],
-        family.seed("search", family.radii[rung]),
-        family.seed("report"),
-    )
 
     def judge(pairs: list[tuple[Attempt, Adapter]]) -> list[float]:
         """On the reported episodes, which no search meets."""
+        report = family.seed("report")
         cells = [(a.task, Wrapped(a.policy, x), report, family.episodes(a.task)) for a, x in pairs]
         return [returns.mean() for returns in evaluation.returns_of_cells(cells)]
 
@@ -112,25 +152,32 @@ def _widen(family: Family, members: list[Member], found: list[Curves], rung: int
 
     search, kinds, attempts = Search(judge, seed), collections.defaultdict(list), []
     for each, policy, target in due:
-        task, own = members[target].task, each.policies[policy]
+        task, own = tasks[target], each.policies[policy]
         start = near_identity(own, task.observations, task.actions).adapter
         attempts.append(Attempt(task, own, seed, start.with_change(each.changes[policy, target])))
         kinds[task.dynamics.costly, task.dynamics.horizon].append(attempts[-1])
     for alike in kinds.values():
         search.run(evolved, alike)
     for (each, policy, target), attempt in zip(due, attempts, strict=True):
-        gap = family.gap(attempt.task.normalised(np.float64(attempt.mean_return)))
+        gap, member = (
+            family.gap(attempt.task.normalised(np.float64(attempt.mean_return))),
+            members[target],
+        )
         each.searches, each.failed = each.searches + 1, each.failed + int(np.isnan(gap))
         if attempt.adapter and gap < each.gaps[policy, target, rung]:
             each.gaps[policy, target, rung:] = gap
             each.changes[policy, target] = attempt.adapter.change()
+            offer = Offer(
+                member.profile, Wrapped(attempt.policy, attempt.adapter), attempt.mean_return
+            )
+            offers[member] = max(offers.get(member, offer), offer, key=lambda x: x.mean_return)
 
 
 def _forecast(family: Family, members: list[Member], targets: Targets) -> None:
-    trained = [each for each in members if each.policies]
+    trained = [each for each in members if each.policies and not each.fault]
     if not trained:
         return
-    count = sum(len(each.policies + each.untrained) for each in trained)
+    count = sum(len(each.policies) for each in trained)
     seconds = targets.seconds([each.policies[0] for each in trained], count)
     text = (
         f"Forecast: playing them on {len(members):,} targets takes about {progress.clock(seconds)}"

@@ -2,7 +2,8 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from rcjax.experts import profile as profiles
 from rcjax.experts import training
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Scale
+from rcjax.experts.training import Expert
 from rcjax.learning.environment import Environment
 from rcjax.learning.training import Training
 from rcjax.networks.maps import Map
@@ -28,24 +30,60 @@ CPU_LOT = 128
 T = TypeVar("T")
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Member:
-    """A task, graded, with its trained `policies`. With a `fault` it has no scale for a gap."""
+    """A task with its promising `runs`, best first. With a `fault` it has no row and no column."""
 
     profile: TaskProfile
-    task: Environment
-    scale: Scale | None
-    policies: list[Policy]
-    untrained: list[Policy]
     fault: str | None = None
+    runs: list[Expert] = dataclasses.field(default_factory=list)
+    untrained: list[Policy] = dataclasses.field(default_factory=list)
+
+    @property
+    def scale(self) -> Scale | None:
+        return None if self.fault else self.profile.scale()
+
+    @property
+    def task(self) -> Environment:
+        """Its threshold is NaN if it has none."""
+        return (
+            self.profile.unscaled.replace(threshold=np.nan) if self.fault else self.profile.grade()
+        )
+
+    @property
+    def policies(self) -> list[Policy]:
+        return [*(run.policy for run in self.runs), *self.untrained]
+
+    def solvers(self, family: Family) -> list[int]:
+        """The runs that solve it, by all of their episodes and not the few of a map's entry."""
+        earned = [run.mean_return for run in self.runs]
+        if earned and self.scale and self.scale.is_measured and not self.profile.base:
+            earned[0] = self.profile.measure_expert().mean
+        return np.flatnonzero(family.gap(self.task.normalised(np.array(earned))) == 0).tolist()
 
 
 def train(family: Family) -> list[Member]:
+    faults: dict[TaskProfile, str] = {}
     for group in _groups(family):
         for lot in lots(group, family.solvers):
             progress.announce(f"Training solvers for {lot[0].name}" + more(len(lot) - 1))
-            profiles.train_together(lot)
-    return [_member(family, profile) for profile in family.members]
+            faults |= isolated(profiles.train_together, lot)
+    members = [Member(x, faults.get(x) or faults.get(x.base or x)) for x in family.members]
+    for member in (each for each in members if not each.fault):
+        member.fault = isolated(functools.partial(_choose_runs, family), [member]).get(member)
+    return members
+
+
+def isolated(work: Callable[[list[T]], object], items: list[T]) -> dict[T, str]:
+    """Does the `work` for all the items that it can, and gives the fault of each other one."""
+    try:
+        if items:
+            work(items)
+    except TaskFault as fault:
+        if len(items) == 1:
+            return {items[0]: str(fault)}
+        return isolated(work, items[: len(items) // 2]) | isolated(work, items[len(items) // 2 :])
+    return {}
 
 
 def most_seconds(family: Family) -> float:
@@ -90,13 +128,12 @@ def _groups(family: Family) -> list[list[TaskProfile]]:
     return [*groups.values()]
 
 
-def _member(family: Family, profile: TaskProfile) -> Member:
-    try:
-        task = profile.grade()
-    except TaskFault as fault:  # it must not cost the rest of the map
-        return Member(profile, profile.survey(), None, [], [], str(fault))
-    runs, space = profile.train_experts().ranked, profile.effort.policy_space
-    policies = [run.policy for run in runs if task.normalised(run.mean_return) >= PROMISING]
-    seeds = [family.seed("untrained", index) for index in range(CONTROLS if policies else 0)]
-    untrained = [unrestricted(Map.random(space, task.observations, task.actions, s)) for s in seeds]
-    return Member(profile, task, profile.scale(), policies, untrained)
+def _choose_runs(family: Family, members: list[Member]) -> None:
+    for member in members:
+        task, space = member.task, member.profile.effort.policy_space
+        runs = member.profile.train_experts().ranked
+        member.runs = [run for run in runs if task.normalised(run.mean_return) >= PROMISING]
+        seeds = [family.seed("untrained", index) for index in range(CONTROLS * bool(member.runs))]
+        member.untrained = [
+            unrestricted(Map.random(space, task.observations, task.actions, s)) for s in seeds
+        ]

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from rcjax.engine import runs
+from rcjax.experts.training import Experts
 from rcjax.learning.environment import Environment
 from rcjax.networks.coordinates import Coordinates, OneHot, unscaled
 from rcjax.networks.policies import Policy
@@ -18,6 +19,7 @@ from rcjax.relative.distance.family import Family
 from rcjax.relative.distance.solvers import Member
 from rcjax.results.distance import Distance
 from rcjax.results.stored_policy import StoredPolicy
+from rcjax.results.wording import no_threshold
 from rcjax.tasks.spaces import Box
 
 RESAMPLES = 1000
@@ -40,11 +42,20 @@ def summarise(family: Family, members: list[Member], found: Iterable[Curves]) ->
                 intervals[source, source] = 0
 
     profiles = [each.profile for each in members]
-    actions = jax.tree.map(lambda *x: np.stack(x)[None], *(_actions(x.task) for x in members))
+    actions = jax.tree.map(
+        lambda *x: np.stack(x)[None], *(_actions(x.profile.unscaled) for x in members)
+    )
+    graded = [each.scale for each in members]
     scales: dict[str, Any] = {
-        f"{key}s": [getattr(each.scale, key, None) for each in members]
-        for key in ("threshold", "floor", "threshold_source", "floor_source")
+        name: [getattr(each, key, None) for each in graded]
+        for name, key in (
+            ("thresholds", "stated"),
+            ("floors", "floor"),
+            ("threshold_sources", "threshold_source"),
+            ("floor_sources", "floor_source"),
+        )
     }
+    experts = [each.experts or Experts([], 0, 0, 0) for each in profiles]
     return Distance(
         tasks=[profile.name for profile in profiles],
         radii=[*family.radii],
@@ -53,12 +64,15 @@ def summarise(family: Family, members: list[Member], found: Iterable[Curves]) ->
         intervals=intervals,
         solvers=[
             {"total": each.runs, "admissible": len(policies), "failed": each.failed}
-            for each, (policies, _) in zip((s.train_experts() for s in profiles), kept, strict=True)
+            for each, (policies, _) in zip(experts, kept, strict=True)
         ],
         searches=searches,
-        faults=[each.fault for each in members],
+        faults=[
+            x.fault or (None if s and s.is_known else no_threshold([x.profile.name]))
+            for x, s in zip(members, graded, strict=True)
+        ],
         **scales,
-        experts=summary.experts(profiles),
+        experts=_experts(members),
         budget=_budget(family),
         tolerance=family.tolerance,
         preset=family.preset,
@@ -68,6 +82,14 @@ def summarise(family: Family, members: list[Member], found: Iterable[Curves]) ->
             {str(at): _stored(*each, actions) for at, each in enumerate(kept) if each[0]}
         ),
     )
+
+
+def _experts(members: list[Member]) -> list[dict[str, Any]]:
+    """One for each member, and then for their bases."""
+    blank = {"return": None, "steps": 0, "learner": None, "still_improving": False, "given": None}
+    rows = {row["task"]: row for row in summary.experts(x.profile for x in members if not x.fault)}
+    own = [rows.pop(each.profile.name, {"task": each.profile.name, **blank}) for each in members]
+    return [*own, *rows.values()]
 
 
 def _actions(task: Environment) -> Coordinates:

@@ -123,6 +123,10 @@ def parse(role: str, space: Any, source: int, target: int) -> FiniteSpace:
         except (ValueError, RecursionError):
             maps = None
         return _listed(role, maps, source, target)
+    if "history" in name or name.startswith("gru"):
+        raise InputError(
+            f"the exact solver has no memory, so the {role} cannot be {space}; use compare"
+        )
     if name not in NAMES:
         raise InputError(
             f"unknown {role} space {space!r}; {suggest(name, NAMES)}, or list the maps"

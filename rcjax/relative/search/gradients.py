@@ -7,6 +7,7 @@ from rcjax.learning.critic import new_critic
 from rcjax.learning.imitation import ImitationCell
 from rcjax.learning.train_state import Schedule
 from rcjax.learning.training import Training, TrainingCell
+from rcjax.networks.maps import Map
 from rcjax.networks.policies import Policy
 from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.relative import starts
@@ -75,8 +76,9 @@ def refine(
         cold = starts.restart(problem, seed)
         start = own[index].replace(log_std=cold.log_std - 1) if index < len(own) else cold
         actor = Wrapped(attempt.policy, start)
-        critic = new_critic(problem.first.effort.hidden, problem.task1, seed)
-        critic = experts[0].critic if effort.warm_start and experts else critic
+        critic = new_critic(problem.first.effort.hidden, problem.task1, seed, actor.memory_size)
+        if effort.warm_start and experts and isinstance(experts[0].critic, Map):
+            critic = critic if experts[0].policy.memory_size else experts[0].critic
         cells.append(TrainingCell(problem.task1, actor, critic, rate, seed))
     reports = search.train(Training(learner), cells, iterations, "Refining", CHECKPOINTS)
     learnt = [

@@ -1,0 +1,77 @@
+"""The result of training a policy on one task."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, Self
+
+from rcjax.results import files, folder, wording
+from rcjax.results.result import Displayed, Saved
+from rcjax.results.stored_policy import StoredPolicy
+from rcjax.results.wording import amount
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Training(Displayed, Saved):
+    """The best policy of several runs on one task. `train` makes these; each serves as a policy.
+
+    Example:
+        >>> trained = rcjax.train("cartpole-up", preset="quick", progress=False)
+        >>> trained.to_dict()["return"] > 195
+        True
+
+    Attributes:
+        mean_return: of the policy on new episodes. `to_dict` and `--json` call it `return`.
+        interval: its 95% interval, over `episodes` episodes.
+        steps: the environment steps that its run took.
+        learner: `"ppo"`, or `"sac"` if PPO was stuck and SAC did better.
+        runs: how many there were in `total`, and how many `failed` by diverging.
+        constant_return: that of the best constant action, beside the `random_return`.
+        curve: the steps and the mean return at each of its run's checkpoints.
+    """
+
+    task: str
+    mean_return: float
+    interval: list[float]
+    episodes: int
+    steps: int
+    learner: str
+    runs: dict[str, int]
+    still_improving: bool
+    threshold: float | None
+    constant_return: float | None
+    random_return: float | None
+    curve: list[list[float]]
+    notes: list[str]
+    budget: dict[str, Any]
+    preset: str
+    seed: int
+    seconds: float
+    machine: dict[str, str | int]
+    _policy: StoredPolicy = dataclasses.field(compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key.removeprefix("mean_"): x for key, x in super().to_dict().items()}
+
+    def _write(self, place: Path) -> None:
+        document = {"training": super().to_dict(), "policy": self._policy.write(place)}
+        folder.write(place / folder.TRAINING, document)
+        files.write_rows(place / "curve.csv", ["steps", "return"], self.curve)
+        self._report(place)
+
+    @classmethod
+    def _read(cls, place: Path, document: dict[str, Any]) -> Self:
+        return cls(**document["training"], _policy=StoredPolicy.read(place, document["policy"]))
+
+    def _findings(self) -> list[str]:
+        low, high = map(amount, self.interval)
+        return [
+            f"On {self.task} the trained policy returns {amount(self.mean_return)} (95% interval "
+            f"{low} to {high}).",
+            f"The best constant action returns {amount(self.constant_return)}, and random actions "
+            f"{amount(self.random_return)}.",
+            f"It took {self.steps:,} steps of {self.learner.upper()}, and is the best of "
+            f"{self.runs['total']} runs, of which {self.runs['failed']} diverged.",
+        ]
+
+    def __repr__(self) -> str:
+        return "\n".join([*self._findings(), *wording.budget_line(self.budget), *self.notes])

@@ -15,6 +15,9 @@ def main() -> None:
     # On Windows, redirected output would be in a code page that lacks ≤ and users' own letters.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
+    # Calls to a simulator on the host need JAX's CPU beside the accelerator.
+    if (platforms := os.environ.get("JAX_PLATFORMS")) and "cpu" not in platforms:
+        os.environ["JAX_PLATFORMS"] += ",cpu"
     from rcjax import cli
 
     try:

@@ -229,7 +229,7 @@ class Order(Family, Adapters, Architecture, Estimator, Training, total=False):
     exact: Annotated[bool, _switch("Solve finite tasks exactly; both spaces are then any.")]
 
 
-class Distance(Family, Architecture, Tolerant, Training, total=False):
+class Distance(Family, Architecture, Tolerant, Training, Hosts, total=False):
     solvers: Annotated[int, _count("Policies to train for each task.", 8)]
     radii: Annotated[
         Iterable[float] | None, Option("Of the adapter; by default 0 to 1.", "A,B,…", (float,))

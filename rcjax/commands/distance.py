@@ -5,7 +5,7 @@ from typing import Unpack
 
 from rcjax import _options
 from rcjax._errors import InputError, whole_number
-from rcjax.engine import runs
+from rcjax.engine import hosts, runs
 from rcjax.relative import manifests
 from rcjax.relative.distance import estimator
 from rcjax.relative.distance.family import RADII, Family
@@ -43,6 +43,7 @@ def distance(
     )
     if zero_shot and radii is not None:
         raise InputError("zero-shot transfer has no adapter, and so no radius; leave out radii")
+    hosts.join(**_options.part(_options.Hosts, options))
     members = families.expand(
         tasks,
         options["vary"],

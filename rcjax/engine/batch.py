@@ -31,12 +31,15 @@ class Batch:
     clock: progress.Clock
     note: Callable[[Key, bytes], Any]
 
-    def complete(self, rows: dict[Key, Row]) -> dict[Key, bytes]:
+    def complete(self, rows: dict[Key, Row], results: dict[Key, bytes]) -> None:
+        """Adds to `results` block by block, so that an error loses none that has finished."""
         program, book, size = self.program, journal.current(), self.program.block.layout.size
-        stored = {key: book.store.get(key) for key in rows} if book else {}
-        results = {key: data for key, data in stored.items() if data is not None}
+        stored: Any = (
+            {key: book.store.get(key) for key in rows if key not in results} if book else {}
+        )
+        results |= (stored := {key: data for key, data in stored.items() if data is not None})
         due = {key: row for key, row in rows.items() if key not in results}
-        self.clock.skip(len(results) * self.ends[-1])
+        self.clock.skip(len(stored) * self.ends[-1])
 
         def finish(keys: list[Key], step: int, saved: Arrays) -> None:
             block = {key: due.pop(key) for key in keys}
@@ -62,7 +65,6 @@ class Batch:
             finish(keys[first : first + size], 0, {})
         if book and not keys:
             book.save_or_stop()
-        return results
 
     def _iterate(
         self, program: Iteration, rows: dict[Key, Row], step: int, saved: Arrays

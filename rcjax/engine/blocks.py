@@ -103,8 +103,11 @@ def evenly(cells: int, largest: Layout) -> Layout:
 
 
 def recurring(cells: int) -> int:
-    """The size of block for a stage of so many cells, if its program is to serve others too."""
-    return next((size for size in RECURRING_WIDTHS if cells <= 2 * size), RECURRING_WIDTHS[-1])
+    """The size of block for a stage of so many cells, if its program is to serve others too.
+
+    Beyond the narrowest, at most half of the blocks' places are padding.
+    """
+    return next((size for size in RECURRING_WIDTHS if cells <= 5 * size), RECURRING_WIDTHS[-1])
 
 
 def common_leaves(cell: Any, rows: Sequence[Row]) -> tuple[bool, ...]:

@@ -7,9 +7,6 @@ import jax
 
 from rcjax.engine import devices
 
-# A stage of this many steps, summed over its blocks, repays a slow and careful compilation.
-LONG_STAGE = 10_000
-
 _ON_CPU = {
     # LLVM's higher levels double the time to compile, and gain little on these loops.
     "xla_backend_optimization_level": 1,
@@ -19,18 +16,19 @@ _ON_CPU = {
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
-# Trying kernels against each other is two thirds of a GPU's compilation.
-_BRIEF_ON_GPU = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+# Trying kernels against each other is two thirds of a GPU's compilation, and their winner varies
+# from run to run, as does the order in which a scatter adds.
+_ON_GPU = {
+    "xla_gpu_autotune_level": 0,
+    "xla_gpu_enable_triton_gemm": False,
+    "xla_gpu_exclude_nondeterministic_ops": True,
+}
 
 
 @functools.cache
-def options(long: bool = False) -> dict[str, Any]:
+def options() -> dict[str, Any]:
     """Options come and go with XLA's versions, so those that it does not know are left out."""
-    wanted: dict[str, Any] = {}
-    if devices.on_cpu():
-        wanted = _ON_CPU
-    elif jax.default_backend() == "gpu" and not long:
-        wanted = _BRIEF_ON_GPU
+    wanted: dict[str, Any] = {"cpu": _ON_CPU, "gpu": _ON_GPU}.get(devices.platform(), {})
     if _accepted(wanted):
         return wanted
     return {name: value for name, value in wanted.items() if _accepted({name: value})}

@@ -29,8 +29,12 @@ def _cores() -> list[Any]:
     return client.devices()
 
 
+def platform() -> str:
+    return jax.default_backend()
+
+
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return platform() == "cpu"
 
 
 def accelerated() -> bool:

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import jax
 
-from rcjax._errors import InputError, Stopped, summarise, whole_number
+from rcjax._errors import InputError, Stopped, TaskFault, summarise, whole_number
 from rcjax.engine import journal, slurm
 from rcjax.engine.exchange import Deserted, Exchange
 
@@ -96,12 +96,21 @@ def share(work: Sequence[T]) -> Sequence[T]:
     return work[rank() :: count()]
 
 
-def pooled(own: list[bytes], total: int) -> list[bytes]:
-    """From each process's results for its `share`, those for the whole work. They have one size."""
+def pooled(own: Callable[[], list[bytes]], total: int) -> list[bytes]:
+    """From each process's results for its `share`, those for the whole work. They have one size.
+
+    A fault of a task is raised in every process, so that all go on from it alike.
+    """
     if count() == 1:
-        return own
-    results = [b""] * total
-    messages = _gather(b"".join(own))
+        return own()
+    try:
+        message = b"+" + b"".join(own())
+    except TaskFault as fault:
+        message = b"-" + os.fsencode(str(fault))
+    results, messages = [b""] * total, _gather(message)
+    for message in (each for each in messages if each.startswith(b"-")):
+        raise TaskFault(os.fsdecode(message[1:]))
+    messages = [each[1:] for each in messages]
     size = sum(map(len, messages)) // total
     for sender, message in enumerate(messages):
         results[sender :: count()] = [message[i : i + size] for i in range(0, len(message), size)]

@@ -69,7 +69,8 @@ class Journal:
         return Layout(*json.loads(recorded)) if recorded else None
 
     def keep_layout(self, keys: Sequence[str], layout: Layout) -> None:
-        if self.layout(keys) is None:
+        """The first stays, unless this one is narrower since the device had no room."""
+        if (kept := self.layout(keys)) is None or layout.size < kept.size:
             self.store.put(_layout_key(keys), json.dumps(dataclasses.astuple(layout)).encode())
 
     def save_or_stop(self, running: Running | None = None, size: int = 0) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import jax
 
 from rcjax._errors import InputError
-from rcjax.engine import blocks, devices, limits
+from rcjax.engine import blocks, devices, limits, progress
 from rcjax.engine.blocks import Layout
 from rcjax.engine.programs import Program
 
@@ -21,6 +21,8 @@ ROOM_TO_REHEARSE = 3 * RUNTIME
 STATE_COPIES = 3
 # Results are held as bytes, and as trees of small arrays that cost about as much again.
 RESULT_COPIES = 2
+# An accelerator's memory is in pieces, so a plan leaves some of it free.
+USABLE = 0.9
 _POWERS = {"m": 2, "g": 3, "t": 4}
 
 _limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("limit", default=None)
@@ -51,8 +53,20 @@ def limited(size: int | None) -> Iterator[None]:
 
 def limit() -> int:
     """For the process on a CPU, and for each device otherwise. Never what happens to be free."""
-    statistics = jax.local_devices()[0].memory_stats() or {}
-    return _limit.get() or statistics.get("bytes_limit") or limits.memory()
+    whole = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)
+    return _limit.get() or int(USABLE * whole) or limits.memory()
+
+
+def narrower(layout: Layout, error: Exception) -> Layout:
+    """Half of a block for which the device had no room. Any other `error` is raised again."""
+    if "RESOURCE_EXHAUSTED" not in str(error) and "out of memory" not in str(error).lower():
+        raise error
+    if layout.width == 1:
+        raise OSError("the device has no room for even one cell; free it, and repeat the command")
+    progress.announce(
+        f"  The device ran out of memory; going on with {layout.width // 2:,} cells at once"
+    )
+    return Layout(layout.devices, layout.width // 2)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,13 +93,19 @@ class Need:
 
 
 def fitted(
-    build: Callable[[Layout], Program], wanted: Layout, size: int, cells: int, reports: int
+    build: Callable[[Layout], Program],
+    wanted: Layout,
+    size: int,
+    cells: int,
+    reports: int,
+    saving: bool,
 ) -> Program:
     """The program for the `wanted` block of `size` cells, or else for the largest that fits."""
     program = build(wanted)
     need, layout = Need.of(program, cells, reports), wanted
     for layout in _narrowing(wanted, size):
-        can_save = layout.size == 1 or layout.size * _to_save(program) <= limits.memory()
+        to_save = layout.size * _to_save(program) * bool(saving)
+        can_save = layout.size == 1 or to_save <= limits.memory()
         if need.total(layout) <= limit() and can_save:
             return build(layout)
     raise InputError(

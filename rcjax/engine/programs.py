@@ -44,8 +44,8 @@ class Program:
     shared_bytes = 0
     _donated: tuple[int, ...] = ()
 
-    def __init__(self, block: Block, identity: Any, long: bool) -> None:
-        self.block, self._long = block, long
+    def __init__(self, block: Block, identity: Any) -> None:
+        self.block = block
         self._trace = traces.recall_or_make((type(self), block, identity), self._traced)
         self.bytes_per_cell = max(0, self._trace.working - self.shared_bytes) // block.layout.width
         self._compiling, self._compiled = threading.Lock(), None
@@ -77,7 +77,7 @@ class Program:
             self._trace.function,
             out_shardings=self.block.layout.split,
             donate_argnums=self._donated,
-            compiler_options=compiler.options(self._long),
+            compiler_options=compiler.options(),
         )
         with devices.numerics():
             return jitted.lower(*self._arguments()).compile()
@@ -92,7 +92,7 @@ class Application(Program):
 
     def __init__(self, function: Callable[[Any], Any], block: Block) -> None:
         self._function = function
-        super().__init__(block, function, long=False)
+        super().__init__(block, function)
         self.result = TreeSpec.of_rows(self._trace.results)
 
     def _arguments(self) -> tuple:
@@ -131,9 +131,9 @@ class Iteration(Program):
     state: TreeSpec
     _donated = (1,)
 
-    def __init__(self, algorithm: Algorithm, shared: TreeSpec, long: bool, block: Block) -> None:
+    def __init__(self, algorithm: Algorithm, shared: TreeSpec, block: Block) -> None:
         self._algorithm, self._shared, self.shared_bytes = algorithm, shared, shared.record.itemsize
-        super().__init__(block, (algorithm, shared), long)
+        super().__init__(block, (algorithm, shared))
         self.state, self.result = map(TreeSpec.of_rows, self._trace.results)
         self.seconds_per_step = math.inf
 

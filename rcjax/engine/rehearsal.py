@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from rcjax.engine import devices, hosts, limits, memory
+from rcjax.engine import devices, hosts, journal, limits, memory
 
 MAX_THREADS = 8
 
@@ -30,6 +30,11 @@ def processes() -> int:
     return _thread.processes if under_way() else hosts.count()
 
 
+def saving() -> bool:
+    """Whether the run keeps checkpoints, for which the host needs room."""
+    return _thread.saving if under_way() else journal.current() is not None
+
+
 @contextlib.contextmanager
 def ahead(stages: Iterable[Callable[[], object]]) -> Iterator[None]:
     """Rehearse these, in their order, while the code inside runs."""
@@ -37,7 +42,7 @@ def ahead(stages: Iterable[Callable[[], object]]) -> Iterator[None]:
     tight = devices.on_cpu() and memory.limit() < memory.ROOM_TO_REHEARSE
     pool = ThreadPoolExecutor(min(max(1, limits.cores() - 1), MAX_THREADS), "rcjax-compiler")
     for stage in () if tight else stages:
-        pool.submit(_rehearse, stage, memory.limit(), hosts.count())
+        pool.submit(_rehearse, stage, memory.limit(), hosts.count(), saving())
     try:
         yield
     except BaseException:
@@ -46,8 +51,8 @@ def ahead(stages: Iterable[Callable[[], object]]) -> Iterator[None]:
     pool.shutdown(cancel_futures=True)
 
 
-def _rehearse(stage: Callable[[], object], limit: int, processes: int) -> None:
+def _rehearse(stage: Callable[[], object], limit: int, processes: int, saves: bool) -> None:
     """An error stays in its future: the stage itself will meet it too, and report it."""
-    _thread.processes = processes
+    _thread.processes, _thread.saving = processes, saves
     with memory.limited(limit), contextlib.suppress(Compiled):
         stage()

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from importlib import metadata
@@ -45,20 +46,33 @@ class Run:
 
     def result(self, wanted: Callable[[], Manifest], compute: Callable[[], R]) -> R:
         """That of `compute`, saved; or the folder's own, if it has finished this very run."""
-        with self.working():
+        with hosts.together(), self.working(), contextlib.ExitStack() as stack:
             if self.out is None:
                 return self.timed(compute())
-            with contextlib.closing(claim(self.out, wanted(), [0])) as taken:
-                if taken.manifest.finished:
-                    with contextlib.suppress(_errors.InputError):  # damaged, so written again
-                        result = loading.load_result(taken.place)
-                        progress.announce(f"This run has finished before, in {taken.place}")
-                        return result
-                with self.recorded(taken.place, "0", taken.manifest, on_refusal=taken.withdraw):
-                    result = self.timed(compute())
-                    with files.saving_in(taken.place, result):
-                        save_journal()
-                        result._write(taken.place)
+            manifest, claims = wanted(), []
+
+            def take() -> bytes:
+                claims.append(
+                    stack.enter_context(contextlib.closing(claim(self.out, manifest, [0])))
+                )
+                return bytes([claims[0].manifest.finished]) + os.fsencode(claims[0].place)
+
+            # Of several processes, the first holds the folder and writes the result.
+            answer = hosts.by_first(take)
+            place = Path(os.fsdecode(answer[1:]))
+            if answer[0]:
+                with contextlib.suppress(_errors.InputError):  # damaged, so written again
+                    result = loading.load_result(place)
+                    progress.announce(f"This run has finished before, in {place}")
+                    return result
+            refused = claims[0].withdraw if claims else lambda: None
+            with self.recorded(place, str(hosts.rank()), manifest, on_refusal=refused):
+                result = self.timed(compute())
+                with files.saving_in(place, result):
+                    save_journal()
+                    hosts.by_first(bytes)  # all have saved
+                    for taken in claims:
+                        result._write(place)
                         taken.finish()
         return result
 

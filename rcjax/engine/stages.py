@@ -11,7 +11,6 @@ import numpy as np
 
 from rcjax.engine import (
     blocks,
-    compiler,
     devices,
     hosts,
     journal,
@@ -177,9 +176,21 @@ class _Stage:
                 return None
             return {"cell": named[key], "failed": Outcome(program.result.decode(data)).failed}
 
-        batch = Batch(program, self.ends or [1], self.until, self.shared, clock, note)
-        own = batch.complete(dict(zip(keys, rows, strict=True)))
-        return [*map(program.result.decode, hosts.pooled([own[key] for key in keys], len(members)))]
+        def own() -> list[bytes]:
+            found: dict[Any, bytes] = {}
+            narrowed = program
+            while True:
+                batch = Batch(narrowed, self.ends or [1], self.until, self.shared, clock, note)
+                try:
+                    batch.complete(dict(zip(keys, rows, strict=True)), found)
+                    return [found[key] for key in keys]
+                except jax.errors.JaxRuntimeError as error:
+                    layout = memory.narrower(narrowed.block.layout, error)
+                narrowed = self.program(spec, common, share, total, layout)
+                if book:
+                    book.keep_layout(keys, narrowed.block.layout)
+
+        return [*map(program.result.decode, hosts.pooled(own, len(members)))]
 
     def program(
         self,
@@ -195,13 +206,11 @@ class _Stage:
             block = Block(spec, layout, common)
             if self.ends is None:
                 return programs.program(Application, self.work, block)
-            steps = self.ends[-1] * -(-count // layout.size)
-            long = devices.accelerated() and steps >= compiler.LONG_STAGE
-            return programs.program(Iteration, self.work, TreeSpec.of(self.shared), long, block)
+            return programs.program(Iteration, self.work, TreeSpec.of(self.shared), block)
 
         size = self.block or count
         layout = recorded or blocks.usual_layout(size, self.one_per_device)
-        return memory.fitted(build, layout, size, total, len(self.ends or [1]))
+        return memory.fitted(build, layout, size, total, len(self.ends or [1]), rehearsal.saving())
 
 
 def _name(function: Callable) -> str:

@@ -59,6 +59,8 @@ class Program:
 
     def _spread(self, function: Callable, arguments: tuple) -> Any:
         layout, specs = self.block.layout, jax.tree.map(lambda leaf: leaf.sharding.spec, arguments)
+        if layout.devices == 1:  # partitioning would only take time to compile
+            return jax.jit(function, out_shardings=layout.split)
         # Cells never communicate, so there is nothing for the check of varying axes to find.
         spread = jax.shard_map(
             function, mesh=layout.mesh, in_specs=specs, out_specs=layout.split.spec, check_vma=False

@@ -69,9 +69,14 @@ def _stand_in(leaf: Any) -> Any:
     return np.ones(leaf.shape, leaf.dtype) if isinstance(leaf, jax.core.Tracer) else leaf
 
 
+def _merged(own: Any, given: dict) -> Any:
+    if type(own) is tuple and own:  # a dotted variant keeps the task's own first
+        return _merged(own[0], given), *own[1:]
+    return own | given if isinstance(own, dict) else given
+
+
 def _replaced(own: Any, given: Any, like: Any) -> Any:
-    if isinstance(own, dict) and isinstance(given, dict):
-        given = own | given
+    given = _merged(own, given) if isinstance(given, dict) else given
     try:
         found = jax.tree.map(
             lambda a, b: jnp.asarray(b, a.dtype), like, own if given is None else given

@@ -6,6 +6,7 @@ import datetime
 import math
 import time
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -72,7 +73,7 @@ def track(label: str, total: int) -> Iterator[Clock]:
     console = _console.get()
     if console is None:
         yield Clock(total)
-    elif console.is_terminal or console.is_jupyter:
+    elif find_spec("ipywidgets") if console.is_jupyter else console.is_terminal:
         yield from _bar(console, label, total)
     else:
         yield Clock(total, _log(console, label))

@@ -11,9 +11,10 @@ from rcjax.engine.seeds import Seed
 from rcjax.experts.restrictions import restrictions
 from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
+from rcjax.learning.policy_gradient import PolicyGradient
 from rcjax.learning.presets import Effort
 from rcjax.learning.train_state import Schedule
-from rcjax.learning.training import Training, TrainingCell, TrainingReport, is_solved
+from rcjax.learning.training import Training, TrainingCell, TrainingReport, is_done, is_solved
 from rcjax.networks.coordinates import Standardised
 from rcjax.networks.policies import Policy, new_policy
 
@@ -139,6 +140,10 @@ def _train(
         for environment in environments
         for index, mask in enumerate(masks)
     ]
+    # An iteration of SAC is one step, too short to judge by.
+    stops_early = environments[0].dynamics.costly and isinstance(
+        effort.expert_learner, PolicyGradient
+    )
     outcomes = stages.run(
         Training(effort.expert_learner),
         cells,
@@ -147,7 +152,7 @@ def _train(
         label="Training",
         one_per_device=environments[0].dynamics.one_per_device,
         block=effort.expert_runs * len(environments),
-        until=is_solved,
+        until=is_done if stops_early else is_solved,
     )
     runs = [
         _Run(place // len(masks), cell, outcome.reports)

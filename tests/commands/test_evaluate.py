@@ -58,3 +58,8 @@ def test_it_agrees_with_a_plain_loop_over_gymnasium():
 def test_bad_input_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         rcjax.evaluate(**{"policy": lambda x: x, "task": probes.aim(), "key": KEY, **options})
+
+
+def test_params_reach_through_dotted_options():
+    task = rcjax.make_task(probes.counter(), "obs.delay=1,act.delay=2")
+    assert rcjax.evaluate(lambda _: 0, task, KEY, episodes=1, params={"reward": 3}) == 15

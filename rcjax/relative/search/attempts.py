@@ -80,7 +80,13 @@ class Search(Generic[A]):
                 attempt.offer(adapter, earned)
 
     def train(
-        self, algorithm: stages.Algorithm, cells: list, steps: int, label: str, chunks: int = 1
+        self,
+        algorithm: stages.Algorithm,
+        cells: list,
+        steps: int,
+        label: str,
+        chunks: int = 1,
+        until: Any = None,
     ) -> list[list[Any]]:
         """Each run's reports; none if it diverged. A cell has its task as `environment`."""
         outcomes = stages.run(
@@ -89,6 +95,7 @@ class Search(Generic[A]):
             steps=steps,
             chunks=chunks,
             label=label,
+            until=until,
             one_per_device=any(cell.environment.dynamics.one_per_device for cell in cells),
             block=blocks.recurring(len(cells)),
         )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rcjax.learning.critic import new_critic
 from rcjax.learning.imitation import ImitationCell
 from rcjax.learning.train_state import Schedule
-from rcjax.learning.training import Training, TrainingCell
+from rcjax.learning.training import Training, TrainingCell, is_done
 from rcjax.networks.maps import Map
 from rcjax.networks.policies import Policy
 from rcjax.networks.wrapped import Adapter, Wrapped
@@ -80,7 +80,8 @@ def refine(
         if effort.warm_start and experts and isinstance(experts[0].critic, Map):
             critic = critic if experts[0].policy.memory_size else experts[0].critic
         cells.append(TrainingCell(problem.task1, actor, critic, rate, seed))
-    reports = search.train(Training(learner), cells, iterations, "Refining", CHECKPOINTS)
+    until = is_done if problem.task1.dynamics.costly else None
+    reports = search.train(Training(learner), cells, iterations, "Refining", CHECKPOINTS, until)
     learnt = [
         [cell.actor.adapter.with_parameters(report.parameters) for report in run]
         for cell, run in zip(cells, reports, strict=True)

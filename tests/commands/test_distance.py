@@ -67,14 +67,16 @@ def test_a_shifted_sensor_has_its_closed_form(monkeypatch):
     """The solver is made the exact one, o / 4, so that the search alone is tested."""
     from rcjax.relative.distance import solvers
 
-    def exact(family, profile, member=solvers._member):
-        found, shift = member(family, profile), profile.task.params["shift"]
-        network = found.policies[0].network.in_own_units(np.array([[0.25]]), -0.25 * shift)
-        one = np.ones((1, 1), np.float32)
-        policy = found.policies[0].replace(network=network, basis=one, origin=0 * one)
-        return dataclasses.replace(found, policies=[policy])
+    def exact(family, members, choose=solvers._choose_runs):
+        choose(family, members)
+        for member in members:
+            best, shift = member.runs[0], member.profile.task.params["shift"]
+            network = best.policy.network.in_own_units(np.array([[0.25]]), -0.25 * shift)
+            one = np.ones((1, 1), np.float32)
+            policy = best.policy.replace(network=network, basis=one, origin=0 * one)
+            member.runs = [dataclasses.replace(best, policy=policy)]
 
-    monkeypatch.setattr(solvers, "_member", exact)
+    monkeypatch.setattr(solvers, "_choose_runs", exact)
     result = mapped(shifted(0), shifted(2), preset="standard", solvers=2)
     # The action is too large by 2/4, which is linear in each of the adapter's four numbers.
     spread, radii = 3**-0.5, np.array(result.radii)

@@ -56,14 +56,12 @@ def test_a_variant_keeps_the_threshold_of_its_base():
 
 
 @pytest.mark.slow
-def test_the_users_experts_set_thresholds_and_a_weak_one_is_pointed_out(tmp_path):
+def test_the_users_experts_set_thresholds_and_a_weak_one_is_overtaken(tmp_path):
     task = quiz(threshold=None)
     experts = {"expert1": lambda cue: cue, "expert2": lambda cue: 0 * cue}
     result = rcjax.compare(task, task, **experts, out=tmp_path, **QUICK)
-    assert result.thresholds == pytest.approx((0.95, 0.95 / 3), abs=0.01)
+    assert result.thresholds == pytest.approx((0.95, 0.95), abs=0.01)
     assert [(each["steps"], each["given"]) for each in result.experts] == [(0, "<lambda>")] * 2
-    [weak] = [note for note in result.notes if "hardly beats" in note]
-    assert "--expert2" in weak
     with pytest.raises(ValueError, match=r"expert2 .* changed"):
         rcjax.compare(task, task, **experts | {"expert2": lambda cue: cue}, out=tmp_path, **QUICK)
 

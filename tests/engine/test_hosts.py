@@ -19,8 +19,8 @@ print(jax.config.values["jax_cuda_visible_devices"])
 results = [bytes([cell]) * (exchange.PARCEL + 1) for cell in range(3)]
 with hosts.together():
     time.sleep(float(sys.argv[1]) * hosts.rank())
-    print(hosts.pooled(hosts.share(results), 3) == results)
-    print(hosts.pooled(hosts.share([b"lone"]), 1))
+    print(hosts.pooled(lambda: hosts.share(results), 3) == results)
+    print(hosts.pooled(lambda: hosts.share([b"lone"]), 1))
 try:
     with hosts.together():
         hosts.by_first(refuse)

@@ -29,6 +29,15 @@ def stored(kind):
     return Path(__file__).with_name(f"format-1-{kind}")
 
 
+def holds(now, before):
+    """Whether it is the same, but for keys that were added."""
+    if isinstance(before, dict):
+        return all(holds(now[key], value) for key, value in before.items())
+    if isinstance(before, list):
+        return len(now) == len(before) and all(map(holds, now, before))
+    return now == before
+
+
 @pytest.mark.parametrize("kind", SAYS)
 def test_it_prints_and_is_written_again_with_all_its_keys(kind, tmp_path):
     result = rcjax.load(stored(kind))
@@ -41,7 +50,7 @@ def test_it_prints_and_is_written_again_with_all_its_keys(kind, tmp_path):
         assert (before.pop("format"), now["format"]) == (1, 2)
         before.pop("policies", None)  # a map's are migrated, and held to their actions below
         for key, value in before.items():
-            assert now[key] == (now[key] | value if isinstance(value, dict) else value)
+            assert holds(now[key], value), key
         assert rcjax.load(tmp_path) == result
 
 

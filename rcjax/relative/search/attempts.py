@@ -69,10 +69,8 @@ class Search(Generic[A]):
         players = [(a.task, Wrapped(a.policy, x)) for a, some in pairs if some[1:] for x in some]
         rough = iter(evaluation.returns_in_each(players, 1, self._seed))
         for attempt, some in pairs:
-            scores = (
-                [attempt.task.score(next(rough)) for _ in some] if some[1:] else [0] * len(some)
-            )
-            attempt.rivals = [some[index] for index in evaluation.ranking(scores)]
+            means = [next(rough).mean() for _ in some] if some[1:] else [0.0] * len(some)
+            attempt.rivals = [some[index] for index in evaluation.ranking(means)]
         # A later finalist is not needed where an earlier one has closed the gap.
         for rank in range(FINALISTS):
             finalists = [(a, a.rivals[rank]) for a in due if a.rivals[rank:] and not a.closed]

@@ -36,10 +36,15 @@ print(json.dumps(rcjax.compare("cartpole-up", "cartpole-down", out=sys.argv[1]).
 EARLY_ANSWER = "Bounds settle C"
 
 
+def variables_for(checkout: Path) -> dict[str, str]:
+    """The environment in which `import rcjax` finds that checkout."""
+    paths = [str(checkout), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
+
+
 def timed(checkout: Path, command: str, place: Path, state: str) -> dict:
     shutil.rmtree(place / "cache" / "experts", ignore_errors=True)
-    paths = os.pathsep.join([str(checkout), *filter(None, [os.environ.get("PYTHONPATH")])])
-    variables = {**os.environ, "PYTHONPATH": paths, "RCJAX_CACHE": str(place / "cache")}
+    variables = variables_for(checkout) | {"RCJAX_CACHE": str(place / "cache")}
     arguments = [sys.executable, "-m", "rcjax", *command.split(), "--json", "--out", state]
     if not command:
         arguments = [sys.executable, "-c", FROM_PYTHON, state]

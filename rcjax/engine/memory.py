@@ -23,6 +23,9 @@ STATE_COPIES = 3
 RESULT_COPIES = 2
 # An accelerator's memory is in pieces, so a plan leaves some of it free.
 USABLE = 0.9
+# On a GPU, XLA pads and copies some arrays, and gives cuBLAS 32 MiB to work in.
+PADDING = 1.15
+WORKSPACE = 40 * 2**20
 _POWERS = {"m": 2, "g": 3, "t": 4}
 
 _limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("limit", default=None)
@@ -80,7 +83,8 @@ class Need:
     def of(cls, program: Program, cells: int, reports: int) -> "Need":
         per_cell = program.bytes_per_cell
         if not devices.on_cpu():
-            return cls(per_cell, program.shared_bytes)
+            workspace = WORKSPACE * program.multiplies
+            return cls(round(PADDING * per_cell), program.shared_bytes + workspace)
         kept = RESULT_COPIES * reports * program.result.record.itemsize
         if program.state is not None:  # such cells have starting networks of their own
             kept += program.block.cell.record.itemsize

@@ -47,11 +47,12 @@ class Program:
     def __init__(self, block: Block, identity: Any) -> None:
         self.block = block
         self._trace = traces.recall_or_make((type(self), block, identity), self._traced)
-        self.bytes_per_cell = max(0, self._trace.working - self.shared_bytes) // block.layout.width
+        arrays, self.multiplies = self._trace.working
+        self.bytes_per_cell = max(0, arrays - self.shared_bytes) // block.layout.width
         self._compiling, self._compiled = threading.Lock(), None
 
-    def _traced(self) -> tuple[Any, tuple, int]:
-        """The jitted function, its arguments, and the bytes that one device needs."""
+    def _traced(self) -> tuple[Any, tuple, footprint.Footprint]:
+        """The jitted function, its arguments, and the memory that one device needs."""
         raise NotImplementedError
 
     def _arguments(self) -> tuple:
@@ -102,7 +103,7 @@ class Application(Program):
         busy = jax.ShapeDtypeStruct((layout.devices,), bool, sharding=layout.split)
         return self.block.described(), busy
 
-    def _traced(self) -> tuple[Any, tuple, int]:
+    def _traced(self) -> tuple[Any, tuple, footprint.Footprint]:
         block, needs = self.block, []
 
         def one(leaves: list[jax.Array]) -> Any:
@@ -113,6 +114,8 @@ class Application(Program):
         def apply(cells: Any, busy: jax.Array) -> Any:
             traced = each.trace(cells)
             needs.append(footprint.of(traced.jaxpr.jaxpr))
+            if block.layout.devices == 1:  # a GPU would wait for the host to choose the branch
+                return each(cells)
             return jax.lax.cond(busy[0], each, lambda _: _zeros(traced.out_info), cells)
 
         jitted = self._spread(apply, self._arguments())
@@ -158,7 +161,7 @@ class Iteration(Program):
 
         return jax.jit(jax.vmap(one, [(None, block.axes), *axes], axis_size=block.layout.width))
 
-    def _traced(self) -> tuple[Any, tuple, int]:
+    def _traced(self) -> tuple[Any, tuple, footprint.Footprint]:
         """Outside the program a state is a plain dictionary, with each array under its path."""
         init = self._over_cells(self._algorithm.init)
         step, needs = self._over_cells(self._algorithm.step, 0, None), []

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
+import json
 import zipfile
 from collections.abc import Callable
 from importlib import metadata
@@ -16,6 +17,7 @@ from jax.extend import core
 
 from rcjax.engine import caches, devices
 from rcjax.engine.digests import code_digest
+from rcjax.engine.footprint import Footprint
 from rcjax.results import files
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax")
@@ -25,11 +27,11 @@ R = TypeVar("R", bound=type)
 
 
 class Trace(NamedTuple):
-    """A function, the shapes of its `results`, and the bytes that it needs on one device."""
+    """A function, the shapes of its `results`, and the memory that it needs on one device."""
 
     function: Callable[..., Any]
     results: Any
-    working: int
+    working: Footprint
 
 
 def storable(report: R) -> R:
@@ -38,13 +40,15 @@ def storable(report: R) -> R:
     return report
 
 
-def recall_or_make(identity: Any, make: Callable[[], tuple[Any, tuple, int]]) -> Trace:
+def recall_or_make(identity: Any, make: Callable[[], tuple[Any, tuple, Footprint]]) -> Trace:
     """`make` gives a jitted function, its arguments and its need, which `identity` determines."""
     name, folder = _name(identity), caches.folder()
     path = folder / "traces" / f"{name}.zip" if name and folder else None
     if path:
         with contextlib.suppress(*_UNREADABLE), zipfile.ZipFile(path) as archive:
-            return _restored(archive.read("program"), int(archive.read("working")))
+            return _restored(
+                archive.read("program"), Footprint(*json.loads(archive.read("working")))
+            )
     jitted, arguments, working = make()
     traced = jitted.trace(*arguments)
     if name and not _calls_the_host(traced.jaxpr.jaxpr):
@@ -57,19 +61,19 @@ def recall_or_make(identity: Any, make: Callable[[], tuple[Any, tuple, int]]) ->
     return Trace(jitted, traced.out_info, working)
 
 
-def _restored(program: bytes, working: int) -> Trace:
+def _restored(program: bytes, working: Footprint) -> Trace:
     exported: Any = export.deserialize(bytearray(program))
     return Trace(exported.call, exported.out_tree.unflatten(exported.out_avals), working)
 
 
-def _write(path: Path, program: bytes, working: int) -> None:
+def _write(path: Path, program: bytes, working: Footprint) -> None:
     with (
         contextlib.suppress(OSError),  # it is traced again next time
         files.replacing(path) as file,
         zipfile.ZipFile(file, "w") as archive,
     ):
         archive.writestr("program", program)
-        archive.writestr("working", str(working))
+        archive.writestr("working", json.dumps(working))
 
 
 def _calls_the_host(jaxpr: core.Jaxpr) -> bool:

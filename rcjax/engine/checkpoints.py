@@ -23,6 +23,8 @@ from rcjax.engine import progress
 INDEX = "index.json"
 # A cell keeps this many checkpoints, in case its newest is damaged.
 KEPT = 2
+# Its folder and its description take some blocks of the disk.
+BYTES_AROUND_ARRAY = 2**15
 
 Arrays = dict[str, np.ndarray]
 
@@ -51,6 +53,10 @@ class Checkpoints:
         entry = _Entry(step, cells, {name: _checksum(array) for name, array in arrays.items()})
         draft.mkdir(parents=True)
         try:
+            # Each of orbax's writes that outlives the first failure would print a traceback.
+            needed = sum(array.nbytes + BYTES_AROUND_ARRAY for array in arrays.values())
+            if shutil.disk_usage(draft).free < needed:
+                raise OSError("No space left on device")
             with _orbax() as (orbax, checkpointer):
                 checkpointer.save(draft / "cells", args=orbax.args.PyTreeSave(arrays))
             (draft / INDEX).write_text(json.dumps(vars(entry)), "utf-8")

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -230,3 +231,17 @@ def test_a_dry_run_counts_and_writes_nothing(write, start, tmp_path):
     assert (forecast["cells"], forecast["cells_at_once"]) == (12, 8)
     assert 0 < forecast["memory"] < forecast["memory_limit"] == 2 * 10**9
     assert not (tmp_path / "run").exists()
+
+
+def test_two_processes_give_the_map_of_one(write, start, tmp_path):
+    tasks, out = [f"{tmp_path / 'tasks.py'}:quiz,shift={n}" for n in range(3)], tmp_path / "shared"
+    whole = rcjax.distance(*tasks, solvers=2, radii=[0.5], preset="quick", progress=False)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    flags = "--solvers=2", "--radii=0.5", "--preset=quick", "--out", out, "--processes=2"
+    command = "distance", *tasks, *flags, f"--coordinator={address}"
+    bound = {"JAX_COORDINATOR_BIND_ADDRESS": address}
+    for process in [start(*command, f"--process={i}", **bound) for i in (0, 1)]:
+        ended(process)
+    np.testing.assert_array_equal(rcjax.load(out).gaps, whole.gaps)
+    assert whole.zero_shot[0, 1] == 1

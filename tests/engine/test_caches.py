@@ -1,6 +1,9 @@
 """What is kept between runs, and what makes it stale."""
 
 import dataclasses
+import os
+import subprocess
+import sys
 import threading
 
 import flax.linen as nn
@@ -118,3 +121,24 @@ def test_a_rehearsal_compiles_a_stage_and_computes_nothing(compilations):
     assert stage() == [2]
     assert calls
     assert compilations == []
+
+
+def test_a_compiled_program_that_was_cut_short_is_replaced(tmp_path):
+    script = (
+        "import jax, jax.numpy as jnp; from rcjax.engine import caches\n"
+        "with caches.compiled_programs():\n"
+        "    jax.config.update('jax_persistent_cache_min_compile_time_secs', 0)\n"
+        "    print(jax.jit(jnp.negative)(1.0))"
+    )
+    own = {key: x for key, x in os.environ.items() if "CACHE" not in key}
+
+    def run():
+        variables = own | {"RCJAX_CACHE": str(tmp_path)}
+        done = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True)
+        assert (done.stdout.strip(), done.stderr) == (b"-1.0", b"")
+
+    run()
+    [entry] = tmp_path.glob("programs/*")
+    entry.write_bytes(entry.read_bytes()[:100])
+    run()
+    assert not entry.exists() or entry.stat().st_size > 100

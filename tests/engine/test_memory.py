@@ -1,9 +1,13 @@
 import dataclasses
+import os
+import subprocess
+import sys
 
+import jax
 import jax.numpy as jnp
 import pytest
 
-from rcjax.engine import memory, stages
+from rcjax.engine import footprint, memory, stages
 from tests import probes
 
 MEGABYTE = 10**6
@@ -53,3 +57,38 @@ def test_what_cannot_fit_is_refused_before_it_compiles(compilations):
     with memory.limited(2 * 10**9), pytest.raises(ValueError, match="even one at a time"):
         stages.apply(lambda cell: jnp.sort(jnp.full(10**9, cell))[0], [1.0], label="")
     assert compilations == []
+
+
+HUNGRY = """
+import resource, psutil, jax.numpy as jnp
+from rcjax.engine import progress, stages
+
+def hungry(cell):
+    return jnp.full(6 * 10**7, cell).at[cell.astype(int)].add(1)[:9].max()
+
+stages.apply(lambda cell: -cell, [0.0], label="")
+room = psutil.Process().memory_info().data + 7 * 10**8
+resource.setrlimit(resource.RLIMIT_DATA, (room, room))
+with progress.shown(True):
+    print(*stages.apply(hungry, [0.0, 1.0, 2.0, 3.0], label=""))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits memory as Linux does")
+def test_a_block_for_which_the_device_has_no_room_is_narrowed_and_loses_nothing():
+    own = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "1"}
+    done = subprocess.run([sys.executable, "-c", HUNGRY], env=own, capture_output=True, text=True)
+    assert done.stdout.split() == ["1.0", "2.0", "3.0", "4.0"], done.stderr
+    assert "ran out of memory" in done.stderr
+
+
+def test_a_forecast_leaves_out_what_is_fused_or_changed_in_place():
+    def step(buffer, row):
+        summed = (row[:, None] * row[None]).clip(0, 1).sum(0)
+        return jax.jit(lambda x: x.at[0].set(summed))(buffer)
+
+    buffer, row = jnp.zeros((1000, 1000)), jnp.zeros(1000)
+    found = footprint.of(jax.make_jaxpr(step)(buffer, row).jaxpr)
+    assert 4 * MEGABYTE < found.arrays < 4.1 * MEGABYTE
+    assert not found.multiplies
+    assert footprint.of(jax.make_jaxpr(jnp.matmul)(buffer, buffer).jaxpr) == (12 * MEGABYTE, True)

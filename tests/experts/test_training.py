@@ -1,7 +1,9 @@
+import jax
 import numpy as np
 import pytest
 
 from rcjax.experts import training
+from rcjax.learning.training import Progress
 from tests import probes
 
 
@@ -42,3 +44,20 @@ def test_a_curve_rises_if_it_ends_clearly_above_all_before(means, noise, rising)
     luck = np.random.default_rng(0).normal(0, noise, (len(means), 128))
     luck -= luck.mean(1, keepdims=True)
     assert training.is_rising(np.array(means)[:, None] + luck) == rising
+
+
+@pytest.mark.parametrize(
+    ("curve", "stops_at"),
+    [
+        (lambda n: min(n, 10), range(2 * 10, 2 * 40)),  # smoothing lags by up to 30
+        (lambda n: min(n, 60), range(2 * 60, 2 * 90)),
+        (lambda n: n, [None]),
+        (lambda n: 0, [None]),
+    ],
+)
+def test_a_run_has_converged_once_it_has_learnt_and_then_stood_still_as_long(curve, stops_at):
+    progress, update = Progress(*np.full(3, np.nan, "f4"), 0), jax.jit(Progress.updated)
+    for index in range(200):
+        if (progress := update(progress, np.full(8, curve(index), "f4"), index)).converged(index):
+            break
+    assert (index if index < 199 else None) in stops_at

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import importlib
-import importlib.machinery
 import re
 import sys
 import types
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rcjax._errors import InputError, summarise, user_path
+from rcjax.tasks.neighbours import Loader, Neighbours
 
 # The path may hold commas and colons itself, so the name ends where `:function` does.
 FUNCTION_NAME = re.compile(r"(?P<source>.+?):(?P<function>\w+)\s*(?:,(?P<options>.*))?")
@@ -32,25 +32,20 @@ def imported(source: str, name: str) -> Iterator[Callable[..., Any]]:
     path = user_path(source).resolve() if source.lower().endswith(".py") else None
     if path and not path.is_file():
         raise InputError(f"there is no file {source!r}; check the path")
-    folder = str(path.parent if path else Path.cwd())
-    sys.path.insert(0, folder)
-    try:
+    with Neighbours(path.parent if path else Path.cwd()).entered() as own:
         try:
-            module = _run_file(path) if path else importlib.import_module(source)
+            module = _run_file(path, own) if path else importlib.import_module(source)
         except Exception as error:
             raise InputError(f"{source} could not be imported; fix {summarise(error)}") from error
         if not callable(getattr(module, name, None)):
             raise InputError(f"{source} has no function {name!r}; check the name")
         yield getattr(module, name)
-    finally:
-        sys.path.remove(folder)
 
 
-def _run_file(path: Path) -> types.ModuleType:
+def _run_file(path: Path, neighbours: Neighbours) -> types.ModuleType:
     # The name is the path's own, so that the user's file never shadows an installed module.
     name = f"_rcjax_task_{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
-    loader = importlib.machinery.SourceFileLoader(name, str(path))
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = str(path)
-    loader.exec_module(module)
+    Loader(name, str(path), neighbours).exec_module(module)
     return module

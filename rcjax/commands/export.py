@@ -72,6 +72,6 @@ def export(
 def _samples(space: Coordinates) -> np.ndarray:
     """From the middle of what the task shows to far beyond it."""
     if isinstance(space, OneHot):
-        return np.arange(space.size, dtype=np.int64)
+        return space.start + np.arange(space.size, dtype=np.int64)
     offsets = samples.offsets((space.size,)) @ space.colouring.T
     return (space.centre.T + offsets).reshape(-1, *space.shape).astype(np.float32)

@@ -3,7 +3,9 @@
 import dataclasses
 from typing import Any
 
-from rcjax._errors import TaskFault
+import numpy as np
+
+from rcjax._errors import InputError, TaskFault
 from rcjax.engine import stages
 from rcjax.engine.seeds import Seed
 from rcjax.experts.recipes import Recipe
@@ -11,9 +13,10 @@ from rcjax.experts.training import Expert, Experts, untrained
 from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
 from rcjax.learning.imitation import Imitation, ImitationCell
+from rcjax.learning.recording import record
 from rcjax.learning.train_state import Schedule
 from rcjax.networks.coordinates import OneHot
-from rcjax.networks.function_spaces import Perceptron
+from rcjax.networks.function_spaces import Perceptron, as_given
 from rcjax.networks.maps import Map
 from rcjax.networks.policies import Policy, unrestricted
 from rcjax.policy_io.imported import Imported
@@ -29,11 +32,21 @@ def as_policy(imported: Imported, task: Environment, recipe: Recipe, seed: Seed)
     jumps = isinstance(task.actions, OneHot) and not isinstance(task.observations, OneHot)
     if not jumps or imported.gives_logits(*ends):
         return policy
+    _check_choices(imported, policy, task, seed)
     weights = _imitated(policy, untrained(task, recipe, seed)[0], task, seed)
     if weights is None:
         return policy  # the task diverged, which the policy's own score will show
     guided = dataclasses.replace(imported, guide=Perceptron(recipe.hidden))
     return unrestricted(Map(guided, weights, *ends))
+
+
+def _check_choices(imported: Imported, policy: Policy, task: Environment, seed: Seed) -> None:
+    """In its own episodes. An encoder may show it anything, and its choice is then clipped."""
+    assert isinstance(task.actions, OneHot)
+    met: Any = np.hstack(record(task, policy, seed, explores=False)["features"])
+    elements = as_given(task.observations, met[:, np.isfinite(met).all(0)])
+    if reason := imported.stray(np.asarray(elements), task.actions):
+        raise InputError(f"the policy {imported.name} {reason}")
 
 
 def as_experts(imported: Imported, task: Environment, recipe: Recipe, seed: Seed) -> Experts:

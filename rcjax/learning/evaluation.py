@@ -154,7 +154,7 @@ def _random(space: Coordinates, key: jax.Array, count: int) -> jax.Array:
     """A bounded entry's features span [-1, 1]."""
     key = jax.random.fold_in(key, 0)  # the environments' keys are derived otherwise
     if isinstance(space, OneHot):
-        return space.features(jax.random.randint(key, (count,), 0, space.size))
+        return space.features(space.start + jax.random.randint(key, (count,), 0, space.size))
     return jax.random.uniform(key, (space.size, count), minval=-1.0, maxval=1.0)
 
 

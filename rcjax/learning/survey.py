@@ -92,6 +92,6 @@ def _check_inside(name: str, space: Coordinates, features: np.ndarray) -> None:
             )
     elif not features.any(0).all():
         raise TaskFault(
-            f"task {name!r} observes an integer outside 0 to {space.size - 1}; "
+            f"task {name!r} observes an integer outside {space.start} to {space.last}; "
             "make observation_space larger"
         )

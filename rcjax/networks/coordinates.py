@@ -16,16 +16,21 @@ MIN_VARIANCE = 1e-3
 
 class OneHot(struct.PyTreeNode):
     size: int = struct.field(pytree_node=False)
+    start: int = struct.field(pytree_node=False, default=0)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return ()
 
+    @property
+    def last(self) -> int:
+        return self.start + self.size - 1
+
     def features(self, elements: jax.Array) -> jax.Array:
-        return jax.nn.one_hot(elements, self.size, axis=0)
+        return jax.nn.one_hot(elements - self.start, self.size, axis=0)
 
     def elements(self, features: jax.Array) -> jax.Array:
-        return (jnp.arange(self.size)[:, None] * features).sum(0).astype(jnp.int32)
+        return (jnp.arange(self.size)[:, None] * features).sum(0).astype(jnp.int32) + self.start
 
 
 class Standardised(struct.PyTreeNode):
@@ -90,14 +95,14 @@ Coordinates = OneHot | Standardised
 
 def unscaled(space: Space) -> Coordinates:
     if isinstance(space, Discrete):
-        return OneHot(space.n)
+        return OneHot(space.n, space.start)
     return Standardised.of(space, np.zeros(space.shape), np.eye(space.low.size))
 
 
 def from_bounds(space: Space) -> Coordinates:
     """Bounded entries span [-1, 1]; the others keep their scale."""
     if isinstance(space, Discrete):
-        return OneHot(space.n)
+        return OneHot(space.n, space.start)
     low, high = (np.ravel(bound).astype(float) for bound in (space.low, space.high))
     spans = np.isfinite(low) & np.isfinite(high) & (low < high)
     start, end = np.where(spans, low, -1.0), np.where(spans, high, 1.0)

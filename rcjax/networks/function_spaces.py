@@ -240,7 +240,7 @@ class Written:
     ) -> jax.Array:
         images = jax.vmap(self._image, -1, -1)(as_given(source, features))
         if isinstance(target, OneHot):
-            return CERTAIN * target.features(jnp.clip(images, 0, target.size - 1))
+            return CERTAIN * target.features(jnp.clip(images, target.start, target.last))
         return target.features(images)
 
     def misfit(self, source: Coordinates, target: Coordinates) -> str | None:
@@ -256,11 +256,17 @@ class Written:
         if not isinstance(target, OneHot):
             return None
         if jnp.issubdtype(image.dtype, jnp.floating):
-            return f"must return an integer from 0 to {target.size - 1}, not a float"
+            return f"must return an integer from {target.start} to {target.last}, not a float"
         if isinstance(source, OneHot):
-            images = np.asarray(jax.vmap(self._image)(jnp.arange(source.size)))
-            for stray in np.flatnonzero((images < 0) | (images >= target.size)):
-                return f"takes {stray} to {images[stray]}; return 0 to {target.size - 1}"
+            return self.stray(source.start + np.arange(source.size), target)
+        return None
+
+    def stray(self, elements: np.ndarray, target: OneHot) -> str | None:
+        """How it takes one of these elements, which lie along the last axis, out of the set."""
+        images = np.asarray(jax.jit(jax.vmap(self._image, -1))(elements))
+        for at in np.flatnonzero((images < target.start) | (images > target.last)):
+            given = np.array2string(elements[..., at].ravel().squeeze(), 999, 4, threshold=8)
+            return f"takes {given} to {images[at]}; return {target.start} to {target.last}"
         return None
 
     def fingerprint(self, source: Coordinates) -> str:

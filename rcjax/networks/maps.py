@@ -100,7 +100,7 @@ class Map(struct.PyTreeNode):
         if isinstance(source, Standardised) and isinstance(target, Standardised):
             alike = source.shape == target.shape
             return self.in_own_units(np.eye(source.size), 0.0) if alike else None
-        same_set = _discrete(source) and _discrete(target) and source.size == target.size
+        same_set = _discrete(source) and _discrete(target) and source == target
         return self.table(range(source.size)) if same_set else None
 
     def in_own_units(self, matrix: np.ndarray, offset: np.ndarray | float) -> Self | None:

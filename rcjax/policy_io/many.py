@@ -68,7 +68,7 @@ def solver(result: Distance, source: Member, target: Member, index: int | None) 
         actions = coordinates.from_bounds(Box(*kept.arrays["action_bounds"][row]))
     unbounded = Box(np.full(seen.shape, -np.inf), np.inf)
     seen = coordinates.unscaled(
-        Discrete(seen.size) if isinstance(seen, coordinates.OneHot) else unbounded
+        Discrete(seen.size, seen.start) if isinstance(seen, coordinates.OneHot) else unbounded
     )
     change = own["changes"][row] if own["changes"].size else None
     return storage.Acting(near_identity(policy, seen, actions, change), seen, actions)

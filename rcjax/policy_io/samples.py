@@ -21,7 +21,7 @@ def offsets(shape: tuple[int, ...]) -> np.ndarray:
 def observations(space: Space, centre: ArrayLike = 0.0, spread: ArrayLike = 1.0) -> np.ndarray:
     """All of a Discrete. Of a Box, some round `centre`, some across its bounds, and some whole."""
     if isinstance(space, Discrete):
-        return np.arange(space.n, dtype=np.int32)
+        return space.start + np.arange(space.n, dtype=np.int32)
     low, high = space.low.astype(float), space.high.astype(float)
     found = np.clip(centre, low, high) + spread * offsets(space.shape)
     narrow = high - low < MAX_RANGE

@@ -37,7 +37,7 @@ def difference(network: Map, signature: dict[str, np.ndarray]) -> str | None:
 def _outputs(network: Map, inputs: np.ndarray) -> np.ndarray:
     def apply(inputs: jax.Array) -> jax.Array:
         discrete = isinstance(network.source, OneHot)
-        outputs = network(network.source.features(inputs) if discrete else inputs)
+        outputs = network(OneHot(network.source.size).features(inputs) if discrete else inputs)
         # A policy's logits may be its guide's, which is not restored. Its choices are its own.
         if isinstance(network.space, Imported) and isinstance(network.target, OneHot):
             return outputs.argmax(0, keepdims=True)

@@ -156,7 +156,7 @@ def _name(prefix: str, path: Any) -> str:
 def describe(network: Map) -> dict[str, Any]:
     def outline(space: Coordinates) -> dict[str, Any]:
         if isinstance(space, OneHot):
-            return {"discrete": space.size}
+            return {"discrete": space.size} | ({"start": space.start} if space.start else {})
         return {"shape": list(space.shape), "bounded": space.bounded}
 
     return {
@@ -170,7 +170,7 @@ def describe(network: Map) -> dict[str, Any]:
 def _coordinates(outline: dict[str, Any]) -> Coordinates:
     """With the structure that `outline` gives, and meaningless numbers."""
     if "discrete" in outline:
-        return OneHot(outline["discrete"])
+        return OneHot(outline["discrete"], outline.get("start", 0))
     bound = np.full(outline["shape"], 1.0 if outline["bounded"] else np.inf)
     return coordinates.unscaled(Box(-bound, bound))
 

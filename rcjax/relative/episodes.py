@@ -60,7 +60,7 @@ def episode(study: TaskStudy, actor: Actor, seed: Seed) -> dict[str, Any]:
 
 def _in_own_units(space: Coordinates, features: np.ndarray) -> np.ndarray:
     if isinstance(space, OneHot):
-        return features.argmax(1, keepdims=True)
+        return space.start + features.argmax(1, keepdims=True)
     elements = np.clip(space.colouring @ features.T + space.centre, space.low, space.high)
     return elements[:MAX_ENTRIES].T
 

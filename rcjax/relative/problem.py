@@ -147,6 +147,8 @@ class Problem:
                     "affine or an mlp"
                 )
             ends = [*map(outline, sets)]
+            if isinstance(space, Permutation):  # it needs equal sizes, wherever they start
+                ends = [outline(Discrete(each.n)) for each in sets]
             if isinstance(space, Identity | NearIdentity | Permutation) and ends[0] != ends[1]:
                 return (
                     f"the {space.name} {role} needs equal {kind} shapes, but {source.name!r} has "

@@ -10,20 +10,33 @@ from rcjax._errors import InputError, summarise, whole_number
 
 # Networks see a Discrete as one-hot and a Box through a square matrix, so cost grows as size².
 MAX_SIZE = 1024
+# Elements pass through float32, which holds whole numbers up to 2²⁴.
+MAX_START = 10**7
 
 
 @dataclasses.dataclass(frozen=True)
 class Discrete:
-    """The integers 0, 1, …, n - 1."""
+    """The n integers from `start` on: by default 0, 1, …, n - 1.
+
+    >>> Discrete(3, start=-1)
+    Discrete(n=3, start=-1)
+    """
 
     n: int
+    start: int = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "n", whole_number("Discrete's n", self.n, low=1, high=MAX_SIZE))
+        start = whole_number("Discrete's start", self.start, low=-MAX_START, high=MAX_START)
+        object.__setattr__(self, "start", start)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return ()
+
+    @property
+    def last(self) -> int:
+        return self.start + self.n - 1
 
 
 class Box:
@@ -61,4 +74,6 @@ Space = Box | Discrete
 
 def outline(space: Space) -> str:
     """A space without its bounds. The identity exists between spaces with equal outlines."""
-    return f"Discrete({space.n})" if isinstance(space, Discrete) else f"Box of shape {space.shape}"
+    if isinstance(space, Box):
+        return f"Box of shape {space.shape}"
+    return f"Discrete({space.n}, start={space.start})" if space.start else f"Discrete({space.n})"

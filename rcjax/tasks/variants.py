@@ -30,7 +30,7 @@ def vary(task: Task, key: str, value: Any) -> Task:
 
 def _hide(task: Task, key: str, value: Any) -> Task:
     space = task.observation_space
-    blank = 0 if isinstance(space, Discrete) else np.clip(0, space.low, space.high)
+    blank = space.start if isinstance(space, Discrete) else np.clip(0, space.low, space.high)
     hidden = _chosen(key, value, int(np.prod(space.shape))).reshape(space.shape)
     return _seeing(task, hidden, lambda _, seen, hidden: jnp.where(hidden, blank, seen))
 
@@ -45,7 +45,7 @@ def _noise(task: Task, key: str, value: Any) -> Task:
             noisy = seen + amount * jax.random.normal(key, space.shape)
             return jnp.clip(noisy, space.low, space.high)
         whether, which = jax.random.split(key)
-        stray = jax.random.randint(which, (), 0, space.n)
+        stray = space.start + jax.random.randint(which, (), 0, space.n)
         return jnp.where(jax.random.bernoulli(whether, amount), stray, seen)
 
     return _seeing(task, amount, blur)
@@ -62,7 +62,8 @@ def _history(task: Task, key: str, value: Any) -> Task:
         raise InputError(f"{key}={steps} makes a space larger than {MAX_SIZE:,}; keep fewer steps")
     if isinstance(space, Discrete):
         places = space.n ** np.arange(steps)
-        return _remembering(task, steps, Discrete(space.n**steps), lambda kept: kept @ places)
+        joint = Discrete(space.n**steps)
+        return _remembering(task, steps, joint, lambda kept: (kept - space.start) @ places)
     bounds = (np.tile(bound.ravel(), steps) for bound in (space.low, space.high))
     return _remembering(task, steps, Box(*bounds), jnp.ravel)
 
@@ -85,8 +86,8 @@ def _drop(task: Task, key: str, value: Any) -> Task:
     dropped = _chosen(key, value, space.n)
     if dropped.all():
         raise InputError(f"{key} leaves no action; keep at least one")
-    stand_ins = np.where(dropped, dropped.argmin(), np.arange(space.n))
-    return _acting(task, stand_ins, lambda action, stand_ins: jnp.asarray(stand_ins)[action])
+    stand_ins = space.start + np.where(dropped, dropped.argmin(), np.arange(space.n))
+    return _acting(task, stand_ins, lambda action, kept: jnp.asarray(kept)[action - space.start])
 
 
 def _weakened(task: Task, space: Box, factors: np.ndarray) -> Task:

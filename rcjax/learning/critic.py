@@ -74,7 +74,8 @@ def advantages(
     Only a termination ends the future. At the time limit the critic's value stands in for it.
     """
     values = _values(critic, transitions.features)
-    future = _next_values(critic, transitions, values, environment.dynamics.horizon)
+    horizon = None if environment.dynamics.truncates else environment.dynamics.horizon
+    future = _next_values(critic, transitions, values, horizon)
     errors = environment.reward_scale * transitions.reward + environment.discount * future - values
     carried = jnp.where(transitions.ended, 0.0, environment.discount * gae_lambda)
 
@@ -94,8 +95,12 @@ def _values(critic: Map, features: jax.Array) -> jax.Array:
     return critic(as_columns(features)[0]).reshape(time, batch)
 
 
-def _next_values(critic: Map, steps: Transition, values: jax.Array, horizon: int) -> jax.Array:
+def _next_values(
+    critic: Map, steps: Transition, values: jax.Array, horizon: int | None
+) -> jax.Array:
     """The value after each step. Most are among `values`, so the critic sees only the rest."""
+    if horizon is None:  # the task truncates when it likes
+        return jnp.where(steps.terminated, 0.0, _values(critic, steps.next_features))
     # An environment meets its time limit at most once in each stretch of `horizon` steps.
     stretch = np.arange(len(values)) // horizon
     cut_short = jnp.where((steps.ended & ~steps.terminated)[:, None], steps.next_features, 0.0)

@@ -12,6 +12,7 @@ from rcjax.engine.seeds import Seed, fold, split
 from rcjax.learning.environment import Environment
 from rcjax.networks.coordinates import Coordinates, OneHot
 from rcjax.networks.policies import Actor
+from rcjax.tasks.truncation import truncated
 
 # More episodes are more cells of this size, so every evaluation shares one program.
 EPISODES_PER_CELL = 128
@@ -51,6 +52,8 @@ def play(
         sound &= jnp.isfinite(reward)
         reward = jnp.where(sound, jnp.maximum(reward, environment.reward_floor), jnp.nan)
         returns += jnp.where(running, reward, 0.0)
+        if (cut := truncated(states)) is not None:
+            running &= ~cut
         return time + 1, states, features, running & ~terminated, returns
 
     first = environment.reset(reset_key, count, repeats)

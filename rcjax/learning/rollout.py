@@ -10,6 +10,7 @@ from flax import struct
 from rcjax.engine.seeds import split
 from rcjax.learning.environment import Environment
 from rcjax.networks.policies import Actor
+from rcjax.tasks.truncation import truncated
 
 # A reset can cost as much as a step, so a rollout draws starts for episodes this many times
 # shorter than the horizon. If they are shorter still, some share a start.
@@ -67,6 +68,8 @@ def collect(
         action = distribution.sample(noise)
         states, features, reward, terminated = environment.step(step_key, now.states, action)
         ended = terminated | (now.elapsed + 1 >= environment.dynamics.horizon)
+        if (cut := truncated(states)) is not None:
+            ended |= cut
         earned = now.earned + jnp.maximum(reward, environment.reward_floor)
 
         continued = RolloutState(states, features, now.elapsed + 1, earned, now.last_return)

@@ -17,6 +17,7 @@ from rcjax.engine.tree_specs import TreeSpec
 from rcjax.tasks.host_calls import HostFunction
 from rcjax.tasks.spaces import Discrete, Space, outline
 from rcjax.tasks.task import Task
+from rcjax.tasks.truncation import truncated
 
 # Cartpole in MJX has about 1,500 operations in a step, and a robot with contacts over 10,000.
 COSTLY_OPERATIONS = 4000
@@ -32,6 +33,7 @@ class Dynamics:
         one_per_device: whether a cell should have a device to itself, since padding would be dear.
         opaque: whether it calls code that the fingerprint cannot see, so that it means nothing
             in another process.
+        truncates: whether it may cut an episode short before the horizon.
     """
 
     fingerprint: str
@@ -39,6 +41,7 @@ class Dynamics:
     costly: bool
     one_per_device: bool = dataclasses.field(repr=False)
     opaque: bool
+    truncates: bool = dataclasses.field(repr=False)
     operations: int = dataclasses.field(repr=False)
     reset: Callable[..., tuple[Any, jax.Array]] = dataclasses.field(compare=False, repr=False)
     step: Callable[..., tuple[Any, jax.Array, jax.Array, jax.Array]] = dataclasses.field(
@@ -101,6 +104,7 @@ def _dynamics(task: Task, params: Any) -> Dynamics:
         costly=costly,
         one_per_device=bool(calls) or (costly and not devices.accelerated()),
         opaque=not all(isinstance(_callee(call), HostFunction) for call in calls),
+        truncates=truncated(traced_reset.out_info[0]) is not None,
         operations=len(operations),
         reset=reset,
         step=step,

@@ -61,9 +61,8 @@ def collect(
     """Sample `steps` steps of every episode. Transitions have time first and the batch last."""
     count = len(episodes.elapsed)
 
-    def advance(now: RolloutState, inputs: Any) -> tuple[RolloutState, Transition]:
-        noise, step_key, row = inputs
-        fresh_states, fresh_features = jax.tree.map(lambda leaf: leaf[row], starts)
+    def advance(carry: Any, inputs: Any) -> tuple[Any, Transition]:
+        (now, drawn), (noise, step_key, row) = carry, inputs
         distribution = actor.distribution(now.features)
         action = distribution.sample(noise)
         states, features, reward, terminated = environment.step(step_key, now.states, action)
@@ -71,22 +70,42 @@ def collect(
         if (cut := truncated(states)) is not None:
             ended |= cut
         earned = now.earned + jnp.maximum(reward, environment.reward_floor)
+        if drawn:
+            drawn = _drawn(environment, drawn, keys[:2, row], row, ended)
+        fresh_states, fresh_features = drawn[1] if drawn else jax.tree.map(lambda x: x[row], starts)
 
         continued = RolloutState(states, features, now.elapsed + 1, earned, now.last_return)
         restarted = RolloutState(fresh_states, fresh_features, jnp.int32(0), jnp.float32(0), earned)
         following = jax.tree.map(lambda new, old: jnp.where(ended, new, old), restarted, continued)
         log_probability = distribution.log_probability(action)
         kept = now.states if keep_states else None
-        return following, Transition(
+        return (following, drawn), Transition(
             now.features, action, log_probability, reward, features, terminated, ended, kept
         )
 
     keys = split(key, 3 * steps).reshape(3, steps)
     noise = actor.distribution(episodes.features).noise(keys[0, 0], steps)
     rows = min(steps, -(-steps * SHORT_EPISODES // environment.dynamics.horizon))
-    starts = jax.vmap(lambda key: environment.reset(key, count))(keys[1, :rows])
+    # On the host a reset costs more than a step, so a row of starts is drawn only if it is needed.
+    stand_in = jnp.uint32(rows), (episodes.states, episodes.features)
+    drawn = stand_in if environment.dynamics.truncates else ()
+    starts = drawn or jax.vmap(lambda key: environment.reset(key, count))(keys[1, :rows])
     row_of_step = np.arange(steps, dtype="u4") * rows // steps
-    return jax.lax.scan(advance, episodes, (noise, keys[2], row_of_step))
+    carry, transitions = jax.lax.scan(advance, (episodes, drawn), (noise, keys[2], row_of_step))
+    return carry[0], transitions
+
+
+def _drawn(environment: Environment, last: Any, keys: jax.Array, row: Any, ended: jax.Array) -> Any:
+    """A row's number and its starts: the `last`, unless an episode needs those of `keys[1]`.
+
+    It is a loop of at most one round, since under `vmap` a `cond` would take both branches.
+    """
+
+    def draw(drawn: Any) -> Any:
+        # Were the key not to depend on the loop's value, XLA would move the reset out of the loop.
+        return row, environment.reset(keys[(drawn[0] != row).astype(int)], len(ended))
+
+    return jax.lax.while_loop(lambda drawn: ended.any() & (drawn[0] != row), draw, last)
 
 
 def as_columns(steps: jax.Array, groups: int = 1) -> jax.Array:

@@ -11,6 +11,8 @@ import jax
 # Callbacks run in XLA's threads, which no context variable reaches.
 _running: list[None] = []
 _reported: list[Exception] = []
+# An entry for each run in this process that has stopped, to be taken up again.
+interruptions: list[None] = []
 
 
 def run(program: Callable[..., Any], *arguments: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, Protocol, Self, TypeVar
 import jax
 
 from rcjax import _errors
-from rcjax.engine import blocks, devices, hosts, journal, memory, progress
+from rcjax.engine import blocks, devices, host_faults, hosts, journal, memory, progress
 from rcjax.engine.digests import code_digest
 from rcjax.results import files, folder, loading
 from rcjax.results.claim import claim
@@ -84,7 +84,8 @@ def recorded(
             progress.announce("A task with a host callback cannot be resumed; saving at the end")
         try:
             yield
-        except (_errors.Stopped, files.Unsaved):
+        except (KeyboardInterrupt, files.Unsaved):
+            host_faults.interruptions.append(None)
             raise
         except Exception as error:
             if isinstance(error, _errors.InputError):

@@ -26,12 +26,16 @@ _UNREADABLE = (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile)
 
 
 def recall_or_train(
-    environment: Environment, recipe: Recipe, seed: Seed, train: Callable[[], Experts]
+    environment: Environment,
+    recipe: Recipe,
+    seed: Seed,
+    train: Callable[[], Experts],
+    share: bool = True,
 ) -> Experts:
     """`train` must depend on the other arguments alone. A damaged entry is trained again."""
     if environment.dynamics.opaque:
         return train()
-    paths = _paths(_key(environment, recipe, seed))
+    paths = _paths(_key(environment, recipe, seed), share)
 
     def recall() -> Experts | None:
         for path in paths:
@@ -54,13 +58,13 @@ def recall_or_train(
     return experts
 
 
-def _paths(key: str) -> list[Path]:
+def _paths(key: str, share: bool) -> list[Path]:
     """A run keeps its own copies, so that it resumes with the same experts on any machine.
 
     The processes of one run must all find the same entries, so they write none, and leave out the
     caches of their hosts.
     """
-    book, shared = journal.current(), caches.folder() if hosts.count() == 1 else None
+    book, shared = journal.current(), caches.folder() if share and hosts.count() == 1 else None
     own = [book.work / "experts" / f"{key}.npz"] if book else []
     return own + ([shared / "experts" / f"{key}-{slug(devices.rounding())}.npz"] if shared else [])
 

@@ -25,6 +25,7 @@ from rcjax.learning.environment import Environment
 from rcjax.networks.function_spaces import Perceptron
 from rcjax.networks.policies import Policy, new_policy
 from rcjax.policy_io.imported import Imported
+from rcjax.results.manifest import UNSEEN
 from rcjax.tasks.dynamics import Dynamics
 from rcjax.tasks.task import Task
 
@@ -87,7 +88,7 @@ class TaskStudy:
         if self.unscaled.dynamics.opaque:
             return None
         text = f"{jax.tree.structure(self.unscaled)}{digest(self.unscaled)}"
-        return hashlib.sha256(text.encode()).hexdigest()[:32]
+        return UNSEEN * self.task._unseen + hashlib.sha256(text.encode()).hexdigest()[:32]
 
     @_once
     def survey(self) -> Environment:
@@ -206,7 +207,7 @@ class TaskStudy:
         arguments = task, self.recipe, self._seed.child(kind)
         if self.expert:  # the cache's key knows nothing of it
             return train(*arguments)
-        return cache.recall_or_train(*arguments, lambda: train(*arguments))
+        return cache.recall_or_train(*arguments, lambda: train(*arguments), not self.task._unseen)
 
 
 def train_together(studies: list[TaskStudy]) -> None:

@@ -8,6 +8,8 @@ from rcjax._errors import InputError
 from rcjax.results import folder
 
 FAILURE = "failure.json"
+# Begins the fingerprint of a task in whose code an edit may go unseen.
+UNSEEN = "unseen-"
 # What a run may grow by or ask anew, and what follows from its other keys.
 _FREE = ("seeds", "alphas", "choose", "folder", "fingerprints")
 
@@ -53,6 +55,11 @@ class Manifest:
             )
         if change := self._change(new, place):
             raise InputError(f"{place} holds {change}; undo that, or choose a new or empty folder")
+        if self.finished and UNSEEN in str([each["fingerprints"] for each in self.parts]):
+            raise InputError(
+                f"{place} holds a finished run of an environment of your own, where rcjax cannot "
+                "see every edit; read it with `rcjax report`, or choose a new or empty folder"
+            )
         return dataclasses.replace(
             new,
             machines=self.machines + [each for each in new.machines if each not in self.machines],

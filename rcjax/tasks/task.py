@@ -64,6 +64,9 @@ class Task:
     _frame: "Frame | None" = dataclasses.field(default=None, repr=False)
     # Of one step, if that is a Gymnasium environment's.
     _step_seconds: float | None = dataclasses.field(default=None, repr=False)
+    # Whether it calls the user's Python, in which an edit may go unseen. Its finished work is then
+    # never used again by another run.
+    _unseen: bool = dataclasses.field(default=False, repr=False)
     # (state, params) -> Q* of each action, with the whole horizon ahead.
     _optimal: Callable[..., Any] | None = dataclasses.field(default=None, repr=False)
     # The task before its dotted options. They leave the job the same, so it sets the threshold.

@@ -18,14 +18,14 @@ from rcjax.networks.policies import new_policy
 from rcjax.results.checkup import Checkup
 from rcjax.tasks.dynamics import separate
 from rcjax.tasks.names import make_task
-from rcjax.tasks.spaces import Box, Discrete
+from rcjax.tasks.spaces import Box
 from rcjax.tasks.task import Task
 
 # (level, message)
 Findings = Iterator[tuple[str, str]]
 # Random actions that get this far from the floor to the threshold make any policy admissible.
 TRIVIAL_PROGRESS = 0.99
-TIMED_STEPS = 128
+TIMED_STEPS = 256
 
 
 def check(task: str | Task, *, seed: int = 0) -> Checkup:
@@ -58,7 +58,7 @@ def check(task: str | Task, *, seed: int = 0) -> Checkup:
         same_trace = separate(task)[0].fingerprint == dynamics.fingerprint
         found["purity"] = [*_purity(task, same_trace and episodes.equal(again))]
         if not found["purity"]:
-            found["vmap"] = [*_independence(run, episodes)]
+            found["vmap"] = [*_independence(task, run, episodes)]
             found["actions"] = [*_influence(task, run, episodes)]
     found["resets"] = [*_resets(task, episodes)]
     found["finite values"] = [*_finiteness(episodes)]
@@ -106,7 +106,7 @@ def _purity(task: Task, repeats: bool) -> Findings:
         yield (
             "error",
             (
-                "the environment ignores its seed, so results will not repeat; call "
+                "the same seed and actions give other episodes, so results will not repeat; call "
                 "super().reset(seed=seed), draw from self.np_random, and let reset clear all state"
             ),
         )
@@ -120,21 +120,20 @@ def _purity(task: Task, repeats: bool) -> Findings:
         )
 
 
-def _independence(run: TrialRun, episodes: Episodes) -> Findings:
+def _independence(task: Task, run: TrialRun, episodes: Episodes) -> Findings:
     """The first environment must go as before when its neighbours are copies of it."""
     first = np.zeros(run.count, int)
     if not episodes.equal(run(run.keys[first], run.actions[:, first]), 0):
-        yield (
-            "error",
-            (
-                "an environment depends on the others in its batch; make the callback treat each "
-                "row alone, or set vmap_method='sequential'"
-            ),
-        )
+        cure = "make the callback treat each row alone, or set vmap_method='sequential'"
+        if task._step_seconds is not None:
+            cure = "give each copy its own simulator, and share no variable that a step changes"
+        yield "error", f"an environment depends on the others in its batch; {cure}"
 
 
 def _influence(task: Task, run: TrialRun, episodes: Episodes) -> Findings:
-    if task.action_space != Discrete(1) and episodes.equal(run(run.keys, run.actions[::-1, ::-1])):
+    if getattr(task.action_space, "n", None) != 1 and episodes.equal(
+        run(run.keys, run.actions[::-1, ::-1])
+    ):
         yield "error", "no action changed an observation or a reward; use `action` in step"
     elif task.horizon > 1 and not episodes.counted[1:].any():
         yield "warning", "every episode ends at its first step; check `terminated`"
@@ -172,7 +171,7 @@ def _finiteness(episodes: Episodes) -> Findings:
 
 def _confinement(task: Task, episodes: Episodes) -> Findings:
     space, seen = task.observation_space, episodes.observations
-    low, high = (space.low, space.high) if isinstance(space, Box) else (0, space.n - 1)
+    low, high = (space.low, space.high) if isinstance(space, Box) else (space.start, space.last)
     for place in outside(seen, low, high)[:1]:
         entry = f" in entry {', '.join(map(str, place[2:]))}" if space.shape else ""
         yield (

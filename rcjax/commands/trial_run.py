@@ -12,6 +12,7 @@ from rcjax.engine.seeds import Seed
 from rcjax.engine.tree_specs import as_bits
 from rcjax.tasks.dynamics import Dynamics
 from rcjax.tasks.spaces import Discrete, Space
+from rcjax.tasks.truncation import truncated
 
 ENVIRONMENTS, COSTLY_ENVIRONMENTS = 64, 16
 MAX_STEPS = 1000
@@ -21,7 +22,7 @@ MAX_STEPS = 1000
 class Episodes:
     """Time is first and the environment second. `observations` begin with the reset's.
 
-    After a termination, rewards are 0 and observations repeat the first.
+    After an episode has ended, rewards are 0 and observations repeat the first.
     """
 
     observations: np.ndarray
@@ -51,10 +52,11 @@ class TrialRun:
 
         def episode(bits: Any, actions: jax.Array, params: Any) -> Any:
             def advance(state: Any, inputs: Any) -> Any:
-                state, *outcome = dynamics.step(
+                state, seen, reward, ended = dynamics.step(
                     Seed(bits).step_key(inputs[0]), state, inputs[1], params
                 )
-                return state, outcome
+                cut = truncated(state)
+                return state, (seen, reward, ended if cut is None else ended | cut)
 
             start, first = dynamics.reset(Seed(bits).start_key(), params)
             _, later = jax.lax.scan(advance, start, (np.arange(self.steps), actions))
@@ -84,7 +86,7 @@ def _actions(space: Space, steps: int, count: int, generator: np.random.Generato
     if isinstance(space, Discrete):
         choices = generator.integers(space.n, size=(steps, count))
         choices[:, half:] = np.arange(half) % space.n
-        return choices.astype(np.int32)
+        return (space.start + choices).astype(np.int32)
     rest = np.clip(0, space.low, space.high)
     low = np.where(np.isfinite(space.low), space.low, rest - 1)
     high = np.where(np.isfinite(space.high), space.high, rest + 1)

@@ -1,18 +1,21 @@
 """Tasks from the environments of Gymnasium, brax, MuJoCo Playground and gymnax, as they are."""
 
+import contextlib
+import contextvars
 import dataclasses
 import functools
 import importlib
+import itertools
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rcjax._errors import InputError, suggest, whole_number
+from rcjax._errors import InputError, suggest, summarise, whole_number
 from rcjax.tasks.spaces import Box, Discrete, Space
 from rcjax.tasks.state_types import Widening, typed_as
 from rcjax.tasks.task import DEFAULT_FLOOR, MAX_HORIZON, Task
@@ -33,7 +36,11 @@ _RANDOMIZERS = {
     "BraxDomainRandomizationVmapWrapper": "_mjx_model_v",
     "DomainRandomizationVmapWrapper": "_sys_v",
 }
+_GYMNAX = "pip install --no-deps --upgrade gymnax seaborn"
 _OWN_OPTIONS = ("observation", "horizon", "threshold", "floor", "reward_floor", "name")
+
+# While a named task is built: the place of its function, and names for its environments.
+_naming: contextvars.ContextVar[Iterator[tuple[str, str]]] = contextvars.ContextVar("naming")
 
 
 def environment_task(
@@ -50,7 +57,8 @@ def environment_task(
     """The task of a Gymnasium, brax, MuJoCo Playground or gymnax environment.
 
     Args:
-        environment: Gymnasium's is copied with its wrappers, or can be a function that makes one.
+        environment: Gymnasium's is copied with its wrappers and left as it is, or can be a function
+            that makes one.
             From the others, wrappers that batch, truncate or reset are taken off.
         params: a gymnax environment's parameters, if not its defaults.
         observation: the key of a dictionary of observations, or keys joined by `+`. By default
@@ -73,7 +81,8 @@ def environment_task(
 
         if observation is not None:
             raise InputError("choose among Gymnasium's observations with its FilterObservation")
-        fields = task.fields(environment, horizon, getattr(environment, "recipe", None))
+        recipe = environment.recipe if isinstance(environment, Maker) else None
+        fields = task.fields(environment, horizon, next(_naming.get(iter(())), None), recipe)
     else:
         fields = _brax_fields(environment, observation, horizon)
     return Task(**fields, threshold=threshold, floor=floor, reward_floor=reward_floor, name=name)
@@ -107,7 +116,30 @@ def named(library: str, name: str, /, **options: Any) -> Task:
     """`library/name`. Options that are not `environment_task`'s configure the environment."""
     own = {key: options.pop(key) for key in _OWN_OPTIONS if key in options}
     environment, params = LIBRARIES[library](name, options)
-    return environment_task(environment, params=params, **own)
+    with _named(library, name.lower(), options):
+        return environment_task(environment, params=params, **own)
+
+
+def made_by(function: Callable[..., Any], options: dict[str, Any], home: dict[str, str]) -> Any:
+    """What a user's function gives, with Gymnasium's environment as a task.
+
+    `home` says where another process finds the function.
+    """
+    with _named(home["source"], home["function"], options):
+        made = function(**options)
+        if not is_gymnasiums(made):
+            return made
+        return environment_task(Maker(function, {**home, "options": options}))
+
+
+@contextlib.contextmanager
+def _named(place: str, name: str, options: dict[str, Any]) -> Iterator[None]:
+    """Environments that are made from one name with the same options are one."""
+    token = _naming.set((place, f"{name}{sorted(options.items())}{n}") for n in itertools.count())
+    try:
+        yield
+    finally:
+        _naming.reset(token)
 
 
 def _brax(name: str, options: dict[str, Any]) -> tuple[Any, None]:
@@ -125,7 +157,7 @@ def _playground(name: str, options: dict[str, Any]) -> tuple[Any, None]:
 
 
 def _gymnax(name: str, options: dict[str, Any]) -> tuple[Any, Any]:
-    gymnax = _imported("gymnax", "pip install --no-deps gymnax seaborn")
+    gymnax = _imported("gymnax", _GYMNAX)
     environment, params = gymnax.make(_listed(name, gymnax.registered_envs))
     _check_options(options, [field.name for field in dataclasses.fields(params)])
     return environment, params.replace(**options)
@@ -144,9 +176,12 @@ def _gym(name: str, options: dict[str, Any]) -> tuple[Any, None]:
     by_case = {each.lower(): each for each in gymnasium.registry}
     options = {"id": by_case.get(name.lower(), name), "disable_env_checker": True, **options}
     # One that this process has registered is unknown to a worker, unless its name imports it.
-    home = getattr(gymnasium.registry.get(options["id"]), "entry_point", None)
-    if ":" in name or str(home).startswith("gymnasium."):
-        return Maker(make, {"options": options}), None
+    spec = gymnasium.registry.get(options["id"])
+    own = bool(
+        spec and str(spec.entry_point).startswith("gymnasium.") and not spec.additional_wrappers
+    )
+    if ":" in name or own:
+        return Maker(make, {"options": options, "own": own}), None
     return functools.partial(make, **options), None
 
 
@@ -289,11 +324,18 @@ def _gymnax_fields(
         return state, _chosen(seen, keys)
 
     idle = np.zeros(actions.shape, np.int32 if isinstance(actions, Discrete) else np.float32)
-    widened = Widening(
-        lambda state, params: environment.step_env(
-            jax.random.key(0), state, jnp.asarray(idle), params
-        )[1]
-    )
+
+    def advance(state: Any, params: Any) -> Any:
+        return environment.step_env(jax.random.key(0), state, jnp.asarray(idle), params)[1]
+
+    if type(environment).__module__.startswith("gymnax."):
+        state = jax.eval_shape(lambda: start(jax.random.key(0), params)[0])
+        try:  # before version 1, SimpleBandit mixes up the fields of its state
+            jax.eval_shape(lambda state: advance(advance(state, params), params), state)
+        except Exception as error:
+            cause = f"gymnax's own step fails ({summarise(error)})"
+            raise InputError(f"{cause}; check its options, or run `{_GYMNAX}`") from error
+    widened = Widening(advance)
 
     def reset(key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
         state, seen = start(key, params)

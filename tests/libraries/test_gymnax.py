@@ -32,3 +32,10 @@ def test_steps_are_gymnaxs_and_its_time_limit_is_no_termination(name, changes, a
 
 def test_an_environment_object_passes_the_check():
     assert rcjax.check(gymnax.make("CartPole-v1")[0]).passed
+
+
+def test_a_bandit_pays_its_arms_and_ends_at_once():
+    task = rcjax.make_task("gymnax/SimpleBandit-bsuite")
+    steps = [steps_of(task, [np.int32(arm)]) for arm in range(11)]
+    np.testing.assert_allclose(sorted(each[2][0] for each in steps), np.linspace(0, 1, 11), 1e-6)
+    assert all(each[3][0] for each in steps)

@@ -236,3 +236,19 @@ def test_a_randomised_environment_draws_a_model_for_each_episode(library):
 def test_bad_input_names_its_cause(build, advice):
     with pytest.raises(ValueError, match=advice):
         build()
+
+
+def test_a_fault_in_gymnax_itself_is_not_blamed_on_the_user():
+    class Swaps(Counter):
+        """As SimpleBandit does before version 1, it fills its state's fields in another order."""
+
+        __module__ = "gymnax.environments"
+
+        def reset_env(self, key, params):
+            return jnp.zeros(2), Clock(jnp.zeros(2), 0.0)
+
+        def step_env(self, key, state, action, params):
+            return jnp.zeros(2), state, state.total[action], True, {}
+
+    with pytest.raises(ValueError, match=r"gymnax's own step fails .*--upgrade gymnax"):
+        rcjax.make_task(Swaps())

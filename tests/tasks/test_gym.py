@@ -1,4 +1,5 @@
 import os
+import secrets
 
 import gymnasium
 import jax
@@ -6,8 +7,10 @@ import numpy as np
 import psutil
 import pytest
 from gymnasium import spaces
+from gymnasium.envs.classic_control import CartPoleEnv
 
 import rcjax
+from rcjax.commands import check
 from rcjax.engine.seeds import Seed
 from rcjax.learning import evaluation
 from rcjax.learning.recording import record
@@ -18,7 +21,7 @@ from tests import probes
 
 
 class Walk(gymnasium.Env):
-    """A noisy walk of 30 steps, which can be made to misbehave at its fifth."""
+    """A noisy walk of 30 steps, which can be made to misbehave at its fifth, once in a run."""
 
     observation_space = spaces.Box(-np.inf, np.inf, (1,))
     action_space = spaces.Discrete(2, start=-1)
@@ -27,14 +30,14 @@ class Walk(gymnasium.Env):
         self.gain, self.fault = gain, fault
 
     def reset(self, *, seed=None, options=None):
-        super().reset(seed=None if self.fault == "unseeded" else seed)
+        super().reset(seed=secrets.randbits(32) if self.fault == "entropy" else seed)
         self.place, self.time = self.np_random.normal(), 0
         return np.float32([self.place]), {}
 
     def step(self, action):
         self.time += 1
         self.place += self.gain * (2 * action + 1) + self.np_random.normal()
-        if self.time == 5 and os.environ.get("WALK_FAULT"):
+        if self.time == 5 and self.fault in ("raises", "dies") and self.np_random_seed > 2**20:
             if self.fault == "dies":
                 os._exit(7)
             raise RuntimeError("the floor gave way")
@@ -61,7 +64,11 @@ def returns(task):
 
 @pytest.mark.parametrize(
     ("name", "options", "action"),
-    [("Pendulum-v1", {"g": 12}, np.float32([1.5])), ("FrozenLake-v1", {}, np.int32(1))],
+    [
+        ("Pendulum-v1", {"g": 12}, np.float32([1.5])),
+        ("FrozenLake-v1", {}, np.int32(1)),
+        ("CartPole-v1", {}, np.int32(1)),
+    ],
 )
 def test_steps_are_gymnasiums_also_from_a_state_that_was_left_behind(name, options, action):
     text = "".join(f",{key}={value}" for key, value in options.items())
@@ -100,32 +107,55 @@ def test_workers_and_a_fresh_start_give_the_same_episodes(request):
         ("dies", True, "worker process died with status 7"),
     ],
 )
-def test_a_fault_names_the_environment_and_leaves_no_process(
-    fault, apart, cause, request, monkeypatch
-):
+def test_a_fault_names_the_environment_and_leaves_no_process(fault, apart, cause, request):
     if apart:
         request.getfixturevalue("in_workers")
     task, before = rcjax.make_task(f"{__file__}:walk,fault={fault}"), psutil.Process().children()
-    with monkeypatch.context() as patch:
-        patch.setenv("WALK_FAULT", "1")
-        with pytest.raises(ValueError, match=f"the environment Walk failed: .*{cause}"):
-            returns(task)
+    with pytest.raises(ValueError, match=f"the environment Walk failed: .*{cause}"):
+        returns(task)
     assert psutil.Process().children() == before
-    assert np.isfinite(returns(task)).all()
+    assert np.isfinite(returns(rcjax.make_task(walk()))).all()
 
 
-def test_an_environment_is_known_by_its_code_and_values():
-    def digest(environment):
-        return rcjax.environment_task(environment).params.tobytes()
+def test_a_file_that_was_edited_since_its_task_was_made_stays_out_of_workers(tmp_path, in_workers):
+    source = "from tests.tasks.test_gym import walk\nmake = lambda: walk({})"
+    (file := tmp_path / "rig.py").write_text(source.format(1.0))
+    task = rcjax.make_task(f"{file}:make")
+    file.write_text(source.format(3.0))
+    np.testing.assert_array_equal(returns(task), returns(rcjax.make_task(walk())))
 
-    def paid(bonus):
-        return gymnasium.wrappers.TransformReward(walk(), lambda r: r + bonus * (r > 5))
 
-    assert digest(walk) == digest(walk()) != digest(walk(gain=1.001))
-    (used := walk()).reset()
-    assert digest(used) == digest(walk)
-    assert digest(paid(1)) == digest(paid(1)) != digest(paid(2))
-    assert separate(rcjax.make_task(walk()))[0] == separate(rcjax.make_task(walk(2)))[0]
+def test_the_vector_implementation_gives_the_plain_ones_episodes(monkeypatch):
+    def steps(task):
+        environment, policy = probes.ready(task)
+        return record(environment, policy, Seed.of(), explores=True, environments=5, steps=100)
+
+    plain = steps(rcjax.make_task(gymnasium.make("CartPole-v1", sutton_barto_reward=True)))
+    task = rcjax.make_task("gym/CartPole-v1,sutton_barto_reward=true")
+    monkeypatch.delattr(CartPoleEnv, "step")
+    jax.tree.map(np.testing.assert_array_equal, steps(task), plain)
+    assert plain["reward"].sum() == -plain["ended"].sum() < -10
+
+
+def test_a_vector_implementation_that_disagrees_is_not_used(monkeypatch):
+    step = CartPoleEnv.step
+    monkeypatch.setattr(CartPoleEnv, "step", lambda self, action: step(self, 0))
+    assert returns(rcjax.make_task("gym/CartPole-v1")).max() < 12
+
+
+@pytest.mark.parametrize(("steps", "shown", "played"), [(1, 1, 1), (10, 3, 2)])
+def test_starts_are_drawn_only_when_an_episode_has_ended(steps, shown, played):
+    resets = []
+
+    class Counted(Walk):
+        def reset(self, **options):
+            resets.append(None)
+            return super().reset(**options)
+
+    environment, policy = probes.ready(rcjax.environment_task(lambda: Counted(0.0), horizon=5))
+    resets.clear()
+    record(environment, policy, Seed.of(), explores=True, environments=4, steps=steps)
+    assert len(resets) == 4 * (shown + played)
 
 
 def test_a_copy_is_of_the_environment_as_it_was_given():
@@ -137,20 +167,40 @@ def test_a_copy_is_of_the_environment_as_it_was_given():
         returns(late)
 
 
-def test_an_environment_that_ignores_its_seed_still_goes_on_from_the_start_that_was_seen():
+def test_an_environment_that_cannot_be_seeded_still_goes_on_from_the_start_that_was_seen():
     class Still(Walk):
         def step(self, action):
             return np.float32([self.place]), 0.0, False, False, {}
 
-    dynamics, params = separate(rcjax.make_task(Still(fault="unseeded")))
+    dynamics, params = separate(rcjax.environment_task(Still(fault="entropy"), horizon=30))
     state, first = dynamics.reset(key := jax.random.key(0), params)
     assert dynamics.step(key, state, np.int32(0), params)[1] == first
 
 
-def test_check_says_when_the_seed_is_ignored():
+def test_check_says_when_episodes_do_not_repeat(monkeypatch):
+    monkeypatch.setattr(check, "_speed", lambda *_: 1)
     assert rcjax.check(walk()).passed
-    [finding] = rcjax.check(walk(fault="unseeded")).findings
-    assert "ignores its seed" in finding["message"]
+    [finding] = rcjax.check(walk(fault="entropy")).findings
+    assert "draw from self.np_random" in finding["message"]
+
+
+def test_check_gives_advice_for_gymnasium_where_copies_meet_only_late(monkeypatch):
+    monkeypatch.setattr(check, "_speed", lambda *_: 1)
+    crowd = {"steps": 0}
+
+    class Crowded(Walk):
+        def step(self, action):
+            crowd["steps"] += self.place > 0 and self.time == 204
+            return np.float32([self.place]), self.paid(), False, False, {}
+
+        def paid(self):
+            self.time += 1
+            crowd["steps"] *= self.time > 1
+            return float(crowd["steps"] if self.time == 210 else 0)
+
+    findings = rcjax.check(rcjax.environment_task(lambda: Crowded(), horizon=210)).findings
+    [message] = [each["message"] for each in findings if each["check"] == "vmap"]
+    assert "give each copy its own simulator" in message
 
 
 def with_spaces(observations, actions):
@@ -165,7 +215,7 @@ def with_spaces(observations, actions):
             assert actions.contains(action)
             return self.reset()[0], spaces.flatten(actions, action)[-1], False, False, {}
 
-    return Echo()
+    return gymnasium.wrappers.TimeLimit(Echo(), 3)
 
 
 UNIT = spaces.Box(0, 1, (2,))
@@ -187,10 +237,34 @@ def test_other_spaces_are_flattened(actions, space, last):
     assert dynamics.step(key, state, last, params)[2] == 1
 
 
-def heavier():
-    environment = gymnasium.make("InvertedPendulum-v5")
-    environment.unwrapped.model.body_mass[:] *= 2
-    return environment
+class Orders(spaces.Space):
+    def sample(self):
+        return "go"
+
+
+@pytest.mark.parametrize(
+    ("seen", "entry", "kept"),
+    [
+        (spaces.Dict(view=UNIT, orders=Orders()), "'orders' (Orders)", ["view"]),
+        (spaces.Tuple([spaces.Sequence(UNIT), UNIT]), "0 (Sequence)", [1]),
+        (spaces.Dict(a=UNIT, b=spaces.Dict(c=Orders())), "'b' (Dict of Orders)", ["a"]),
+        (spaces.Dict(a=UNIT, image=spaces.Box(0, 1, (64, 64))), "'image' (Box of float32)", ["a"]),
+    ],
+)
+def test_an_entry_that_is_no_numbers_is_named_with_the_wrapper_that_drops_it(seen, entry, kept):
+    with pytest.raises(ValueError, match="observations") as refusal:
+        rcjax.make_task(environment := with_spaces(seen, UNIT))
+    assert entry in str(refusal.value)
+    assert f"gymnasium.wrappers.FilterObservation(env, {kept})" in str(refusal.value)
+    filtered = gymnasium.wrappers.FilterObservation(environment, kept)
+    assert rcjax.make_task(filtered).observation_space.shape == (2,)
+
+
+def test_text_alone_is_refused_until_it_is_turned_into_numbers():
+    with pytest.raises(ValueError, match=r"observations are a Orders.*TransformObservation"):
+        rcjax.make_task(environment := with_spaces(Orders(), UNIT))
+    numbered = gymnasium.wrappers.TransformObservation(environment, len, spaces.Discrete(3))
+    assert rcjax.make_task(numbered).observation_space == rcjax.Discrete(3)
 
 
 @pytest.mark.parametrize(
@@ -204,7 +278,6 @@ def heavier():
             lambda: with_spaces(UNIT, spaces.Tuple([UNIT, spaces.Discrete(2)])),
             "actions are a Tuple",
         ),
-        (heavier, "pass a function that makes it"),
     ],
 )
 def test_bad_input_names_its_cause(build, advice):

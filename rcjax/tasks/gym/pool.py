@@ -4,160 +4,153 @@ An episode is its seed and its actions so far, and is known by a hash of them, i
 environment waits here under that trail. One that is missing, as after a resume, is played again.
 """
 
-import atexit
-import contextlib
+import itertools
+import math
 import secrets
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from rcjax._errors import InputError
-from rcjax.tasks.gym import identity, spaces
+from rcjax.tasks.gym import spaces, time_limits
 from rcjax.tasks.spaces import Discrete
 
 # The 32-bit columns of a question, which its action follows. The trail takes two.
 TRAIL, SEED, ELAPSED, KIND, ACTION = 0, 2, 3, 4, 5
 IDLE, RESET, STEP = range(3)
-# Those of an answer, which begins with the trail too, and which its observation follows.
+# Those of an answer, which begins with the trail too. The rest are floats.
 REWARD, STATUS, OBSERVATION = 2, 3, 4
-GOING, ENDED, MISSING = range(3)
+GOING, TERMINATED, TRUNCATED, MISSING = range(4)
 # An episode that so many calls pass over has been left, and its environment is used again.
 PATIENCE = 512
+RESETS_PER_INSPECTION = 251  # a prime, so that it falls on every place in a batch
+_NUMBERS = {float, int, np.float32, np.float64}
 
 
 class Pool:
-    """Of one kind of environment.
+    """Of one kind of environment. A discrete action is a place in its space, from 0.
 
     Args:
-        limit: the step from which a truncation is its time limit.
-        behaviour: the digest that its copies must have, or None if it ignores its seed.
+        starts_repeat: whether a seed always gives the same start.
+        inspect: is shown an environment between episodes now and then, and may raise.
     """
 
     def __init__(
-        self, make: Callable[[], gymnasium.Env], horizon: int, limit: int, behaviour: str | None
+        self,
+        copies: Iterator[gymnasium.Env],
+        limit: time_limits.Limit,
+        starts_repeat: bool = True,
+        inspect: Callable[[gymnasium.Env], None] = lambda environment: None,
     ) -> None:
-        self._make, self._horizon, self._limit, self._behaviour = make, horizon, limit, behaviour
-        self._made: list[gymnasium.Env] = []
-        self._free = [self._new()]
-        atexit.register(self.close)
+        self._copies, self._starts_repeat, self._inspect = copies, starts_repeat, inspect
+        self.limit, self._free = limit, [next(copies)]
         self.observations, self._seen = spaces.observations(self._free[0].observation_space)
-        self.actions, self._action = spaces.actions(self._free[0].action_space)
-        # Episodes with one trail are alike, so any of their environments will do.
-        self._waiting: dict[int, list[tuple[int, gymnasium.Env]]] = {}
-        self._calls, self._lock = 0, threading.Lock()
+        self.actions, self._elements = spaces.actions(self._free[0].action_space)
+        self.width = OBSERVATION + math.prod(self.observations.shape)
+        # The call that left a trail, and then its environments, of which any will do.
+        self._waiting: dict[int, list[Any]] = {}
+        self._calls, self._resets, self._lock = 0, 0, threading.Lock()
 
     def __call__(self, rows: np.ndarray, histories: np.ndarray | None = None) -> np.ndarray:
-        """An answer for each row. Without `histories`, an episode may be MISSING."""
+        """An answer for each row; all are of one kind. Without `histories`, some may be MISSING."""
+        answers = np.zeros((len(rows), self.width), np.uint32)
+        rows, floats = np.ascontiguousarray(rows), answers.view(np.float32)
+        seen = floats[:, OBSERVATION:].reshape(len(rows), *self.observations.shape)
+        trails = rows[:, :SEED].copy().view(np.uint64)[:, 0]
         with self._lock:
             self._calls += 1
-            return self._answers(np.ascontiguousarray(rows), histories)
-
-    def _answers(self, rows: np.ndarray, histories: np.ndarray | None) -> np.ndarray:
-        count, waiting, convert, see = len(rows), self._waiting, self._action, self._seen
-        actions = rows[:, ACTION:].view(np.float32).reshape(count, *self.actions.shape)
-        seen = np.zeros((count, *self.observations.shape), np.float32)
-        trails = rows[:, :SEED].copy().view(np.uint64)[:, 0].tolist()
-        following = _hashes(rows).tolist()
-        rewards: list[Any] = [0.0] * count
-        statuses = [GOING] * count
-        # NaN would make many environments raise; it marks its own episode instead.
-        sound: Any = np.isfinite(actions.reshape(count, -1)).all(1).tolist()
-        chosen = actions.tolist() if isinstance(self.actions, Discrete) else actions
-        for row, (seed, elapsed, kind) in enumerate(rows[:, SEED:ACTION].tolist()):
-            if kind == RESET:
-                environment = self._spare()
-                seen[row] = see(environment.reset(seed=seed)[0])
-                if self._behaviour:
-                    self._free.append(environment)
-                else:  # no other reset would give this start
-                    trails[row] = secrets.randbits(64)
-                    waiting[trails[row]] = [(self._calls, environment)]
-                continue
-            if not sound[row]:
-                rewards[row], statuses[row] = np.nan, ENDED
-                continue
-            if alike := waiting.get(trails[row]):
-                environment = alike.pop()[1]
-                if not alike:
-                    del waiting[trails[row]]
-            elif elapsed and histories is None:
-                statuses[row] = MISSING
-                continue
+            if rows[0, KIND] == RESET:
+                following = self._reset(rows[:, SEED].tolist(), trails, seen)
             else:
-                environment = self._replayed(
-                    seed, () if histories is None else histories[row, :elapsed]
-                )
-
-            observation, rewards[row], ended, cut, _ = environment.step(convert(chosen[row]))
-            seen[row] = see(observation)
-            statuses[row] = ENDED if ended or (cut and elapsed + 1 < self._limit) else GOING
-            if statuses[row] == ENDED or elapsed + 1 >= self._horizon:
-                self._free.append(environment)
-            else:
-                trails[row] = following[row]
-                waiting.setdefault(trails[row], []).append((self._calls, environment))
-
-        answers = np.empty((count, OBSERVATION + seen[0].size), np.uint32)
-        answers[:, :REWARD] = np.array(trails, np.uint64)[:, None].view(np.uint32)
-        answers[:, STATUS], floats = statuses, answers.view(np.float32)
-        floats[:, REWARD] = [
-            each if type(each) is float else np.asarray(each).item() for each in rewards
-        ]
-        floats[:, OBSERVATION:] = seen.reshape(count, -1)
+                following = _hashes(rows)
+                pairs = trails.tolist(), following.tolist()
+                floats[:, REWARD], floats[:, STATUS] = self._step(rows, *pairs, histories, seen)
+        answers[:, :REWARD] = following[:, None].view(np.uint32)
         return answers
 
-    def _replayed(self, seed: int, history: Any) -> gymnasium.Env:
-        environment = self._spare()
-        environment.reset(seed=seed)
-        for action in history:
-            environment.step(self._action(action))
+    def _reset(self, seeds: list[int], trails: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        """Most starts are never used, so an environment waits only with one that cannot recur."""
+        for row, seed in enumerate(seeds):
+            environment = self._spare()
+            seen[row] = self._seen(environment.reset(seed=seed)[0])
+            if self._starts_repeat:
+                self._free.append(environment)
+            else:
+                trails[row] = trail = secrets.randbits(64)
+                self._waiting[trail] = [self._calls, environment]
+        return trails
+
+    def _step(
+        self, rows: np.ndarray, trails: list[int], following: list[int], histories: Any, seen: Any
+    ) -> tuple[Any, Any]:
+        waiting, calls = self._waiting, self._calls
+        see = None if self._seen is spaces.unchanged else self._seen
+        actions, last = rows[:, ACTION:].view(np.float32), self.limit.horizon - 1
+        rewards: list[Any] = [np.nan] * len(rows)
+        statuses = [GOING] * len(rows)
+        chosen = self._elements(actions.reshape(len(rows), *self.actions.shape))
+        due: Any = zip(itertools.count(), trails, following, chosen, rows[:, ELAPSED].tolist())
+        # NaN would make many environments raise; it marks its own episode instead.
+        if not np.isfinite(actions).all():
+            sound: Any = np.isfinite(actions).all(1)
+            due, statuses = (
+                itertools.compress(due, sound),
+                np.where(sound, GOING, TERMINATED).tolist(),
+            )
+        # This loop is all that rcjax adds to each step, so it makes and looks up little.
+        for row, trail, later, action, elapsed in due:
+            alike = waiting.pop(trail, None)
+            if alike is None:
+                if elapsed and histories is None:
+                    statuses[row] = MISSING
+                    continue
+                alike = [calls, self._replayed(rows, row, histories)]
+            elif len(alike) > 2:
+                waiting[trail], alike = alike[:-1], [calls, alike[-1]]
+
+            observation, rewards[row], terminated, truncated, _ = alike[1].step(action)
+            seen[row] = see(observation) if see else observation
+            if terminated or truncated or elapsed >= last:
+                statuses[row] = TERMINATED if terminated else TRUNCATED
+                self._free.append(alike[1])
+                if self.limit.inferred and not (terminated or truncated):
+                    raise InputError(
+                        f"an episode goes on past the {last + 1:,} steps that rcjax took for its "
+                        f"time limit; {time_limits.CURE}"
+                    )
+            elif later in waiting:
+                waiting[later].append(alike[1])
+            else:
+                alike[0], waiting[later] = calls, alike
+        if not _NUMBERS.issuperset(map(type, rewards)):
+            rewards = [np.asarray(each).item() for each in rewards]
+        return rewards, statuses
+
+    def _replayed(self, rows: np.ndarray, row: int, histories: Any) -> gymnasium.Env:
+        environment, elapsed = self._spare(), rows[row, ELAPSED]
+        environment.reset(seed=int(rows[row, SEED]))
+        for action in self._elements(histories[row, :elapsed]) if elapsed else ():
+            environment.step(action)
         return environment
 
     def _spare(self) -> gymnasium.Env:
         if not self._free and self._waiting:
             trail, oldest = next(iter(self._waiting.items()))
-            if self._calls - oldest[0][0] > PATIENCE:
-                self._free += [environment for _, environment in self._waiting.pop(trail)]
-        return self._free.pop() if self._free else self._new()
-
-    def _new(self) -> gymnasium.Env:
-        """Copies are made long after the task, so now and then one is held to its behaviour."""
-        with _without_mujoco_warnings():
-            self._made.append(environment := self._make())
-        due = self._behaviour and len(self._made).bit_count() == 1
-        if due and identity.behaviour(environment).digest != self._behaviour:
-            raise InputError(
-                "its copies act unlike each other; make each the same, with no random draw and no "
-                "variable that changes later, such as a loop's (use functools.partial)"
-            )
-        # The pool keeps the order and the time itself, and each wrapper costs a tenth of a step.
-        while type(environment) in (OrderEnforcing, PassiveEnvChecker, TimeLimit):
-            environment = environment.env  # type: ignore[attr-defined]
+            if self._calls - oldest[0] > PATIENCE:
+                self._free += self._waiting.pop(trail)[1:]
+        environment = self._free.pop() if self._free else next(self._copies)
+        self._resets += 1
+        if self._resets % RESETS_PER_INSPECTION == 0:
+            self._inspect(environment)
         return environment
-
-    def close(self) -> None:
-        while self._made:
-            self._made.pop().close()
 
     def history(self) -> tuple[tuple[int, ...], Any]:
         """The shape and the type of an episode's actions."""
         dtype = np.int16 if isinstance(self.actions, Discrete) else np.float32
-        return (self._horizon, *self.actions.shape), dtype
-
-
-@contextlib.contextmanager
-def _without_mujoco_warnings() -> Iterator[None]:
-    """MuJoCo would repeat a model's warning for each of hundreds of copies."""
-    with contextlib.ExitStack() as stack:
-        if mujoco := sys.modules.get("mujoco"):
-            stack.callback(mujoco.set_mju_user_warning, mujoco.get_mju_user_warning())
-            mujoco.set_mju_user_warning(lambda message: None)
-        yield
+        return (self.limit.horizon, *self.actions.shape), dtype
 
 
 def _hashes(rows: np.ndarray) -> np.ndarray:

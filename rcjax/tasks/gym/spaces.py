@@ -12,32 +12,44 @@ from rcjax._errors import InputError
 from rcjax.tasks.spaces import MAX_SIZE, Box, Discrete, Space
 
 Convert = Callable[[Any], Any]
+# Libraries write the largest float for "unbounded".
+_WIDEST = 1e6
+
+
+def unchanged(seen: Any) -> Any:
+    return seen
 
 
 def observations(space: spaces.Space) -> tuple[Space, Convert]:
     """With the way from Gymnasium's elements. Its environments need not keep to their bounds."""
     if isinstance(space, spaces.Discrete):
-        start = int(space.start)
-        return Discrete(_small(int(space.n), space)), lambda seen: seen - start
-    if not space.is_np_flattenable:
-        raise InputError(f"its observations are a {_kinds(space)}, which has no fixed size")
+        return Discrete(_small(int(space.n), space), int(space.start)), unchanged
+    _refuse_entries(space)
+    if not _is_numbers(space):
+        raise InputError(
+            f"its observations are a {_kinds(space)}, which has no fixed size; turn them into "
+            "numbers with gymnasium.wrappers.TransformObservation"
+        )
     size = _small(spaces.flatdim(space), space)
     if isinstance(space, spaces.Box):
-        return Box(np.full(space.shape, -np.inf), np.inf), lambda seen: seen
+        return Box(np.full(space.shape, -np.inf), np.inf), unchanged
     return Box(np.full(size, -np.inf), np.inf), functools.partial(spaces.flatten, space)
 
 
 def actions(space: spaces.Space) -> tuple[Space, Convert]:
-    """With the way to Gymnasium's elements. Several discrete choices become one among all."""
+    """With the way from a batch to a list of Gymnasium's elements, each of which is its own.
+
+    In that batch, a discrete action is its place from 0. Several choices become one among all.
+    """
     if isinstance(space, spaces.Discrete):
-        elements = [*(space.start + np.arange(_small(int(space.n), space), dtype=space.dtype))]
-        return Discrete(len(elements)), lambda action: elements[int(action)]
+        table: Any = space.start + np.arange(_small(int(space.n), space), dtype=space.dtype)
+        return Discrete(len(table), int(space.start)), lambda batch: [*table[_places(batch, table)]]
     if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
         counts = np.ravel(getattr(space, "nvec", np.full(space.shape, 2))).tolist()
         choices = np.arange(_small(math.prod(counts), space))
         table = np.column_stack(np.unravel_index(choices, counts)).reshape(-1, *space.shape)
         table = (table + getattr(space, "start", 0)).astype(space.dtype)
-        return Discrete(len(table)), lambda action: table[int(action)].copy()
+        return Discrete(len(table)), lambda batch: [*table[_places(batch, table)]]
     if not _is_continuous(space):
         raise InputError(
             f"its actions are a {_kinds(space)}; wrap it to take a Discrete, a MultiDiscrete, a "
@@ -45,8 +57,47 @@ def actions(space: spaces.Space) -> tuple[Space, Convert]:
         )
     box: Any = space if isinstance(space, spaces.Box) else spaces.flatten_space(space)
     if isinstance(space, spaces.Box):
-        return Box(box.low, box.high), lambda action: action.astype(box.dtype)
-    return Box(box.low, box.high), lambda action: spaces.unflatten(space, action.copy())
+        return Box(box.low, box.high), lambda batch: [*batch.astype(box.dtype)]
+    return Box(box.low, box.high), lambda batch: [spaces.unflatten(space, a) for a in batch.copy()]
+
+
+def random_actions(space: spaces.Space, seed: int, count: int) -> tuple[np.ndarray, list[Any]]:
+    """As a batch, and as Gymnasium's elements."""
+    own, elements = actions(space)
+    draws = np.random.default_rng([seed, 1]).random((count, *own.shape))
+    if isinstance(own, Discrete):
+        batch = np.floor(draws * own.n)
+    else:
+        rest = np.clip(0, own.low, own.high)
+        low = np.where(own.low > -_WIDEST, own.low, rest - 1)
+        batch = low + draws * (np.where(own.high < _WIDEST, own.high, rest + 1) - low)
+    return batch.astype(np.float32), elements(batch.astype(np.float32))
+
+
+def _places(batch: np.ndarray, table: np.ndarray) -> np.ndarray:
+    if batch.min() < 0 or batch.max() >= len(table):
+        raise InputError("it was given an action outside its action_space; choose one inside")
+    return batch.astype(int)
+
+
+def _refuse_entries(space: spaces.Space) -> None:
+    """Those of a Dict or a Tuple that keep it from fitting, if the others would."""
+    keys = [*space] if isinstance(space, spaces.Dict) else range(len(_parts(space)))
+    entries = dict(zip(keys, _parts(space), strict=True))
+    kept = [key for key in keys if _is_numbers(entries[key])]
+    kept = [key for key in kept if spaces.flatdim(entries[key]) <= MAX_SIZE]
+    if kept and (rest := [f"{key!r} ({_kinds(entries[key])})" for key in keys if key not in kept]):
+        raise InputError(
+            f"in its observations, {' and '.join(rest)} cannot be read as at most {MAX_SIZE:,} "
+            f"numbers; drop that with gymnasium.wrappers.FilterObservation(env, {kept})"
+        )
+
+
+def _is_numbers(space: spaces.Space) -> bool:
+    try:
+        return space.is_np_flattenable and spaces.flatdim(space) > 0
+    except NotImplementedError:  # a space of the user's own, as MiniGrid's for its mission
+        return False
 
 
 def _small(size: int, space: spaces.Space) -> int:

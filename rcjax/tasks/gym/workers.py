@@ -19,8 +19,9 @@ from typing import IO, Any
 import gymnasium
 import numpy as np
 
-from rcjax._errors import summarise
-from rcjax.tasks.gym.pool import OBSERVATION, SEED, Pool
+from rcjax._errors import InputError, summarise
+from rcjax.tasks.gym.guard import Guard
+from rcjax.tasks.gym.pool import SEED, Pool
 from rcjax.tasks.user_code import imported
 
 # A worker has this long to close its environments.
@@ -37,9 +38,9 @@ class Failure(Exception):
 
 
 def ask(
-    count: int, recipe: bytes, size: int, rows: np.ndarray, histories: np.ndarray | None
+    count: int, recipe: bytes, width: int, rows: np.ndarray, histories: np.ndarray | None
 ) -> np.ndarray:
-    """As a `Pool` would, with observations of this `size`. An episode's seed picks its worker."""
+    """As a `Pool` would, whose answers have this `width`. An episode's seed picks its worker."""
     with _starting:
         command = [sys.executable, "-m", __name__]
         paths = {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
@@ -53,7 +54,7 @@ def ask(
             _workers.append(worker)
             _turns.append(threading.Lock())
         team: list[Any] = [*zip(_workers, _turns, strict=True)]
-    answers, owners = np.empty((len(rows), OBSERVATION + size), np.uint32), rows[:, SEED] % count
+    answers, owners = np.empty((len(rows), width), np.uint32), rows[:, SEED] % count
     held: list[Any] = []
     try:
         for owner, (worker, turn) in enumerate(team):
@@ -123,11 +124,13 @@ def _receive(stream: IO[bytes], count: int) -> list[bytes]:
 @functools.cache
 def _pool(recipe: bytes) -> Pool:
     asked = json.loads(recipe)
-    function: Any = gymnasium.make
-    if "source" in asked:
-        with imported(asked["source"], asked["function"]) as function:
-            pass
-    return Pool(functools.partial(function, **asked["options"]), *asked["settings"])
+    named = "source" in asked and imported(asked["source"], asked["function"])
+    with named or contextlib.nullcontext(gymnasium.make) as function:
+        make = functools.partial(function, **asked["options"])
+        guard = Guard(make, asked["horizon"], asked.get("own", False))
+    if guard.digest != asked["digest"]:
+        raise InputError("it has changed since the run began; start again")
+    return guard.live
 
 
 def _serve(questions: IO[bytes], answers: IO[bytes]) -> None:
@@ -142,7 +145,8 @@ def _serve(questions: IO[bytes], answers: IO[bytes]) -> None:
                 pool(np.frombuffer(rows, np.uint32).reshape(length, -1), histories).tobytes(),
             )
         except Exception as error:
-            found = f"it raised {summarise(error)}".encode(errors="replace"), b""
+            cause = str(error) if isinstance(error, InputError) else f"it raised {summarise(error)}"
+            found = cause.encode(errors="replace"), b""
         _send(answers, *found)
 
 

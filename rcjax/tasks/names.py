@@ -98,10 +98,7 @@ def _build(
             raise InputError(f"task {text!r} has no option {key!r}; {advice}")
 
     def built(values: dict[str, Any]) -> Task:
-        task = function(**values)
-        if home and environments.is_gymnasiums(task):
-            maker = environments.Maker(function, {**home, "options": values})
-            return environments.environment_task(maker)
+        task = environments.made_by(function, values, home) if home else function(**values)
         if environments.is_environment(task):
             return environments.environment_task(task)
         if not isinstance(task, Task):

@@ -20,7 +20,10 @@ from pathlib import Path
 from typing import Any, Self
 
 _PYTHONS = *site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")
-_INSTALLED = "<frozen", *(f"{each}{os.sep}" for each in (*_PYTHONS, Path(__file__).parents[1]))
+# As `pip install --target` makes them. The first entry is the script's own folder.
+_TARGETS = [each for each in sys.path[1:] if each and any(Path(each).glob("*.dist-info"))]
+_LIBRARIES = *_PYTHONS, *_TARGETS, Path(__file__).parents[1]
+_INSTALLED = "<frozen", *(f"{each}{os.sep}" for each in _LIBRARIES)
 
 _entered: list["Neighbours"] = []
 # Copies of environments are made in XLA's threads.

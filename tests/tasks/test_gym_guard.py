@@ -282,6 +282,24 @@ def test_an_edited_robot_keeps_its_edit_and_is_left_as_it_was(wrap):
     np.testing.assert_array_equal(seen, np.float32(robot.step(push)[0]))
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda env: wrappers.FrameStackObservation(env, 3),
+        lambda env: wrappers.RescaleAction(env, -1, 1),
+        lambda env: wrappers.RescaleObservation(env, -1, 1),
+        lambda env: wrappers.StickyAction(env, 0.3),
+        lambda env: wrappers.DiscretizeObservation(env, 4),
+        wrappers.TimeAwareObservation,
+    ],
+)
+def test_an_object_under_gymnasiums_wrappers_is_no_fault(wrap):
+    used = wrap(gymnasium.make("Pendulum-v1"))
+    used.reset()
+    used.step(used.action_space.sample())
+    assert rcjax.make_task(used).horizon == 200
+
+
 def reads_itself():
     inner = Echo(100)
     return wrappers.TransformReward(limited(inner), lambda reward: reward + inner.time)

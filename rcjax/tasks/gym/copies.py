@@ -96,7 +96,10 @@ def _faithful(environment: gymnasium.Env) -> gymnasium.Env:
 def _views(found: list[contents.Part]) -> Iterator[str]:
     """Arrays whose memory is another part's, or a simulator's. Copying gives each its own."""
     owners: set[int] = set()
-    for path, array in (each for each in found if isinstance(each[1], np.ndarray)):
+    bounds = tuple(f"{path}." for path, each in found if isinstance(each, gymnasium.Space))
+    for path, array in found:
+        if not isinstance(array, np.ndarray) or path.startswith(bounds):  # those never change
+            continue
         while isinstance(array.base, np.ndarray):
             array = array.base
         if id(array) in owners or (array.flags.writeable and "Capsule" in str(type(array.base))):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rcjax import _errors
-from rcjax.engine import blocks, caches, devices, hosts, journal, memory, progress
+from rcjax.engine import blocks, caches, devices, host_faults, hosts, journal, memory, progress
 from rcjax.engine.digests import code_digest
 from rcjax.results import files, folder, loading
 from rcjax.results.claim import claim
@@ -95,7 +95,8 @@ class Run:
                 )
             try:
                 yield
-            except (_errors.Stopped, files.Unsaved):
+            except (KeyboardInterrupt, files.Unsaved):
+                host_faults.interruptions.append(None)
                 raise
             except Exception as error:
                 if isinstance(error, _errors.InputError):

@@ -26,6 +26,7 @@ from rcjax.networks.function_spaces import FunctionSpace, Perceptron, fitted
 from rcjax.networks.modules import Custom
 from rcjax.networks.policies import Actor, Policy, new_policy
 from rcjax.policy_io.imported import Imported
+from rcjax.results.manifest import UNSEEN
 from rcjax.tasks.dynamics import Dynamics
 from rcjax.tasks.task import Task
 
@@ -96,7 +97,7 @@ class TaskProfile:
         if self.unscaled.dynamics.opaque:
             return None
         text = f"{jax.tree.structure(self.unscaled)}{digest(self.unscaled)}"
-        return hashlib.sha256(text.encode()).hexdigest()[:32]
+        return UNSEEN * self.task._unseen + hashlib.sha256(text.encode()).hexdigest()[:32]
 
     @_once
     def survey(self) -> Environment:
@@ -234,7 +235,7 @@ class TaskProfile:
         arguments = task, self.effort, self._seed.child(kind)
         if self.expert:  # the cache's key knows nothing of it
             return train(*arguments)
-        return cache.recall_or_train(*arguments, lambda: train(*arguments))
+        return cache.recall_or_train(*arguments, lambda: train(*arguments), not self.task._unseen)
 
 
 def train_together(profiles: list[TaskProfile]) -> None:

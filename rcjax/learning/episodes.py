@@ -11,6 +11,7 @@ from flax import struct
 from rcjax.engine.seeds import fold, split
 from rcjax.learning.environment import Environment
 from rcjax.networks.policies import Actor
+from rcjax.tasks.truncation import truncated
 
 # A reset can cost as much as a step, so a rollout draws starts for episodes this many times
 # shorter than the horizon. If they are shorter still, some share a start.
@@ -79,6 +80,8 @@ def _advance(
     if actor.memory_size:
         inputs = jnp.concatenate([inputs, actor.remember(now.inputs, action)])
     ended = terminated | (now.elapsed + 1 >= environment.dynamics.horizon)
+    if (cut := truncated(states)) is not None:
+        ended |= cut
     # A choice among NaN logits is an action like any other, so the NaN would go unnoticed.
     sound = jnp.isfinite(now.inputs).all(0) & jnp.isfinite(reward)
     earned = now.earned + jnp.where(sound, jnp.maximum(reward, environment.reward_floor), jnp.nan)
@@ -104,23 +107,29 @@ def collect(
     count, keys = len(episodes.elapsed), split(key, 3 * steps).reshape(3, steps)
     rows = min(steps, -(-steps * SHORT_EPISODES // environment.dynamics.horizon))
 
-    def advance(now: Episodes, inputs: Any) -> tuple[Episodes, Any]:
-        noise, key, row = inputs
+    def advance(carry: Any, inputs: Any) -> tuple[Any, Any]:
+        (now, drawn), (noise, key, row) = carry, inputs
         following, step = _advance(environment, actor, now, key, noise, explores)
         if restarts:
-            new = jax.tree.map(lambda leaf: leaf[row], starts).replace(last_return=following.earned)
+            drawn = drawn and _drawn(start, drawn, keys[:2, row], row, step.ended)
+            new = drawn[1] if drawn else jax.tree.map(lambda leaf: leaf[row], starts)
+            new = new.replace(last_return=following.earned)
             following = jax.tree.map(lambda *both: jnp.where(step.ended, *both), new, following)
         parts = jax.tree.leaves(step.replace(states=None))
-        return following, (parts, jnp.vstack(parts), step.states)
+        return (following, drawn), (parts, jnp.vstack(parts), step.states)
 
-    start: Callable = jax.vmap(lambda key: Episodes.start(environment, actor, key, count))
-    starts = start(keys[1, :rows]) if restarts else None
+    def start(key: jax.Array) -> Episodes:
+        return Episodes.start(environment, actor, key, count)
+
+    # On the host a reset costs more than a step, so a row of starts is drawn only if it is needed.
+    drawn = (jnp.uint32(rows), episodes) if restarts and environment.dynamics.truncates else ()
+    starts = jax.vmap(start)(keys[1, :rows]) if restarts and not drawn else None
     noise = (
         None if explores is False else actor.distribution(episodes.inputs).noise(keys[0, 0], steps)
     )
     row_of_step = np.arange(steps, dtype="u4") * rows // steps
-    episodes, (parts, joined, states) = jax.lax.scan(
-        advance, episodes, (noise, keys[2], row_of_step)
+    (episodes, _), (parts, joined, states) = jax.lax.scan(
+        advance, (episodes, drawn), (noise, keys[2], row_of_step)
     )
 
     def unjoined() -> list[jax.Array]:
@@ -131,6 +140,19 @@ def collect(
     # A GPU launches a kernel for each array that a step keeps, and a CPU pays for joining them.
     parts = jax.lax.platform_dependent(cuda=unjoined, default=lambda: parts)
     return episodes, Transition(*parts, states)  # type: ignore[call-arg]
+
+
+def _drawn(start: Callable, last: Any, keys: jax.Array, row: Any, ended: jax.Array) -> Any:
+    """A row's number and its starts: the `last`, unless an episode needs those of `keys[1]`.
+
+    It is a loop of at most one round, since under `vmap` a `cond` would take both branches.
+    """
+
+    def draw(drawn: Any) -> Any:
+        # Were the key not to depend on the loop's value, XLA would move the reset out of the loop.
+        return row, start(keys[(drawn[0] != row).astype(int)])
+
+    return jax.lax.while_loop(lambda drawn: ended.any() & (drawn[0] != row), draw, last)
 
 
 def play(

@@ -175,13 +175,19 @@ class Written:
         if not isinstance(target, OneHot):
             return None
         if jnp.issubdtype(image.dtype, jnp.floating):
-            return f"must return an integer from 0 to {target.size - 1}, not a float"
+            return f"must return an integer from {target.start} to {target.last}, not a float"
         if isinstance(source, OneHot):
             # Weights that the caller is tracing have no values to check.
             with contextlib.suppress(jax.errors.TracerArrayConversionError):
-                images = np.asarray(self._images(jnp.arange(source.size)))
-                for stray in np.flatnonzero((images < 0) | (images >= target.size)):
-                    return f"takes {stray} to {images[stray]}; return 0 to {target.size - 1}"
+                return self.stray(source.start + np.arange(source.size), target)
+        return None
+
+    def stray(self, elements: np.ndarray, target: OneHot) -> str | None:
+        """How it takes one of these elements, which lie along the last axis, out of the set."""
+        images = np.asarray(jax.jit(self._images)(elements))
+        for at in np.flatnonzero((images < target.start) | (images > target.last)):
+            given = np.array2string(elements[..., at].ravel().squeeze(), 999, 4, threshold=8)
+            return f"takes {given} to {images[at]}; return {target.start} to {target.last}"
         return None
 
     def fingerprint(self, source: Coordinates) -> str:
@@ -200,7 +206,7 @@ class Written:
 
 def as_outputs(target: Coordinates, images: jax.Array) -> jax.Array:
     if isinstance(target, OneHot):
-        return CERTAIN * target.features(jnp.clip(images, 0, target.size - 1))
+        return CERTAIN * target.features(jnp.clip(images, target.start, target.last))
     return target.features(images)
 
 

@@ -38,7 +38,7 @@ def difference(network: Map, signature: dict[str, np.ndarray]) -> str | None:
 def _outputs(network: Map, inputs: np.ndarray) -> np.ndarray:
     def apply(inputs: jax.Array) -> jax.Array:
         discrete = isinstance(network.source, OneHot)
-        seen = network.source.features(inputs) if discrete else inputs
+        seen = OneHot(network.source.size).features(inputs) if discrete else inputs
         now = jnp.pad(seen, ((0, network.memory_size), (0, 0)))
         if network.memory_size:  # a second step shows what it keeps
             action = jnp.zeros((network.target.size, seen.shape[1]))

@@ -10,7 +10,7 @@ import numpy as np
 
 from rcjax._errors import InputError
 from rcjax.representation import dataset
-from rcjax.representation.logs import episodes, log, marks
+from rcjax.representation.logs import episodes, log, marks, stacks
 from rcjax.representation.logs.log import Log
 
 # Other names that arrays go by. `dones` does not say why an episode ended, so it is no terminal.
@@ -66,12 +66,14 @@ class Group:
         marks: other arrays whose names suggest that they tell episodes apart.
         names: of all that the group holds.
         is_episode: whether it is one of many groups, and so may have one more observation.
+        stack: how the rows were taken, if the arrays have two leading axes.
     """
 
     parts: dict[str, dict[str, Any]]
     marks: dict[str, Any]
     names: list[str]
     is_episode: bool
+    stack: stacks.Stack | None
 
     @classmethod
     def of(cls, tree: Tree, is_episode: bool) -> Self:
@@ -80,13 +82,18 @@ class Group:
         wanted = _wanted(keys)
         parts, names = {}, [str(key) for key in tree if key not in wanted.values()]
         for name, key in wanted.items():
-            leaves = dict(_leaves(tree[key], str(key)))
-            if not leaves:
+            parts[name] = dict(_leaves(tree[key], str(key)))
+            if not parts[name]:
                 raise InputError(f"{key} is an empty group")
+            names += parts[name]
+        others = {str(key): key for key in keys if key not in wanted.values()}
+        padding = {name: tree[key] for name, key in others.items() if stacks.is_padding(name)}
+        parts, stack = stacks.unstacked(parts, padding)
+        for name, leaves in parts.items():
             parts[name] = {path: each for path, each in leaves.items() if _fits(each)} or leaves
-            names += leaves
-        others = (key for key in keys if key not in wanted.values())
-        return cls(parts, {str(key): tree[key] for key in others if _marks(key)}, names, is_episode)
+        found = {name: tree[key] for name, key in others.items() if _marks(key)}
+        found = {name: stack.rows(each) for name, each in found.items()} if stack else found
+        return cls(parts, found, names, is_episode, stack)
 
     def rows(self) -> dict[str, tuple[int, ...]]:
         """The shape of a row of each array."""
@@ -116,13 +123,30 @@ class Group:
         whole, used = self._marked(whole, rows)
         return whole, [*self.rows(), *used]
 
+    def _environments(self, whole: Log, rows: int) -> tuple[Log, np.ndarray, list[str]]:
+        """Each row's environment or sequence, and the names of the arrays that say so."""
+        if self.stack:
+            notes, place = [*whole.notes, self.stack.note()], "step {} (from 0, over all sequences)"
+            whole = dataclasses.replace(whole, notes=notes, place=place)
+            return whole, self.stack.kept.nonzero()[0], [*filter(None, [self.stack.source])]
+        named = [
+            key
+            for key, stored in self.marks.items()
+            if _matches(marks.ENVIRONMENTS, key) and np.shape(stored) in ((rows,), (rows, 1))
+        ]
+        return whole, episodes.combined([np.zeros(rows), *map(self.marks.get, named)]), named
+
     def _marked(self, whole: Log, rows: int) -> tuple[Log, list[str]]:
-        arrays, used, names, step = dict(whole.arrays), [], None, None
+        whole, environments, used = self._environments(whole, rows)
+        order = np.argsort(environments, kind="stable")
+        whole, environments = episodes.reordered(whole, order), environments[order]
+        arrays, names, step = dict(whole.arrays), None, None
         for key, stored in self.marks.items():
             shape = np.shape(stored)
             if not (shape and 0 < shape[0] == math.prod(shape) <= rows):
                 continue
             values = np.asarray(stored).ravel()
+            values = values[order] if len(values) == rows else values
             if marks.is_mark(key.lower()):
                 if (ends := marks.ends(key.lower(), values, rows)) is None:
                     continue
@@ -130,7 +154,7 @@ class Group:
             elif len(values) != rows:
                 continue
             elif _matches(marks.NAMES, key) and names is None:
-                names = values.astype(str) if values.dtype == object else values
+                names = values
             elif _matches(marks.STEPS, key) and not step and _counts(values, arrays):
                 step = key, values.astype(float)
             else:
@@ -138,8 +162,14 @@ class Group:
             used.append(key)
         if names is None and step:
             names = np.cumsum(np.diff(step[1], prepend=0) <= 0)
+        # Without timeouts, next observations show where one environment's rows end.
+        if environments.any() and ("timeouts" in arrays or "next_observations" not in arrays):
+            lasts = np.diff(environments, append=-1) != 0
+            arrays["timeouts"] = np.maximum(arrays.get("timeouts", False), lasts)
         whole = dataclasses.replace(whole, arrays=arrays)
-        return (whole if names is None else episodes.arranged(whole, names, step)), used
+        if names is None:
+            return whole, used
+        return episodes.arranged(whole, episodes.combined([environments, names]), step), used
 
 
 def _counts(values: np.ndarray, arrays: Mapping[str, np.ndarray]) -> bool:
@@ -177,7 +207,8 @@ def _matches(pattern: str, key: Any) -> bool:
 
 
 def _marks(key: Any) -> bool:
-    return marks.is_mark(str(key).lower()) or _matches(f"{marks.NAMES}|{marks.STEPS}", key)
+    labels = f"{marks.NAMES}|{marks.STEPS}|{marks.ENVIRONMENTS}"
+    return marks.is_mark(str(key).lower()) or _matches(labels, key)
 
 
 def _wanted(keys: Any) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 
 from rcjax._errors import InputError
+from rcjax.representation.logs import marks
 from rcjax.representation.logs.log import listed, numbered
 
 _PART = r"([^a-z].*)?"
@@ -27,7 +28,7 @@ ROLES = {
     "terminals": ("terminal", r"terminals?|terminated|terminations?", r"is.?terminal"),
 }
 REQUIRED = ("episode", "observations", "actions")
-_SINGLE = ("episode", "step", "rewards", "terminals")
+_SINGLE = ("step", "rewards", "terminals")
 # These may order the rows, but may also repeat or wrap round, so they are only checked.
 _CLOCKS = r"t|index|idx|frame|steps|(.*[^a-z])?(time|timestamp|step|frame|tick)([^a-z].*)?"
 Roles = dict[str, list[str]]
@@ -63,13 +64,17 @@ class Columns:
                     f"there is no {option} column{''.join(f' {each!r}' for each in lacking[:1])} "
                     f"among {listed(header)}; name it with --{option}-columns"
                 )
-            if role in _SINGLE and len(names) > 1:
+            if (role in _SINGLE or (role == "episode" and role not in named)) and len(names) > 1:
                 raise InputError(
                     f"{' and '.join(names[:2])} could both be the {option}; choose one with "
                     f"--{option}-columns"
                 )
             for name in (name for name in names if counts[name] > 1):
                 raise InputError(f"two columns are called {name!r}; rename one")
+        # Parallel environments may each count their own episodes.
+        if "episode" not in named:
+            found = (name for name in rest if re.fullmatch(marks.ENVIRONMENTS, _plain(name)))
+            roles["episode"][:0] = [name for name in found if counts[name] == 1]
         for group in (("observations", "next_observations"), ("actions",)):
             if not named.keys() & {*group} and all(_is_series(roles[role]) for role in group):
                 for role in group:

@@ -1,7 +1,8 @@
 """Rows that name their episode, and perhaps their step, put in order."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -28,11 +29,7 @@ def arranged(
     _, firsts, kinds = np.unique(names, return_index=True, return_inverse=True)
     episodes = firsts[kinds]
     order = np.lexsort([step[1], episodes] if step else [episodes])
-    rows = slice(None) if (np.diff(order) == 1).all() else order
-    arrays = {name: array[rows] for name, array in log.arrays.items()}
-    log = dataclasses.replace(
-        log, arrays=arrays, places=order if log.places is None else log.places[order]
-    )
+    log = reordered(log, order)
     within = np.diff(episodes[order]) == 0
     if step:
         cuts, notes = _gaps(log, within, step[0], step[1][order])
@@ -50,8 +47,26 @@ def arranged(
                 f"The column {name} falls in {falls:,} steps. If the rows are out of order, "
                 "name it with --step-columns."
             )
-    arrays["timeouts"] = np.maximum(arrays.get("timeouts", False), np.append(~within | cuts, True))
-    return dataclasses.replace(log, notes=[*log.notes, *notes])
+    ends = np.maximum(log.arrays.get("timeouts", False), np.append(~within | cuts, True))
+    arrays = {**log.arrays, "timeouts": ends}
+    return dataclasses.replace(log, arrays=arrays, notes=[*log.notes, *notes])
+
+
+def reordered(log: Log, order: np.ndarray) -> Log:
+    rows = slice(None) if (np.diff(order) == 1).all() else order
+    arrays = {name: array[rows] for name, array in log.arrays.items()}
+    places = order if log.places is None else log.places[order]
+    return dataclasses.replace(log, arrays=arrays, places=places)
+
+
+def combined(columns: Iterable[Any]) -> np.ndarray:
+    """For each row a number from 0 on, which is the same for rows that agree in every column."""
+    numbers = np.zeros(1, int)
+    for column in map(np.asarray, columns):
+        values = column.astype(str) if column.dtype == object else column
+        kinds, own = np.unique(values.ravel(), return_inverse=True)
+        numbers = np.unique(numbers * len(kinds) + own, return_inverse=True)[1]
+    return numbers
 
 
 def _gaps(

@@ -11,7 +11,7 @@ import numpy as np
 from rcjax._errors import InputError
 from rcjax.representation import dataset
 from rcjax.representation.dataset import Dataset
-from rcjax.representation.logs import resets
+from rcjax.representation.logs import parallel, resets
 
 MATRICES = ("observations", "actions", "next_observations")
 FLAGS = ("terminals", "timeouts")
@@ -55,8 +55,9 @@ def to_dataset(source: Log, discount: float) -> Dataset:
     following, paired = log.get("next_observations"), ~closing
     if following is None:
         following, paired = np.roll(log["observations"], -1, axis=0), ~ended
-    values = rewards = log.get("rewards")
+    _refuse_mixed(source, log, ended)
     notes = [*source.notes]
+    values = rewards = log.get("rewards")
     if rewards is not None:
         values = dataset.returns(np.where(closing, 0.0, rewards), ended, terminated, discount)
         lost, kept = rewards[~paired & ~closing], rewards[paired]
@@ -76,15 +77,37 @@ def to_dataset(source: Log, discount: float) -> Dataset:
         rewards=None if rewards is None else rewards[rows],
         values=None if values is None else values[rows],
     )
-    if len(jumps := np.flatnonzero(paired)[resets.suspects(data)]):
+    suspects = resets.suspects(data)
+    certain = resets.automatic(data, suspects, continues(data.next_observations, data.observations))
+    if len(jumps := np.flatnonzero(paired)[suspects | certain]):
         at_ends = (ended | np.roll(~paired, -1))[jumps].sum()
         notes.append(
             f"{len(jumps):,} steps look like resets, first in {source.first(jumps)}: the "
             f"observation jumps far more than in other steps. {at_ends:,} of them end an episode. "
-            "If they are resets, the model's error is too high: flag each episode's end on its "
-            "last action, and log the next observation before the reset."
+            + (
+                f"{certain.sum():,} join two episodes, as automatic resets do, and are left out."
+                if certain.any()
+                else "If they are resets, the model's error is too high: flag each episode's end "
+                "on its last action, and log the next observation before the reset."
+            )
         )
-    return dataclasses.replace(data, notes=tuple(notes))
+    cut = {
+        k: v[~certain] for k, v in vars(data).items() if isinstance(v, np.ndarray) and certain.any()
+    }
+    return dataclasses.replace(data, notes=tuple(notes), **cut)
+
+
+def _refuse_mixed(source: Log, log: dict[str, np.ndarray], ended: np.ndarray) -> None:
+    seen, doubtful = log["observations"], ~ended
+    if "next_observations" in log:
+        doubtful[:-1] &= ~continues(log["next_observations"], seen)
+    places = np.arange(len(seen)) if source.places is None else source.places
+    if count := parallel.mispaired(seen, log["actions"], places, doubtful):
+        raise InputError(
+            f"each row continues the one {count:,} rows before it, and not its episode's last, as "
+            "if parallel environments took turns; give each row's environment in a column or an "
+            "array called env, or name both in --episode-columns, the environment first"
+        )
 
 
 def listed(names: Iterable[str]) -> str:

@@ -8,6 +8,10 @@ import numpy as np
 _EPISODE = "(episodes?|eps?|traj|trajector(y|ies)|paths?)"
 NAMES = rf"{_EPISODE}(.?(ids?|idx|index|indices|numbers?|num))?"
 STEPS = r"(time.?)?steps?|(step|frame).?(ids?|idx|index)"
+ENVIRONMENTS = (
+    r"(env|environment|worker)(.?(ids?|idx|index|indices|numbers?|num|no|rank))?|rank"
+    r"|(agent|actor|robot|instance).?(ids?|idx|index)"
+)
 DONES = r"(is.?)?dones?"
 
 

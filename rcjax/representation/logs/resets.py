@@ -32,3 +32,19 @@ def suspects(data: Dataset) -> np.ndarray:
             for edge in (edge for edge in edges if jumps[edge].mean() > 0.5):
                 found |= jumps & edge
     return found | (2 * counts >= max(moving, 1))
+
+
+def automatic(data: Dataset, suspects: np.ndarray, continues: np.ndarray) -> np.ndarray:
+    """Whether each step is a reset that the environment made by itself.
+
+    Such a log runs on from one episode into the next, and most episodes jump in their last step,
+    or most in their first. That shows the resets which land near the last state too.
+    """
+    lasts = np.diff(data.episodes, append=-1) != 0
+    joins = lasts & np.append(continues, False)
+    found = np.zeros(len(lasts), bool)
+    if joins.sum() >= FEW_EPISODES and joins[lasts].mean() > 0.5:
+        for edge in (joins, np.roll(joins, 1)):
+            found |= edge & (suspects[edge].mean() > 0.5)
+        found[-1] |= suspects[-1] and found[joins].all()
+    return found

@@ -19,11 +19,11 @@ def to_log(
     table: Mapping[str, pa.ChunkedArray], roles: Roles, source: Log, separator: str = ","
 ) -> Log:
     """`source` has the notes and the rows' places. Columns with no role are taken as clocks."""
-    [episode], used = roles["episode"], columns.used(roles)
-    if not len(table[episode]):
+    naming, used = roles["episode"], columns.used(roles)
+    if not len(table[naming[0]]):
         raise InputError("the file has no rows")
-    names = _names(episode, table[episode], source)
-    texts = [table[name] for name in used if name != episode and is_text(table[name].type)]
+    labels = [_names(name, table[name], source) for name in naming]
+    texts = [table[name] for name in used if name not in naming and is_text(table[name].type)]
     numerals = Numerals(texts, source.first, separator)
 
     def numbers(name: str, role: str) -> np.ndarray:
@@ -43,7 +43,9 @@ def to_log(
         for role in roles
         if role != "episode"
     }
-    step = (roles["step"][0], arrays.pop("step")[:, 0]) if "step" in roles else None
+    # Of several columns, the last is the episode within the others, whose rows are put together.
+    order = np.argsort(episodes.combined([0 * labels[0], *labels[:-1]]), kind="stable")
+    step = (roles["step"][0], arrays.pop("step")[order, 0]) if "step" in roles else None
     seen, following = arrays["observations"], arrays.get("next_observations")
     if following is not None and following.shape != seen.shape:
         raise InputError(
@@ -53,8 +55,9 @@ def to_log(
     clocks = {}
     for name in sorted(table.keys() - {*used}):
         with contextlib.suppress(InputError):
-            clocks[name] = numbers(name, "step")[:, 0]
-    return episodes.arranged(dataclasses.replace(source, arrays=arrays), names, step, clocks)
+            clocks[name] = numbers(name, "step")[order, 0]
+    whole = episodes.reordered(dataclasses.replace(source, arrays=arrays), order)
+    return episodes.arranged(whole, episodes.combined(labels)[order], step, clocks)
 
 
 def is_text(kind: pa.DataType) -> bool:

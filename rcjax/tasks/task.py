@@ -66,6 +66,8 @@ class Task:
     _step_seconds: float | None = dataclasses.field(default=None, repr=False)
     # (state, params) -> Q* of each action, with the whole horizon ahead.
     _optimal: Callable[..., Any] | None = dataclasses.field(default=None, repr=False)
+    # The size of each entry, in order, if observations are a flattened Dict of Gymnasium's.
+    _entries: dict[str, int] | None = dataclasses.field(default=None, repr=False)
     # The task before its dotted options. They leave the job the same, so it sets the threshold.
     _base: "Task | None" = dataclasses.field(default=None, repr=False)
     # This task's `_job` when it got its `_base`, which holds only until one of those is replaced.

@@ -81,6 +81,7 @@ def fields(
     return {
         "reset": reset,
         "step": step,
+        "_entries": _entries(sample.observation_space),
         "params": params,
         "observation_space": live.observations,
         "action_space": live.actions,
@@ -111,6 +112,12 @@ def _time_limits(environment: Any) -> list[int]:
         return []
     own = vars(environment).get("_max_episode_steps")
     return [*filter(None, [own]), *_time_limits(environment.env)]
+
+
+def _entries(space: gymnasium.Space) -> dict[str, int] | None:
+    if not isinstance(space, gymnasium.spaces.Dict):
+        return None
+    return {key: gymnasium.spaces.flatdim(each) for key, each in space.items()}
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from onnx import helper
 from rcjax._errors import InputError, summarise
 from rcjax.engine import devices
 from rcjax.policy_io import samples
-from rcjax.policy_io.onnx_graph import Graph, attributes, label, untyped
+from rcjax.policy_io.onnx_graph import Graph, attributes, input_shape, label, nodes_for, untyped
 from rcjax.tasks.spaces import Space
 
 # Unless this is set before it loads, onnxruntime reports its use to its maker.
@@ -69,8 +69,8 @@ class _Reference:
     """The nodes behind the action in onnxruntime, with each value as an output."""
 
     def __init__(self, graph: Graph, observed: tuple[int, ...]) -> None:
-        self._graph, self._shape = graph, graph.input_shape(observed)
-        kind, nodes = graph.input.type.tensor_type.elem_type, graph.nodes_for(graph.action)
+        self._graph, self._shape = graph, input_shape(graph.input, observed)
+        kind, nodes = graph.input.type.tensor_type.elem_type, nodes_for(graph.proto, graph.action)
         self._dtype = helper.tensor_dtype_to_np_dtype(kind)
         made = [name for node in nodes for name in node.output if name]
         self._names = [*dict.fromkeys([*made, graph.output, graph.action])]
@@ -117,7 +117,7 @@ def _unusable(error: Exception) -> InputError:
 
 
 def _refuse_training(graph: Graph) -> None:
-    for node in graph.nodes_for(graph.output):
+    for node in graph.nodes:
         # Before opset 14, only its further outputs show the mode.
         if node.op_type == "BatchNormalization" and (
             attributes(node).get("training_mode") or any(node.output[1:])
@@ -128,7 +128,7 @@ def _refuse_training(graph: Graph) -> None:
             )
 
 
-def _errors(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
+def differences(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """Equal infinities agree, and so do two NaNs."""
     found, expected = found.astype(float), expected.astype(float)
     with np.errstate(invalid="ignore"):
@@ -143,12 +143,12 @@ def _largest(values: np.ndarray) -> float:
 def _gap(found: np.ndarray, expected: np.ndarray) -> float:
     if found.shape != expected.shape:
         return np.inf
-    return _errors(found, expected).max(initial=0) / (1 + _largest(expected))
+    return differences(found, expected).max(initial=0) / (1 + _largest(expected))
 
 
 def _examine(graph: Graph, expected: dict[str, np.ndarray]) -> None:
     values = graph.weights | expected
-    for node in graph.nodes_for(graph.output):
+    for node in graph.nodes:
         floats = [
             values[name]
             for name in node.input
@@ -177,7 +177,7 @@ def _ordinary(values: np.ndarray) -> bool:
 def _difference(found: np.ndarray, expected: np.ndarray, rounding: float) -> str | None:
     if found.shape != expected.shape:
         return f"shape {[*found.shape]} for {[*expected.shape]}"
-    errors, allowed = _errors(found, expected), 0.0
+    errors, allowed = differences(found, expected), 0.0
     if expected.dtype.kind == "f":
         allowed = NODE_TOLERANCE * _largest(expected) + OUTPUT_TOLERANCE + rounding
     if errors.max(initial=0) <= allowed:

@@ -21,7 +21,7 @@ _RECURRENT = {"GRU", "LSTM", "RNN"}
 # Operators that pass their first input's values on.
 _RESHAPING = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 # Operators that read no values, so that what they give is the same for every observation.
-_MEASURING = ("Shape", "Size")
+MEASURING = ("Shape", "Size")
 # Constant inputs do not make these constant: they draw at random, or read any value of the graph.
 _NEVER_CONSTANT = (
     *("Bernoulli", "Dropout", "If", "Loop", "Multinomial", "RandomNormal", "RandomNormalLike"),
@@ -55,6 +55,7 @@ class Graph:
         action: the name of the first output.
         output: the name of the value that is computed: the action, or its logits.
         chooser: the last ArgMax, if there is one.
+        nodes: those that `output` depends on.
         varying: the names of the values that depend on the observation. Only these are traced.
     """
 
@@ -71,11 +72,6 @@ class Graph:
                 f"the graph is recurrent, with {recurrent}, and policies here keep no state; use a "
                 "feed-forward one, which obs.history can show the past"
             )
-        if len(inputs) != 1 or not graph.output:
-            raise InputError(
-                f"the graph takes {[each.name for each in inputs]}; export a feed-forward policy "
-                "from one observation to an action"
-            )
         self.input, self.action = inputs[0], graph.output[0].name
         self.output, self.chooser = self.action, self._last(self.action, "ArgMax")
         # Among equal logits, rcjax chooses the first.
@@ -83,13 +79,13 @@ class Graph:
             softmax = self._last(self.chooser.input[0], "Softmax", "LogSoftmax")
             self.output = (softmax or self.chooser).input[0]
 
-        self._nodes, self.varying, unknown = self.nodes_for(self.output), {self.input.name}, set()
-        for node in self._nodes:
+        self.nodes, self.varying, unknown = nodes_for(graph, self.output), {self.input.name}, set()
+        for node in self.nodes:
             if node.domain in _STANDARD_DOMAINS:
                 node.domain = ""
             name = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
             varies = node.domain or name in _NEVER_CONSTANT or self.varying.intersection(node.input)
-            if varies and name not in _MEASURING:
+            if varies and name not in MEASURING:
                 self.varying.update(filter(None, node.output))
                 unknown |= {name} - OPERATORS.keys()
         if unknown:
@@ -107,41 +103,12 @@ class Graph:
         return self._last(self.output, "Tanh", skipped=(*_RESHAPING, "Clip")) is not None
 
     def __call__(self, observation: jax.Array) -> jax.Array:
-        given = observation.reshape(self.input_shape(observation.shape))
+        given = observation.reshape(input_shape(self.input, observation.shape))
         given = OPERATORS["Cast"](given, self.input.type.tensor_type.elem_type)
         values: dict[str, Any] = {**self.weights, self.input.name: given}
-        for node in self._nodes:
+        for node in self.nodes:
             values |= self.evaluate(node, values)
         return values[self.output].ravel()
-
-    def input_shape(self, observed: tuple[int, ...]) -> list[int]:
-        """The input's shape for one observation, with the dimensions that the file leaves open."""
-        tensor, size = self.input.type.tensor_type, math.prod(observed)
-        if not tensor.HasField("shape"):
-            return [1, *observed]
-        stated = [each.dim_value if each.dim_value > 0 else None for each in tensor.shape.dim]
-        shape = [each or 1 for each in stated]
-        padded = [*[1] * (len(stated) - len(observed)), *observed]
-        if len(stated) > len(observed) and all(
-            each in (None, wanted) for each, wanted in zip(stated, padded, strict=True)
-        ):
-            return padded
-        # The first of several dimensions is the batch, which must not take up a misfit.
-        widths = [i for i, each in enumerate(stated) if not each and (i or len(stated) == 1)]
-        if widths and size % math.prod(shape) == 0:
-            shape[widths[-1]] = size // math.prod(shape)
-        if math.prod(shape) != size:
-            raise InputError(f"the graph takes shape {shape}, not {size} observations")
-        return shape
-
-    def nodes_for(self, name: str) -> list[Any]:
-        """The nodes that a value depends on, in the file's order."""
-        needed, nodes = {name}, []
-        for node in reversed(self.proto.node):
-            if needed.intersection(node.output):
-                needed.update(filter(None, node.input))
-                nodes.append(node)
-        return nodes[::-1]
 
     def evaluate(self, node: Any, values: Mapping[str, Any]) -> dict[str, Any]:
         """The node's outputs by name, from the `values` before it."""
@@ -185,6 +152,37 @@ class Graph:
                 break
             node = self._makers.get(node.input[0])
         return node if node is not None and node.op_type in kinds else None
+
+
+def input_shape(given: Any, observed: tuple[int, ...]) -> list[int]:
+    """The input's shape for one observation, with the dimensions that the file leaves open."""
+    tensor, size = given.type.tensor_type, math.prod(observed)
+    if not tensor.HasField("shape"):
+        return [1, *observed]
+    stated = [each.dim_value if each.dim_value > 0 else None for each in tensor.shape.dim]
+    shape = [each or 1 for each in stated]
+    padded = [*[1] * (len(stated) - len(observed)), *observed]
+    if len(stated) > len(observed) and all(
+        each in (None, wanted) for each, wanted in zip(stated, padded, strict=True)
+    ):
+        return padded
+    # The first of several dimensions is the batch, which must not take up a misfit.
+    widths = [i for i, each in enumerate(stated) if not each and (i or len(stated) == 1)]
+    if widths and size % math.prod(shape) == 0:
+        shape[widths[-1]] = size // math.prod(shape)
+    if math.prod(shape) != size:
+        raise InputError(f"the graph takes shape {shape}, not {size} observations")
+    return shape
+
+
+def nodes_for(graph: Any, *names: str) -> list[Any]:
+    """The nodes that these values depend on, in the file's order."""
+    needed, nodes = {*names}, []
+    for node in reversed(graph.node):
+        if needed.intersection(node.output):
+            needed.update(filter(None, node.input))
+            nodes.append(node)
+    return nodes[::-1]
 
 
 def label(node: Any) -> str:

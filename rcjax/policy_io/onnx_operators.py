@@ -70,9 +70,23 @@ def _reduction(function: Operator) -> Operator:
     return reduce
 
 
-def _argmax(x: Any, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Any:
-    first = jnp.argmax(jnp.flip(x, axis) if select_last_index else x, axis, keepdims=bool(keepdims))
-    return x.shape[axis] - 1 - first if select_last_index else first
+def _choice(function: Operator) -> Operator:
+    def choose(x: Any, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Any:
+        ordered = jnp.flip(x, axis) if select_last_index else x
+        first = function(ordered, axis, keepdims=bool(keepdims))
+        return x.shape[axis] - 1 - first if select_last_index else first
+
+    return choose
+
+
+def _length(x: Any, **over: Any) -> Any:
+    """With a gradient of 0 at the origin, where a root's is infinite."""
+    squares = jnp.sum(x * x, **over)
+    return jnp.where(squares == 0, 0, jnp.sqrt(jnp.where(squares == 0, 1, squares)))
+
+
+def _hard_sigmoid(x: Any, alpha: float = 0.2, beta: float = 0.5) -> Any:
+    return jnp.clip(alpha * x + beta, 0, 1)
 
 
 def _layer_norm(
@@ -124,45 +138,76 @@ def _one_hot(indices: Any, depth: Any, values: Any, axis: int = -1) -> Any:
 
 OPERATORS: dict[str, Operator] = {
     "Abs": abs,
+    "Acos": jnp.arccos,
     "Add": operator.add,
-    "ArgMax": _argmax,
+    "And": operator.and_,
+    "ArgMax": _choice(jnp.argmax),
+    "ArgMin": _choice(jnp.argmin),
+    "Asin": jnp.arcsin,
+    "Atan": jnp.arctan,
     "BatchNormalization": _batch_norm,
     "Cast": _cast,
+    "Ceil": jnp.ceil,
+    "Celu": lambda x, alpha=1.0: jax.nn.celu(x, alpha),
     "Clip": lambda x, min=None, max=None: jnp.clip(x, min, max),
     "Concat": lambda *parts, axis: jnp.concatenate(parts, axis),
     "Conv": _convolve,
+    "Cos": jnp.cos,
+    "Cosh": jnp.cosh,
     "Div": _divide,
+    "Einsum": lambda *parts, equation: jnp.einsum(equation.decode(), *parts),
     "Elu": lambda x, alpha=1.0: jax.nn.elu(x, alpha),
     "Equal": operator.eq,
     "Erf": jax.scipy.special.erf,
     "Exp": jnp.exp,
     "Expand": lambda x, shape: jnp.broadcast_to(x, np.broadcast_shapes(x.shape, shape)),
     "Flatten": _flatten,
+    "Floor": jnp.floor,
     "Gather": lambda x, indices, axis=0: jnp.take(x, indices, axis),
     "Gelu": lambda x, approximate=b"none": jax.nn.gelu(x, approximate == b"tanh"),
     "Gemm": _gemm,
+    "Greater": operator.gt,
+    "GreaterOrEqual": operator.ge,
+    "HardSigmoid": _hard_sigmoid,
+    "HardSwish": lambda x: x * _hard_sigmoid(x, 1 / 6),
     "Identity": lambda x: x,
     "LayerNormalization": _layer_norm,
     "LeakyRelu": lambda x, alpha=0.01: jax.nn.leaky_relu(x, alpha),
+    "Less": operator.lt,
+    "LessOrEqual": operator.le,
     "Log": jnp.log,
     "LogSoftmax": lambda x, axis=-1: jax.nn.log_softmax(x, axis),
     "MatMul": operator.matmul,
     "Max": lambda *parts: functools.reduce(jnp.maximum, parts),
     "Min": lambda *parts: functools.reduce(jnp.minimum, parts),
+    "Mish": jax.nn.mish,
+    "Mod": lambda a, b, fmod=0: (jnp.fmod if fmod else jnp.mod)(a, b),
     "Mul": operator.mul,
     "Neg": operator.neg,
+    "Not": operator.invert,
     "OneHot": _one_hot,
+    "Or": operator.or_,
     "Pow": lambda x, exponent: (x**exponent).astype(x.dtype),
+    "PRelu": lambda x, slope: jnp.where(x < 0, slope * x, x),
     "Reciprocal": jnp.reciprocal,
+    "ReduceL1": _reduction(lambda x, **over: jnp.sum(abs(x), **over)),
+    "ReduceL2": _reduction(_length),
     "ReduceLogSumExp": _reduction(jax.nn.logsumexp),
     "ReduceMax": _reduction(jnp.max),
     "ReduceMean": _reduction(jnp.mean),
+    "ReduceMin": _reduction(jnp.min),
+    "ReduceProd": _reduction(jnp.prod),
     "ReduceSum": _reduction(jnp.sum),
+    "ReduceSumSquare": _reduction(lambda x, **over: jnp.sum(x * x, **over)),
     "Relu": jax.nn.relu,
     "Reshape": _reshape,
+    "Round": jnp.round,
     "Selu": lambda x, alpha=1.67326324, gamma=1.05070099: gamma * jax.nn.elu(x, alpha),
     "Shape": lambda x, start=0, end=None: np.array(x.shape[start:end], np.int64),
     "Sigmoid": jax.nn.sigmoid,
+    "Sign": jnp.sign,
+    "Sin": jnp.sin,
+    "Sinh": jnp.sinh,
     "Size": lambda x: np.array(x.size, np.int64),
     "Slice": _slice,
     "Softmax": lambda x, axis=-1: jax.nn.softmax(x, axis),
@@ -172,8 +217,12 @@ OPERATORS: dict[str, Operator] = {
     "Sqrt": jnp.sqrt,
     "Squeeze": lambda x, axes=None: x.squeeze(_axes(axes)),
     "Sub": operator.sub,
+    "Sum": lambda *parts: functools.reduce(operator.add, parts),
+    "Tan": jnp.tan,
     "Tanh": jnp.tanh,
+    "Tile": lambda x, repeats: jnp.tile(x, [*map(int, repeats)]),
     "Transpose": lambda x, perm=None: x.transpose(perm),
     "Unsqueeze": lambda x, axes: jnp.expand_dims(x, _axes(axes) or ()),
     "Where": jnp.where,
+    "Xor": operator.xor,
 }

@@ -7,6 +7,7 @@ from rcjax.engine.seeds import Seed
 from rcjax.tasks.spaces import Discrete, Space
 
 COUNT = 64
+NUDGES, NUDGE = 16, 1e-5
 # Libraries write the largest float for "unbounded", so a wider range says nothing of the scale.
 MAX_RANGE = 1e6
 
@@ -16,6 +17,18 @@ def offsets(shape: tuple[int, ...]) -> np.ndarray:
     scales = np.geomspace(0.01, 10, COUNT).reshape(-1, *[1] * len(shape))
     draws = Seed.of("samples").generator().normal(size=(COUNT, *shape))
     return (scales * draws).astype(np.float32)
+
+
+def corners(size: int) -> np.ndarray:
+    """`[COUNT, size]` of small whole numbers and zeros, which random draws never hit."""
+    draws = Seed.of("corners").generator().choice([-2, -1, 0, 0, 0, 1, 2], (COUNT, size))
+    return (draws * (np.arange(COUNT) > 0)[:, None]).astype(np.float32)
+
+
+def nudged(inputs: np.ndarray) -> list[np.ndarray]:
+    """Copies that differ by little more than rounding, in opposite pairs."""
+    signs = Seed.of("nudges").generator().choice([-1, 1], (NUDGES // 2, *inputs.shape))
+    return [*(inputs + NUDGE * (1 + abs(inputs)) * np.vstack([signs, -signs])).astype(np.float32)]
 
 
 def observations(space: Space, centre: ArrayLike = 0.0, spread: ArrayLike = 1.0) -> np.ndarray:

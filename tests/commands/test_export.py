@@ -1,12 +1,16 @@
+import errno
+import os
 from pathlib import Path
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import onnx
 import pytest
 
 import rcjax
+from rcjax.commands import export
 from rcjax.engine.seeds import Seed
 from rcjax.networks import coordinates, function_spaces, policies
 from rcjax.networks.maps import Map
@@ -87,6 +91,80 @@ def test_a_stored_run_is_exported(unadapted, answers, tmp_path):
     written = rcjax.export(STORED / "format-1-transfer", path, unadapted=unadapted)
     assert written == {"path": str(path), "largest_error": 0}
     assert onnx_check.actions(path.read_bytes(), [np.arange(3)])[0].tolist() == answers
+
+
+EDGES = np.float32([[a, b] for a in (0.0, -0.0, 1, -1, 7, -100) for b in (0.0, -0.0, 3, -2, 100)])
+TABLE = np.float32([2, 3, 5])
+
+
+def whole(x):
+    return x.astype(jnp.int32)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: jnp.arctan2(x, x[::-1]),
+        lambda x: jnp.arctan2(1 / x[0], 1 / x[1]),
+        lambda x: jnp.stack(
+            [whole(x[0]) & whole(x[1]), whole(x[0]) | 5, ~whole(x[0]) ^ whole(x[1])]
+        ),
+        lambda x: (whole(x) >> 1) + (whole(x) << 2),
+        lambda x: whole(x) // whole(x[::-1]) + whole(x) % whole(x[::-1]) + x % 2.5,
+        lambda x: jax.checkpoint(jnp.tanh)(x),
+        lambda x: jnp.asarray(TABLE)[whole(x)] + jnp.take(TABLE, whole(x[0])),
+        lambda x: jnp.where(jnp.any(x > 0), jnp.all(x < 5), jnp.isfinite(1 / x)),
+        lambda x: jax.lax.switch(whole(x[0]), [jnp.sin, jnp.abs, jnp.negative], x),
+        lambda x: jnp.argmax(x > 0) + jax.nn.softmax(x) + jax.nn.logsumexp(x),
+    ],
+)
+def test_zeros_and_whole_numbers_keep_their_values_in_jax(function):
+    agrees(function, EDGES)
+
+
+def test_the_opset_is_the_lowest_that_serves():
+    functions = [jnp.tanh, lambda x: x[1:], jnp.round, lambda x: x >= 0]
+    models = [onnx.load_from_string(onnx_export.convert(f, (2,), False)) for f in functions]
+    assert [each.opset_import[0].version for each in models] == [9, 10, 11, 12]
+    assert max(each.ir_version for each in models) <= 7
+
+
+def test_the_check_meets_zeros_and_allows_either_side_of_a_jump():
+    def check(policy, graph):
+        ends = map(coordinates.unscaled, (FREE.observation_space, FREE.action_space))
+        inputs = export._samples(next(ends))
+        act = rcjax.import_policy(policy, FREE)
+        return export._largest_error(act, inputs, [np.asarray(graph(inputs))])[1]
+
+    assert not check(jnp.sign, lambda x: x / jnp.abs(x))
+    assert check(lambda x: 1.0 * (3 * x > 0.1 * x[0] + 0.1), lambda x: 30 * x >= x[:, :1] + 1)
+
+
+def test_only_a_runs_own_export_is_replaced_unasked(tmp_path):
+    run, path = STORED / "format-1-transfer", tmp_path / "policy.onnx"
+    rcjax.export(run, path)
+    rcjax.export(rcjax.load(run), path, unadapted=True)
+    edited = onnx.load(path)
+    edited.doc_string = "tuned on the robot"
+    rcjax.export(STORED / "format-1", tmp_path / "other.onnx")
+    others = (tmp_path / "other.onnx").read_bytes(), edited.SerializeToString(), b"notes", b""
+    for content in others:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=r"policy\.onnx exists.* --force"):
+            rcjax.export(run, path)
+        assert path.read_bytes() == content
+    rcjax.export(run, path, force=True)
+    assert onnx_check.actions(path.read_bytes(), [np.arange(3)])[0].tolist() == [1, 2, 0]
+
+
+def test_a_full_disk_names_the_file_and_leaves_no_part_of_it(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"cannot write .*policy\.onnx \(No space left"):
+        rcjax.export(STORED / "format-1-transfer", tmp_path / "policy.onnx")
+    assert not any(tmp_path.iterdir())
 
 
 def test_a_graph_that_differs_is_not_written(tmp_path, monkeypatch):

@@ -18,7 +18,9 @@ WEIGHTS = {
     "three": RANDOM.normal(size=(3, 4)).astype(np.float32),
     "vector": RANDOM.uniform(0.5, 1.5, 4).astype(np.float32),
     "half": np.float32(0.5),
+    "one": np.float32(1),
     **{str(ints): np.array(ints) for ints in ([0], [1], [4], [-1], [0, -1], [3, 0, 0, 2], [1, 3])},
+    "[1, 4]": np.array([1, 4]),
 }
 
 
@@ -67,8 +69,22 @@ def acted(policy, task, observations=OBSERVATIONS):
 
 
 UNARY = "Abs Elu Erf Exp Gelu LeakyRelu Neg Relu Selu Sigmoid Softplus Softsign Tanh".split()  # noqa: SIM905
+RARER = "Atan Ceil Celu Cos Cosh Floor HardSigmoid HardSwish Mish Round Sign Sin Sinh Tan".split()  # noqa: SIM905
+ORDERS = "Greater", "GreaterOrEqual", "Less", "LessOrEqual"
 GRAPHS = {
     **{kind: [op(kind, "x")] for kind in UNARY},
+    "rarer": [*(op(kind, "x") for kind in RARER), op("Sum", *range(len(RARER)))],
+    "arcs": [op("Softsign", "x"), op("Asin", 0), op("Acos", 0), op("Div", 1, 2)],
+    "PRelu": [op("PRelu", "x", "vector")],
+    "Mod": [op("Mod", "x", "vector", fmod=1)],
+    "Einsum": [op("Einsum", "x", "square", equation="bi,ji->bj")],
+    "Tile": [op("ArgMin", "x", axis=1), op("Tile", "_", [1, 4]), op("Cast", "_", to=FLOAT)],
+    "logic": [
+        op("Round", "x"),
+        *(op(kind, 0, "one") for kind in ORDERS),
+        *(op("Not", 1), op("And", "_", 2), op("Or", "_", 3), op("Xor", "_", 1), op("Xor", "_", 4)),
+        op("Where", "_", "x", 0),
+    ],
     **{kind: [op(kind, "x", "vector")] for kind in ("Add", "Div", "Max", "Min", "Mul", "Sub")},
     "Gemm": [op("Gemm", "x", "square", "vector", transB=1, alpha=0.5, beta=2.0)],
     "powers": [
@@ -84,7 +100,7 @@ GRAPHS = {
     ],
     **{
         f"Reduce{kind}": [op(f"Reduce{kind}", "x", [1]), op("Sub", "x", "_")]
-        for kind in ("LogSumExp", "Max", "Mean", "Sum")
+        for kind in ("L1", "L2", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
     },
     "shapes": [
         op("Shape", "x"),
@@ -150,7 +166,7 @@ def test_bad_input_names_its_cause(tmp_path, compilations):
     (tmp_path / "short.json").write_text('{"mean": [0, 0], "var": [1, 1]}')
     (tmp_path / "negative.json").write_text('{"mean": [0, 0, 0, 0], "var": [1, 1, 1, -1]}')
     for policy, task, advice in [
-        (graph(tmp_path / "a.onnx", op("Sin", "x"), op("Cos", "_")), FREE, "operator Cos, Sin"),
+        (graph(tmp_path / "a.onnx", op("Asinh", "x"), op("Det", "_")), FREE, "operator Asinh, Det"),
         (graph(tmp_path / "b.onnx", op("Add", "x", "h"), inputs="xh"), FREE, "feed-forward"),
         (good, aim(), "takes shape .1, 4., not 1 observations"),
         (good, sized(rcjax.Discrete(3)), "among 4 actions, but the task has 3"),

@@ -12,7 +12,7 @@ import rcjax
 from rcjax.policy_io import onnx_check
 from rcjax.policy_io.onnx_graph import Graph, untyped
 from rcjax.policy_io.onnx_operators import OPERATORS
-from tests.policy_io.test_importing import FLOAT, INT64, UNARY
+from tests.policy_io.test_importing import FLOAT, GRAPHS, INT64, UNARY
 
 LIMITS = [-(2**63), 2**63 - 1]
 
@@ -237,7 +237,7 @@ def test_a_generated_graph_agrees_with_onnxruntime(seed):
 
 @pytest.mark.slow
 def test_many_generated_graphs_agree_and_pass_the_check_of_an_import():
-    kinds = set()
+    kinds = {kind for operations in GRAPHS.values() for kind, *_ in operations}
     for seed in MANY:
         built, graph = agree(seed)
         onnx_check.compare(graph, rcjax.Box(np.full(built.observed, -np.inf), np.inf))

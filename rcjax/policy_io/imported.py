@@ -12,6 +12,7 @@ import numpy as np
 from rcjax._errors import InputError
 from rcjax.networks.coordinates import Coordinates, OneHot
 from rcjax.networks.function_spaces import Perceptron, Written, as_given, chosen_above
+from rcjax.policy_io import baselines_network
 from rcjax.results.stored_policy import StoredPolicy
 
 Function = Callable[[jax.Array], Any]
@@ -75,6 +76,8 @@ def from_network(kind: str, description: Any, arrays: dict[str, np.ndarray]) -> 
         from rcjax.policy_io import onnx_graph  # ONNX is slow to import
 
         return onnx_graph.Graph(arrays["file"].tobytes())
+    if kind == "baselines":
+        return baselines_network.function(description, arrays)
     if kind == "brax":
         from rcjax.policy_io import brax_checkpoint
 

@@ -5,13 +5,14 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rcjax._errors import InputError, one_of, user_path
+from rcjax._errors import InputError, one_of, user_path, whole_number
 from rcjax.networks import coordinates, policies
 from rcjax.networks.maps import Map
 from rcjax.policy_io import brax_checkpoint, statistics, storage
@@ -21,28 +22,24 @@ from rcjax.results.comparison import Comparison
 from rcjax.results.stored_policy import StoredPolicy
 from rcjax.results.transfer import Transfer
 from rcjax.tasks.names import make_task, parse_options
-from rcjax.tasks.spaces import Box, Space
+from rcjax.tasks.spaces import MAX_SIZE, Box, Space
 from rcjax.tasks.task import Task
 from rcjax.tasks.user_code import FUNCTION_NAME, load_function
 
 Given = str | os.PathLike[str] | Function | Comparison | Transfer
-OPTIONS = ("actions", "stats", "adapted")
+OPTIONS = ("actions", "stats", "adapted", "output", "stack")
+_OWNERS = {"adapted": "a run of rcjax", "output": "an ONNX file", "stack": "a model's .zip"}
 # A path may hold commas itself, so options begin at the first `,key=`.
-_OPTIONS_START = re.compile(
-    r",(?=\s*\w+\s*=[^/]*$|\s*(?:actions|stats|adapted)\s*=)", re.IGNORECASE
-)
+_OPTIONS_START = re.compile(rf",(?=\s*\w+\s*=[^/]*$|\s*(?:{'|'.join(OPTIONS)})\s*=)", re.IGNORECASE)
 
 
 class _Source(NamedTuple):
-    """`compare` checks the function against its format's own runtime, on a space of inputs.
-
-    A `model` of Stable-Baselines3 knows its own range of actions, and perhaps its statistics.
-    """
+    """`compare` checks the function against its format's own runtime, on a space of inputs."""
 
     function: Function
     stored: StoredPolicy
     compare: Callable[[Function, Space], None] | None = None
-    model: Any = None
+    graph: Any = None
 
 
 def import_policy(policy: Given, task: str | Task) -> Callable[[ArrayLike], jax.Array]:
@@ -77,17 +74,18 @@ def read(given: Given, task: Task) -> Imported:
         options = parse_options(f"policy {name!r}", "".join(rest))
     with _named(name):
         options = {one_of("option", key.lower(), OPTIONS): value for key, value in options.items()}
-        function, stored, compare, model = _source(given, options.pop("adapted", None))
+        function, stored, compare, graph = _source(given, task, options)
         arrays = {f"network/{key}": value for key, value in stored.arrays.items()}
-        if isinstance(task.action_space, Box) and getattr(function, "chooses", False):
+        if isinstance(task.action_space, Box) and graph and graph.chooses:
             raise InputError("it ends in a choice among discrete actions, but the task's are a Box")
-        if model is None:
-            arrays |= _action_range(function, options.get("actions"), task.action_space)
-        else:
-            arrays |= _own_arrays(model, options)
-        if options.get("stats") is not None:
-            found = statistics.read(user_path(str(options["stats"])), task.observation_space.shape)
+        arrays |= _action_range(graph, options.pop("actions", None), task.action_space)
+        if (file := options.pop("stats", None)) is not None:
+            found = statistics.read(
+                user_path(str(file)), task.observation_space.shape, task._entries
+            )
             arrays |= {f"stats/{key}": value for key, value in found.items()}
+        for option in options:
+            raise InputError(f"{option} is only for {_OWNERS[option]}; leave it out")
 
     description = {**stored.description, "name": name, "shape": [*task.action_space.shape]}
     whole = adjusted(function, description, arrays)
@@ -112,24 +110,29 @@ def _named(name: str) -> Iterator[None]:
         raise InputError(f"policy {name!r}: {error}") from error
 
 
-def _source(given: Any, adapted: Any) -> _Source:
+def _source(given: Any, task: Task, options: dict[str, Any]) -> _Source:
+    """The options that belong to its kind are taken out of `options`."""
     if isinstance(given, str):
-        given = _opened(given.strip())
+        given = _opened(given.strip(), task, options)
     if isinstance(given, Comparison | Transfer):
-        if not isinstance(adapted, bool | None):
+        if not isinstance(adapted := options.pop("adapted", None), bool | None):
             raise InputError(f"adapted is true or false, not {adapted!r}")
         kept, adapted = storage.kept_by(given), adapted is not False
         description = {"kind": "rcjax", "network": kept.description, "adapted": adapted}
         return _Source(storage.restore(kept, adapted), StoredPolicy(description, kept.arrays))
-    if adapted is not None:
-        raise InputError("only a run of rcjax has an adapted policy; leave out adapted")
     if isinstance(given, _Source):
         return given
     if all(hasattr(given, part) for part in ("predict", "save", "get_vec_normalize_env")):
-        from rcjax.policy_io import stable_baselines  # ONNX is slow to import
+        from rcjax.policy_io import (
+            baselines_object,
+            stable_baselines,
+        )  # Gymnasium is slow to import
 
-        compare = functools.partial(stable_baselines.compare, given)
-        return _baselines(stable_baselines.of_object(given), compare)
+        model = baselines_object.Model(given)
+        network, arrays, window = stable_baselines.network(
+            model.saved, task, model.moments, model.stack
+        )
+        return _network("baselines", network, arrays, functools.partial(model.compare, window))
     if not callable(given):
         raise InputError(
             "it must be a function, a name, a model of Stable-Baselines3, or a result of compare "
@@ -138,7 +141,7 @@ def _source(given: Any, adapted: Any) -> _Source:
     return _Source(given, StoredPolicy({"kind": "function"}, {}))
 
 
-def _opened(name: str) -> Any:
+def _opened(name: str, task: Task, options: dict[str, Any]) -> Any:
     """A function, a result, or a network."""
     path = user_path(name)
     if path.name == folder.POLICY and path.is_file():
@@ -150,14 +153,9 @@ def _opened(name: str) -> Any:
             raise InputError(f"{path} holds neither a policy of rcjax nor a checkpoint of brax")
         return loading.load(path)
     if path.is_file() and path.suffix.lower() == ".onnx":
-        from rcjax.policy_io import onnx_check, onnx_graph  # ONNX is slow to import
-
-        arrays = {"file": np.frombuffer(onnx_graph.read(path), np.uint8)}
-        return _network("onnx", None, arrays, onnx_check.compare)
+        return _onnx(path, task, options.pop("output", None))
     if path.is_file() and path.suffix.lower() == ".zip":
-        from rcjax.policy_io import stable_baselines
-
-        return _baselines(stable_baselines.read(path), None)
+        return _zipped(path, task, options)
     if path.is_file():
         raise InputError(
             "name a function as file.py:function, an .onnx file, Stable-Baselines3's .zip, or a "
@@ -176,28 +174,36 @@ def _network(
     return _Source(from_network(kind, network, arrays), stored, compare)
 
 
-def _baselines(model: Any, compare: Callable[..., None] | None) -> _Source:
-    arrays = {"file": np.frombuffer(model.graph, np.uint8)}
-    return _network("onnx", None, arrays, compare)._replace(model=model)
+def _onnx(path: Path, task: Task, output: Any) -> _Source:
+    from rcjax.policy_io import onnx_check, onnx_ends, onnx_graph  # ONNX is slow to import
+
+    output = None if output is None else str(output)
+    saved = onnx_ends.arranged(onnx_graph.read(path), task.observation_space.shape, output)
+    source = _network("onnx", None, {"file": np.frombuffer(saved, np.uint8)}, onnx_check.compare)
+    return source._replace(graph=source.function)
 
 
-def _own_arrays(model: Any, options: dict[str, Any]) -> dict[str, np.ndarray]:
+def _zipped(path: Path, task: Task, options: dict[str, Any]) -> _Source:
+    from rcjax.policy_io import baselines_file, baselines_frames, stable_baselines
+
     if "actions" in options:
         raise InputError("a model of Stable-Baselines3 knows its range; leave out actions=")
-    if model.lacks_statistics and "stats" not in options:
-        raise InputError(
-            "it was trained under VecNormalize, whose statistics it does not hold; give the model "
-            "object that environment; or name its .zip with ,stats=FILE, a numpy.savez of its "
-            "obs_rms.mean and var, or with ,stats=none if only rewards were normalised"
-        )
-    return model.arrays
+    saved, moments, stack = baselines_file.read(path), None, options.pop("stack", None)
+    if "stats" in options:
+        file = options.pop("stats")
+        moments = {} if file is None else statistics.load(user_path(str(file)))
+        if baselines_frames.was_normalised(saved):
+            baselines_frames.check_clip(saved, moments)
+    stack = None if stack is None else whole_number("stack", stack, low=1, high=MAX_SIZE)
+    network, arrays, _ = stable_baselines.network(saved, task, moments, stack)
+    return _network("baselines", network, arrays, None)
 
 
-def _action_range(function: Function, choice: Any, space: Space) -> dict[str, np.ndarray]:
+def _action_range(graph: Any, choice: Any, space: Space) -> dict[str, np.ndarray]:
     bounded = isinstance(space, Box) and bool(np.isfinite([space.low, space.high]).all())
     if choice is None:
         unit = Box(np.full(space.shape, -1.0), 1.0)
-        if bounded and space != unit and getattr(function, "ends_in_tanh", False):
+        if bounded and space != unit and graph and graph.ends_in_tanh:
             raise InputError(
                 "its actions lie in [-1, 1], and the task's do not; add ,actions=rescale to "
                 "stretch them as Stable-Baselines3's SAC and TD3 do, or else ,actions=raw"

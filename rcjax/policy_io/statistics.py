@@ -4,9 +4,9 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,35 +18,79 @@ DEFAULTS = {"epsilon": 1e-8, "clip": 10.0}
 # Two readings of the spread that are this close give the same policy.
 TOLERANCE = 1e-3
 _ALIASES = {"variance": "var", "clip_obs": "clip", "eps": "epsilon"}
-_HOW = "save mean and var with numpy.savez, or as JSON"
+_HOW = "save mean, var, clip and epsilon with numpy.savez, or as JSON"
 
 
-def read(path: Path, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
-    """`mean`, `std` and `clip`, from a file with `mean`, and `var` or `std`."""
-    given: dict[str, np.ndarray] = {}
+class Moments(NamedTuple):
+    """A policy sees `(observation - mean) / std`, clipped to ±`clip`."""
+
+    mean: np.ndarray
+    std: np.ndarray
+    clip: Any
+
+
+def read(
+    path: Path, shape: tuple[int, ...], entries: Mapping[str, int] | None = None
+) -> dict[str, np.ndarray]:
+    """`mean`, `std` and `clip`. `entries` has the size of each part of a flattened Dict."""
+    found = load(path)
+    shapes = {"": shape}
+    if entries and "" not in found and sum(entries.values()) == math.prod(shape):
+        shapes = {key: (size,) for key, size in entries.items()}
+    mean, std, clip = (each.reshape(shape) for each in joined(found, shapes))
+    with np.errstate(over="ignore"):
+        numbers = mean, std, found[""].clip if "" in found else clip
+        return {k: np.asarray(v, np.float32) for k, v in zip(Moments._fields, numbers, strict=True)}
+
+
+def load(path: Path) -> dict[str, Moments]:
+    """From `mean`, and `var` or `std`; or for each entry of a Dict, from `mean/KEY` and so on."""
+    given: dict[str, dict[str, np.ndarray]] = {"": {}}
     for key, value in _entries(path):
-        name = _ALIASES.get(key.strip().lower(), key.strip().lower())
+        word, _, entry = key.partition("/")
+        name = _ALIASES.get(word.strip().lower(), word.strip().lower())
         one_of(f"key in {path}:", name, ("mean", "var", "std", *DEFAULTS, "count"))
-        if name in given:
+        if name in given.setdefault(entry, {}):
             raise InputError(f"{path} gives {name} twice; keep one")
-        given[name] = _numbers(path, name, value)
+        given[entry][name] = _numbers(path, name, value)
+    shared = given.pop("") if len(given) > 1 else {}
+    if shared.keys() & {"mean", "var", "std"}:
+        raise InputError(f"{path} has statistics both of entries and of the whole; keep one kind")
+    return {entry: _moments(path, shared | own) for entry, own in given.items()}
 
+
+def joined(found: Mapping[str, Moments], shapes: Mapping[str, tuple[int, ...]]) -> Moments:
+    """Flat, for entries of these shapes side by side. Those without statistics stay as they are."""
+    if "" in found and "" not in shapes:
+        shapes = {"": (sum(map(math.prod, shapes.values())),)}
+    for key in found.keys() - shapes.keys():
+        raise InputError(f"the statistics have an entry {key!r}, and the observations have none")
+    parts = []
+    for key, shape in shapes.items():
+        mean, std, clip = found.get(key, (np.zeros(shape), np.ones(shape), np.inf))
+        flat = _flat("mean", mean, shape), _flat("the spread", std, shape)
+        parts.append((*flat, np.full(math.prod(shape), clip, float)))
+    return Moments(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _moments(path: Path, given: dict[str, np.ndarray]) -> Moments:
     spread = "std" if "std" in given else "var"
     for name in dict.fromkeys(["mean", spread, *given.keys() & {"var"}]):
-        given[name] = _shaped(path, name, given.get(name), shape)
+        if name not in given or not 0 < given[name].size == given["mean"].size:
+            raise InputError(f"{path} has no {name} for each observation; {_HOW}")
     clip, epsilon = (np.asarray(given.get(key, DEFAULTS[key])) for key in ("clip", "epsilon"))
     if clip.ndim or epsilon.ndim:
         raise InputError(f"in {path}, clip and epsilon must each be one number")
     with np.errstate(invalid="ignore", over="ignore"):
         std = given["std"] if spread == "std" else np.sqrt(given["var"] + epsilon)
-        mean, std, clip = (np.asarray(each, np.float32) for each in (given["mean"], std, clip))
-        if not (np.isfinite([mean, std]).all() and std.min() > 0):
+        narrow = np.array([given["mean"].ravel(), std.ravel()], np.float32)
+        if not (np.isfinite(narrow).all() and narrow[1].min() > 0):
             raise InputError(f"in {path}, mean must be finite, and {spread} finite and above 0")
         if spread == "std":
             _check_unambiguous(path, given, epsilon)
     if not clip > 0:
         raise InputError(f"in {path}, clip must be above 0")
-    return {"mean": mean, "std": std, "clip": clip}
+    return Moments(given["mean"], std, float(clip))
 
 
 def _entries(path: Path) -> Iterable[tuple[str, Any]]:
@@ -83,20 +127,23 @@ def _numbers(path: Path, name: str, value: Any) -> np.ndarray:
         raise InputError(f"in {path}, {name} must be numbers ({summarise(error)})") from error
 
 
-def _shaped(path: Path, name: str, values: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray:
-    if values is None or values.size != math.prod(shape):
-        raise InputError(f"{path} has no {name} of {math.prod(shape)} observations; {_HOW}")
+def _flat(name: str, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if values.size != math.prod(shape):
+        raise InputError(
+            f"the statistics have no {name} of {math.prod(shape)} observations, but of "
+            f"{values.size}; give those of this policy's training"
+        )
     own, wanted = (tuple(size for size in each if size > 1) for each in (values.shape, shape))
     if min(len(own), len(wanted)) > 1 and own != wanted:
-        raise InputError(f"in {path}, {name} has shape {values.shape}; give it {shape}")
-    return values.reshape(shape)
+        raise InputError(f"in the statistics, {name} has shape {values.shape}; give it {shape}")
+    return values.ravel()
 
 
 def _check_unambiguous(path: Path, given: dict[str, np.ndarray], epsilon: np.ndarray) -> None:
     """`std` is the divisor as it stands, so nothing beside it may suggest another."""
-    std = given["std"]
+    std = given["std"].ravel()
     if "var" in given:
-        others, beside = [np.sqrt(given["var"] + epsilon)], "var"
+        others, beside = [np.sqrt(given["var"].ravel() + epsilon)], "var"
     elif "epsilon" in given:
         # Some libraries add it to the variance, and others to std.
         others, beside = [np.sqrt(std**2 + epsilon), std + epsilon], "epsilon"

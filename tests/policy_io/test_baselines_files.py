@@ -1,6 +1,8 @@
 """The models in `baselines` were written by Stable-Baselines3 2.9, with `make.py` there."""
 
+import base64
 import io
+import json
 import pickle
 import zipfile
 from pathlib import Path
@@ -10,6 +12,9 @@ import numpy as np
 import pytest
 
 import rcjax
+from rcjax.policy_io import names, pickles
+from rcjax.policy_io.imported import from_network
+from tests.policy_io.test_importing import sized
 
 HERE = Path(__file__).with_name("baselines")
 EXPECTED = dict(np.load(HERE / "expected.npz"))
@@ -44,16 +49,82 @@ def test_what_cannot_be_read_is_refused_by_its_cause(tmp_path):
             archive.writestr("archive/data.pkl", pickle.dumps({"weight": Writes()}, 2))
         return file.getvalue()
 
-    def recurrent(data):
-        return data.replace(b"stable_baselines3.sac.", b"sb3_contrib.common.recurrent.")
+    def foreign(data):
+        return data.replace(b"stable_baselines3.sac.", b"sbx.sac.")
 
     for path, advice in [
         (HERE / "ppo-normalised.zip", "VecNormalize"),
         (HERE / "ppo.zip", "discrete actions"),
         (rewritten(tmp_path / "code.zip", "policy.pth", with_code), "no model"),
         (rewritten(tmp_path / "cut.zip", "policy.pth", lambda data: data[:999]), "no model"),
-        (rewritten(tmp_path / "lstm.zip", "data", recurrent), "recurrent.policies, not of PPO"),
+        (rewritten(tmp_path / "sbx.zip", "data", foreign), "from sbx.sac.policies, .* ONNX"),
     ]:
         with pytest.raises(ValueError, match=advice):
             rcjax.import_policy(path, "gym/Pendulum-v1")
     assert not (tmp_path / "ran").exists()
+
+
+def test_bounds_are_not_those_that_numpy_printed(tmp_path):
+    rounded = rewritten(tmp_path / "sac.zip", "data", lambda data: data.replace(b"2.]", b"0.]"))
+    found = jax.vmap(rcjax.import_policy(rounded, "gym/Pendulum-v1"))(EXPECTED["sac/seen"])
+    np.testing.assert_allclose(found, EXPECTED["sac/actions"], atol=1e-4)
+
+
+def test_a_file_whose_spaces_hold_code_runs_none(tmp_path):
+    class Writes:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    def with_code(data):
+        pickled = base64.b64encode(pickle.dumps(Writes())).decode()
+        return json.dumps(json.loads(data) | {"action_space": {":serialized:": pickled}})
+
+    with pytest.raises(ValueError, match="one of its spaces is a"):
+        rcjax.import_policy(rewritten(tmp_path / "sac.zip", "data", with_code), "gym/Pendulum-v1")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("protocol", [3, 4, 5])
+@pytest.mark.parametrize(
+    "value",
+    [
+        np.float32([[1, 2, 3], [4, 5, 6]]).T,
+        np.arange(3, dtype=">i2"),
+        np.int64(7),
+        True,
+        np.arange(24).reshape(2, 3, 4).transpose(1, 2, 0),
+    ],
+)
+def test_arrays_are_read_from_pickles_as_data(value, protocol):
+    found = pickles.array(pickles.follow(pickle.dumps({"a": [value]}, protocol))["a"][0])
+    assert found.tolist() == np.asarray(value).tolist()
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in HERE.glob("old/*.zip")))
+def test_models_of_the_first_release_act_as_they_predicted(name):
+    expected = np.load(HERE / "old" / "expected.npz")
+    task = sized(rcjax.Box(np.full(2, -np.inf), np.inf))
+    found = jax.vmap(rcjax.import_policy(HERE / "old" / f"{name}.zip", task))(expected["seen"])
+    np.testing.assert_allclose(found, expected[name], rtol=1e-4, atol=1e-6)
+
+
+def test_a_model_is_restored_from_what_a_run_stores():
+    task = rcjax.make_task("gym/Pendulum-v1")
+    stored = names.read(f"{HERE}/ppo-normalised.zip,stats={HERE}/stats.npz", task).stored
+    described = json.loads(json.dumps(stored.description))
+    restored = from_network(described["kind"], described["network"], stored.within("network/"))
+    found = jax.vmap(restored)(EXPECTED["ppo-normalised/seen"])
+    np.testing.assert_allclose(found, EXPECTED["ppo-normalised/actions"], atol=1e-4)
+
+
+def test_statistics_whose_clip_was_left_out_are_refused_where_the_model_shows_it(tmp_path):
+    def clipped(data):
+        last = base64.b64encode(pickle.dumps(np.float32([[0.3, -1.5, 0.7]]))).decode()
+        return json.dumps(json.loads(data) | {"_last_obs": {":serialized:": last}})
+
+    np.savez(tmp_path / "stats.npz", mean=np.zeros(3), var=np.ones(3))
+    path = rewritten(tmp_path / "sac.zip", "data", clipped)
+    with pytest.raises(ValueError, match="trained under VecNormalize"):
+        rcjax.import_policy(path, "gym/Pendulum-v1")
+    with pytest.raises(ValueError, match=r"reaches 1\.5, .* save clip="):
+        rcjax.import_policy(f"{path},stats={tmp_path}/stats.npz", "gym/Pendulum-v1")

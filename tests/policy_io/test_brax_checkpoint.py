@@ -12,7 +12,7 @@ from tests.policy_io.test_importing import FREE, OBSERVATIONS, acted
 
 
 def saved(folder, agent="ppo", keyed=False, steps=(10,), **options):
-    """Writes checkpoints, of which only the last is trained, and returns brax's actions."""
+    """Writes checkpoints, of which only the last is trained, for brax's actions and inference."""
     from brax.training.acme import running_statistics, specs
 
     networks, checkpoint = (
@@ -33,7 +33,7 @@ def saved(folder, agent="ppo", keyed=False, steps=(10,), **options):
         checkpoint.save(folder, step, jax.tree.map(lambda leaf: 0 * leaf, params), configuration)
     checkpoint.save(folder, steps[-1], params, configuration)
     policy = networks.make_inference_fn(network)(params, deterministic=True)
-    return policy(shaped(OBSERVATIONS), None)[0]
+    return policy(shaped(OBSERVATIONS), None)[0], policy
 
 
 @pytest.mark.parametrize(
@@ -45,12 +45,14 @@ def saved(folder, agent="ppo", keyed=False, steps=(10,), **options):
     ],
 )
 def test_a_checkpoint_that_brax_wrote_acts_as_in_brax(agent, options, keyed, tmp_path):
-    expected = saved(tmp_path, agent, keyed, steps=(5, 10), **options)
+    expected, _ = saved(tmp_path, agent, keyed, steps=(5, 10), **options)
     np.testing.assert_allclose(acted(tmp_path, FREE), expected, atol=1e-5)
 
 
 def test_a_checkpoint_that_brax_would_read_otherwise_is_refused(tmp_path, monkeypatch):
-    saved(tmp_path, "sac", policy_network_layer_norm=True, hidden_layer_sizes=(8, 8))
+    expected, inference = saved(
+        tmp_path, "sac", policy_network_layer_norm=True, hidden_layer_sizes=(8, 8)
+    )
     with monkeypatch.context() as patch:
         patch.setattr(brax_checkpoint, "_LAYER_NORM_EPSILON", 0.1)
         with pytest.raises(ValueError, match=r"entry \d of an action is .* in brax's own"):
@@ -69,5 +71,7 @@ def test_a_checkpoint_that_brax_would_read_otherwise_is_refused(tmp_path, monkey
             rcjax.import_policy(tmp_path, FREE)
 
     file.rename(file.with_name("bc_network_config.json"))
-    with pytest.raises(ValueError, match="neither PPO nor SAC"):
+    with pytest.raises(ValueError, match="neither PPO nor SAC; pass brax's inference"):
         rcjax.import_policy(tmp_path, FREE)
+    found = acted(lambda observation: inference(observation, None)[0], FREE)
+    np.testing.assert_allclose(found, expected, atol=1e-5)

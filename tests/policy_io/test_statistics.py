@@ -60,3 +60,11 @@ def test_the_size_limit_holds_for_what_is_compressed(tmp_path):
     np.savez_compressed(tmp_path / "stats.npz", mean=np.zeros(statistics.MAX_BYTES, np.int16))
     with pytest.raises(ValueError, match="over 10 MB"):
         statistics.read(tmp_path / "stats.npz", (2,))
+
+
+def test_entries_of_a_dict_are_laid_out_in_the_tasks_order(tmp_path):
+    np.savez(tmp_path / "stats.npz", **{"mean/Goal": [5, 6], "std/Goal": [2, 3]}, clip=4)
+    found = statistics.read(tmp_path / "stats.npz", (3,), {"arm": 1, "Goal": 2})
+    assert np.array([*found.values()]).tolist() == [[0, 5, 6], [1, 2, 3], [np.inf, 4, 4]]
+    with pytest.raises(ValueError, match="an entry 'Goal', and the observations have none"):
+        statistics.read(tmp_path / "stats.npz", (3,), {"arm": 3})

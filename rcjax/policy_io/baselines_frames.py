@@ -1,0 +1,180 @@
+"""From a task's observation to a Stable-Baselines3 policy's inputs: order, stack and statistics."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from rcjax._errors import InputError
+from rcjax.policy_io import axes, baselines_layers, statistics
+from rcjax.policy_io.baselines_file import Saved
+from rcjax.policy_io.statistics import Moments
+from rcjax.tasks.spaces import Discrete
+from rcjax.tasks.task import Task
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+class Window(NamedTuple):
+    """The frames that the policy sees, oldest first. It sees one, unless they were stacked.
+
+    Attributes:
+        length: how many there are.
+        frame: the shape of each entry of a frame, in the task's order of keys.
+        stacked: for each entry as the policy takes it, its numbers' places in the window.
+        places: for each frame that the task shows, its numbers' places in the observation.
+    """
+
+    length: int
+    frame: Shapes
+    stacked: dict[str, np.ndarray]
+    places: np.ndarray
+
+
+def window(saved: Saved, task: Task, count: int) -> Window:
+    observed, keys = _observed(task), [*(task._entries or saved.seen)]
+    if "" in saved.seen:
+        keys = [""]
+    elif {*keys} != saved.seen.keys():
+        raise InputError(f"it sees the entries {[*saved.seen]}, and the task has {keys}")
+    size, shown = _size(saved), math.prod(observed)
+    if shown != size:
+        stack = f" in {count} frames" * (count > 1)
+        raise InputError(f"it takes {size} observations{stack}, and the task has {shown}")
+    if (history := _history(task)) > 1 and history != count:
+        raise InputError(
+            f"obs.history={history} shows the newest frame first, which Stable-Baselines3 never "
+            f"does; if it was trained on as many frames, name its .zip with ,stack={history}"
+        )
+
+    frame, stacked, start = {}, {}, 0
+    for key in keys:
+        frame[key], axis = _frame(saved.seen[key], count, observed)
+        own = start + np.arange(math.prod(frame[key])).reshape(frame[key])
+        stacked[key] = np.concatenate([own + at * size // count for at in range(count)], axis)
+        start += own.size
+    if history > 1:
+        places = np.arange(size).reshape(count, -1)[::-1]
+    elif keys != [""]:
+        ends = np.cumsum([each.size for each in stacked.values()])[:-1]
+        places = np.hstack([each.reshape(count, -1) for each in np.split(np.arange(size), ends)])
+    elif count > 1 and len(observed) == len(frame[""]):
+        places = axes.places(observed, stacked[""].shape).ravel()[np.argsort(stacked[""], None)]
+    else:
+        one = observed[1:] if count > 1 and observed[0] == count else observed
+        within = axes.places(one if math.prod(one) * count == size else frame[""], frame[""])
+        places = np.arange(size).reshape(count, -1)[:, within.ravel()]
+    return Window(count, frame, stacked, places.reshape(count, -1))
+
+
+def frames(saved: Saved, task: Task, moments: dict[str, Moments]) -> int:
+    """How many frames `VecFrameStack` stacked, as far as the file shows it."""
+    for key, kept in saved.original.items():
+        if 0 < kept[0].size < math.prod(saved.seen[key].shape):
+            return math.prod(saved.seen[key].shape) // kept[0].size
+    runs = math.gcd(*(_run(each) for each in saved.seen.values()))
+    normalised = [saved.seen[key] for key in moments if key in saved.seen] or saved.seen.values()
+    if moments and not saved.original:
+        sizes = (
+            sum(map(spaces.flatdim, normalised)),
+            sum(each.mean.size for each in moments.values()),
+        )
+        if (count := sizes[0] // sizes[1]) > 1 and runs % count == 0:
+            return count
+    # Bounds that are all alike would be in runs of any length.
+    is_telling = any(_run(each) < spaces.flatdim(each) for each in saved.seen.values())
+    count = _history(task)
+    return count if is_telling and runs % count == 0 else 1
+
+
+def normalising(own: Window, moments: dict[str, Moments]) -> dict[str, np.ndarray]:
+    """The arrays for `baselines_network`: of one frame, or of the whole window."""
+    whole = {key: places.shape for key, places in own.stacked.items()}
+    sizes = (
+        math.prod(whole[key]) for key in (moments if moments.keys() <= whole.keys() else whole)
+    )
+    of_frames = sum(each.mean.size for each in moments.values()) < sum(sizes)
+    mean, std, clip = statistics.joined(moments, own.frame if of_frames else whole)
+    # Where an entry hardly varies, what float32 loses of its mean counts.
+    remainder = (mean - mean.astype(np.float32)) / std
+    found = {"mean": mean, "std": std, "clip": clip, "remainder": remainder}
+    if of_frames:
+        return {name: each[None] for name, each in found.items()}
+    back = np.argsort(np.concatenate([each.ravel() for each in own.stacked.values()]))
+    return {name: each[back].reshape(own.length, -1) for name, each in found.items()}
+
+
+def was_normalised(saved: Saved) -> bool:
+    """Whether the file has a trace of `VecNormalize`.
+
+    An on-policy learner keeps an original observation only under it. The others always do. But
+    there, the one that the policy saw may be of another type, or leave bounds that it keeps to.
+    """
+    if baselines_layers.is_on_policy(saved):
+        return bool(saved.original)
+    return any(
+        saved.last[key].dtype != kept.dtype
+        or (_is_within(saved.seen[key], kept) and not _is_within(saved.seen[key], saved.last[key]))
+        for key, kept in saved.original.items()
+        if key in saved.last and isinstance(saved.seen[key], spaces.Box)
+    )
+
+
+def check_clip(saved: Saved, moments: dict[str, Moments]) -> None:
+    """The last observation shows a clip that it passed, and one that held it at a round number."""
+    for key in moments.keys() & saved.last.keys():
+        peak, clip = float(abs(saved.last[key]).max()), moments[key].clip
+        is_round = peak > 0 and np.float32(round(peak, 1)) == np.float32(peak)
+        if peak > 1.001 * clip or (is_round and peak < 0.999 * clip):
+            raise InputError(
+                f"its last normalised observation reaches {peak:g}, which does not fit a clip at "
+                f"{clip:g}; save clip=env.clip_obs with the statistics"
+            )
+
+
+def _observed(task: Task) -> tuple[int, ...]:
+    space = task.observation_space
+    return (space.n,) if isinstance(space, Discrete) else space.shape
+
+
+def _history(task: Task) -> int:
+    """How many observations `obs.history` shows."""
+    own, plain = (math.prod(each.observation_space.shape) for each in (task, task._base or task))
+    return own // plain
+
+
+def shape_of(space: Any) -> tuple[int, ...]:
+    return (isinstance(space, spaces.Box) and space.shape) or (spaces.flatdim(space),)
+
+
+def _size(saved: Saved) -> int:
+    return sum(map(spaces.flatdim, saved.seen.values()))
+
+
+def _frame(space: Any, count: int, observed: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
+    """Its shape, and the axis of the stack: an image's channels, or else by default the last."""
+    shape, found = shape_of(space), []
+    for axis in (0, -1) if baselines_layers.is_image(space) else (-1, 0):
+        if shape[axis] % count == 0:
+            frame = [*shape]
+            frame[axis] //= count
+            found.append((tuple(frame), axis))
+    if not found:
+        raise InputError(f"its observations of shape {shape} are no stack of {count} frames")
+    return next((each for each in found if each[0] in (observed, observed[1:])), found[0])
+
+
+def _run(space: Any) -> int:
+    """The bounds come in runs of this length, since `VecFrameStack` repeats each for its frames."""
+    if not isinstance(space, spaces.Box):
+        return 1
+    bounds = np.stack([space.low.ravel(), space.high.ravel()])
+    changes = np.flatnonzero((bounds[:, 1:] != bounds[:, :-1]).any(0)) + 1
+    return math.gcd(bounds.shape[1], *changes.tolist())
+
+
+def _is_within(space: spaces.Box, observations: np.ndarray) -> bool:
+    """A stack's bounds are not in the order of its entries, and it is padded with zeros."""
+    low, high = (space.low.min(), space.high.max()) if _run(space) > 1 else (space.low, space.high)
+    return bool(((observations == 0) | ((low <= observations) & (observations <= high))).all())

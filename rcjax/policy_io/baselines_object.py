@@ -1,0 +1,142 @@
+"""A live model of Stable-Baselines3: what its wrappers hold, and a check against its `predict`."""
+
+import copy
+import io
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium import spaces
+
+from rcjax._errors import InputError, summarise
+from rcjax.engine import devices
+from rcjax.policy_io import axes, baselines_file, baselines_frames, baselines_layers, samples
+from rcjax.policy_io.baselines_file import Entries, Saved
+from rcjax.policy_io.baselines_frames import Window
+from rcjax.policy_io.statistics import Moments
+from rcjax.tasks.spaces import Box, Discrete, Space
+
+TOLERANCE = 1e-3
+_WATCHING = ("VecMonitor", "VecCheckNan", "VecVideoRecorder")
+_CHANGING = ("VecNormalize", "VecFrameStack", "VecTransposeImage")
+
+
+class Model:
+    """`moments` and `stack` are as `stable_baselines.network` takes them."""
+
+    def __init__(self, model: Any) -> None:
+        model.save(file := io.BytesIO())
+        self._model, self._wrappers = model, [*_wrappers(model.get_env())][::-1]
+        self.saved: Saved = baselines_file.read(file)
+        self.stack = math.prod(each.stacked_obs.n_stack for each in self._of("VecFrameStack"))
+        # A model keeps its last observation only while it has the environment of its training.
+        is_trained_here = model.get_env() is not None and model._last_obs is not None
+        self.moments: dict[str, Moments] | None = {} if is_trained_here else None
+        for wrapper in self._of("VecNormalize"):
+            self.moments = (self.moments or {}) | {
+                key: Moments(each.mean, np.sqrt(each.var + wrapper.epsilon), wrapper.clip_obs)
+                for key, each in (_entries(wrapper.obs_rms) if wrapper.norm_obs else {}).items()
+            }
+
+    def compare(self, window: Window, function: Callable, space: Space) -> None:
+        """Two episodes of sample frames go through the model's own wrappers, and its `predict`."""
+        inner = self._wrappers[0].venv if self._wrappers else self._model
+        parts = _entries(getattr(inner.observation_space, "spaces", inner.observation_space))
+        frames = {key: self._samples(key, part) for key, part in parts.items()}
+        flat = np.hstack(
+            [_flat(parts[key], frames[key], window.frame[key]) for key in window.frame]
+        )
+        # In a stack, a frame of zeros would be taken for padding.
+        rows = np.flatnonzero(flat.any(1) | (window.length == 1))
+        episodes = rows[: len(rows) // 2 * 2].reshape(2, -1)
+        try:
+            wanted = np.concatenate([[*self._predicted(frames, steps)] for steps in episodes])
+        except Exception as error:
+            raise InputError(
+                f"its own predict fails ({summarise(error)}); pass a model that runs"
+            ) from error
+
+        padded = np.pad(flat[episodes], [(0, 0), (window.length - 1, 0), (0, 0)])
+        windows = np.lib.stride_tricks.sliding_window_view(padded, window.length, 1).swapaxes(2, 3)
+        seen = windows.reshape(*episodes.shape, -1)[..., np.argsort(window.places, None)]
+        if isinstance(space, Discrete):
+            seen = seen.argmax(-1) + getattr(space, "start", 0)
+        with devices.numerics():
+            found = jax.jit(jax.vmap(function))(seen.reshape(-1, *space.shape))
+        if not self._agree(np.asarray(found), wanted.reshape(len(wanted), -1)):
+            cause = "rcjax reads it to act otherwise than its own predict does"
+            raise baselines_layers.unreadable(self.saved, cause)
+
+    def _of(self, kind: str) -> list[Any]:
+        return [each for each in self._wrappers if _kind(each) == kind]
+
+    def _samples(self, key: str, space: Any) -> np.ndarray:
+        """Like those of its training, since most others would be clipped."""
+        if not isinstance(space, spaces.Box):
+            (own := copy.deepcopy(space)).seed(0)
+            return np.array([own.sample() for _ in range(samples.COUNT)])
+        moments = (self.moments or {}).get(key)
+        scale = moments[:2] if moments and moments.mean.shape == space.shape else ()
+        return samples.observations(Box(space.low, space.high), *scale).astype(space.dtype)
+
+    def _predicted(self, frames: Entries, steps: np.ndarray) -> Iterator[np.ndarray]:
+        """Stacks are copied, so that the user's wrappers are left as they were."""
+        stacks = {id(each): copy.deepcopy(each.stacked_obs) for each in self._of("VecFrameStack")}
+        count = self._model.get_env().num_envs if self._wrappers else 1
+        for step in steps:
+            entries = {key: np.repeat(each[step][None], count, 0) for key, each in frames.items()}
+            seen: Any = entries.get("", entries)
+            for wrapper in self._wrappers:
+                if _kind(wrapper) == "VecNormalize":
+                    seen = wrapper.normalize_obs(seen)
+                elif _kind(wrapper) == "VecTransposeImage":
+                    seen = wrapper.transpose_observations(seen)
+                elif step == steps[0]:
+                    seen = stacks[id(wrapper)].reset(seen)
+                else:
+                    seen = stacks[id(wrapper)].update(seen, np.zeros(count), [{}] * count)[0]
+            actions, _ = self._model.predict(seen, deterministic=True)
+            yield actions[0]
+
+    def _agree(self, found: np.ndarray, wanted: np.ndarray) -> bool:
+        space = self.saved.actions
+        if isinstance(space, spaces.Box):
+            scale = np.minimum((space.high / 2 - space.low / 2).ravel(), 1 + abs(wanted))
+            return bool(
+                np.all(abs(found - wanted) <= TOLERANCE * (scale + TOLERANCE * abs(wanted)))
+            )
+        chosen = np.ravel_multi_index([*wanted.T.astype(int)], baselines_layers.choices(space))
+        return np.allclose(found[np.arange(len(found)), chosen], found.max(1), 1e-5, 1e-4)
+
+
+def _wrappers(environment: Any) -> Iterator[Any]:
+    """Those that change observations, from the outside in, down to one that takes an entry out."""
+    while "venv" in getattr(environment, "__dict__", ()):
+        if (kind := _kind(environment)) == "VecExtractDictObs":
+            return
+        if kind in _CHANGING:
+            yield environment
+        elif kind not in _WATCHING:
+            raise InputError(
+                f"its environment is wrapped in {type(environment).__name__}, which may change "
+                "what it sees or does; if the task does the same, name the model's .zip"
+            )
+        environment = environment.venv
+
+
+def _kind(wrapper: Any) -> str | None:
+    own = (
+        each for each in type(wrapper).__mro__ if each.__module__.startswith("stable_baselines3")
+    )
+    return next((each.__name__ for each in own), None)
+
+
+def _entries(value: Any) -> Entries:
+    return {**value} if isinstance(value, dict) else {"": value}
+
+
+def _flat(space: Any, frames: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    flat = np.array([spaces.flatten(space, each) for each in frames], np.float32)
+    return flat[:, axes.places(baselines_frames.shape_of(space), shape).ravel()]

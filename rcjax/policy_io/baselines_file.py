@@ -48,6 +48,8 @@ class Saved(NamedTuple):
 def read(file: Path | io.BytesIO) -> Saved:
     try:
         with zipfile.ZipFile(file) as archive:
+            if any(name.endswith("/constants.pkl") for name in archive.namelist()):
+                raise InputError("it is TorchScript; export it to ONNX, as docs/transfer.md shows")
             names = [
                 name for name in ("data", "policy.pth", _VERSION) if name in archive.namelist()
             ]

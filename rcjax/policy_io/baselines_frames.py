@@ -39,10 +39,12 @@ def window(saved: Saved, task: Task, count: int) -> Window:
     elif {*keys} != saved.seen.keys():
         raise InputError(f"it sees the entries {[*saved.seen]}, and the task has {keys}")
     size, shown = _size(saved), math.prod(observed)
-    if shown != size:
-        stack = f" in {count} frames" * (count > 1)
-        raise InputError(f"it takes {size} observations{stack}, and the task has {shown}")
-    if (history := _history(task)) > 1 and history != count:
+    if size not in (shown, shown * count):
+        cure = "name the task that it was trained on"
+        if size % shown == 0:
+            cure += f", or for a stack of frames its .zip with ,stack={size // shown}"
+        raise InputError(f"it takes {size} observations, and the task has {shown}; {cure}")
+    if (history := _history(task) if shown == size else 1) > 1 and history != count:
         raise InputError(
             f"obs.history={history} shows the newest frame first, which Stable-Baselines3 never "
             f"does; if it was trained on as many frames, name its .zip with ,stack={history}"
@@ -54,18 +56,18 @@ def window(saved: Saved, task: Task, count: int) -> Window:
         own = start + np.arange(math.prod(frame[key])).reshape(frame[key])
         stacked[key] = np.concatenate([own + at * size // count for at in range(count)], axis)
         start += own.size
+    rows = count if shown == size else 1
+    places = np.arange(shown).reshape(rows, -1)
     if history > 1:
-        places = np.arange(size).reshape(count, -1)[::-1]
+        places = places[::-1]
     elif keys != [""]:
-        ends = np.cumsum([each.size for each in stacked.values()])[:-1]
-        places = np.hstack([each.reshape(count, -1) for each in np.split(np.arange(size), ends)])
-    elif count > 1 and len(observed) == len(frame[""]):
+        ends = np.cumsum([rows * math.prod(each) for each in frame.values()])[:-1]
+        places = np.hstack([each.reshape(rows, -1) for each in np.split(places.ravel(), ends)])
+    elif rows > 1 and len(observed) == len(frame[""]):
         places = axes.places(observed, stacked[""].shape).ravel()[np.argsort(stacked[""], None)]
-    else:
-        one = observed[1:] if count > 1 and observed[0] == count else observed
-        within = axes.places(one if math.prod(one) * count == size else frame[""], frame[""])
-        places = np.arange(size).reshape(count, -1)[:, within.ravel()]
-    return Window(count, frame, stacked, places.reshape(count, -1))
+    elif rows == 1 or observed[0] == rows:
+        places = places[:, axes.places(observed[rows > 1 :], frame[""]).ravel()]
+    return Window(count, frame, stacked, places.reshape(rows, -1))
 
 
 def frames(saved: Saved, task: Task, moments: dict[str, Moments]) -> int:
@@ -84,7 +86,7 @@ def frames(saved: Saved, task: Task, moments: dict[str, Moments]) -> int:
             return count
     # Bounds that are all alike would be in runs of any length.
     is_telling = any(_run(each) < spaces.flatdim(each) for each in saved.seen.values())
-    count = _history(task)
+    count = max(_size(saved) // math.prod(_observed(task)), _history(task))
     return count if is_telling and runs % count == 0 else 1
 
 

@@ -32,6 +32,7 @@ _FAMILIES = {
     "stable_baselines3.td3.policies": _Family(("actor.mu",), squashes=True),
     "stable_baselines3.dqn.policies": _Family(("q_net.q_net",)),
     "sb3_contrib.common.maskable.policies": _ON_POLICY,
+    "sb3_contrib.common.recurrent.policies": _ON_POLICY,
     "sb3_contrib.tqc.policies": _SOFT,
     "sb3_contrib.crossq.policies": _SOFT,
     "sb3_contrib.qrdqn.policies": _Family(("quantile_net.quantile_net",)),
@@ -40,6 +41,7 @@ _FAMILIES = {
 # Weights that only training or exploring uses.
 _IDLE = r"(\w+\.)?(\w*critic|\w+_target|value_net|log_std|(vf|sde)_features_extractor)(\..*)?"
 _FLATTENING = r"<class 'stable_baselines3\.common\.torch_layers\.(Flatten|Combined)Extractor'>"
+_LSTM = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 _RENORM_EPSILON = 0.001
 
 
@@ -57,6 +59,8 @@ def unreadable(saved: Saved, cause: str) -> InputError:
     """With a cure that serves for its spaces."""
     kinds = spaces.Box | spaces.Discrete if "" in saved.seen else spaces.Box
     is_plain = all(isinstance(each, kinds) for each in saved.seen.values())
+    if any(name.startswith("lstm_actor.") for name in saved.weights):
+        return InputError(f"{cause}; write it in JAX, as an rcjax.Recurrent")
     if is_plain and isinstance(saved.actions, spaces.Box | spaces.Discrete):
         return InputError(f"{cause}; export it to ONNX, as docs/transfer.md shows")
     return InputError(f"{cause}; write it as a JAX function")
@@ -79,6 +83,9 @@ def read(saved: Saved) -> list[Layer]:
     if is_image(saved.seen.get("")) and options.get("normalize_images", True):
         layers.append(("scale", 0, 1 / 255, 0))
     left = {name: each for name, each in saved.weights.items() if not re.fullmatch(_IDLE, name)}
+    for depth in range(sum(name.startswith("lstm_actor.weight_ih") for name in left)):
+        own = [left.pop(f"lstm_actor.{name}_l{depth}", 0) for name in _LSTM]
+        layers.append(("lstm", own[0], own[1], own[2] + own[3]))
     paths = [
         path
         for module in family.modules

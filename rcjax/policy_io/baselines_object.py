@@ -1,6 +1,7 @@
 """A live model of Stable-Baselines3: what its wrappers hold, and a check against its `predict`."""
 
 import copy
+import functools
 import io
 import math
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from rcjax.engine import devices
 from rcjax.policy_io import axes, baselines_file, baselines_frames, baselines_layers, samples
 from rcjax.policy_io.baselines_file import Entries, Saved
 from rcjax.policy_io.baselines_frames import Window
+from rcjax.policy_io.recurrent import Recurrent
 from rcjax.policy_io.statistics import Moments
 from rcjax.tasks.spaces import Box, Discrete, Space
 
@@ -49,23 +51,26 @@ class Model:
             [_flat(parts[key], frames[key], window.frame[key]) for key in window.frame]
         )
         # In a stack, a frame of zeros would be taken for padding.
-        rows = np.flatnonzero(flat.any(1) | (window.length == 1))
+        rows = np.flatnonzero(flat.any(1) | (len(window.places) == 1))
         episodes = rows[: len(rows) // 2 * 2].reshape(2, -1)
         try:
-            wanted = np.concatenate([[*self._predicted(frames, steps)] for steps in episodes])
+            wanted = np.array([*self._predicted(frames, episodes)])
         except Exception as error:
             raise InputError(
                 f"its own predict fails ({summarise(error)}); pass a model that runs"
             ) from error
 
-        padded = np.pad(flat[episodes], [(0, 0), (window.length - 1, 0), (0, 0)])
-        windows = np.lib.stride_tricks.sliding_window_view(padded, window.length, 1).swapaxes(2, 3)
+        padded = np.pad(flat[episodes], [(0, 0), (len(window.places) - 1, 0), (0, 0)])
+        windows = np.lib.stride_tricks.sliding_window_view(padded, len(window.places), 1).swapaxes(
+            2, 3
+        )
         seen = windows.reshape(*episodes.shape, -1)[..., np.argsort(window.places, None)]
         if isinstance(space, Discrete):
             seen = seen.argmax(-1) + getattr(space, "start", 0)
         with devices.numerics():
-            found = jax.jit(jax.vmap(function))(seen.reshape(-1, *space.shape))
-        if not self._agree(np.asarray(found), wanted.reshape(len(wanted), -1)):
+            play = functools.partial(_played, function)
+            found = jax.jit(jax.vmap(play))(seen.reshape(*episodes.shape, *space.shape))
+        if not self._agree(np.concatenate(found), wanted.reshape(len(wanted), -1)):
             cause = "rcjax reads it to act otherwise than its own predict does"
             raise baselines_layers.unreadable(self.saved, cause)
 
@@ -81,11 +86,13 @@ class Model:
         scale = moments[:2] if moments and moments.mean.shape == space.shape else ()
         return samples.observations(Box(space.low, space.high), *scale).astype(space.dtype)
 
-    def _predicted(self, frames: Entries, steps: np.ndarray) -> Iterator[np.ndarray]:
+    def _predicted(self, frames: Entries, episodes: np.ndarray) -> Iterator[np.ndarray]:
         """Stacks are copied, so that the user's wrappers are left as they were."""
         stacks = {id(each): copy.deepcopy(each.stacked_obs) for each in self._of("VecFrameStack")}
         count = self._model.get_env().num_envs if self._wrappers else 1
-        for step in steps:
+        state = None
+        for step in episodes.ravel():
+            starts = np.full(count, step in episodes[:, 0])
             entries = {key: np.repeat(each[step][None], count, 0) for key, each in frames.items()}
             seen: Any = entries.get("", entries)
             for wrapper in self._wrappers:
@@ -93,11 +100,11 @@ class Model:
                     seen = wrapper.normalize_obs(seen)
                 elif _kind(wrapper) == "VecTransposeImage":
                     seen = wrapper.transpose_observations(seen)
-                elif step == steps[0]:
+                elif starts[0]:
                     seen = stacks[id(wrapper)].reset(seen)
                 else:
                     seen = stacks[id(wrapper)].update(seen, np.zeros(count), [{}] * count)[0]
-            actions, _ = self._model.predict(seen, deterministic=True)
+            actions, state = self._model.predict(seen, state, starts, deterministic=True)
             yield actions[0]
 
     def _agree(self, found: np.ndarray, wanted: np.ndarray) -> bool:
@@ -109,6 +116,12 @@ class Model:
             )
         chosen = np.ravel_multi_index([*wanted.T.astype(int)], baselines_layers.choices(space))
         return np.allclose(found[np.arange(len(found)), chosen], found.max(1), 1e-5, 1e-4)
+
+
+def _played(function: Callable, observations: jax.Array) -> jax.Array:
+    if isinstance(function, Recurrent):
+        return jax.lax.scan(function, function.initial_state, observations)[1]
+    return jax.vmap(function)(observations)
 
 
 def _wrappers(environment: Any) -> Iterator[Any]:

@@ -13,6 +13,7 @@ from rcjax._errors import InputError
 from rcjax.networks.coordinates import Coordinates, OneHot
 from rcjax.networks.function_spaces import Perceptron, Written, as_given, chosen_above
 from rcjax.policy_io import baselines_network
+from rcjax.policy_io.recurrent import Recurrent
 from rcjax.results.stored_policy import StoredPolicy
 
 Function = Callable[[jax.Array], Any]
@@ -53,14 +54,17 @@ class Imported(Written):
         return super().misfit(source, target)
 
 
-def adjusted(function: Function, description: dict[str, Any], arrays: dict[str, Any]) -> Function:
-    """`function` between the statistics and the range of actions that its file leaves out."""
+def adjusted(function: Any, description: dict[str, Any], arrays: dict[str, Any]) -> Any:
+    """A function or a `Recurrent`, between the statistics and range that its file leaves out."""
 
-    def policy(observation: jax.Array) -> Any:
-        if "stats/mean" in arrays:
-            standard = (observation - arrays["stats/mean"]) / arrays["stats/std"]
-            observation = jnp.clip(standard, -arrays["stats/clip"], arrays["stats/clip"])
-        action = jnp.asarray(function(observation))
+    def seen(observation: jax.Array) -> jax.Array:
+        if "stats/mean" not in arrays:
+            return observation
+        standard = (observation - arrays["stats/mean"]) / arrays["stats/std"]
+        return jnp.clip(standard, -arrays["stats/clip"], arrays["stats/clip"])
+
+    def acted(output: Any) -> jax.Array:
+        action = jnp.asarray(output)
         if action.size == np.prod(description["shape"]):
             action = action.reshape(description["shape"])
         if "actions/low" in arrays and action.shape == arrays["actions/low"].shape:
@@ -68,14 +72,21 @@ def adjusted(function: Function, description: dict[str, Any], arrays: dict[str, 
             return low + (action + 1) / 2 * (high - low)
         return action
 
-    return policy
+    def step(state: Any, observation: jax.Array) -> tuple[Any, jax.Array]:
+        state, output = function(state, seen(observation))
+        return state, acted(output)
+
+    if isinstance(function, Recurrent):
+        return Recurrent(step, function.initial_state)
+    return lambda observation: acted(function(seen(observation)))
 
 
-def from_network(kind: str, description: Any, arrays: dict[str, np.ndarray]) -> Function:
+def from_network(kind: str, description: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """A function, or a `Recurrent`."""
     if kind == "onnx":
         from rcjax.policy_io import onnx_graph  # ONNX is slow to import
 
-        return onnx_graph.Graph(arrays["file"].tobytes())
+        return onnx_graph.Graph(arrays["file"].tobytes()).policy()
     if kind == "baselines":
         return baselines_network.function(description, arrays)
     if kind == "brax":

@@ -1,6 +1,7 @@
 """Policies from text: `SOURCE[,key=value…]`, where SOURCE is a function, a file or a folder."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import re
@@ -9,14 +10,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rcjax._errors import InputError, one_of, user_path, whole_number
+from rcjax.engine import devices
 from rcjax.networks import coordinates, policies
 from rcjax.networks.maps import Map
 from rcjax.policy_io import brax_checkpoint, statistics, storage
 from rcjax.policy_io.imported import Function, Imported, adjusted, from_network
+from rcjax.policy_io.recurrent import Recurrent
 from rcjax.results import folder, loading
 from rcjax.results.comparison import Comparison
 from rcjax.results.stored_policy import StoredPolicy
@@ -26,9 +29,10 @@ from rcjax.tasks.spaces import MAX_SIZE, Box, Space
 from rcjax.tasks.task import Task
 from rcjax.tasks.user_code import FUNCTION_NAME, load_function
 
-Given = str | os.PathLike[str] | Function | Comparison | Transfer
+Given = str | os.PathLike[str] | Function | Recurrent | Comparison | Transfer
 OPTIONS = ("actions", "stats", "adapted", "output", "stack")
 _OWNERS = {"adapted": "a run of rcjax", "output": "an ONNX file", "stack": "a model's .zip"}
+_TO_ONNX = "export it to ONNX, as docs/transfer.md shows"
 # A path may hold commas itself, so options begin at the first `,key=`.
 _OPTIONS_START = re.compile(rf",(?=\s*\w+\s*=[^/]*$|\s*(?:{'|'.join(OPTIONS)})\s*=)", re.IGNORECASE)
 
@@ -36,27 +40,46 @@ _OPTIONS_START = re.compile(rf",(?=\s*\w+\s*=[^/]*$|\s*(?:{'|'.join(OPTIONS)})\s
 class _Source(NamedTuple):
     """`compare` checks the function against its format's own runtime, on a space of inputs."""
 
-    function: Function
+    function: Function | Recurrent
     stored: StoredPolicy
-    compare: Callable[[Function, Space], None] | None = None
+    compare: Callable[[Any, Space], None] | None = None
     graph: Any = None
 
 
-def import_policy(policy: Given, task: str | Task) -> Callable[[ArrayLike], jax.Array]:
+def import_policy(policy: Given, task: str | Task) -> Callable[..., Any]:
     """A policy as `transfer` and `compare` see it: from one observation of `task` to an action.
 
     An ONNX file is first compared with onnxruntime, and a checkpoint with brax's own inference.
+    A policy with memory comes as a `Recurrent`.
 
     Args:
-        policy: a JAX function, a model of Stable-Baselines3, a result that keeps a policy, or
-            the name of a function (`"file.py:function"`), an ONNX file, a model's `.zip`, a brax
-            checkpoint or a run's folder. A name may end in options, as in
+        policy: a JAX function, a `Recurrent`, a model of Stable-Baselines3, a result that keeps a
+            policy, or the name of a function (`"file.py:function"`), an ONNX file, a model's
+            `.zip`, a brax checkpoint or a run's folder. A name may end in options, as in
             `"sac.onnx,actions=rescale,stats=stats.npz"`.
         task: the task that it acts in.
     """
     task = make_task(task)
     ends = coordinates.unscaled(task.observation_space), coordinates.unscaled(task.action_space)
-    return storage.Acting(policies.unrestricted(Map(read(policy, task), {}, *ends)), *ends)
+    imported = read(policy, task)
+    if isinstance(imported.function, Recurrent):
+        return _within(imported.function, task.observation_space, task.action_space)
+    return storage.Acting(policies.unrestricted(Map(imported, {}, *ends)), *ends)
+
+
+def _within(policy: Recurrent, seen: Space, acted: Space) -> Recurrent:
+    """Between the task's own spaces."""
+
+    @jax.jit
+    def step(state: Any, observation: jax.Array) -> tuple[Any, jax.Array]:
+        with devices.numerics():
+            inside = observation.clip(seen.low, seen.high) if isinstance(seen, Box) else observation
+            state, output = policy(state, inside)
+        if isinstance(acted, Box):
+            return state, output.clip(acted.low, acted.high)
+        return state, getattr(acted, "start", 0) + jnp.argmax(output) if output.ndim else output
+
+    return Recurrent(step, policy.initial_state)
 
 
 def read_all(given: Any, task: Task) -> tuple[Imported, ...]:
@@ -91,7 +114,10 @@ def read(given: Given, task: Task) -> Imported:
     whole = adjusted(function, description, arrays)
     imported = Imported(whole, name, stored=StoredPolicy(description, arrays))
     ends = map(coordinates.unscaled, (task.observation_space, task.action_space))
-    if reason := imported.misfit(*ends):
+    first = imported
+    if isinstance(whole, Recurrent):
+        first = dataclasses.replace(imported, function=lambda x: whole(whole.initial_state, x)[1])
+    if reason := first.misfit(*ends):
         raise InputError(f"the policy {name} {reason}")
     if compare:
         seen = task.observation_space
@@ -133,6 +159,8 @@ def _source(given: Any, task: Task, options: dict[str, Any]) -> _Source:
             model.saved, task, model.moments, model.stack
         )
         return _network("baselines", network, arrays, functools.partial(model.compare, window))
+    if hasattr(given, "state_dict"):
+        raise InputError(f"it is a module of PyTorch; {_TO_ONNX}")
     if not callable(given):
         raise InputError(
             "it must be a function, a name, a model of Stable-Baselines3, or a result of compare "
@@ -154,6 +182,10 @@ def _opened(name: str, task: Task, options: dict[str, Any]) -> Any:
         return loading.load(path)
     if path.is_file() and path.suffix.lower() == ".onnx":
         return _onnx(path, task, options.pop("output", None))
+    if path.is_file() and path.suffix.lower() in (".pt", ".pth", ".jit"):
+        raise InputError(
+            f"TorchScript and PyTorch's checkpoints hold code, and are never run; {_TO_ONNX}"
+        )
     if path.is_file() and path.suffix.lower() == ".zip":
         return _zipped(path, task, options)
     if path.is_file():
@@ -179,8 +211,9 @@ def _onnx(path: Path, task: Task, output: Any) -> _Source:
 
     output = None if output is None else str(output)
     saved = onnx_ends.arranged(onnx_graph.read(path), task.observation_space.shape, output)
-    source = _network("onnx", None, {"file": np.frombuffer(saved, np.uint8)}, onnx_check.compare)
-    return source._replace(graph=source.function)
+    graph, arrays = onnx_graph.Graph(saved), {"file": np.frombuffer(saved, np.uint8)}
+    stored = StoredPolicy({"kind": "onnx", "network": None}, arrays)
+    return _Source(graph.policy(), stored, lambda _, seen: onnx_check.compare(graph, seen), graph)
 
 
 def _zipped(path: Path, task: Task, options: dict[str, Any]) -> _Source:

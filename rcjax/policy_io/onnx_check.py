@@ -32,21 +32,33 @@ def compare(graph: Graph, space: Space) -> None:
     """Raises `InputError` unless the graph acts as in onnxruntime on samples of `space`.
 
     A network can amplify rounding without limit. So a difference in the output counts only if
-    some node, given onnxruntime's own inputs, does not give its outputs.
+    some node, given onnxruntime's own inputs, does not give its outputs. Likewise a graph with a
+    state takes each step of two episodes from onnxruntime's state, and must give its next one.
     """
     _refuse_training(graph)
     observations = samples.observations(space)
+    if graph.states:
+        observations = np.resize(
+            observations, (max(samples.COUNT, len(observations)), *space.shape)
+        )
     reference = _Reference(graph, space.shape)
-    observations, expected, actions = reference.outputs(observations)
+    observations, states, expected, actions = reference.play(observations)
     with devices.numerics():
-        found = np.asarray(jax.jit(jax.vmap(graph))(observations))
-        gaps = np.array([*map(_gap, found, expected)])
+        found = jax.jit(jax.vmap(graph.step))(states, observations)
+        gaps = np.max(
+            [[*map(_gap, *map(np.asarray, each))] for each in _leaves(found, expected)], 0
+        )
         for index in np.argsort(-gaps)[:EXAMINED]:
             if gaps[index] > OUTPUT_TOLERANCE:
-                _examine(graph, reference.values(observations[index]))
+                state = {name: each[index] for name, each in states.items()}
+                _examine(graph, reference.values(state, observations[index]))
     if graph.output != graph.action:
-        for logits, action in zip(expected, actions, strict=True):
+        for logits, action in zip(expected[1], actions, strict=True):
             _check_choice(graph, logits, action)
+
+
+def _leaves(*trees: Any) -> Any:
+    return zip(*map(jax.tree.leaves, trees), strict=True)
 
 
 def actions(saved: bytes, batches: list[np.ndarray]) -> list[np.ndarray]:
@@ -54,6 +66,20 @@ def actions(saved: bytes, batches: list[np.ndarray]) -> list[np.ndarray]:
     try:
         session = _session(saved)
         return [session.run(None, {session.get_inputs()[0].name: each})[0] for each in batches]
+    except Exception as error:
+        raise _unusable(error) from error
+
+
+def episodes(saved: bytes, observations: np.ndarray) -> np.ndarray:
+    """The actions of an export with a state, for observations `[steps, batch, …]`, from zeros."""
+    try:
+        session, found = _session(saved), []
+        seen, kept = session.get_inputs()
+        state = np.zeros((observations.shape[1], kept.shape[1]), np.float32)
+        for batch in observations:
+            action, state = session.run(None, {seen.name: batch, kept.name: state})
+            found.append(action)
+        return np.array(found)
     except Exception as error:
         raise _unusable(error) from error
 
@@ -70,13 +96,16 @@ class _Reference:
 
     def __init__(self, graph: Graph, observed: tuple[int, ...]) -> None:
         self._graph, self._shape = graph, input_shape(graph.input, observed)
-        kind, nodes = graph.input.type.tensor_type.elem_type, nodes_for(graph.proto, graph.action)
-        self._dtype = helper.tensor_dtype_to_np_dtype(kind)
+        ends = graph.action, *graph.states.values()
+        nodes, inputs = nodes_for(graph.proto, *ends), {x.name: x for x in graph.proto.input}
+        shapes = {graph.input.name: self._shape} | {k: v.shape for k, v in graph.zeros.items()}
+        kinds = {name: inputs[name].type.tensor_type.elem_type for name in shapes}
+        self._types = {name: helper.tensor_dtype_to_np_dtype(kind) for name, kind in kinds.items()}
         made = [name for node in nodes for name in node.output if name]
-        self._names = [*dict.fromkeys([*made, graph.output, graph.action])]
-        given = helper.make_tensor_value_info(graph.input.name, kind, self._shape)
+        self._names = [*dict.fromkeys([*made, graph.output, *ends])]
+        given = [helper.make_tensor_value_info(name, kinds[name], shapes[name]) for name in shapes]
         body = helper.make_graph(
-            nodes, "policy", [given], [*map(untyped, self._names)], graph.proto.initializer
+            nodes, "policy", given, [*map(untyped, self._names)], graph.proto.initializer
         )
         try:
             # onnx writes versions that onnxruntime has yet to accept, so state the oldest that
@@ -89,24 +118,32 @@ class _Reference:
         except Exception as error:
             raise _unusable(error) from error
 
-    def values(self, observation: np.ndarray) -> dict[str, np.ndarray]:
-        given = {self._graph.input.name: np.array(observation, self._dtype).reshape(self._shape)}
+    def values(self, state: dict[str, np.ndarray], observation: np.ndarray) -> dict[str, Any]:
+        given = {**state, self._graph.input.name: np.reshape(observation, self._shape)}
+        given = {name: np.array(each, self._types[name]) for name, each in given.items()}
         return given | dict(zip(self._names, self._session.run(self._names, given), strict=True))
 
-    def outputs(self, observations: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The observations that it takes, which a table may limit, and its outputs and actions."""
-        rows, errors = [], []
-        for observation in observations:
-            try:
-                values = self.values(observation)
-            except Exception as error:
-                errors.append(error)
-            else:
-                output, action = values[self._graph.output], values[self._graph.action]
-                rows.append((observation, output.ravel(), action.ravel()))
+    def play(self, observations: np.ndarray) -> tuple[Any, ...]:
+        """Two episodes, of the observations that it takes, which a table may limit.
+
+        For each step: the observation, the state, what `Graph.step` should give, and the action.
+        """
+        graph, rows, errors = self._graph, [], []
+        for episode in np.array_split(observations, 2):
+            state = graph.zeros
+            for observation in episode:
+                try:
+                    values = self.values(state, observation)
+                except Exception as error:
+                    errors.append(error)
+                    continue
+                following = {name: values[made] for name, made in graph.states.items()}
+                output, action = values[graph.output].ravel(), values[graph.action].ravel()
+                rows.append((observation, state, (following, output), action))
+                state = following
         if not rows:
             raise _unusable(errors[0]) from errors[0]
-        return tuple(map(np.array, zip(*rows, strict=True)))
+        return jax.tree.map(lambda *steps: np.array(steps), *rows)
 
 
 def _unusable(error: Exception) -> InputError:

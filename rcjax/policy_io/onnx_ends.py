@@ -1,4 +1,4 @@
-"""Finds the observation and the action among a graph's inputs and outputs, and puts them first."""
+"""Finds the observation, the action and the state among a graph's inputs and outputs."""
 
 import re
 from typing import Any
@@ -9,34 +9,97 @@ from onnx import helper, numpy_helper
 
 from rcjax._errors import InputError, one_of
 from rcjax.policy_io import axes
-from rcjax.policy_io.onnx_graph import MEASURING, input_shape, nodes_for
+from rcjax.policy_io.onnx_cells import CELLS, FIRST_STATE
+from rcjax.policy_io.onnx_graph import RESHAPING, dependants, input_shape, nodes_for
 
 _ACTION = r"act|actions?|mus?|means?"
 _NO_ACTION = r"v|vf|values?|critic|(neg)?log.?(p|probs?|stds?)|neglogp.*|stds?|sigmas?|entropy"
+_OBSERVATION = r"obs|observations?"
+_NO_STATE = rf"{_OBSERVATION}|goals?|commands?|cmd|targets?|masks?"
+# What a state's two names may differ in: h_in and h_out, state and next_state, h0 and hn.
+_TENSE = r"in|out|inputs?|outputs?|next|new|prev|previous|last|old|initial|final"
+_MOVING = (*RESHAPING, "Concat", "Gather", "Slice", "Split", "Transpose")
 
 
 def arranged(saved: bytes, observed: tuple[int, ...], output: str | None) -> bytes:
-    """The graph with only the ends that a policy uses, and taking the task's order of entries."""
+    """With only the ends that a policy uses, as `Graph` takes them, and in the task's order."""
     model = onnx.load_from_string(saved)
     graph, weights = model.graph, {each.name for each in model.graph.initializer}
     inputs = {each.name: each for each in graph.input if each.name not in weights}
     outputs = {each.name: each for each in graph.output}
     if not inputs or not outputs:
         raise InputError("the graph lacks an input or an output; export it with both")
-    action = one_of("output", output, outputs) if output else _action(graph, [*inputs], [*outputs])
-    read = {name for node in nodes_for(graph, action) for name in node.input} | {action}
-    observation, *others = [name for name in inputs if name in read] or [*inputs][:1]
-    if others:
+    pairs = _pairs(graph, [*inputs], [name for name in outputs if name != output])
+    free = [name for name in outputs if name not in pairs.values()]
+    action = one_of("output", output, outputs) if output else _action(graph, [*inputs], free)
+    unpaired = [name for name in inputs if name not in pairs]
+    observation = next((name for name in unpaired if _says(_OBSERVATION, name)), unpaired[0])
+    unpaired.remove(observation)
+    pairs |= _in_turn(inputs, outputs, unpaired, [name for name in free if name != action])
+    states = [name for name in _read(graph, [*inputs], action, pairs) if name != observation]
+    for name in (name for name in states if name not in pairs):
         raise InputError(
-            f"the graph takes {[observation, *others]}; export a feed-forward policy from one "
-            "observation to an action"
+            f"the graph takes {name!r} beside {observation!r}, and none of its outputs "
+            f"({', '.join(outputs)}) is known as the next value of that; export one observation, "
+            "and each state as an input NAME_in and an output NAME_out"
         )
-    ends = [_in_order(graph, inputs[observation], observed)], [outputs[action]]
+    ends = (
+        [_in_order(graph, inputs[observation], observed), *(inputs[name] for name in states)],
+        [outputs[action], *(outputs[pairs[name]] for name in states)],
+    )
     for listed, kept in zip((graph.input, graph.output), ends, strict=True):
         copies = [onnx.ValueInfoProto.FromString(each.SerializeToString()) for each in kept]
         del listed[:]
         listed.extend(copies)
     return model.SerializeToString()
+
+
+def _pairs(graph: Any, inputs: list[str], outputs: list[str]) -> dict[str, str]:
+    """States that the same recurrent nodes take and give, and then those that are named alike."""
+    cells = [node for node in graph.node if node.op_type in CELLS]
+    moving = [node for node in graph.node if node.op_type in _MOVING]
+    # For each state of each node: the value that it takes, and those that have its next one.
+    slots = [
+        (given, dependants(moving, filter(None, [*node.output, "", ""][index + 1 : index + 2])))
+        for node in cells
+        for index, given in enumerate(node.input[FIRST_STATE : FIRST_STATE + 2])
+    ]
+    pairs: dict[str, str] = {}
+    for name in inputs:
+        reached = dependants(moving, [name])
+        own = [given in reached for given, _ in slots]
+        fed = [each for each in outputs if any(own) and own == [each in made for _, made in slots]]
+        if len(fed) == 1:
+            pairs[name] = fed[0]
+    for name in (name for name in inputs if name not in pairs and not _says(_NO_STATE, name)):
+        free = (each for each in outputs if each not in pairs.values())
+        named = [each for each in free if _stem(each) and _stem(each) == _stem(name)]
+        # An observation may be called state, and the last action may be an input.
+        if len(named) == 1 and len(pairs) + 1 < min(len(inputs), len(outputs)):
+            pairs[name] = named[0]
+    return pairs if len(pairs) < min(len(inputs), len(outputs) + 1) else {}
+
+
+def _in_turn(inputs: dict, outputs: dict, given: list[str], made: list[str]) -> dict[str, str]:
+    """The other inputs and outputs, if they match one to one and no name says otherwise."""
+
+    def sizes(end: Any) -> list[int]:
+        return [max(each.dim_value, 1) for each in end.type.tensor_type.shape.dim]
+
+    pairs = dict(zip(given, made, strict=False))
+    is_plain = not any(_says(f"{_NO_STATE}|{_NO_ACTION}", name) for name in given + made)
+    fits = all(sizes(outputs[y]) in ([], sizes(inputs[x])) for x, y in pairs.items())
+    return pairs if len(given) == len(made) and is_plain and fits else {}
+
+
+def _read(graph: Any, inputs: list[str], action: str, pairs: dict[str, str]) -> list[str]:
+    """The inputs that an action depends on, now or by way of the state."""
+    found: list[str] = []
+    for _ in inputs:
+        made = [action, *(pairs[name] for name in found if name in pairs)]
+        needed = {name for node in nodes_for(graph, *made) for name in node.input} | {*made}
+        found = [name for name in inputs if name in needed]
+    return found
 
 
 def _action(graph: Any, inputs: list[str], outputs: list[str]) -> str:
@@ -56,17 +119,22 @@ def _action(graph: Any, inputs: list[str], outputs: list[str]) -> str:
 
 def _follows(graph: Any, name: str, inputs: list[str]) -> bool:
     """Whether a value depends on the inputs' values, and on no random draw."""
-    varying, nodes = {*inputs}, nodes_for(graph, name)
-    for node in nodes:
-        if node.op_type not in MEASURING and varying.intersection(node.input):
-            varying.update(filter(None, node.output))
+    nodes = nodes_for(graph, name)
     draws = (node.op_type.startswith(("Random", "Multinomial", "Bernoulli")) for node in nodes)
-    return name in varying and not any(draws)
+    return name in dependants(nodes, inputs) and not any(draws)
+
+
+def _words(name: str) -> str:
+    return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 def _says(pattern: str, name: str) -> bool:
-    words = re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
-    return bool(re.search(rf"(?<![a-z])({pattern})(?![a-z])", words))
+    return bool(re.search(rf"(?<![a-z])({pattern})(?![a-z])", _words(name)))
+
+
+def _stem(name: str) -> list[str]:
+    words = re.findall(r"[a-z]+|\d+", re.sub(r"^([hc])_?[0n]$", r"\1", _words(name)))
+    return [word for word in words if not re.fullmatch(_TENSE, word)]
 
 
 def _in_order(graph: Any, given: Any, observed: tuple[int, ...]) -> Any:

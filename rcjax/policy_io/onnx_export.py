@@ -1,4 +1,4 @@
-"""A JAX function of one observation as an ONNX graph for batches of any size.
+"""A JAX function of one observation, and perhaps a state, as an ONNX graph for any batch.
 
 It translates the traced program, so one way serves networks, imported policies and users' code.
 """
@@ -19,6 +19,7 @@ from rcjax.policy_io.onnx_builder import Builder, Value, element_type
 # Every node is written in a form that means the same in all of these, where it exists at all.
 OPSETS = range(9, 13)
 INPUT, OUTPUT = "observation", "action"
+STATE, NEXT_STATE = "state", "next_state"
 _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2")
 
 
@@ -27,13 +28,29 @@ def convert(
     shape: tuple[int, ...],
     discrete: bool,
     *,
+    state_size: int | None = None,
     metadata: Mapping[str, str] | None = None,
 ) -> bytes:
-    """Whole numbers go in and come out in 64 bits, as is usual in ONNX."""
+    """Whole numbers go in and come out in 64 bits, as is usual in ONNX.
+
+    Args:
+        function: from an observation to an action. With a `state_size`, it is
+            `(state, observation) -> (state, action)`, and the state is so many float32s.
+        shape: that of an observation, which may be `discrete`.
+        metadata: text for the model's metadata.
+    """
     [batch] = jax.export.symbolic_shape("batch")
     given = {INPUT: jax.ShapeDtypeStruct((batch, *shape), np.int32 if discrete else np.float32)}
-    traced, graph = jax.make_jaxpr(jax.vmap(function))(*given.values()), Builder(INPUT)
-    made = dict(zip([OUTPUT], traced.out_avals, strict=True))
+    if state_size is not None:
+        given[STATE] = jax.ShapeDtypeStruct((batch, state_size), np.float32)
+
+    def in_order(observation: jax.Array, *state: jax.Array) -> Any:
+        return function(*state, observation)[::-1] if state else function(observation)
+
+    traced, graph = jax.make_jaxpr(jax.vmap(in_order))(*given.values()), Builder(INPUT)
+    made = dict(zip([OUTPUT, NEXT_STATE][: len(given)], traced.out_avals, strict=True))
+    if STATE in given and made[NEXT_STATE].shape != given[STATE].shape:
+        raise InputError(f"the policy must return a state of {state_size} numbers, as it takes")
     values = _run(graph, traced, [graph.cast(name, each.dtype) for name, each in given.items()])
     for (name, each), value in zip(made.items(), values, strict=True):
         whole = graph.node("Expand", graph.cast(value, _outer(each)), graph.shape(each.shape))

@@ -1,7 +1,7 @@
-"""A feed-forward ONNX graph as a function from one observation to an action, or to its logits."""
+"""An ONNX graph as a function from one observation to an action, or to its logits."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,16 @@ from onnx import external_data_helper, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from rcjax._errors import InputError, summarise
+from rcjax.policy_io.onnx_cells import CELLS, FIRST_STATE
 from rcjax.policy_io.onnx_operators import OPERATORS, at_opset
+from rcjax.policy_io.recurrent import Recurrent
 
 MAX_BYTES = 10**8
 _STANDARD_DOMAINS = ("", "ai.onnx")
-_RECURRENT = {"GRU", "LSTM", "RNN"}
 # Operators that pass their first input's values on.
-_RESHAPING = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+RESHAPING = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 # Operators that read no values, so that what they give is the same for every observation.
-MEASURING = ("Shape", "Size")
+_MEASURING = ("Shape", "Size")
 # Constant inputs do not make these constant: they draw at random, or read any value of the graph.
 _NEVER_CONSTANT = (
     *("Bernoulli", "Dropout", "If", "Loop", "Multinomial", "RandomNormal", "RandomNormalLike"),
@@ -49,14 +50,18 @@ def _check_size(path: Path, size: int) -> None:
 
 
 class Graph:
-    """Only the first output is computed. A last ArgMax is left off, since it has no gradient.
+    """The observation and the action come first, and then the states, paired in order.
+
+    A last ArgMax is left off, since it has no gradient.
 
     Attributes:
         action: the name of the first output.
         output: the name of the value that is computed: the action, or its logits.
         chooser: the last ArgMax, if there is one.
-        nodes: those that `output` depends on.
-        varying: the names of the values that depend on the observation. Only these are traced.
+        states: for each further input, the name of the output that is its next value.
+        zeros: the state in which an episode starts, by the inputs' names.
+        nodes: those that `output` and the next state depend on.
+        varying: the names of the values that depend on the inputs. Only these are traced.
     """
 
     def __init__(self, saved: bytes) -> None:
@@ -67,31 +72,30 @@ class Graph:
         self.weights = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
         self._makers = {name: node for node in graph.node for name in node.output}
         inputs = [each for each in graph.input if each.name not in self.weights]
-        for recurrent in sorted({node.op_type for node in graph.node} & _RECURRENT):
-            raise InputError(
-                f"the graph is recurrent, with {recurrent}, and policies here keep no state; use a "
-                "feed-forward one, which obs.history can show the past"
-            )
         self.input, self.action = inputs[0], graph.output[0].name
+        self.states = {x.name: y.name for x, y in zip(inputs[1:], graph.output[1:], strict=False)}
+        self.zeros = {each.name: _zeros(each) for each in inputs[1:]}
         self.output, self.chooser = self.action, self._last(self.action, "ArgMax")
         # Among equal logits, rcjax chooses the first.
         if self.chooser and not attributes(self.chooser).get("select_last_index"):
             softmax = self._last(self.chooser.input[0], "Softmax", "LogSoftmax")
             self.output = (softmax or self.chooser).input[0]
 
-        self.nodes, self.varying, unknown = nodes_for(graph, self.output), {self.input.name}, set()
+        self.nodes = nodes_for(graph, self.output, *self.states.values())
+        self.varying, unknown = {each.name for each in inputs}, set()
+        self._remembered = dependants(self.nodes, self.states)
         for node in self.nodes:
             if node.domain in _STANDARD_DOMAINS:
                 node.domain = ""
             name = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
             varies = node.domain or name in _NEVER_CONSTANT or self.varying.intersection(node.input)
-            if varies and name not in MEASURING:
+            if varies and name not in _MEASURING:
                 self.varying.update(filter(None, node.output))
                 unknown |= {name} - OPERATORS.keys()
         if unknown:
             raise InputError(
                 f"the ONNX operator {', '.join(sorted(unknown))} is not supported; export a "
-                "deterministic, feed-forward policy without it, or write the policy in JAX"
+                "deterministic policy without it, or write the policy in JAX"
             )
 
     @property
@@ -100,15 +104,39 @@ class Graph:
 
     @property
     def ends_in_tanh(self) -> bool:
-        return self._last(self.output, "Tanh", skipped=(*_RESHAPING, "Clip")) is not None
+        return self._last(self.output, "Tanh", skipped=(*RESHAPING, "Clip")) is not None
+
+    def policy(self) -> "Graph | Recurrent":
+        return Recurrent(self.step, self.zeros) if self.states else self
 
     def __call__(self, observation: jax.Array) -> jax.Array:
+        return self.step({}, observation)[1]
+
+    def step(self, state: dict[str, Any], observation: jax.Array) -> tuple[dict[str, Any], Any]:
         given = observation.reshape(input_shape(self.input, observation.shape))
         given = OPERATORS["Cast"](given, self.input.type.tensor_type.elem_type)
-        values: dict[str, Any] = {**self.weights, self.input.name: given}
+        values: dict[str, Any] = {**self.weights, **state, self.input.name: given}
         for node in self.nodes:
+            if node.op_type in CELLS and len(values[node.input[0]]) == 1:
+                self._check_memory(node)
             values |= self.evaluate(node, values)
-        return values[self.output].ravel()
+        for name, following in self.states.items():
+            if (shape := values[following].shape) != self.zeros[name].shape:
+                raise InputError(
+                    f"the state {name!r} has shape {[*self.zeros[name].shape]}, and its next "
+                    f"value {following!r} has {[*shape]}; export them alike"
+                )
+        following = {name: jnp.asarray(values[made]) for name, made in self.states.items()}
+        return following, values[self.output].ravel()
+
+    def _check_memory(self, node: Any) -> None:
+        """An exporter makes constants of the state that a module keeps in buffers."""
+        starts = [*node.input[FIRST_STATE:], "", ""][: 1 + (node.op_type == "LSTM")]
+        if not self._remembered.issuperset(starts):
+            raise InputError(
+                f"{label(node)} would forget its state at every step; export that state as inputs "
+                "and outputs, as docs/transfer.md shows"
+            )
 
     def evaluate(self, node: Any, values: Mapping[str, Any]) -> dict[str, Any]:
         """The node's outputs by name, from the `values` before it."""
@@ -144,7 +172,7 @@ class Graph:
         results = ReferenceEvaluator(alone, opsets={"": self.opset}).run(None, given)
         return dict(zip(made, map(np.asarray, results), strict=True))
 
-    def _last(self, name: str, *kinds: str, skipped: tuple[str, ...] = _RESHAPING) -> Any:
+    def _last(self, name: str, *kinds: str, skipped: tuple[str, ...] = RESHAPING) -> Any:
         """The node that makes a value, behind any that are `skipped`, if it is of these kinds."""
         node = self._makers.get(name)
         for _ in self._makers:  # bounded, in case a damaged graph has a cycle
@@ -183,6 +211,26 @@ def nodes_for(graph: Any, *names: str) -> list[Any]:
             needed.update(filter(None, node.input))
             nodes.append(node)
     return nodes[::-1]
+
+
+def dependants(nodes: list[Any], names: Iterable[str]) -> set[str]:
+    """These values, and those that depend on more than their shapes."""
+    found = {*names}
+    for node in nodes:
+        if node.op_type not in _MEASURING and found.intersection(node.input):
+            found.update(filter(None, node.output))
+    return found
+
+
+def _zeros(given: Any) -> np.ndarray:
+    """One dimension may be left open, for the batch."""
+    tensor = given.type.tensor_type
+    stated = [each.dim_value for each in tensor.shape.dim]
+    if not tensor.HasField("shape") or sum(size <= 0 for size in stated) > 1:
+        raise InputError(f"the state {given.name!r} has no fixed shape; export it with one")
+    if 4 * math.prod(shape := [max(size, 1) for size in stated]) > MAX_BYTES:
+        raise InputError(f"the state {given.name!r} is too large; use a smaller network")
+    return OPERATORS["Cast"](np.zeros(shape), tensor.elem_type)
 
 
 def label(node: Any) -> str:

@@ -1,4 +1,4 @@
-"""The ONNX operators of feed-forward policies, in JAX.
+"""The ONNX operators of policies, in JAX.
 
 Each takes a node's inputs, with None for those left out, and its attributes as keywords. Inputs
 that do not depend on the observation, such as shapes and axes, arrive in NumPy.
@@ -14,6 +14,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from onnx import helper
+
+from rcjax.policy_io import onnx_cells
 
 Operator = Callable[..., Any]
 
@@ -226,3 +228,4 @@ OPERATORS: dict[str, Operator] = {
     "Where": jnp.where,
     "Xor": operator.xor,
 }
+OPERATORS |= {kind: onnx_cells.operator(kind, OPERATORS) for kind in onnx_cells.CELLS}

@@ -79,12 +79,6 @@ def test_a_convolution_over_a_history_comes_in_and_goes_out(attributes, tmp_path
     agrees(policy, OBSERVATIONS)
 
 
-def test_a_recurrent_graph_is_refused_by_name(tmp_path):
-    graph(path := tmp_path / "gru.onnx", op("GRU", "x", "square", "square"), inputs=("x", "h"))
-    with pytest.raises(ValueError, match="recurrent, with GRU"):
-        rcjax.import_policy(path, FREE)
-
-
 @pytest.mark.parametrize(("unadapted", "answers"), [(False, [1, 2, 0]), (True, [0, 1, 2])])
 def test_a_stored_run_is_exported(unadapted, answers, tmp_path):
     path = tmp_path / "new" / "policy.onnx"

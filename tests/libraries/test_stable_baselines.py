@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 
 import gymnasium
-import jax
 import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
 
 import rcjax
-from tests.libraries import documented
+from tests import documented
+from tests.policy_io.test_recurrent import played
 
 pytest.importorskip("sb3_contrib")
 import sb3_contrib
@@ -32,7 +32,7 @@ GOAL = spaces.Dict([("place", SEEN), ("goal", spaces.Box(-5, 5, (2,)))])
 OFF = {"buffer_size": 20}
 ALGORITHMS = {
     **dict.fromkeys(("SAC", "TD3", "DDPG", "TQC", "CrossQ"), (NARROW, OFF)),
-    **{name: (NARROW, {"n_steps": 8, "batch_size": 8}) for name in ("PPO", "TRPO")},
+    **{name: (NARROW, {"n_steps": 8, "batch_size": 8}) for name in ("PPO", "TRPO", "RecurrentPPO")},
     **dict.fromkeys(("DQN", "QRDQN"), (THREE, OFF)),
     "A2C": (THREE, {}),
     "ARS": (NARROW, {"n_delta": 2}),
@@ -75,8 +75,9 @@ def trained(name, make, *outside, policy=None, steps=8, settings=None, **options
     algorithm = getattr(stable_baselines3, name, None) or getattr(sb3_contrib, name)
     options |= {"n_quantiles": 3} if name == "QRDQN" else {}
     is_dict = isinstance(environment.observation_space, spaces.Dict)
+    memory = "Lstm" * (name == "RecurrentPPO")
     model = algorithm(
-        policy or ("MultiInputPolicy" if is_dict else "MlpPolicy"),
+        policy or f"{'MultiInput' if is_dict else 'Mlp'}{memory}Policy",
         environment,
         policy_kwargs=options if policy == "LinearPolicy" else {"net_arch": [16, 15]} | options,
         seed=0,
@@ -103,9 +104,9 @@ def predicted(model):
         normaliser.training = False
     for seed in range(2):
         environment.seed(seed)
-        seen = environment.reset()
+        seen, state = environment.reset(), None
         for _ in range(STEPS):
-            action, _ = model.predict(seen, deterministic=True)
+            action, state = model.predict(seen, state, deterministic=True)
             actions.append(action[0])
             seen, *_ = environment.step(action)
     space = model.action_space
@@ -136,7 +137,7 @@ def saved_statistics(model):
 
 
 def assert_acts(policy, task, seen, wanted):
-    found = jax.vmap(rcjax.import_policy(policy, task))(seen)
+    found = played(rcjax.import_policy(policy, task), seen)
     np.testing.assert_allclose(found, wanted, rtol=2e-4, atol=1e-6)
 
 
@@ -177,7 +178,9 @@ def test_each_algorithm_is_held_to_predict(name, outside):
     for seed in range(4 * cannot_learn):
         model.get_env().seed(seed)
         model.get_env().reset()
-    assert_held_to_predict(model, stacking(make, flat=True) if stack in outside else make)
+    assert_held_to_predict(model, make)
+    if stack in outside:
+        assert_held_to_predict(model, stacking(make, flat=True))
 
 
 @pytest.mark.parametrize(
@@ -191,6 +194,7 @@ def test_each_algorithm_is_held_to_predict(name, outside):
         ("DQN", spaces.Box(-2, 2, (2, 3), np.int64), THREE),
         ("TQC", spaces.Dict(z=THREE, y=spaces.MultiDiscrete([2, 2]), x=CENTRED), NARROW),
         ("ARS", CENTRED, THREE),
+        ("RecurrentPPO", spaces.Dict(z=THREE, x=CENTRED), spaces.MultiDiscrete([3, 3])),
     ],
 )
 def test_each_space_is_held_to_predict(name, seen, acted):
@@ -210,6 +214,11 @@ def test_each_space_is_held_to_predict(name, seen, acted):
         ("TQC", {"settings": {"use_sde": True}, "clip_mean": 0.5}),
         ("CrossQ", {"batch_norm_eps": 0.5}),
         ("CrossQ", {"batch_norm": False}),
+        ("RecurrentPPO", {"n_lstm_layers": 2, "lstm_hidden_size": 4, "enable_critic_lstm": False}),
+        (
+            "RecurrentPPO",
+            {"lstm_kwargs": {"bias": False}, "shared_lstm": True, "enable_critic_lstm": False},
+        ),
         ("ARS", {"policy": "LinearPolicy"}),
         ("ARS", {"policy": "LinearPolicy", "squash_output": True, "with_bias": True}),
     ],
@@ -237,8 +246,9 @@ def test_each_option_is_held_to_predict(name, options):
 def test_entries_and_grids_are_normalised_and_stacked(seen, outside, options):
     make = functools.partial(Rig, seen, NARROW)
     model = trained("PPO", make, *outside)
-    is_stacked = len(outside) > 1 or options
-    assert_held_to_predict(model, stacking(make) if is_stacked else make, options)
+    assert_held_to_predict(model, make, options)
+    if len(outside) > 1 or options:
+        assert_held_to_predict(model, stacking(make), options)
 
 
 def test_entries_are_matched_by_key():
@@ -258,6 +268,8 @@ def test_a_history_is_turned_round_or_refused():
         rcjax.import_policy("model.zip", task)
     for policy in ("model.zip,stack=3", model):
         assert_acts(policy, task, seen, predicted(model))
+    with pytest.raises(ValueError, match=r"takes 9 observations, and the task has 3.* ,stack=3"):
+        rcjax.import_policy("model.zip", rcjax.environment_task(make))
 
 
 def test_bounds_are_the_models_own_however_numpy_prints_them():
@@ -371,10 +383,13 @@ def test_what_would_act_otherwise_is_refused_by_its_cause():
     changed, deeper = trained("SAC", make), trained("SAC", make)
     changed.policy.actor.latent_pi[1] = torch.nn.Tanh()
     deeper.policy.actor.latent_pi.append(torch.nn.LayerNorm(15))
+    forgetful = trained("RecurrentPPO", make)
+    forgetful.policy.lstm_actor.register_forward_pre_hook(lambda _, given: given[:1])
     leaky = functools.partial(torch.nn.LeakyReLU, 0.3)
     shifted = functools.partial(Rig, CENTRED, spaces.Discrete(3, start=-1))
     for model, cause in [
         (changed, "its own predict"),
+        (forgetful, r"its own predict does; write it in JAX, as an rcjax\.Recurrent"),
         (deeper, r"such as actor\.latent_pi\.4\.weight"),
         (trained("SAC", make, activation_fn=leaky), "its activation is functools.partial"),
         (trained("A2C", make, Doubled), "wrapped in Doubled"),

@@ -167,7 +167,7 @@ def test_bad_input_names_its_cause(tmp_path, compilations):
     (tmp_path / "negative.json").write_text('{"mean": [0, 0, 0, 0], "var": [1, 1, 1, -1]}')
     for policy, task, advice in [
         (graph(tmp_path / "a.onnx", op("Asinh", "x"), op("Det", "_")), FREE, "operator Asinh, Det"),
-        (graph(tmp_path / "b.onnx", op("Add", "x", "h"), inputs="xh"), FREE, "feed-forward"),
+        (graph(tmp_path / "b.onnx", op("Add", "x", "h"), inputs="xh"), FREE, "'h' beside 'x'"),
         (good, aim(), "takes shape .1, 4., not 1 observations"),
         (good, sized(rcjax.Discrete(3)), "among 4 actions, but the task has 3"),
         (graph(tmp_path / "c.onnx", op("ArgMax", "x")), FREE, "discrete actions"),

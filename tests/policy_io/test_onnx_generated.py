@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 
 import rcjax
 from rcjax.policy_io import onnx_check
+from rcjax.policy_io.onnx_cells import CELLS
 from rcjax.policy_io.onnx_graph import Graph, untyped
 from rcjax.policy_io.onnx_operators import OPERATORS
 from tests.policy_io.test_importing import FLOAT, GRAPHS, INT64, UNARY
@@ -242,4 +243,4 @@ def test_many_generated_graphs_agree_and_pass_the_check_of_an_import():
         built, graph = agree(seed)
         onnx_check.compare(graph, rcjax.Box(np.full(built.observed, -np.inf), np.inf))
         kinds |= {node.op_type for node in built.nodes}
-    assert kinds == OPERATORS.keys()
+    assert kinds == OPERATORS.keys() - CELLS.keys()

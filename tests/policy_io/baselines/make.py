@@ -5,10 +5,11 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import sb3_contrib
 import stable_baselines3 as baselines
 import torch
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 SMALL = {"net_arch": [6, 5]}
 OFF_POLICY = {"buffer_size": 10}
@@ -49,8 +50,27 @@ def behaviour(model, environment):
     return seen, model.predict(given, deterministic=True)[0]
 
 
+def write_recurrent(place):
+    """Over a stack of two frames, whose observations are those of one episode."""
+    stacked = VecFrameStack(make_vec_env("Pendulum-v1", seed=0), 2)
+    policy = {"net_arch": [3], "lstm_hidden_size": 3, "enable_critic_lstm": False}
+    model = sb3_contrib.RecurrentPPO("MlpLstmPolicy", stacked, policy_kwargs=policy, seed=0)
+    for weights in model.policy.parameters():
+        torch.nn.init.normal_(weights, std=0.7)
+    place.mkdir(exist_ok=True)
+    model.save(place / "model.zip", exclude=["lr_schedule", "clip_range", "_last_lstm_states"])
+    frames, state, seen, actions = stacked.reset(), None, [], []
+    for _ in range(20):
+        action, state = model.predict(frames, state, deterministic=True)
+        seen.append(frames[0, 3:].copy())
+        actions.append(action[0])
+        frames, *_ = stacked.step(action)
+    np.savez_compressed(place / "expected.npz", seen=seen, actions=actions)
+
+
 if __name__ == "__main__":
     place, expected = Path(sys.argv[1]), {}
+    write_recurrent(place / "recurrent")
     for name in MODELS:
         model, environment = build(name)
         model.save(place / f"{name}.zip")

@@ -12,6 +12,7 @@ from .commands.transfer import transfer as transfer
 from .commands.verify import verify as verify
 from .policy_io.kept import load_policy as load_policy
 from .policy_io.names import import_policy as import_policy
+from .policy_io.recurrent import Recurrent as Recurrent
 from .relative.budget import Budget as Budget
 from .representation.circuits.circuit import Circuit as Circuit
 from .representation.circuits.names import circuit as circuit

@@ -149,10 +149,7 @@ def _source(given: Any, task: Task, options: dict[str, Any]) -> _Source:
     if isinstance(given, _Source):
         return given
     if all(hasattr(given, part) for part in ("predict", "save", "get_vec_normalize_env")):
-        from rcjax.policy_io import (
-            baselines_object,
-            stable_baselines,
-        )  # Gymnasium is slow to import
+        from rcjax.policy_io import baselines_object, stable_baselines  # Gymnasium loads slowly
 
         model = baselines_object.Model(given)
         network, arrays, window = stable_baselines.network(

@@ -108,6 +108,9 @@ def _equation(graph: Builder, equation: Any, inputs: list[Value]) -> Value | lis
     name, options = equation.primitive.name, equation.params
     if name in _CALLS:
         return _run(graph, options.get("jaxpr") or options["call_jaxpr"], inputs)
+    shapes = [[s if isinstance(s, int) else 1 for s in x.aval.shape] for x in equation.outvars]
+    if all(0 in shape for shape in shapes):  # to ONNX's Reshape, 0 is no size
+        return [np.zeros(s, x.aval.dtype) for s, x in zip(shapes, equation.outvars, strict=True)]
     sizes = [size for each in equation.outvars for size in each.aval.shape]
     if not any(isinstance(x, str) for x in inputs) and all(isinstance(s, int) for s in sizes):
         made = equation.primitive.bind(*inputs, **options)

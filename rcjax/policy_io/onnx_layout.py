@@ -22,7 +22,9 @@ def translate(graph: Builder, name: str, inputs: list[Value], equation: Any) -> 
         case "transpose":
             return node("Transpose", *inputs, perm=options["permutation"])
         case "concatenate":
-            return node("Concat", *inputs, axis=options["dimension"])
+            axis = options["dimension"]
+            parts = [each for each, own in zip(inputs, given, strict=True) if own[axis] != 0]
+            return node("Concat", *parts, axis=axis)
         case "broadcast_in_dim":
             kept = dict(zip(options["broadcast_dimensions"], given[0], strict=True))
             spread = graph.reshape(inputs[0], [kept.get(axis, 1) for axis in range(len(shape))])

@@ -105,6 +105,7 @@ def whole(x):
         ),
         lambda x: (whole(x) >> 1) + (whole(x) << 2),
         lambda x: whole(x) // whole(x[::-1]) + whole(x) % whole(x[::-1]) + x % 2.5,
+        lambda x: jnp.concatenate([jnp.zeros(0), 2 * x[:0], x]),
         lambda x: jax.checkpoint(jnp.tanh)(x),
         lambda x: jnp.asarray(TABLE)[whole(x)] + jnp.take(TABLE, whole(x[0])),
         lambda x: jnp.where(jnp.any(x > 0), jnp.all(x < 5), jnp.isfinite(1 / x)),

@@ -40,10 +40,10 @@ class Recurrent:
     def __call__(self, state: Any, observation: Any) -> tuple[Any, Any]:
         found = self.step(state, observation)
         if not (isinstance(found, tuple | list) and len(found) == 2):
-            raise InputError("step must return a pair: (state, action)")
+            raise InputError("step must return 2 values: (state, action)")
         if (made := _outline(found[0])) != (wanted := _outline(self.initial_state)):
             raise InputError(
-                f"step returns the state {made}, and initial_state is {wanted}; return "
+                f"step returns a state like {made}, but starts from one like {wanted}; return "
                 "(state, action), with a state of the same structure, shapes and types"
             )
         return found[0], found[1]

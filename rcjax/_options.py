@@ -328,6 +328,7 @@ class LoadPolicy(Kept, total=False):
 
 class Export(Kept, total=False):
     unadapted: Annotated[bool, _switch("Write the policy alone.")]
+    force: Annotated[bool, _switch("Replace a file that is no export of this run.")]
 
 
 @functools.cache

@@ -1,20 +1,21 @@
 """`rcjax.export`: a run's policy with its adapter, as one ONNX file."""
 
+import hashlib
+import json
 import os
+from pathlib import Path
 from typing import Any, Unpack
-
-import jax
-import numpy as np
 
 from rcjax import _options
 from rcjax._errors import InputError, user_path
 from rcjax.engine import devices
-from rcjax.networks.coordinates import Coordinates, OneHot
-from rcjax.policy_io import kept, samples
-from rcjax.results import files
+from rcjax.policy_io import kept
+from rcjax.policy_io.stateful import Stateful, stacked_by
+from rcjax.results import files, loading
 
-# A share of the largest action. Rounding in float32 stays far below it.
-TOLERANCE = 1e-3
+# In a file's metadata: a digest of the run and the graph.
+SIGNATURE = "rcjax.signature"
+LAYOUT = "rcjax.state"
 
 
 @_options.takes(_options.Export)
@@ -24,7 +25,13 @@ def export(
     """Write the encoder, the policy and the decoder as one graph, which needs no rcjax to run.
 
     It takes a batch of any size as `observation`, in the task's own units, and gives `action`.
+    With memory, or `obs.history` in its task, it also takes `state` and gives `next_state`.
     The file is written only if onnxruntime agrees with the JAX policy on sample observations.
+
+    Example:
+        >>> trained = rcjax.train("cartpole-up", preset="quick", progress=False)
+        >>> rcjax.export(trained, "policy.onnx")["path"]
+        'policy.onnx'
 
     Args:
         run: a result, or the folder in which it was saved.
@@ -32,34 +39,61 @@ def export(
 
     The answer has the `path`, and the `largest_error` of an action on those samples.
     """
-    from rcjax.policy_io import onnx_check, onnx_export  # ONNX is slow to import
+    from rcjax.policy_io import export_check, onnx_export  # ONNX is slow to import
 
     place = user_path(path)
     if place.suffix.lower() != ".onnx" or place.is_dir():
         raise InputError(f"{place} is no name for an ONNX file; end it in .onnx")
+    result = loading.load(run) if isinstance(run, str | os.PathLike) else run
     act = kept.load_policy(
-        run, adapted=not options["unadapted"], **_options.part(_options.Kept, options)
+        result, adapted=not options["unadapted"], **_options.part(_options.Kept, options)
     )
+    identity = json.dumps(result.to_dict(), sort_keys=True).encode()
+    if not options["force"] and os.path.lexists(place) and not _is_signed(place, identity):
+        raise InputError(
+            f"{place} exists, and is no export of this run; choose another name, or replace it "
+            "with --force"
+        )
+    policy = Stateful(act, stacked_by(kept.task_of(result, options)))
     with devices.numerics():
-        saved = onnx_export.convert(act, act._source.shape, isinstance(act._source, OneHot))
-        inputs = _samples(act._source)
-        wanted = np.asarray(jax.vmap(act)(inputs))
-    found = onnx_check.actions(saved, [inputs, inputs[:1]])
-    error = max(float(np.abs(each - wanted[: len(each)]).max()) for each in found)
-    if not error <= TOLERANCE * (
-        0 if isinstance(act._target, OneHot) else max(1, np.abs(wanted).max())
-    ):
+        if policy.size:
+            about = {"state_size": policy.size, "metadata": {LAYOUT: json.dumps(policy.layout)}}
+            saved = onnx_export.convert(policy, policy.shape, policy.discrete, **about)
+        else:
+            saved = onnx_export.convert(act, policy.shape, policy.discrete)
+        error, is_allowed = export_check.largest_error(policy, saved)
+    if not is_allowed:
         raise InputError(
             f"in onnxruntime an action differs from the policy's by {error:.3g}, so {place} was "
             "not written; use load_policy"
         )
-    files.write(place, saved)
+    try:
+        files.write(place, _signed(saved, identity))
+    except OSError as failure:
+        raise files.Unsaved(
+            f"cannot write {place} ({failure.strerror or failure}); make room, or choose another "
+            "place"
+        ) from failure
     return {"path": os.fspath(place), "largest_error": error}
 
 
-def _samples(space: Coordinates) -> np.ndarray:
-    """From the middle of what the task shows to far beyond it."""
-    if isinstance(space, OneHot):
-        return space.start + np.arange(space.size, dtype=np.int64)
-    offsets = samples.offsets((space.size,)) @ space.colouring.T
-    return (space.centre.T + offsets).reshape(-1, *space.shape).astype(np.float32)
+def _signed(saved: bytes, identity: bytes) -> bytes:
+    import onnx
+
+    model = onnx.load_from_string(saved)
+    others = {each.key: each.value for each in model.metadata_props if each.key != SIGNATURE}
+    onnx.helper.set_model_props(model, others)
+    digest = hashlib.sha256(identity + model.SerializeToString()).hexdigest()
+    onnx.helper.set_model_props(model, others | {SIGNATURE: digest})
+    return model.SerializeToString()
+
+
+def _is_signed(place: Path, identity: bytes) -> bool:
+    """An export that was edited since is the user's own work."""
+    from google.protobuf.message import DecodeError
+
+    try:
+        saved = place.read_bytes()
+        return _signed(saved, identity) == saved
+    except (OSError, DecodeError):
+        return False

@@ -31,16 +31,19 @@ def restored(initial: Any, memory: jax.Array) -> Any:
 
 def misfit(initial: Any, state: Any) -> str | None:
     """Why `state`, as a step gives it, cannot be carried, if it cannot."""
-
-    def types(tree: Any) -> Any:
-        return jax.tree.map(lambda x: f"{jax.typeof(x).dtype}{list(np.shape(x))}", tree)
-
-    before, after = types(initial), types(state)
-    if jax.tree.leaves(before) != jax.tree.leaves(after):
-        return f"returns a state like {after}, but starts from one like {before}; make them agree"
+    before, after = outline(initial), outline(state)
+    if jax.tree.flatten(before) != jax.tree.flatten(after):
+        return (
+            f"returns a state like {after}, but starts from one like {before}; keep its "
+            "structure, shapes and types"
+        )
     if any(name.startswith(("key", "uint32")) for name in jax.tree.leaves(before)):
         return "keeps a random key in its state; policies are deterministic, so leave it out"
     return None
+
+
+def outline(state: Any) -> Any:
+    return jax.tree.map(lambda x: f"{jax.typeof(x).dtype}{list(np.shape(x))}", state)
 
 
 def _is_zero(initial: Any) -> bool:

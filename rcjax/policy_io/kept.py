@@ -1,6 +1,7 @@
 """`rcjax.load_policy`: a policy that a run keeps, as a plain function."""
 
 import os
+from collections.abc import Mapping
 from typing import Any, Unpack
 
 from rcjax import _options
@@ -61,6 +62,19 @@ def load_policy(run: Run, **options: Unpack[_options.LoadPolicy]) -> Acting:
     else:
         stored, adapted = storage.kept_by(result), adapted and not isinstance(result, Training)
     return storage.restore(stored, adapted, **code)
+
+
+def task_of(result: Any, options: Mapping[str, Any]) -> str:
+    """The name of the task in which the policy acts that `export` takes with these options."""
+    if isinstance(result, Training):
+        return result.task
+    alone = options["unadapted"] or (isinstance(result, Distance) and options["target"] is None)
+    role = "source" if alone else "target"
+    if isinstance(result, Comparison):
+        return result.task2 if alone else result.task1
+    if isinstance(result, Transfer):
+        return getattr(result, role)
+    return result.tasks[_index(role, options[role], result.tasks)]
 
 
 def _solver(result: Distance, source: Any, target: Any, solver: Any, code: dict) -> StoredPolicy:

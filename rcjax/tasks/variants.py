@@ -128,8 +128,8 @@ def _history(task: Task, key: str, value: Any) -> Task:
         raise InputError(f"{key}={steps} makes a space larger than {MAX_SIZE:,}; keep fewer steps")
     if isinstance(space, Discrete):
         places = space.n ** np.arange(steps)
-        joint = Discrete(space.n**steps)
-        return _remembering(task, steps, joint, lambda kept, _: (kept - space.start) @ places)
+        joint, first = Discrete(space.n**steps, space.start), space.start
+        return _remembering(task, steps, joint, lambda kept, _: first + (kept - first) @ places)
     bounds = (np.tile(bound.ravel(), steps) for bound in (space.low, space.high))
     return _remembering(task, steps, Box(*bounds), lambda kept, _: kept.ravel())
 

@@ -48,6 +48,7 @@ class Pool:
         self._copies, self._starts_repeat, self._inspect = copies, starts_repeat, inspect
         self.limit, self._free = limit, [next(copies)]
         self.observations, self._seen = spaces.observations(self._free[0].observation_space)
+        self.entries = spaces.entries(self._free[0].observation_space)
         self.actions, self._elements = spaces.actions(self._free[0].action_space)
         self.width = OBSERVATION + math.prod(self.observations.shape)
         # The call that left a trail, and then its environments, of which any will do.

@@ -36,6 +36,13 @@ def observations(space: spaces.Space) -> tuple[Space, Convert]:
     return Box(np.full(size, -np.inf), np.inf), functools.partial(spaces.flatten, space)
 
 
+def entries(space: spaces.Space) -> dict[str, int] | None:
+    """The size of each, if the space is a `Dict`."""
+    if not isinstance(space, spaces.Dict):
+        return None
+    return {key: spaces.flatdim(each) for key, each in space.items()}
+
+
 def actions(space: spaces.Space) -> tuple[Space, Convert]:
     """With the way from a batch to a list of Gymnasium's elements, each of which is its own.
 

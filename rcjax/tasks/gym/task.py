@@ -64,6 +64,7 @@ def fields(
     return {
         "reset": reset,
         "step": step,
+        "_entries": live.entries,
         "params": params,
         "observation_space": live.observations,
         "action_space": live.actions,

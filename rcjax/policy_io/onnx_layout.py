@@ -49,6 +49,20 @@ def translate(graph: Builder, name: str, inputs: list[Value], equation: Any) -> 
             ]
             starts = whole(*inputs[1:]).clip(0, room)
             return node("Slice", inputs[0], starts, node("Add", starts, graph.shape(shape)))
+        case "pad" if all(min(each) == each[2] == 0 for each in options["padding_config"]):
+            padded, sizes = inputs[0], [*given[0]]
+            for axis, (before, after, _) in enumerate(options["padding_config"]):
+                ends = [
+                    [*sizes[:axis], int(count), *sizes[axis + 1 :]] for count in (before, after)
+                ]
+                fills = [
+                    [node("Expand", inputs[1], graph.shape(s))] if s[axis] else [] for s in ends
+                ]
+                padded = node("Concat", *fills[0], padded, *fills[1], axis=axis)
+                sizes[axis] = shape[axis]
+            return padded
+        case "tile":
+            return node("Tile", inputs[0], whole(*options["reps"]))
         case "split":
             edges, axis = np.cumsum([0, *options["sizes"]]), whole(options["axis"])
             return [

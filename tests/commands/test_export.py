@@ -61,6 +61,9 @@ def test_every_space_is_written_for_any_batch(spaces, seen, acted):
 
 def test_imported_policies_and_plain_code_are_written(tmp_path):
     agrees(energy_shaping(), OBSERVATIONS[:, :3])
+    agrees(
+        lambda x: jnp.tile(jnp.pad(x[None], ((1, 0), (2, 3)), constant_values=7), 2), OBSERVATIONS
+    )
     agrees(rcjax.import_policy(BASELINES / "td3.zip", "gym/Pendulum-v1"), OBSERVATIONS[:, :3])
     agrees(rcjax.import_policy(BASELINES / "ppo-table.zip", "gym/FrozenLake-v1"), np.arange(16))
     with pytest.raises(ValueError, match="JAX's cumsum"):

@@ -1,7 +1,9 @@
 """Memory, end to end: in adapters, in policies and in exports."""
 
+import itertools
 import json
 
+import flax.linen as nn
 import gymnasium
 import jax
 import jax.numpy as jnp
@@ -38,26 +40,33 @@ def in_onnxruntime(path, name, episodes=64):
     return earned.mean()
 
 
-def cue(shown_always=False):
-    """A sign is shown at the start, and asked for after ten more steps."""
+def cue():
+    """It shows a cue at the first step, a call to answer after ten more, and the cue throughout.
+
+    An early answer ends the episode, so actions cannot carry the cue. Waiting earns 1 in all, and
+    so does the right answer.
+    """
+
+    def seen(sign, time):
+        return jnp.array([sign * (time == 0), time == WAIT, sign])
 
     def reset(key, params):
         sign = jax.random.rademacher(key, (), jnp.float32)
-        return (sign, jnp.int32(0)), sign[None]
+        return (sign, jnp.int32(0)), seen(sign, 0)
 
     def step(key, state, action, params):
         sign, time = state
-        is_right = (time == WAIT) & ((action == 1) == (sign > 0))
-        return (sign, time + 1), params * sign[None], 1.0 * is_right, time == WAIT
+        reward = jnp.where(time == WAIT, action == 1 + (sign > 0), (action == 0) / WAIT)
+        return (sign, time + 1), seen(sign, time + 1), reward, action > 0
 
     return rcjax.Task(
         reset=reset,
         step=step,
-        params=float(shown_always),
-        observation_space=rcjax.Box([-1.0], [1.0]),
-        action_space=rcjax.Discrete(2),
+        observation_space=rcjax.Box(-np.ones(3), 1.0),
+        action_space=rcjax.Discrete(3),
         horizon=WAIT + 1,
-        threshold=1.0,
+        threshold=1.99,
+        floor=1.0,
     )
 
 
@@ -105,11 +114,21 @@ def test_a_graph_stacks_observations_as_its_task_does(space):
     session, state = onnxruntime.InferenceSession(saved), np.zeros((1, policy.size), "f4")
     keys = jax.random.split(jax.random.key(0), 7)
     now, stack = task.reset(keys[0], task.params)
-    for key, following in zip(keys, keys[1:], strict=False):
+    for key, following in itertools.pairwise(keys):
         seen = np.asarray(draw(key), "f4" if space.shape else "i8").reshape(1, *policy.shape)
         action, state = session.run(None, {"observation": seen, "state": state})
         np.testing.assert_array_equal(action[0], np.ravel(stack))
         now, stack, _, _ = task.step(following, now, action[0], task.params)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "policy"), [("gru:3", "mlp:4+history:2"), (nn.LSTMCell(3), "gru:2")]
+)
+def test_every_kind_of_memory_is_written(encoder, policy):
+    game = rcjax.Game(LATE, "cartpole-up", policy=policy, encoder=encoder, progress=False)
+    act = Stateful(game.wrapped(game.init(jax.random.key(0), 1.0)), 1)
+    saved = onnx_export.convert(act, act.shape, False, state_size=act.size)
+    assert export_check.largest_error(act, saved) == (0, True)
 
 
 def test_a_graph_that_forgets_is_not_written():
@@ -138,8 +157,7 @@ def test_a_policy_with_memory_balances_without_velocities(options, space, tmp_pa
     ("encoder", "known"), [("affine+history:4", 0.5), ("affine+history:11", 0), ("gru:16", 0)]
 )
 def test_a_cue_needs_a_memory_that_is_long_enough(encoder, known):
-    """With a short history, only the actions could carry the cue, and the policy is in the way."""
-    result = rcjax.compare(cue(), cue(shown_always=True), encoder=encoder, **QUICK)
+    result = rcjax.compare(rcjax.make_task(cue(), "obs.hide=2"), cue(), encoder=encoder, **QUICK)
     assert result.complexity == pytest.approx(known, abs=0.02)
 
 

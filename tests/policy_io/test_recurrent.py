@@ -103,7 +103,7 @@ def test_a_state_is_any_pytree_and_options_apply_around_it(tmp_path):
     [
         (lambda state, x: (x, x), np.zeros(3), r"float32\[4\], but .* float32\[3\]"),
         (lambda state, x: (state + x[0], x), 0, r"float32\[\], but .* int32\[\]"),
-        (lambda state, x: (x, state), (np.zeros(4),), "same structure"),
+        (lambda state, x: (x, state), (np.zeros(4),), "keep its structure"),
         (lambda state, x: x[:2], 0.0, "must return 2 values"),
         (lambda state, x: (state, x[:3]), 0.0, r"shape \(4,\), not \(3,\)"),
         (lambda state, x: (state, x), "zeros", "only arrays"),

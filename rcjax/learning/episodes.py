@@ -80,7 +80,7 @@ def _advance(
         inputs = jnp.concatenate([inputs, actor.remember(now.inputs, action)])
     ended = terminated | (now.elapsed + 1 >= environment.dynamics.horizon)
     # A choice among NaN logits is an action like any other, so the NaN would go unnoticed.
-    sound = jnp.isfinite(now.inputs).all(0) & jnp.isfinite(reward)
+    sound = jnp.isfinite(now.inputs).all(0) & jnp.isfinite(reward) & ~jnp.isnan(action).any(0)
     earned = now.earned + jnp.where(sound, jnp.maximum(reward, environment.reward_floor), jnp.nan)
     step = now.inputs, action, log_probability, reward, inputs, terminated, ended, now.states
     return Episodes(states, inputs, now.elapsed + 1, earned, now.last_return), Transition(*step)

@@ -101,7 +101,9 @@ class DiscretePolicy(_OfNetwork):
         return Categorical(distributions.soft(self(features)))
 
     def act(self, features: jax.Array) -> jax.Array:
-        return distributions.greedy(self(features))
+        """NaN where a logit is, since a choice among them would pass for an action."""
+        logits = self(features)
+        return jnp.where(jnp.isnan(logits).any(0), jnp.nan, distributions.greedy(logits))
 
     def constant(self, action: np.ndarray) -> Self:
         return self.replace(mask=action.astype(np.float32))

@@ -1,5 +1,6 @@
 """The static part of a task: traced once, checked, and known by its fingerprint."""
 
+import contextvars
 import dataclasses
 import hashlib
 from collections.abc import Callable, Iterator
@@ -21,6 +22,9 @@ from rcjax.tasks.task import Task
 # Cartpole in MJX has about 1,500 operations in a step, and a robot with contacts over 10,000.
 COSTLY_OPERATIONS = 4000
 _HOST_CALLS = ("pure_callback", "io_callback", "buffer_callback", "ffi_call")
+
+# While a family is built: the dynamics that it has met, and what tells its functions apart.
+FAMILY: contextvars.ContextVar[tuple[dict, Callable]] = contextvars.ContextVar("family")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,12 +58,13 @@ def separate(task: Task, known: dict[Any, Dynamics] | None = None) -> tuple[Dyna
     Raises:
         InputError: if the functions cannot be traced, or return the wrong things.
     """
-    known = {} if known is None else known
+    known, identity = FAMILY.get(({} if known is None else known, id))
     try:
         with devices.numerics():
             params = jax.tree.map(_parameter, task.params)
             spaces = outline(task.observation_space), outline(task.action_space)
-            kind = id(task.reset), id(task.step), spaces, task.horizon, TreeSpec.of(params)
+            functions = identity(task.reset), identity(task.step)
+            kind = functions, spaces, task.horizon, TreeSpec.of(params)
             if kind not in known:
                 known[kind] = _dynamics(task, params)
     except InputError as error:

@@ -1,8 +1,10 @@
 """Tasks from the environments of Gymnasium, brax, MuJoCo Playground and gymnax, as they are."""
 
+import contextlib
 import dataclasses
 import functools
 import importlib
+import inspect
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -108,6 +110,20 @@ def named(library: str, name: str, /, **options: Any) -> Task:
     own = {key: options.pop(key) for key in _OWN_OPTIONS if key in options}
     environment, params = LIBRARIES[library](name, options)
     return environment_task(environment, params=params, **own)
+
+
+def default(library: str, name: str, key: str) -> Any:
+    """Of an option of `library/name`, or None if the library does not say."""
+    environment, params = LIBRARIES[library](name, {})
+    if settings := params or getattr(environment, "_config", None):
+        return getattr(settings, key, None)
+    with contextlib.ExitStack() as stack:
+        registered = {}
+        if library == "gym":
+            environment = stack.enter_context(environment()).unwrapped
+            registered = environment.spec.kwargs
+        parameter = inspect.signature(type(environment)).parameters.get(key)
+        return registered.get(key, parameter and parameter.default)
 
 
 def _brax(name: str, options: dict[str, Any]) -> tuple[Any, None]:

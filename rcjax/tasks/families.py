@@ -24,9 +24,9 @@ def expand(given: tuple, vary: Vary, *, most: int, taker: str, advice: str = "")
 
     The `taker` takes at `most` so many, and the `advice` is for those who have more.
     """
-    listed = given[0] if len(given) == 1 and not isinstance(given[0], str | Task) else given
-    tasks = list(listed) if isinstance(listed, Iterable) else [listed]
-    axes = _axes(vary)
+    named = given[0] if len(given) == 1 and not isinstance(given[0], str | Task) else given
+    tasks = list(named) if isinstance(named, Iterable) else [named]
+    axes = [[f"{key}={x}" for text in texts for x in steps(text)] for key, texts in listed(vary)]
     count = len(tasks) * math.prod(map(len, axes))
     if not 2 <= count <= most:
         advice = advice if count > most else ""
@@ -43,24 +43,23 @@ def expand(given: tuple, vary: Vary, *, most: int, taker: str, advice: str = "")
     return [dataclasses.replace(task, name=name) for task, name in zip(family, names, strict=True)]
 
 
-def _axes(vary: Any) -> list[list[str]]:
-    """For each key, its `key=value` options."""
+def listed(vary: Any) -> list[tuple[str, list[str]]]:
+    """Each key, with the texts of its values."""
     if isinstance(vary, str) or not isinstance(vary, Iterable):
         vary = [vary]
-    axes = []
+    found = []
     for entry in vary:
         key, _, values = str(entry).partition("=")
         values = vary[entry] if isinstance(vary, Mapping) else values
         several = isinstance(values, Iterable) and not isinstance(values, str)
-        texts = [str(value).strip() for value in (values if several else str(values).split(","))]
-        options = [f"{key.strip()}={step}" for text in texts if text for step in _steps(text)]
-        if not options or any(option.count("=") != 1 for option in options):
+        parts = [str(value).strip() for value in (values if several else str(values).split(","))]
+        if not (texts := [*filter(None, parts)]) or "=" in "".join(texts):
             raise InputError(f"cannot read vary {entry!r}; give one key, as in gravity=5,10")
-        axes.append(options)
-    return axes
+        found.append((key.strip(), texts))
+    return found
 
 
-def _steps(text: str) -> list[str]:
+def steps(text: str) -> list[str]:
     """`LOW..HIGH:N` stands for N even steps, and anything else for itself."""
     ends, colon, count = text.rpartition(":")
     if not (colon and (span := ranges.parse(ends))):

@@ -42,13 +42,18 @@ def make_task(task: str | Task, /, options: str = "") -> Task:
     `options` are added to the name's. A `Task` takes only dotted ones, such as `obs.delay=1`.
     So does an environment of Gymnasium, brax, MuJoCo Playground or gymnax.
     """
+    return resolve(task, options, build)
+
+
+def resolve(task: str | Task, options: str, then: Callable[..., Any]) -> Any:
+    """What `then` gives for the arguments of `build`. A `Task` with no options comes back."""
     if not isinstance(options, str):
         raise InputError(f"options are text such as 'obs.delay=1', not {options!r}")
     if environments.is_environment(task):
         task = environments.environment_task(task)
     if isinstance(task, Task):
         text = f"{task.name or 'task'},{options}"
-        return _build(text, lambda: task, options) if options.strip() else task
+        return then(text, lambda: task, options) if options.strip() else task
     if not isinstance(task, str):
         raise InputError(
             f"a task is a name, an rcjax.Task, or an environment of {environments.KINDS}, "
@@ -58,22 +63,22 @@ def make_task(task: str | Task, /, options: str = "") -> Task:
     text = ",".join(filter(None, (task.strip(), options.strip())))
     name, _, options = text.partition(",")
     if name.strip().lower() in BUILT_IN:
-        return _build(text, BUILT_IN[name.strip().lower()][0], options)
+        return then(text, BUILT_IN[name.strip().lower()][0], options)
     if (match := _FILE_NAME.fullmatch(text)) and not FUNCTION_NAME.fullmatch(text):
         with _blamed_on(text):
             fields = finite.read(user_path(match["path"]))
         options = match["options"] or ""
-        build = finite.remembering_task if "obs.history" in options.lower() else finite.finite_task
-        return _build(text, functools.partial(build, **fields), options)
+        make = finite.remembering_task if "obs.history" in options.lower() else finite.finite_task
+        return then(text, functools.partial(make, **fields), options)
     if match := FUNCTION_NAME.fullmatch(text):
         with imported(match["source"], match["function"]) as function:
             source = match["source"]
             source = str(user_path(source).resolve()) if source.lower().endswith(".py") else source
             home = {"source": source, "function": match["function"]}
-            return _build(text, function, match["options"] or "", home)
+            return then(text, function, match["options"] or "", home)
     if match := _LIBRARY_NAME.fullmatch(name.strip()):
-        build = functools.partial(environments.named, match[1].lower(), match[2])
-        return _build(text, build, options)
+        make = functools.partial(environments.named, match[1].lower(), match[2])
+        return then(text, make, options)
     if name.strip().lower().endswith(".xml"):
         raise InputError(
             f"{name.strip()} has no reward; return rcjax.mjcf_task(model, reward=…) from a "
@@ -85,7 +90,7 @@ def make_task(task: str | Task, /, options: str = "") -> Task:
     )
 
 
-def _build(
+def build(
     text: str, function: Callable[..., Task], options: str, home: dict[str, str] | None = None
 ) -> Task:
     """`home` says where another process finds the function."""

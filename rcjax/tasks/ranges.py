@@ -63,7 +63,7 @@ def build(builder: Builder, options: dict[str, Any], whole: Collection[str] = ()
     values = lows + _latin_hypercube(levels, len(spans)) * widths
     values = np.where(counts, np.floor(values), values)
     tasks = [at(row) for row in values.tolist()]
-    if any(_frame(task) != _frame(tasks[0]) for task in tasks):
+    if any(frame(task) != frame(tasks[0]) for task in tasks):
         raise InputError(
             f"its spaces or its horizon change with {' or '.join(spans)}, so that cannot be a range"
         )
@@ -80,7 +80,7 @@ def _latin_hypercube(count: int, size: int) -> np.ndarray:
     return (np.column_stack([generator.permutation(count) for _ in range(size)]) + 0.5) / count
 
 
-def _frame(task: Task) -> tuple:
+def frame(task: Task) -> tuple:
     return task.observation_space, task.action_space, task.horizon, task.reward_floor
 
 

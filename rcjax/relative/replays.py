@@ -9,6 +9,7 @@ import numpy as np
 from rcjax.engine.seeds import Seed
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning import recording
+from rcjax.learning.environment import Environment
 from rcjax.networks.coordinates import Coordinates, OneHot
 from rcjax.networks.policies import Actor
 from rcjax.networks.wrapped import Wrapped
@@ -34,11 +35,7 @@ def record(problem: Prepared, wrapped: Wrapped) -> tuple[list[dict[str, Any]], l
     episodes, replays = [], []
     for role, number, profile, actor in actors:
         steps, task = episode(profile, actor, problem.seed("episode")), profile.survey()
-        numbers = {
-            "observations": _in_own_units(task.observations, steps["features"]),
-            "actions": _in_own_units(task.actions, steps["action"]),
-            "rewards": steps["reward"],
-        }
+        numbers = in_own_units(task, steps)
         if all(np.isfinite(each).all() for each in numbers.values()):
             listed = {key: _short(each[:MAX_STEPS]) for key, each in numbers.items()}
             episodes.append({"role": role, "task": number, **listed})
@@ -58,7 +55,15 @@ def episode(profile: TaskProfile, actor: Actor, seed: Seed) -> dict[str, Any]:
     return jax.tree.map(itemgetter((slice(ends[0] + 1 if len(ends) else None), ..., 0)), steps)
 
 
-def _in_own_units(space: Coordinates, features: np.ndarray) -> np.ndarray:
+def in_own_units(task: Environment, steps: dict[str, Any]) -> dict[str, np.ndarray]:
+    return {
+        "observations": _elements(task.observations, steps["features"]),
+        "actions": _elements(task.actions, steps["action"]),
+        "rewards": steps["reward"],
+    }
+
+
+def _elements(space: Coordinates, features: np.ndarray) -> np.ndarray:
     if isinstance(space, OneHot):
         return features.argmax(1, keepdims=True)
     elements = np.clip(space.colouring @ features.T + space.centre, space.low, space.high)

@@ -18,6 +18,8 @@ ROLES = {
     "expert": ("#999999", "the task's expert"),
     "adapted": (plots.AUDIT, "the hardest policy, adapted"),
     "hardest": (plots.GAME, "the hardest policy"),
+    "sound": ("#999999", "on the task as named"),
+    "failed": ("#D55E00", "at the nearest failure"),
 }
 # A lane's height in inches, and the share of it that its values fill.
 LANE, FILLED = 0.55, 0.7
@@ -27,22 +29,25 @@ Lane = tuple[str, list[np.ndarray]]
 
 
 def plot(result: Comparison) -> Figure:
-    """Each entry has a lane with its own scale. Lanes share one axes, as axes are slow to make."""
     order = [*ROLES]
     episodes = sorted(result._episodes, key=lambda each: order.index(each["role"]))
-    tasks = {
-        task: [each for each in episodes if each["task"] == task]
-        for task in sorted({each["task"] for each in episodes})
-    }
+    tasks = sorted({each["task"] for each in episodes})
+    return side_by_side({f"Task {n}": [x for x in episodes if x["task"] == n] for n in tasks})
+
+
+def side_by_side(tasks: dict[str, list[dict[str, Any]]]) -> Figure:
+    """A column for each title. Lanes have their own scales, and share one axes for speed."""
     columns = {task: _lanes(own) for task, own in tasks.items()}
     height = LANE * max(len(lanes) for lanes, _ in columns.values())
-    figure = plots.Plot(figsize=(plots.WIDTH, height + 1.25))
+    figure = plots.Plot(figsize=(plots.WIDTH, height + 1.25 + 0.15 * any("\n" in x for x in tasks)))
     width = plots.WIDTH / len(columns)
     for place, (task, (lanes, omitted)) in enumerate(columns.items()):
         axes = plots.add_axes(figure, 0.85 + width * place, 0.8, width - 1, height)
         _draw(axes, lanes, [ROLES[each["role"]][0] for each in tasks[task]])
-        plots.entitle(axes, "\n".join(filter(None, [f"Task {task}", omitted])), fontsize=9)
-    roles = dict.fromkeys(each["role"] for each in episodes)
+        plots.entitle(axes, "\n".join(filter(None, [task, omitted])), fontsize=9)
+    roles = [
+        role for role in ROLES if any(x["role"] == role for own in tasks.values() for x in own)
+    ]
     keys = [Line2D([], [], color=ROLES[role][0], label=ROLES[role][1]) for role in roles]
     plots.add_legend(figure, len(keys), handles=keys)
     return figure

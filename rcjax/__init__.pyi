@@ -3,6 +3,7 @@
 from .commands.check import check as check
 from .commands.compare import compare as compare
 from .commands.distance import distance as distance
+from .commands.envelope import envelope as envelope
 from .commands.evaluate import evaluate as evaluate
 from .commands.exact import exact as exact
 from .commands.export import export as export
@@ -22,6 +23,7 @@ from .representation.circuits.names import circuit as circuit
 from .results.checkup import Checkup as Checkup
 from .results.comparison import Comparison as Comparison
 from .results.distance import Distance as Distance
+from .results.envelope import Envelope as Envelope
 from .results.exact import ExactComparison as ExactComparison
 from .results.loading import load as load
 from .results.order import Order as Order

@@ -250,6 +250,29 @@ class Train(Architecture, Training, total=False):
     pass
 
 
+class Envelope(Preset, Resumable, total=False):
+    policies: Annotated[
+        Policy | Iterable[Policy] | Mapping[str, Policy],
+        Option(f"Can be repeated. {POLICY}", "POLICY", list[str], (), "policy"),
+    ]
+    vary: Annotated[
+        str | Iterable[str] | Mapping[str, Any],
+        Option(
+            "An option and its range; or N even steps, LOW..HIGH:N; or A,B,…. Can be repeated.",
+            "KEY=LOW..HIGH",
+            list[str],
+            (),
+        ),
+    ]
+    threshold: Annotated[
+        float | None,
+        Option("The return that counts as success: the task's, or 0.95 of the best policy's.", "X"),
+    ]
+    points: Annotated[int | None, _count("That stand for the ranges: 1,024, or 128 if costly.")]
+    episodes: Annotated[int | None, _count("At each point: 64, or 16 if the task is costly.")]
+    budget: Annotated[Budget | None, Option("Only its episodes apply.")]
+
+
 class Verify(TwoExperts, Tolerant, Training, total=False):
     encoder: Annotated[
         Callable[[Any], Any] | str | None,

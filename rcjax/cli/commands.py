@@ -133,6 +133,13 @@ COMMANDS = [
         lambda _, source, target: ("transfer", source, target),
     ),
     Command(
+        "envelope",
+        "Find where your policies break as TASK's options vary, and rank them. Trains nothing.",
+        {"task": _options.TASK},
+        _options.Envelope,
+        lambda task: ("envelope", task),
+    ),
+    Command(
         "train",
         "Train a policy on TASK, as rcjax trains its experts. The run serves as a policy.",
         {"task": _options.TASK},

@@ -27,11 +27,12 @@ SEPARATION = "separation.json"
 VERIFICATION = "verification.json"
 TRANSFER = "transfer.json"
 TRAINING = "training.json"
+ENVELOPE = "envelope.json"
 MANIFEST = "run.json"
 CELLS = "cells.csv"
 REPORT = "report.html"
 _RESULTS = (
-    *(RESULT, EXACT, VERIFICATION, TRANSFER, TRAINING, ORDER, DISTANCE),
+    *(RESULT, EXACT, VERIFICATION, TRANSFER, TRAINING, ORDER, DISTANCE, ENVELOPE),
     *(FIGURE, REPRESENTATION, APPROXIMATION, SEPARATION),
 )
 

@@ -8,6 +8,7 @@ from rcjax._errors import user_path
 from rcjax.results import folder
 from rcjax.results.comparison import Comparison
 from rcjax.results.distance import Distance
+from rcjax.results.envelope import Envelope
 from rcjax.results.exact import ExactComparison
 from rcjax.results.fit_figures import Approximation, Separation
 from rcjax.results.manifest import Manifest
@@ -59,6 +60,7 @@ _READERS: dict[str, Reader] = {
     folder.TRAINING: Training._read,
     folder.ORDER: Order._read,
     folder.DISTANCE: Distance._read,
+    folder.ENVELOPE: Envelope._read,
     folder.FIGURE: Reproduction._read,
     folder.REPRESENTATION: _plain(Representation),
     folder.APPROXIMATION: _plain(Approximation),

@@ -9,14 +9,14 @@ from rcjax.results import folder
 
 FAILURE = "failure.json"
 # What a run may grow by or ask anew, and what follows from its other keys.
-_FREE = ("seeds", "alphas", "choose", "folder", "fingerprints")
+_FREE = ("seeds", "alphas", "choose", "played", "folder", "fingerprints")
 
 
 @dataclasses.dataclass(frozen=True)
 class Manifest:
     """Each of `comparisons` has its tasks, spaces and settings, and their `fingerprints`.
 
-    `representations` has the like for each task of `represent` or `distance`.
+    `representations` has the like for each task of `represent`, `distance` or `envelope`.
     A fingerprint of None stands for code that cannot be recognised again.
     """
 
@@ -87,6 +87,8 @@ def _loss(before: dict[str, Any], now: dict[str, Any]) -> str | None:
         return f"a run with {before['seeds']} seeds, which are now {now['seeds']}"
     for alpha in (each for each in before.get("alphas", ()) if each not in now["alphas"]):
         return f"a run whose alphas include {alpha:g}, which is now left out"
+    for name, _ in (each for each in before.get("played", ()) if each not in now["played"]):
+        return f"a run of the policy {name}, which has changed or is now left out"
     return None
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -130,7 +130,7 @@ def _draw_matrix(
         axes.text(column, row, entry, ha="center", va="center", fontsize=7, color=ink)
     ticks = _spaced(range(len(order)), NAMED)
     names = [labels.ticks[order[at]] for at in ticks]
-    slant = (
+    slant: Any = (
         {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if _is_crowded(labels) else {}
     )
     axes.set_yticks(ticks, names, parse_math=False, fontsize=8)
@@ -170,7 +170,7 @@ def _draw_gaps(axes: Axes, result: Distance, labels: _Labels, targets: np.ndarra
     axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
     if sources:
-        beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
+        beside: Any = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
         _as_text(axes.legend(title="source (○)", fontsize=8, title_fontsize=8, **beside))
 
 
@@ -196,7 +196,7 @@ def _draw_plane(axes: Axes, result: Distance, apart: np.ndarray, labels: _Labels
         spots.setdefault((*(12 * places[index] / (np.ptp(places) or 1)).round(),), []).append(index)
     for members in spots.values():
         text = "\n".join(labels.ticks[at] for at in members[:3]) + " …" * (len(members) > 3)
-        above = {"textcoords": "offset points", "ha": "center", "parse_math": False}
+        above: Any = {"textcoords": "offset points", "ha": "center", "parse_math": False}
         axes.annotate(text, places[members[0]], (0, 6), fontsize=8, **above)
     shares = variances[:-3:-1].clip(0) / (abs(variances).sum() or 1)
     for axis, share, along in zip((axes.xaxis, axes.yaxis), shares, places.T, strict=True):

@@ -1,0 +1,157 @@
+import dataclasses
+import html
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import gymnasium
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import rcjax
+from rcjax import cli
+from rcjax.engine import programs
+from rcjax.report import envelope as report
+from tests import limited
+from tests.probes import quiz
+
+ECHO, EXACT, STRONG = (f"tests.limited:{name}" for name in ("echo", "exact", "strong"))
+STORED = Path(__file__).parents[1] / "results/format-2-envelope"
+QUICK = {"preset": "quick", "progress": False}
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    monkeypatch.setattr(report, "write", lambda *_: None)
+
+
+def test_the_command_finds_known_limits_and_a_failure_of_two_options(tmp_path, monkeypatch, capsys):
+    words = f"envelope {ECHO} --policy {STRONG} --policy {EXACT} --preset quick --json"
+    ranges = "--vary gain=0.5..1.5 --vary scale=0.9..1.9"
+    monkeypatch.setattr(sys, "argv", ["rcjax", *f"{words} {ranges}".split(), f"--out={tmp_path}"])
+    with pytest.raises(SystemExit, match="0"):
+        cli.main()
+    found = json.loads(capsys.readouterr().out)
+
+    # Solved where |k·gain - scale| is at most 0.2.
+    assert found["limits"][0]["gain"] == pytest.approx([0.8 / 1.1, 1.2 / 1.1], abs=0.01)
+    assert found["limits"][1]["gain"] == pytest.approx([0.8, 1.2], abs=0.01)
+    assert found["limits"][1]["scale"] == pytest.approx([0.9, 1.2], abs=0.01)
+    assert found["limits_reached"][1] == {"gain": [True, True], "scale": [False, True]}
+    for (low, high), share in zip(found["share_intervals"], (0.3 / 1.1, 0.24), strict=True):
+        assert low < share < high
+    assert found["ranking"] == [0, 1]
+    gain, scale = np.array([[*point.values()] for point in found["points"]]).T
+    misses = (found["returns"][1] - (1 - abs(gain - scale))) / found["return_errors"][1]
+    assert np.sqrt(np.nanmean(misses**2)) == pytest.approx(1, abs=0.2)
+
+    _, verb, policy, source, target, level = shlex.split(found["repairs"][1])
+    assert (verb, policy, source, level) == ("transfer", EXACT, ECHO, "--threshold=0.8")
+    assert target == found["failures"][1]
+    params = rcjax.make_task(target).params
+    assert 0.2 < abs(params["gain"] - params["scale"]) < 0.26
+    assert max(abs(value - 1) for value in params.values()) < 0.2
+    assert {**rcjax.load(tmp_path).to_dict(), "out": str(tmp_path)} == found
+    pictures = {path.stem for path in tmp_path.glob("*.png")}
+    assert pictures == {"returns", "regions", "episodes-1"}
+
+
+def test_a_finished_folder_plays_only_a_new_policy(tmp_path, monkeypatch, undrawn):
+    def run(*policies, out=tmp_path):
+        return rcjax.envelope(ECHO, policies=policies, vary="gain=0.5..1.5:5", out=out, **QUICK)
+
+    def counted(program, rows):
+        played.add(str(program.block.cell.structure.children()[1]))
+        return call(program, rows)
+
+    played, call = set(), programs.Application.__call__
+    monkeypatch.setattr(programs.Application, "__call__", counted)
+    run(EXACT)
+    old = played.copy()
+    played.clear()
+    both = run(STRONG, EXACT)
+    assert len(old) == len(played) == 1
+    assert played != old
+    assert dataclasses.replace(run(STRONG, EXACT, out=None), seconds=both.seconds) == both
+    assert run(EXACT, STRONG).returns == both.returns[::-1]
+    with pytest.raises(ValueError, match=f"policy {STRONG}, which has changed or is now left out"):
+        run(EXACT)
+
+
+def test_the_best_policy_sets_a_missing_threshold_if_it_beats_a_constant(tmp_path, undrawn):
+    task, options = f"{ECHO},threshold=none", {"vary": "gain=0.9,1,2", "out": tmp_path, **QUICK}
+    found = rcjax.envelope(task, policies={"idle": limited.idle}, **options)
+    assert (found.threshold, found.ranking, found.shares) == (None, None, [None])
+    assert found.returns[0] == pytest.approx([0, 0, 0], abs=0.1)
+    assert "--threshold" in str(found).splitlines()[0]
+
+    found = rcjax.envelope(task, policies={"idle": limited.idle, "exact": EXACT}, **options)
+    assert (found.threshold, found.threshold_source) == (0.95, "policy")
+    assert found.shares == [0, pytest.approx(1 / 3)]
+    assert (found.failures[0], found.limits[0]) == (task, {"gain": [None, None]})
+
+
+def test_a_divergence_is_a_failure_and_is_counted():
+    found = rcjax.envelope("tests.limited:rooted", policies=EXACT, vary="gain=-1..2:7", **QUICK)
+    assert (found.diverged, found.returns) == ([2], [[None] * 2 + [1] * 5])
+    assert found.shares == [5 / 7]
+    assert found.limits == [{"gain": [0, 2]}]
+    assert "where it diverges" in str(found)
+
+
+def test_logits_that_are_not_numbers_are_a_divergence():
+    policy = lambda cue: jnp.log(-jnp.ones(3) - cue)  # noqa: E731
+    found = rcjax.envelope(quiz(np.ones((3, 3))), policies=policy, vary="obs.noise=0,1", **QUICK)
+    assert (found.diverged, found.shares) == ([2], [0])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"policies": []}, "1 to 64 policies, not 0"),
+        ({"policies": [EXACT] * 65}, "not 65"),
+        ({"policies": [EXACT] * 2}, "given twice"),
+        ({"policies": "missing.zip"}, "no file or folder"),
+        ({"threshold": "task2"}, "must be a return"),
+        ({"points": 1}, "points must be a whole number"),
+        ({"budget": rcjax.Budget(expert_steps=5)}, "no use for expert_steps"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_compiles(options, message, compilations, tmp_path):
+    asked = {"policies": EXACT, "vary": "gain=0..2", "out": tmp_path / "run", **options}
+    with pytest.raises(ValueError, match=message):
+        rcjax.envelope(ECHO, **asked)
+    assert not compilations
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_stored_envelope_opens_whole_and_its_names_stay_text(tmp_path):
+    found, name = rcjax.load(STORED), "=1+1 <script> $\\oops{$"
+    stored = json.loads((STORED / "envelope.json").read_text())["envelope"]
+    assert found.to_dict() == found.to_dict() | stored
+    assert f"Nearest failure: {stored['failures'][0]}" in str(found)
+    assert found.to_dataframe()["return"].tolist() == np.ravel(stored["returns"]).tolist()
+
+    dataclasses.replace(found, policies=[name, "_hidden"]).save(tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "<script" not in page
+    assert name in html.unescape(page)
+    assert page.count("<img") == 3
+    assert f"'{name}" in (tmp_path / "points.csv").read_text()
+
+
+@pytest.mark.slow
+def test_a_policy_with_memory_in_gymnasium_returns_what_it_does_there():
+    """It ignores what it sees, and the returns from a pendulum's starts vary widely."""
+    swing = rcjax.Recurrent(lambda time, seen: (time + 1, 2 * jnp.sin(time / 4)), jnp.zeros(1))
+    options = {"vary": "g=0,10", "threshold": -700, "episodes": 64, **QUICK}
+    found = rcjax.envelope("gym/Pendulum-v1,max_episode_steps=50", policies=swing, **options)
+    for point, ours in zip(found.points, found.returns[0], strict=True):
+        environment, returns = gymnasium.make("Pendulum-v1", **point), []
+        for seed in range(256):
+            environment.reset(seed=seed)
+            torques = 2 * np.sin(np.arange(50)[:, None] / 4)
+            returns.append(sum(environment.step(torque)[1] for torque in torques))
+        assert ours == pytest.approx(np.mean(returns), abs=3.5 * np.std(returns) / 8)

@@ -1,0 +1,59 @@
+"""One-step tasks whose limits are known. Each keeps its options in another way."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rcjax import Box, Task
+
+LINE = Box([-np.inf], [np.inf])
+
+
+def _reset(key, params):
+    x = jax.random.uniform(key, (1,), minval=-1.0, maxval=1.0)
+    return x, x
+
+
+def _task(reward, params=None, **fields):
+    def step(key, x, action, params):
+        return x, x, reward(x[0], action[0], params), True
+
+    spaces = {"observation_space": LINE, "action_space": LINE}
+    return Task(reset=_reset, step=step, params=params or {}, horizon=1, **spaces | fields)
+
+
+def _miss(x, action, params):
+    return 1 - jnp.abs(params["gain"] * action - x * params["scale"]) * 2
+
+
+def echo(gain=1.0, scale=1.0, threshold=0.8):
+    """Acting k·x returns 1 - |gain·k - scale|, since E|x| is a half."""
+    return _task(_miss, {"gain": float(gain), "scale": float(scale)}, threshold=threshold)
+
+
+def closed(gain=1.0, scale=1.0):
+    """The same, with its options in a closure."""
+    return _task(lambda x, a, _: _miss(x, a, {"gain": gain, "scale": scale}), threshold=0.8)
+
+
+def notched(gain=1.0):
+    """Python decides, and only inside the range."""
+    broken = 1.2 < gain < 1.4
+    return _task(lambda x, a, _: 1.0 - broken + 0 * a, threshold=0.8)
+
+
+def rooted(gain=1.0):
+    """It diverges below 0."""
+    return _task(lambda x, a, p: 1 + 0 * jnp.sqrt(p["gain"]), {"gain": gain}, threshold=0.8)
+
+
+def exact(seen):
+    return seen
+
+
+def strong(seen):
+    return 1.1 * seen
+
+
+def idle(seen):
+    return 0 * seen

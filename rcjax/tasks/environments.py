@@ -5,6 +5,7 @@ import contextvars
 import dataclasses
 import functools
 import importlib
+import inspect
 import itertools
 import sys
 import warnings
@@ -140,6 +141,20 @@ def _named(place: str, name: str, options: dict[str, Any]) -> Iterator[None]:
         yield
     finally:
         _naming.reset(token)
+
+
+def default(library: str, name: str, key: str) -> Any:
+    """Of an option of `library/name`, or None if the library does not say."""
+    environment, params = LIBRARIES[library](name, {})
+    if settings := params or getattr(environment, "_config", None):
+        return getattr(settings, key, None)
+    with contextlib.ExitStack() as stack:
+        registered = {}
+        if library == "gym":
+            environment = stack.enter_context(environment()).unwrapped
+            registered = environment.spec.kwargs
+        parameter = inspect.signature(type(environment)).parameters.get(key)
+        return registered.get(key, parameter and parameter.default)
 
 
 def _brax(name: str, options: dict[str, Any]) -> tuple[Any, None]:

@@ -85,12 +85,15 @@ def trained(name, make, *outside, policy=None, steps=8, settings=None, **options
     )
     if steps:
         model.learn(steps)
+    # Large weights, and rows that sum to 0, keep one choice from always winning.
+    is_continuous = isinstance(model.action_space, spaces.Box)
     torch.manual_seed(1)
     for path, weights in model.policy.state_dict().items():
         if path.endswith("ra_var"):
             torch.nn.init.uniform_(weights, 0.5, 2)
         elif weights.ndim > 1:
-            torch.nn.init.orthogonal_(weights)
+            torch.nn.init.orthogonal_(weights, 1 if is_continuous else 3)
+            weights -= weights.mean(1, keepdim=True) * (weights.shape[1] > 12)
         elif weights.is_floating_point():
             torch.nn.init.normal_(weights, mean=path.endswith("scale"), std=0.05)
     model.save("model.zip")

@@ -115,7 +115,8 @@ def test_a_vector_environments_steps_come_without_its_resets(mode):
 
 
 @pytest.mark.parametrize("name", ["CartPole-v1", "HalfCheetah-v5"])
-def test_episodes_that_drift_apart_and_fast_motion_are_refused_too(name):
+def test_episodes_that_drift_apart_and_fast_motion_are_refused_too(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo logs its warnings to a file
     log = played("SameStep", name)
     log["episode"] = log["terminals"].cumsum(0) - log["terminals"]
     with pytest.raises(ValueError, match="took turns"):

@@ -57,8 +57,10 @@ def export(
     policy = Stateful(act, stacked_by(kept.task_of(result, options)))
     with devices.numerics():
         if policy.size:
-            about = {"state_size": policy.size, "metadata": {LAYOUT: json.dumps(policy.layout)}}
-            saved = onnx_export.convert(policy, policy.shape, policy.discrete, **about)
+            about = {LAYOUT: json.dumps(policy.layout)}
+            saved = onnx_export.convert(
+                policy, policy.shape, policy.discrete, state_size=policy.size, metadata=about
+            )
         else:
             saved = onnx_export.convert(act, policy.shape, policy.discrete)
         error, is_allowed = export_check.largest_error(policy, saved)

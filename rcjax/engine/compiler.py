@@ -7,7 +7,7 @@ import jax
 
 from rcjax.engine import devices
 
-_ON_CPU = {
+_ON_CPU: dict[str, Any] = {
     # LLVM's higher levels double the time to compile, and gain little on these loops.
     "xla_backend_optimization_level": 1,
     "xla_cpu_prefer_vector_width": 512,
@@ -18,7 +18,7 @@ _ON_CPU = {
 }
 # Trying kernels against each other is two thirds of a GPU's compilation, and their winner varies
 # from run to run, as does the order in which a scatter adds.
-_ON_GPU = {
+_ON_GPU: dict[str, Any] = {
     "xla_gpu_autotune_level": 0,
     "xla_gpu_enable_triton_gemm": False,
     "xla_gpu_exclude_nondeterministic_ops": True,

@@ -82,8 +82,9 @@ class Training:
     def init(self, cell: TrainingCell) -> tuple[TrainState, Any, Progress]:
         key = cell.seed.start_key()
         sampler = self.learner.start(cell.environment, cell.actor, cell.critic, key)
-        unknown = jnp.full(3, jnp.nan)
-        return TrainState.start(cell.actor.parameters), sampler, Progress(*unknown, jnp.int32(0))
+        unknown = jnp.float32(jnp.nan)
+        progress = Progress(unknown, unknown, unknown, jnp.int32(0))
+        return TrainState.start(cell.actor.parameters), sampler, progress
 
     def step(
         self, cell: TrainingCell, state: tuple[TrainState, Any, Progress], index: jax.Array

@@ -217,7 +217,9 @@ def as_given(source: Coordinates, features: jax.Array) -> jax.Array:
         return elements
     scale = abs(source.centre) + abs(source.colouring).sum(1, keepdims=True)
     blurred = abs(elements - elements.round()) < BLUR * scale.reshape(*source.shape, 1)
-    return jnp.where(blurred, elements.round(), elements)
+    # Rounding has no gradient, so the difference, which is 0, passes that of the elements on.
+    whole = elements.round() + (elements - jax.lax.stop_gradient(elements))
+    return jnp.where(blurred, whole, elements)
 
 
 FunctionSpace = Identity | NearIdentity | Perceptron | Permutation | Gated | Custom | Written

@@ -50,17 +50,7 @@ def translate(graph: Builder, name: str, inputs: list[Value], equation: Any) -> 
             starts = whole(*inputs[1:]).clip(0, room)
             return node("Slice", inputs[0], starts, node("Add", starts, graph.shape(shape)))
         case "pad" if all(min(each) == each[2] == 0 for each in options["padding_config"]):
-            padded, sizes = inputs[0], [*given[0]]
-            for axis, (before, after, _) in enumerate(options["padding_config"]):
-                ends = [
-                    [*sizes[:axis], int(count), *sizes[axis + 1 :]] for count in (before, after)
-                ]
-                fills = [
-                    [node("Expand", inputs[1], graph.shape(s))] if s[axis] else [] for s in ends
-                ]
-                padded = node("Concat", *fills[0], padded, *fills[1], axis=axis)
-                sizes[axis] = shape[axis]
-            return padded
+            return _padded(graph, inputs[0], inputs[1], given[0], options["padding_config"])
         case "tile":
             return node("Tile", inputs[0], whole(*options["reps"]))
         case "split":
@@ -85,6 +75,18 @@ def translate(graph: Builder, name: str, inputs: list[Value], equation: Any) -> 
         case "dot_general":
             return _product(graph, inputs, given, options["dimension_numbers"])
     return None
+
+
+def _padded(graph: Builder, value: Value, filler: Value, shape: tuple, widths: Any) -> Value:
+    sizes = [*shape]
+    for axis, (before, after, _) in enumerate(widths):
+        for count, is_first in ((int(before), True), (int(after), False)):
+            if count:
+                rim = graph.shape([*sizes[:axis], count, *sizes[axis + 1 :]])
+                parts = value, graph.node("Expand", filler, rim)
+                value = graph.node("Concat", *(parts[::-1] if is_first else parts), axis=axis)
+                sizes[axis] += count
+    return value
 
 
 def _take(graph: Builder, inputs: list[Value], axis: int, equation: Any) -> str:

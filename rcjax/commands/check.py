@@ -31,6 +31,10 @@ TIMED_STEPS = 256
 def check(task: str | Task, *, seed: int = 0) -> Checkup:
     """Try a task under random and constant actions, and say what to fix. It trains nothing.
 
+    Example:
+        >>> rcjax.check("cartpole-up").passed
+        True
+
     Raises:
         ValueError: if the task cannot be built at all.
     """

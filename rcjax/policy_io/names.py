@@ -51,6 +51,11 @@ def import_policy(policy: Given, task: str | Task) -> Acting:
     An ONNX file is first compared with onnxruntime, and a checkpoint with brax's own inference.
     A policy with memory comes as a `Recurrent`.
 
+    Example:
+        >>> policy = rcjax.import_policy(lambda seen: 5 * seen[2:], "gym/Pendulum-v1")
+        >>> policy(np.ones(3)).tolist()  # within the task's bounds
+        [2.0]
+
     Args:
         policy: a JAX function, a `Recurrent`, a model of Stable-Baselines3, a result that keeps a
             policy, or the name of a function (`"file.py:function"`), an ONNX file, a model's

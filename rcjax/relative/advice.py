@@ -100,5 +100,6 @@ def on_reduction(estimate: Estimate) -> list[str]:
 def _remedy(profile: TaskProfile, flag: str | None) -> str:
     if profile.expert or not profile.experts:
         return f"check the policy's options, or leave out {flag}"
-    longer = f"train longer with --expert-steps {MORE_STEPS * profile.experts.steps}"
+    most = profile.effort.expert_steps(profile.task.threshold)
+    longer = f"train longer with --expert-steps {MORE_STEPS * most}"
     return f"{longer}, or give your own with {flag}" if flag else longer

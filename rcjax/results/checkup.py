@@ -9,6 +9,10 @@ from rcjax.results.result import Result
 class Checkup(Result):
     """Whether a task is sound. `check` makes these.
 
+    Example:
+        >>> rcjax.check("cartpole-up").findings
+        []
+
     Attributes:
         passed: whether no finding is an `error`.
         findings: for each, the `check` that made it, its `level` (`error` or `warning`), and a

@@ -41,6 +41,11 @@ class Recording:
 class Comparison(Displayed, Saved):
     """C of task 1 relative to task 2, with all that defines it. `compare` and `load` make these.
 
+    Example:
+        >>> result = rcjax.compare("cartpole-up", "cartpole-down", preset="quick", progress=False)
+        >>> result.complexity > 0.7, result.basis
+        (True, 'bound')
+
     Attributes:
         complexity: C, in [0, 1]; None without a threshold or an admissible policy.
         interval: its 95% interval. It covers the noise of episodes, not the search's shortfall.

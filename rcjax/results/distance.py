@@ -25,6 +25,11 @@ class Distance(Displayed, Saved):
     Matrices are NumPy arrays, whose row is the target and whose column is the source. An entry is
     NaN if its source has no admissible solver, or if a solver diverged on its target.
 
+    Example:
+        >>> options = {"solvers": 2, "zero_shot": True, "preset": "quick", "progress": False}
+        >>> len(rcjax.distance("cartpole-up", vary="force=5,10", **options).choose(1).chosen)
+        1
+
     Attributes:
         gaps: `[target, source, radius]`: the interquartile mean over solvers of the share of the
             target's threshold that is lost, with the best adapter within that radius.

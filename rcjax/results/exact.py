@@ -11,6 +11,12 @@ from rcjax.results.result import Saved
 class ExactComparison(Saved):
     """C of task 1 relative to task 2, with what attains it. `exact` makes these.
 
+    Example:
+        >>> tables = {"initial": [1], "transition": [[[1], [1]]], "reward": [[0, 1]]}
+        >>> task = rcjax.finite_task(horizon=1, **tables)
+        >>> rcjax.exact(task, task).verdict
+        'reduces'
+
     Attributes:
         complexity: C, in [0, 1].
         verdict: `"reduces"` or `"does-not-reduce"`, by the same margin as in `compare`.

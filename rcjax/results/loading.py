@@ -27,6 +27,11 @@ def load(path: folder.Location) -> Any:
     """The result that was saved in the folder at `path`, such as a `Comparison`.
 
     An unfinished run gives a `Sweep`, which says what is missing. Does not import JAX.
+
+    Example:
+        >>> trained = rcjax.train("cartpole-up", out="run", preset="quick", progress=False)
+        >>> rcjax.load("run") == trained
+        True
     """
     place = user_path(path)
     if (place / folder.MANIFEST).is_file():

@@ -23,6 +23,10 @@ class Order(Displayed, Saved):
 
     Matrices have the row's task relative to the column's. Tasks are given by index into `tasks`.
 
+    Example:
+        >>> rcjax.order("cartpole-up", "cartpole-down", preset="quick", progress=False).tasks
+        ['cartpole-up', 'cartpole-down']
+
     Attributes:
         complexity: the matrix of C; None where the column has no admissible policy.
         intervals: the matrix of 95% intervals.

@@ -32,6 +32,10 @@ class Representation(Displayed, Saved):
 
     Each measure maps those targets to a mean over seeds, or to None where it is undefined.
 
+    Example:
+        >>> "model" in rcjax.represent("parity,n=4", preset="quick", progress=False).unexplained
+        True
+
     Attributes:
         relative_error: the mean squared error over the target's second moment: the paper's measure.
         unexplained: that error over the variance; for the model, of each change in the state.

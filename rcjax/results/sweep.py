@@ -32,6 +32,12 @@ _LISTED = 6
 class Sweep(Displayed):
     """A sweep, or any run that has no result yet. `sweep` and `load` make these.
 
+    Example:
+        >>> text = 'task1 = "cartpole-up"\\ntask2 = "cartpole-down"\\npreset = "quick"'
+        >>> _ = Path("sweep.toml").write_text(text)
+        >>> rcjax.sweep("sweep.toml", out="run", progress=False).finished
+        True
+
     Attributes:
         finished: whether no comparison is `unfinished`.
         cells: how many there are in `total` and with each status. A `played` cell has ended its

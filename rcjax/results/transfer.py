@@ -23,6 +23,12 @@ class Transfer(Displayed, Saved):
 
     A gap is the share of the target's threshold that is lost. It is not C.
 
+    Example:
+        >>> push = lambda seen: jnp.where(seen @ jnp.array([0.1, 0.5, 5.0, 1.0]) > 0, 2, 1)
+        >>> tasks = "cartpole-up", "cartpole-up,gravity=12"
+        >>> rcjax.transfer(push, *tasks, ladder="identity", progress=False).adapters[0]["gap"]
+        0.0
+
     Attributes:
         source_return: the policy's mean return on its source, over `episodes` episodes.
         source_threshold: the source's threshold, if it states one.

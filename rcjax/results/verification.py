@@ -16,6 +16,12 @@ LISTED = 12
 class Verification:
     """Whether an encoder and a decoder carry policies from task 2 to task 1. `verify` makes these.
 
+    Example:
+        >>> push = lambda seen: jnp.where(seen @ jnp.array([0.1, 0.5, 5.0, 1.0]) > 0, 2, 1)
+        >>> result = rcjax.verify("cartpole-up", "cartpole-up", policies=push, progress=False)
+        >>> result.to_dict()["task1"]
+        'cartpole-up'
+
     Attributes:
         verdict: `"holds"`, `"fails"` or `"undecided"`. A reduction that fails says nothing of
             other encoders and decoders.

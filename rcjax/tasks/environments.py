@@ -57,6 +57,11 @@ def environment_task(
 ) -> Task:
     """The task of a Gymnasium, brax, MuJoCo Playground or gymnax environment.
 
+    Example:
+        >>> import gymnasium
+        >>> rcjax.environment_task(gymnasium.make("Pendulum-v1"), threshold=-200).horizon
+        200
+
     Args:
         environment: Gymnasium's is copied with its wrappers and left as it is, or can be a function
             that makes one.

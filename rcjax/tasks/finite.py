@@ -38,6 +38,11 @@ def finite_task(
 ) -> Task:
     """A task with finitely many states, observations and actions, all counted from 0.
 
+    Example:
+        >>> tables = {"initial": [1], "transition": [[[1], [1]]], "reward": [[0, 1]]}
+        >>> rcjax.finite_task(horizon=3, **tables).threshold
+        3.0
+
     Args:
         horizon: the steps in an episode. A return is the undiscounted sum of their rewards.
         initial: `initial[s]` is the probability of starting in state s.

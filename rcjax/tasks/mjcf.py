@@ -45,6 +45,15 @@ def mjcf_task(
 
     The functions are written in JAX. A state has `qpos`, `qvel`, `act` and `sensordata`.
 
+    Example:
+        >>> import mujoco
+        >>> arm = '<body><joint name="j"/><geom size=".1"/></body>'
+        >>> motor = '<actuator><motor joint="j" ctrlrange="-1 1"/></actuator>'
+        >>> text = f"<mujoco><worldbody>{arm}</worldbody>{motor}</mujoco>"
+        >>> model = mujoco.MjModel.from_xml_string(text)
+        >>> rcjax.mjcf_task(model, reward=lambda state, action, params: state.qvel[0]).horizon
+        1000
+
     Args:
         model: an MJCF file, its text, an `MjSpec` or an `MjModel`. It is not changed.
         reward: `(state, action, params) -> reward`, of the state after the step.

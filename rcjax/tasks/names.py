@@ -41,6 +41,10 @@ def make_task(task: str | Task, /, options: str = "") -> Task:
 
     `options` are added to the name's. A `Task` takes only dotted ones, such as `obs.delay=1`.
     So does an environment of Gymnasium, brax, MuJoCo Playground or gymnax.
+
+    Example:
+        >>> rcjax.make_task("cartpole-up,gravity=12", "obs.history=2").observation_space.shape
+        (8,)
     """
     return resolve(task, options, build)
 

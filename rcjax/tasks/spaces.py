@@ -18,8 +18,9 @@ MAX_START = 10**7
 class Discrete:
     """The n integers from `start` on: by default 0, 1, …, n - 1.
 
-    >>> Discrete(3, start=-1)
-    Discrete(n=3, start=-1)
+    Example:
+        >>> rcjax.Discrete(3, start=-1)
+        Discrete(n=3, start=-1)
     """
 
     n: int
@@ -40,7 +41,12 @@ class Discrete:
 
 
 class Box:
-    """The arrays between `low` and `high`, which broadcast together and may be infinite."""
+    """The arrays between `low` and `high`, which broadcast together and may be infinite.
+
+    Example:
+        >>> rcjax.Box([-1, -np.inf], 1).shape
+        (2,)
+    """
 
     def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
         try:

@@ -34,6 +34,17 @@ class _Same:
 class Task:
     """A POMDP with a threshold for success: the paper's τ.
 
+    Example:
+        >>> task = rcjax.Task(
+        ...     reset=lambda key, params: (0.0, jnp.zeros(1)),
+        ...     step=lambda key, x, action, params: (x + action, jnp.full(1, x + action), x, False),
+        ...     observation_space=rcjax.Box([0], [9]),
+        ...     action_space=rcjax.Discrete(2),
+        ...     horizon=9,
+        ... )
+        >>> rcjax.check(task).passed
+        True
+
     Attributes:
         reset: `(key, params) -> (state, observation)`, pure and for one environment.
         step: `(key, state, action, params) -> (state, observation, reward, terminated)`.

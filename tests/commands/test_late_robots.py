@@ -157,7 +157,11 @@ def test_a_policy_with_memory_balances_without_velocities(options, space, tmp_pa
     ("encoder", "known"), [("affine+history:4", 0.5), ("affine+history:11", 0), ("gru:16", 0)]
 )
 def test_a_cue_needs_a_memory_that_is_long_enough(encoder, known):
-    result = rcjax.compare(rcjax.make_task(cue(), "obs.hide=2"), cue(), encoder=encoder, **QUICK)
+    def answer(seen):
+        return jnp.where(seen[1] > 0.5, 1 + (seen[2] > 0), 0)
+
+    hidden = rcjax.make_task(cue(), "obs.hide=2")
+    result = rcjax.compare(hidden, cue(), encoder=encoder, expert2=answer, **QUICK)
     assert result.complexity == pytest.approx(known, abs=0.02)
 
 

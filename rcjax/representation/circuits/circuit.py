@@ -18,6 +18,10 @@ ROWS_AT_ONCE = 4096
 class Circuit:
     """Call it on bits, `[…, inputs]`, to get bits, `[…, len(outputs)]`. `circuit` makes these.
 
+    Example:
+        >>> rcjax.circuit("addition", n=2)([[1, 0, 1, 1]]).astype(int).tolist()  # 2 + 3
+        [[1, 0, 1]]
+
     Attributes:
         inputs: how many bits it takes.
         gates: each is `"and"`, `"or"` or `"not"`, with the numbers of its wires. The inputs have

@@ -27,6 +27,10 @@ CIRCUITS: dict[str, tuple[Callable[..., Any], Callable[[Any], Circuit]]] = {
 def circuit(name: str, *, n: int, **options: Any) -> Circuit:
     """A circuit of the paper on representation complexity.
 
+    Example:
+        >>> rcjax.circuit("addition", n=2).inputs
+        4
+
     Args:
         name: `"addition"` or `"maximum"`; or `"parity-"` or `"majority-"` with `"model"`,
             `"reward"`, `"value"` or `"reduction"`.

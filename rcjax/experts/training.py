@@ -1,6 +1,7 @@
 """Experts: policies trained on one task alone, with all of its actions or with few."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -9,12 +10,12 @@ import numpy as np
 from rcjax.engine import stages
 from rcjax.engine.seeds import Seed
 from rcjax.experts.restrictions import restrictions
-from rcjax.learning import evaluation
+from rcjax.learning import convergence, evaluation
 from rcjax.learning.environment import Environment
 from rcjax.learning.policy_gradient import PolicyGradient
 from rcjax.learning.presets import Effort
 from rcjax.learning.train_state import Schedule
-from rcjax.learning.training import Training, TrainingCell, TrainingReport, is_done, is_solved
+from rcjax.learning.training import Training, TrainingCell, TrainingReport, is_solved
 from rcjax.networks.coordinates import Standardised
 from rcjax.networks.policies import Policy, new_policy
 
@@ -22,6 +23,8 @@ from rcjax.networks.policies import Policy, new_policy
 LATE_GAIN = 0.015
 # and that rise is more than this many standard errors.
 RISE_MARGIN = 2.0
+# Runs agree if their returns differ by less than this share of the best one's gain.
+AGREEMENT = 0.01
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,8 +44,7 @@ class Experts:
         iterations: the most that a run could take.
         steps: the environment steps that the best run took.
         curve: the steps and the mean return of each of its checkpoints, from the untrained policy.
-        still_improving: whether a longer run is likely to return more. False if it stopped at a
-            given threshold.
+        still_improving: whether a longer run is likely to return more. False if it stopped early.
     """
 
     ranked: list[Expert]
@@ -64,7 +66,7 @@ def train_together(environments: list[Environment], effort: Effort, seed: Seed) 
     masks = [np.ones(environments[0].actions.size)] * effort.expert_runs
     if np.isnan(environments[0].threshold):
         iterations = effort.expert_calibration * effort.expert_iterations
-        return _train(environments, effort, masks, iterations, seed.child("calibration"))
+        return _calibrate(environments, effort, masks, iterations, seed.child("calibration"))
     found = _train(
         environments, _first_try(effort), masks, effort.expert_iterations, seed.child("first")
     )
@@ -83,6 +85,30 @@ def train_together(environments: list[Environment], effort: Effort, seed: Seed) 
         for place, second in zip(missed, seconds, strict=True):
             found[place] = _best_of(found[place], second, effort.expert_runs)
     return found
+
+
+def _calibrate(
+    environments: list[Environment],
+    effort: Effort,
+    masks: list[np.ndarray],
+    iterations: int,
+    seed: Seed,
+) -> list[Experts]:
+    """A run may stop early, but sets a threshold then only if another has come to the same."""
+    found = _train(environments, effort, masks, iterations, seed)
+    whole = iterations * effort.expert_learner.steps_per_iteration
+    alone = [at for at, each in enumerate(found) if 0 < each.steps < whole and not _agree(each)]
+    if alone:
+        again = [environments[at] for at in alone]
+        seconds = _train(again, effort, masks, iterations, seed, may_stop=False)
+        for place, second in zip(alone, seconds, strict=True):
+            found[place] = _best_of(found[place], second, effort.expert_runs)
+    return found
+
+
+def _agree(experts: Experts) -> bool:
+    best, *others = (each.mean_return for each in experts.ranked)
+    return any(best - other <= AGREEMENT * (best - experts.curve[0][1]) for other in others)
 
 
 def _first_try(effort: Effort) -> Effort:
@@ -130,21 +156,23 @@ def _train(
     masks: list[np.ndarray],
     iterations: int,
     seed: Seed,
+    may_stop: bool = True,
 ) -> list[Experts]:
     if effort.expert_raw_observations and isinstance(environments[0].observations, Standardised):
         raw = [*map(_raw, environments)]
         plain = effort.replace(expert_raw_observations=False)
-        return [*map(_rebased, _train(raw, plain, masks, iterations, seed), environments)]
+        return [*map(_rebased, _train(raw, plain, masks, iterations, seed, may_stop), environments)]
     cells = [
         training_cell(environment, effort, mask, iterations, seed.child(index))
         for environment in environments
         for index, mask in enumerate(masks)
     ]
+    run: Any = functools.partial(stages.run, until=is_solved)
     # An iteration of SAC is one step, too short to judge by.
-    stops_early = environments[0].dynamics.costly and isinstance(
-        effort.expert_learner, PolicyGradient
-    )
-    outcomes = stages.run(
+    on_policy = isinstance(effort.expert_learner, PolicyGradient)
+    if may_stop and on_policy and environments[0].dynamics.costly:
+        run = functools.partial(convergence.run, must_learn=True)
+    outcomes = run(
         Training(effort.expert_learner),
         cells,
         steps=iterations,
@@ -152,7 +180,6 @@ def _train(
         label="Training",
         one_per_device=environments[0].dynamics.one_per_device,
         block=effort.expert_runs * len(environments),
-        until=is_done if stops_early else is_solved,
     )
     runs = [
         _Run(place // len(masks), cell, outcome.reports)
@@ -213,7 +240,7 @@ def _ranked(chosen: list["_Checkpoint"], runs: int, effort: Effort, iterations: 
         experts,
         steps=steps[-1],
         curve=list(zip(steps, history.mean(1).tolist(), strict=True)),
-        still_improving=not best.solved and is_rising(history),
+        still_improving=not best.solved and len(history) == len(ends) and is_rising(history),
     )
 
 

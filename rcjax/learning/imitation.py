@@ -59,6 +59,13 @@ class Imitation:
     minibatches: int = 4
     learning_rate: float = 1e-2
 
+    @property
+    def steps_per_iteration(self) -> int:
+        return self.environments * self.steps
+
+    def actor(self, cell: ImitationCell, state: ImitationState) -> Any:
+        return cell.student.with_parameters(state[0].parameters)
+
     def init(self, cell: ImitationCell) -> ImitationState:
         key = cell.seed.start_key()
         pair: Any = _Taught(cell.student, cell.teacher)
@@ -68,8 +75,7 @@ class Imitation:
     def step(
         self, cell: ImitationCell, state: ImitationState, index: jax.Array
     ) -> tuple[ImitationState, Any]:
-        train_state, episodes = state
-        student = cell.student.with_parameters(train_state.parameters)
+        (train_state, episodes), student = state, self.actor(cell, state)
         key = cell.seed.step_key(index)
         pair: Any = _Taught(student, cell.teacher)
         episodes, visited = collect(cell.environment, pair, episodes, key, self.steps)

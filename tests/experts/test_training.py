@@ -1,9 +1,11 @@
+import gymnasium
 import jax
 import numpy as np
 import pytest
 
+import rcjax
 from rcjax.experts import training
-from rcjax.learning.training import Progress
+from rcjax.learning.convergence import Progress
 from tests import probes
 
 
@@ -46,18 +48,37 @@ def test_a_curve_rises_if_it_ends_clearly_above_all_before(means, noise, rising)
     assert training.is_rising(np.array(means)[:, None] + luck) == rising
 
 
-@pytest.mark.parametrize(
-    ("curve", "stops_at"),
-    [
-        (lambda n: min(n, 10), range(2 * 10, 2 * 40)),  # smoothing lags by up to 30
-        (lambda n: min(n, 60), range(2 * 60, 2 * 90)),
-        (lambda n: n, [None]),
-        (lambda n: 0, [None]),
-    ],
-)
-def test_a_run_has_converged_once_it_has_learnt_and_then_stood_still_as_long(curve, stops_at):
+@pytest.mark.parametrize(("rises_for", "flat_at"), [(5, 25), (60, 120), (999, None)])
+def test_a_run_is_flat_once_it_has_stood_still_as_long_as_it_rose(rises_for, flat_at):
     progress, update = Progress(*np.full(3, np.nan, "f4"), 0), jax.jit(Progress.updated)
-    for index in range(200):
-        if (progress := update(progress, np.full(8, curve(index), "f4"), index)).converged(index):
-            break
-    assert (index if index < 199 else None) in stops_at
+    flat = []
+    for index in range(150):
+        progress = update(progress, min(index, rises_for), 0.0, index)
+        flat += [index] * bool(progress.is_flat(index, 20))
+    assert next(iter(flat), None) == flat_at
+
+
+class Guess(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = int(self.np_random.integers(3))
+        return self.cue, {}
+
+    def step(self, action):
+        return self.cue, float(action == self.cue), True, False, {}
+
+
+def test_runs_on_a_costly_task_stop_early_only_if_they_agree(monkeypatch):
+    def trained():
+        budget = rcjax.Budget(expert_learner={"environments": 8, "steps": 8}, expert_steps=6400)
+        task = rcjax.environment_task(Guess, horizon=1)
+        return probes.profiled(task, budget=budget).train_experts()
+
+    early = trained()
+    assert (early.ranked[0].mean_return, early.runs) == (1, 2)
+    assert early.steps <= 3200
+    assert not early.still_improving
+    monkeypatch.setattr(training, "AGREEMENT", -1)
+    assert trained().runs == 4

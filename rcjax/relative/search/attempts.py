@@ -1,6 +1,7 @@
 """The inner infimum. Strategies propose adapters, and the search keeps each policy's best."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 
 from rcjax.engine import blocks, stages
 from rcjax.engine.seeds import Seed
-from rcjax.learning import evaluation
+from rcjax.learning import convergence, evaluation
 from rcjax.learning.environment import Environment
 from rcjax.networks.policies import Policy
 from rcjax.networks.wrapped import Adapter, Wrapped
@@ -79,21 +80,21 @@ class Search(Generic[A]):
 
     def train(
         self,
-        algorithm: stages.Algorithm,
+        algorithm: Any,
         cells: list,
         steps: int,
         label: str,
         chunks: int = 1,
-        until: Any = None,
+        may_stop: bool = False,
     ) -> list[list[Any]]:
         """Each run's reports; none if it diverged. A cell has its task as `environment`."""
-        outcomes = stages.run(
+        stops = may_stop and cells[0].environment.dynamics.costly
+        outcomes = (functools.partial(convergence.run, must_learn=False) if stops else stages.run)(
             algorithm,
             cells,
             steps=steps,
             chunks=chunks,
             label=label,
-            until=until,
             one_per_device=any(cell.environment.dynamics.one_per_device for cell in cells),
             block=blocks.recurring(len(cells)),
         )

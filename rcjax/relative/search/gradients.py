@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rcjax.learning.critic import new_critic
 from rcjax.learning.imitation import ImitationCell
 from rcjax.learning.train_state import Schedule
-from rcjax.learning.training import Training, TrainingCell, is_done
+from rcjax.learning.training import Training, TrainingCell
 from rcjax.networks.maps import Map
 from rcjax.networks.policies import Policy
 from rcjax.networks.wrapped import Adapter, Wrapped
@@ -15,6 +15,8 @@ from rcjax.relative.prepare import Prepared
 from rcjax.relative.search.attempts import NEGLIGIBLE, Attempt, Proposals, Search, pooled
 
 CHECKPOINTS = 4
+# An imitation has so many chances to stop early.
+CHANCES = 15
 
 
 def imitate(
@@ -34,9 +36,11 @@ def imitate(
         cells.append(
             ImitationCell(problem.task1, Wrapped(attempt.policy, start), teacher, rate, seed)
         )
-    runs = zip(cells, search.train(imitation, cells, iterations, "Imitating"), strict=True)
+    chunks = CHANCES if problem.task1.dynamics.costly else 1
+    reports = search.train(imitation, cells, iterations, "Imitating", chunks, may_stop=True)
+    runs = zip(cells, reports, strict=True)
     return pooled(
-        [[*map(c.student.adapter.with_parameters, run)] for c, run in runs], len(attempts)
+        [[*map(c.student.adapter.with_parameters, run[-1:])] for c, run in runs], len(attempts)
     )
 
 
@@ -80,8 +84,9 @@ def refine(
         if effort.warm_start and experts and isinstance(experts[0].critic, Map):
             critic = critic if experts[0].policy.memory_size else experts[0].critic
         cells.append(TrainingCell(problem.task1, actor, critic, rate, seed))
-    until = is_done if problem.task1.dynamics.costly else None
-    reports = search.train(Training(learner), cells, iterations, "Refining", CHECKPOINTS, until)
+    reports = search.train(
+        Training(learner), cells, iterations, "Refining", CHECKPOINTS, may_stop=True
+    )
     learnt = [
         [cell.actor.adapter.with_parameters(report.parameters) for report in run]
         for cell, run in zip(cells, reports, strict=True)

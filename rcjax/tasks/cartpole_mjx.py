@@ -1,16 +1,20 @@
 """The cartpole's accelerations from MJX."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import mujoco
 
-from rcjax.tasks.physics.libraries import mjx
+from rcjax.tasks.physics import scalars
+from rcjax.tasks.physics.libraries import mjx, portable
 
+# With a sparse matrix, MJX solves for the accelerations itself, and calls no library.
 MODEL = """
 <mujoco model="cartpole">
-  <option><flag constraint="disable"/></option>
+  <option jacobian="sparse"><flag constraint="disable"/></option>
   <worldbody>
     <body name="cart">
       <joint type="slide" axis="1 0 0"/>
@@ -24,17 +28,11 @@ MODEL = """
 </mujoco>
 """
 POLE = 2
+_USED = "gravity", "gravity_sign", "cart_mass", "pole_mass", "pole_length"
 
 
-@functools.cache
-def _template() -> mjx.Model:
-    with jax.ensure_compile_time_eval():
-        return mjx.put_model(mujoco.MjModel.from_xml_string(MODEL), impl="jax")
-
-
-def _model(params: dict[str, jax.Array]) -> mjx.Model:
+def _model(template: mjx.Model, params: dict[str, jax.Array]) -> mjx.Model:
     """The template with traced parameters. Without constraints, no other constant goes stale."""
-    template = _template()
     cart, pole, length = params["cart_mass"], params["pole_mass"], params["pole_length"]
     return template.tree_replace(
         {
@@ -47,12 +45,24 @@ def _model(params: dict[str, jax.Array]) -> mjx.Model:
     )
 
 
+def _forward(template: mjx.Model, state: Any, force: jax.Array, params: Any) -> tuple[Any, ...]:
+    data = mjx.make_data(template).replace(
+        qpos=state[0::2], qvel=state[1::2], qfrc_applied=jnp.array([force, 0.0])
+    )
+    return tuple(mjx.forward(_model(template, params), data).qacc)
+
+
+@functools.cache
+def _short() -> Callable[..., Any]:
+    """MJX's thousands of operations come down to about a hundred, which fuse into one kernel."""
+    number, state = (jax.ShapeDtypeStruct(shape, jnp.float32) for shape in ((), (4,)))
+    with jax.core.eval_context(), jax.enable_x64(False), portable():
+        template = mjx.put_model(mujoco.MjModel.from_xml_string(MODEL))
+        forward = functools.partial(_forward, template)
+        return scalars.written_out(forward, state, number, dict.fromkeys(_USED, number))
+
+
 def accelerations(
     state: jax.Array, force: jax.Array, params: dict[str, jax.Array]
 ) -> tuple[jax.Array, jax.Array]:
-    model = _model(params)
-    data = mjx.make_data(model).replace(
-        qpos=state[0::2], qvel=state[1::2], qfrc_applied=jnp.array([force, 0.0])
-    )
-    linear, angular = mjx.forward(model, data).qacc
-    return linear, angular
+    return _short()(state, force, {name: params[name] for name in _USED})

@@ -12,6 +12,7 @@ from rcjax.tasks.dynamics import separate
 from tests import probes
 
 VARIANT = "gravity=12,cart_mass=2,pole_mass=0.5,pole_length=0.6,force=7"
+ENGINES = "equations", "mjx"
 GENERATOR = np.random.default_rng(0)
 STATES = (GENERATOR.uniform(-1, 1, (300, 4)) * [2.5, 2, 0.45, 2]).astype(np.float32)
 ACTIONS = GENERATOR.integers(3, size=300)
@@ -53,6 +54,11 @@ def test_mjx_matches_the_equations_with_parameters_under_vmap():
     for name, simulated in zip(names, states, strict=True):
         expected = steps(f"{name},physics=equations")[0]
         np.testing.assert_allclose(simulated, expected, atol=1e-5, rtol=0)
+
+
+def test_mjx_comes_down_to_little_more_than_the_equations():
+    counts = [separate(make_task(f"cartpole-up,physics={each}"))[0].operations for each in ENGINES]
+    assert counts[0] < counts[1] < 3 * counts[0]
 
 
 def test_continuous_forces_span_the_discrete_ones():

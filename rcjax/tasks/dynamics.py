@@ -3,6 +3,7 @@
 import contextvars
 import dataclasses
 import hashlib
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -20,9 +21,13 @@ from rcjax.tasks.spaces import Discrete, Space, outline
 from rcjax.tasks.task import Task
 from rcjax.tasks.truncation import truncated
 
-# Cartpole in MJX has about 1,500 operations in a step, and a robot with contacts over 10,000.
+# One of brax's robots with contacts has over 10,000 operations in a step.
 COSTLY_OPERATIONS = 4000
 _HOST_CALLS = ("pure_callback", "io_callback", "buffer_callback", "ffi_call")
+# A `Simulator` that steps on the device does so in a jitted function of this name.
+_SIMULATOR = "simulator_step"
+# Warp numbers its calls as they are traced, and a rule for vmap prints its address.
+_PASSING = re.compile(r"(?<=func_wrapper_)\d+|call_id\W+\d+|rule=<.*? at 0x\w+>")
 
 # While a family is built: the dynamics that it has met, and what tells its functions apart.
 FAMILY: contextvars.ContextVar[tuple[dict, Callable]] = contextvars.ContextVar("family")
@@ -99,10 +104,12 @@ def _dynamics(task: Task, params: Any) -> Dynamics:
     traced_reset = _trace("reset", reset, key, params)
     traced_step = _trace("step", step, key, traced_reset.out_info[0], action, params)
     operations = [*_operations(traced_reset.jaxpr.jaxpr), *_operations(traced_step.jaxpr.jaxpr)]
-    calls = [each for each in operations if each.primitive.name in _HOST_CALLS]
+    simulators = [e.params["jaxpr"] for e in operations if e.params.get("name") == _SIMULATOR]
+    on_device = {id(each) for simulator in simulators for each in _operations(simulator.jaxpr)}
+    calls = [e for e in operations if e.primitive.name in _HOST_CALLS and id(e) not in on_device]
     if any(call.params.get("vmap_method", "") is None for call in calls):
         raise InputError("it has a callback that cannot vmap; set its vmap_method")
-    costly = bool(calls) or len(operations) > COSTLY_OPERATIONS
+    costly = bool(calls or simulators) or len(operations) > COSTLY_OPERATIONS
     return Dynamics(
         fingerprint=fingerprint(traced_reset, traced_step),
         horizon=task.horizon,
@@ -145,7 +152,7 @@ def fingerprint(*traces: Any) -> str:
         # The jaxpr tells host callbacks apart; only the lowered text spells out every constant.
         # It is always lowered for a CPU, so that a run can resume on another kind of device.
         lowered = traced.lower(lowering_platforms=("cpu",))
-        digest.update(f"{traced.jaxpr}{lowered.as_text()}".encode())
+        digest.update(_PASSING.sub("", f"{traced.jaxpr}{lowered.as_text()}").encode())
     return digest.hexdigest()
 
 

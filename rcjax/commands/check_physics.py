@@ -25,11 +25,14 @@ def findings(task: Task, model: mujoco.MjModel) -> dict[str, list[tuple[str, str
     rig, lacking = task._rig, [*_lacking(model)]
     if rig is None:
         return {"MJX": lacking}
+    # Warp's kernels take minutes to compile, so it is tried only for a task that asks for it.
+    warp = {"Warp": [*_engine(rig, "warp", task.horizon)]} if rig.physics == "warp" else {}
     return {
         "start": [*_start(rig)],
         "mocap": [*_mocap(model)],
         "C engine": [*_engine(rig, "c", task.horizon)],
         "MJX": lacking or [*_engine(rig, "mjx", task.horizon)],
+        **warp,
     }
 
 
@@ -42,7 +45,7 @@ def _lacking(model: mujoco.MjModel) -> Findings:
 
 def _engine(rig: Rig, physics: str, horizon: int) -> Findings:
     if mismatch := agreement.mismatch(rig, physics, horizon):
-        # A task that names the other engine never runs in this one.
+        # A task that names another engine never runs in this one.
         matters = mismatch.wrong and rig.physics in (None, physics)
         yield "error" if matters else "warning", mismatch.message
 

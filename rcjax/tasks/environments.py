@@ -159,16 +159,24 @@ def default(library: str, name: str, key: str) -> Any:
 
 def _brax(name: str, options: dict[str, Any]) -> tuple[Any, None]:
     envs = _imported("brax.envs", "pip install brax")
+    from rcjax.tasks.physics.libraries import portable
+
     name, options = _listed(name, envs._envs), {"backend": "mjx", **options}
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of brax's own upkeep
+    # It warns of its own upkeep.
+    with portable(), warnings.catch_warnings(action="ignore", category=UserWarning):
         return envs.get_environment(name, **options), None
 
 
 def _playground(name: str, options: dict[str, Any]) -> tuple[Any, None]:
     registry = _imported("mujoco_playground", "pip install playground").registry
+    from rcjax.tasks.physics import warp_worlds
+
     name = _listed(name, registry.ALL_ENVS)
     _check_options(options, [*registry.get_default_config(name)])
-    return registry.load(name, config_overrides={"impl": "jax", **options}), None
+    options = options if warp_worlds.on_gpu() else {"impl": "jax", **options}
+    if options.get("impl") == "warp":
+        warp_worlds.library()
+    return registry.load(name, config_overrides=options), None
 
 
 def _gymnax(name: str, options: dict[str, Any]) -> tuple[Any, Any]:
@@ -231,12 +239,13 @@ def _check_options(options: dict[str, Any], known: list[str]) -> None:
 
 def _brax_fields(environment: Any, keys: str | None, horizon: int | None) -> dict[str, Any]:
     """Playground's environments have brax's interface, and a configuration."""
-    environment, limits = _unwrapped(environment)
-    if getattr(getattr(environment, "_config", None), "impl", "jax") != "jax":
-        raise InputError("Warp cannot be batched here; load with config_overrides={'impl': 'jax'}")
-    repeat, actions = getattr(limits, "action_repeat", 1), environment.action_size
-    if type(environment).__name__ in _RANDOMIZERS:
-        environment = _Randomized(environment)
+    given, limits = _unwrapped(environment)
+    repeat, actions = getattr(limits, "action_repeat", 1), given.action_size
+    environment = _Randomized(given) if type(given).__name__ in _RANDOMIZERS else given
+    if "mujoco.mjx" in sys.modules:  # else it has no use for MJX, which is slow to import
+        from rcjax.tasks.physics import foreign
+
+        environment = foreign.adapted(environment, given)
 
     def start(key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
         state = environment.reset(jax.random.key_data(key))

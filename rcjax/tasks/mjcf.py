@@ -55,8 +55,8 @@ def mjcf_task(
         spread: of the uniform noise that is added to the start, within the joints' ranges.
         substeps: how many of the model's time steps an action lasts.
         masses: kg for the named bodies. Their inertias follow; gains and springs stay as compiled.
-        physics: `"c"` or `"mjx"`. By default, `"c"` on a CPU. MJX is first stepped beside MuJoCo,
-            and refused if it differs.
+        physics: `"c"`, `"mjx"` or `"warp"`. By default, `"c"` on a CPU and else `"mjx"`. The last
+            two are first stepped beside MuJoCo, and refused if they differ.
 
     The other arguments are those of `Task`.
     """
@@ -114,7 +114,7 @@ def mjcf_task(
         _rig=rig,
     )
     # Last, since it compiles. MJX leaves out much of what it lacks without a word.
-    if body.physics == "mjx" and (mismatch := agreement.mismatch(rig, "mjx", task.horizon)):
+    if body.physics != "c" and (mismatch := agreement.mismatch(rig, body.physics, task.horizon)):
         if mismatch.wrong:
             raise InputError(mismatch.message)
         warnings.warn(mismatch.message, stacklevel=2)

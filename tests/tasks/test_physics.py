@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import rcjax
 from rcjax.engine import devices
-from rcjax.tasks.dynamics import separate
-from rcjax.tasks.physics import c_workers, memory
+from rcjax.tasks.dynamics import COSTLY_OPERATIONS, separate
+from rcjax.tasks.physics import c_workers, memory, side_by_side
 from rcjax.tasks.physics.model import from_gymnasium
 
 KEY = jax.random.key(0)
@@ -149,19 +149,26 @@ def test_two_missing_features_that_mask_each_other_are_refused_too():
 
 @pytest.mark.slow
 def test_other_contact_points_in_mjx_give_a_warning():
-    text = """<mujoco><worldbody><geom type="plane" size="5 5 1"/><body pos="0 0 0.11"><freejoint/>
+    text = """<mujoco><worldbody><geom name="table" type="cylinder" size="1 0.2" pos="0 0 -0.2"/>
+    <body pos="0 0 0.11"><freejoint/>
     <geom name="can" type="cylinder" size="0.1 0.1" mass="1"/><site name="s"/></body></worldbody>
     <actuator><motor site="s" gear="3 0 0 0 0 0.1" ctrlrange="-1 1"/></actuator></mujoco>"""
-    with pytest.warns(UserWarning, match="other contact points than MuJoCo on geom 'can'"):
+    with pytest.warns(UserWarning, match="other contact points than MuJoCo on geom 'table'"):
         task_of(text, physics="mjx", horizon=800)
 
 
 @pytest.mark.slow
-def test_an_ant_runs_in_mjx_with_a_word_about_its_feet():
-    ant = from_gymnasium("ant.xml")
-    ant.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
-    with pytest.warns(UserWarning, match="turns the friction pyramid of geom '.*ankle_geom'"):
-        task_of(ant, physics="mjx", substeps=5, horizon=200, spread=0.1)
+def test_a_users_ant_steps_in_mjx_as_in_mujoco():
+    rig = task_of(from_gymnasium("ant.xml"), physics="c", substeps=5, spread=0.1)._rig
+    steps = side_by_side.run(rig, "mjx", 200)
+    np.testing.assert_allclose(steps.after, steps.repeated(rig.model), atol=1e-3)
+
+
+@pytest.mark.parametrize("physics", ["c", "mjx"])
+def test_a_small_model_is_costly_in_any_engine(physics):
+    dynamics = separate(task_of(pendulum(), physics=physics))[0]
+    assert dynamics.costly
+    assert dynamics.operations < COSTLY_OPERATIONS
 
 
 def test_sleep_is_refused_by_name():

@@ -43,6 +43,21 @@ def test_one_step_from_each_of_100_states(name):
     np.testing.assert_allclose(task.action_space.high, robot.action_space.high)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ROBOTS)
+def test_mjx_matches_gymnasium_as_closely_as_for_walker2d(name):
+    qpos, qvel, actions, observations, rewards, ended = transitions(reference(name))
+    dynamics, params = separate(make_task(f"{name},physics=mjx"))
+    keys = jax.random.split(jax.random.key(0), len(qpos))
+    states = jax.vmap(dynamics.reset, (0, None))(keys, params)[0].replace(qpos=qpos, qvel=qvel)
+    outputs = jax.vmap(dynamics.step, (0, 0, 0, None))(keys, states, actions, params)[1:]
+    errors, speeds = np.abs(outputs[0] - observations), qvel.shape[1]
+    assert errors[:, :-speeds].max() < 1e-5
+    assert errors[:, -speeds:].max() < 1e-3
+    np.testing.assert_allclose(outputs[1], rewards, atol=1e-4)
+    np.testing.assert_array_equal(outputs[2], ended)
+
+
 @pytest.mark.parametrize("name", ROBOTS)
 def test_starts_spread_like_gymnasiums(name):
     robot, (dynamics, params) = reference(name), separate(make_task(name))
@@ -54,15 +69,13 @@ def test_starts_spread_like_gymnasiums(name):
 
 
 @pytest.mark.parametrize(
-    # Once a foot lands, MJX has a friction pyramid of its own.
-    ("physics", "steps"),
-    [("c", 8), pytest.param("mjx", 3, marks=pytest.mark.slow)],
+    "physics", ["c", *(pytest.param(each, marks=pytest.mark.slow) for each in ("mjx", "warp"))]
 )
-def test_ants_rewards_match_over_an_episode_in_which_its_torso_lags(physics, steps):
+def test_ants_rewards_match_over_an_episode_in_which_its_torso_lags(physics):
     robot, (dynamics, params) = reference("ant"), separate(make_task(f"ant,physics={physics}"))
     state, _ = dynamics.reset(key := jax.random.key(0), params)
     robot.reset(seed=0)
     robot.set_state(np.array(state.qpos), np.array(state.qvel))
-    for action in np.random.default_rng(0).uniform(-1, 1, (steps, 8)).astype(np.float32):
+    for action in np.random.default_rng(0).uniform(-1, 1, (8, 8)).astype(np.float32):
         state, _, reward, _ = dynamics.step(key, state, action, params)
         assert reward == pytest.approx(robot.step(action)[1], abs=1e-4)

@@ -69,6 +69,19 @@ def test_mjx_matches_gymnasium_to_the_precision_of_float32(stock):
     np.testing.assert_array_equal(fell, stock[5])
 
 
+@pytest.mark.slow
+def test_the_fast_solver_stops_at_the_same_point_in_both_engines(stock):
+    ours, right = (step(f"walker2d,physics={each}", *stock[:3])[0] for each in ("mjx", "c"))
+    np.testing.assert_allclose(ours, right, rtol=0, atol=1e-3)
+
+
+def test_a_gpu_need_not_wait_for_the_host_in_a_step():
+    dynamics, params = separate(make_task("walker2d,physics=mjx"))
+    state = jax.eval_shape(dynamics.reset, KEY, params)[0]
+    text = str(dynamics.step.trace(KEY, state, np.zeros(6, "f"), params).jaxpr)
+    assert [word for word in ("scan[", "while[", "cond[", "cholesky") if word in text] == ["scan["]
+
+
 def test_the_fast_solver_stays_near_the_stock_one(stock):
     errors = np.linalg.norm(step("walker2d", *stock[:3])[0][:, 8:] - stock[3][:, 8:], axis=1)
     change = np.linalg.norm(stock[3][:, 8:] - stock[1].clip(-10, 10), axis=1).mean()
@@ -132,7 +145,7 @@ def test_cartpole_is_not_costly_in_mjx():
         ("speed=-2.5", "speed must be below 2 m/s"),
         ("mass=0", "mass must be above 0"),
         ("foot_mass=-1", "foot_mass must be above 0"),
-        ("physics=warp", "c, mjx"),
+        ("physics=bullet", "c, mjx, warp"),
         ("solver=rk4", "fast, stock"),
     ],
 )

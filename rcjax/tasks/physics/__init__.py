@@ -1,1 +1,1 @@
-"""Any MJCF model, behind two engines: MJX and MuJoCo's C engine. Importing this is slow."""
+"""Any MJCF model, behind three engines: MuJoCo's C engine, MJX and Warp. Importing this is slow."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from rcjax._errors import InputError, summarise
 from rcjax.tasks.physics import features, memory, side_by_side
-from rcjax.tasks.physics.model import label
+from rcjax.tasks.physics.model import ROUND, label
 from rcjax.tasks.physics.rig import Rig
 
 # A number may be off by this share of its change in a step, beyond the rounding of a float32.
@@ -23,11 +23,8 @@ ROUGH, ROUGH_SHARE = 20, 0.25
 WITNESSES, FAINTEST = 8, 0.2
 # The cosine between the errors and the effects of a feature, above which it is a suspect.
 ALIKE, SUSPECTS = 0.7, 3
-STEEP = np.cos(np.radians(30))
 
-_ENGINES = {"c": "the C engine", "mjx": "MJX"}
-_PLANE, _CAPSULE = int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_CAPSULE)
-_ROUND = _PLANE, _CAPSULE, int(mujoco.mjtGeom.mjGEOM_SPHERE)
+_ENGINES = {"c": "the C engine", "mjx": "MJX", "warp": "Warp"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,13 +37,13 @@ class Mismatch:
 
 def mismatch(rig: Rig, physics: str, horizon: int) -> Mismatch | None:
     model, engine = rig.model, _ENGINES[physics]
-    remedy = "take it out, or use physics=c" if physics == "mjx" else "take it out"
+    remedy = "take it out" if physics == "c" else "take it out, or use physics=c"
     try:
         steps = side_by_side.run(rig, physics, horizon)
     except InputError:
         raise
     except Exception as error:
-        advice = "use physics=c" if physics == "mjx" else "try the model in MuJoCo alone"
+        advice = "try the model in MuJoCo alone" if physics == "c" else "use physics=c"
         return Mismatch(f"{engine} cannot step the model ({summarise(error)}); {advice}", True)
     notes: list[tuple[int, str]] = []
     right = steps.repeated(model, lambda data: notes.append(_latitude(model, data, physics)))
@@ -93,16 +90,11 @@ def _latitude(model: mujoco.MjModel, data: mujoco.MjData, physics: str) -> tuple
     """For the step that `data` has taken: a factor on the tolerance, and any excuse to pass it."""
     if physics == "c" or not data.nefc:
         return 1, ""
-    pairs, excuse = data.contact.geom, ""
+    pairs, engine, excuse = data.contact.geom, _ENGINES[physics], ""
     if memory.stops_early(model):
-        excuse = "the model's solver stops early, and at another point in MJX than in MuJoCo"
-    if model.opt.cone == mujoco.mjtCone.mjCONE_PYRAMIDAL:
-        # MuJoCo lays the pyramid along a capsule on a plane. MJX does not, if the capsule is steep.
-        for plane, capsule in pairs[(model.geom_type[pairs] == [_PLANE, _CAPSULE]).all(1)]:
-            if abs(data.geom_xmat[plane, 2::3] @ data.geom_xmat[capsule, 2::3]) > STEEP:
-                excuse = f"MJX turns the friction pyramid of {label(model, 'geom', capsule)}"
-    for geom in pairs[~np.isin(model.geom_type[pairs], _ROUND)][:1]:
-        excuse = f"MJX finds other contact points than MuJoCo on {label(model, 'geom', geom)}"
+        excuse = f"the model's solver stops early, and at another point in {engine} than in MuJoCo"
+    for geom in pairs[~np.isin(model.geom_type[pairs], ROUND)][:1]:
+        excuse = f"{engine} finds other contact points than MuJoCo on {label(model, 'geom', geom)}"
     return CONSTRAINED, excuse
 
 

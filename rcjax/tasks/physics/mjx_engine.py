@@ -1,6 +1,7 @@
 """MJX: the physics as part of the compiled program, for accelerators."""
 
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,14 +9,16 @@ import mujoco
 import numpy as np
 
 from rcjax._errors import InputError
-from rcjax.tasks.physics.libraries import mjx
+from rcjax.tasks.physics import mjx_step
+from rcjax.tasks.physics.libraries import mjx, portable
 from rcjax.tasks.physics.model import State, label
 
 
 def converted(model: mujoco.MjModel) -> Any:
     try:
-        _refuse_memories(model)
-        return mjx.put_model(model, impl="jax")
+        refuse_memories(model)
+        with portable():
+            return mjx.put_model(model).tree_replace({"opt.jacobian": mjx.JacobianType.DENSE})
     except NotImplementedError as error:
         raise InputError(
             f"MJX lacks a feature of the model ({str(error).rstrip('.')}); take it out, or use "
@@ -23,7 +26,7 @@ def converted(model: mujoco.MjModel) -> Any:
         ) from error
 
 
-def _refuse_memories(model: mujoco.MjModel) -> None:
+def refuse_memories(model: mujoco.MjModel) -> None:
     """MJX accepts these, and keeps no state for them. Older MuJoCos have no delays."""
     if (model.actuator_plugin >= 0).any() or (model.body_plugin >= 0).any():
         raise NotImplementedError("plugins")
@@ -33,40 +36,71 @@ def _refuse_memories(model: mujoco.MjModel) -> None:
             raise NotImplementedError(f"the {attribute} of {label(model, kind, index)}")
 
 
+class Program(NamedTuple):
+    """All that a step's trace depends on. Tasks for which it is equal share one trace."""
+
+    structure: Any
+    substeps: int
+    senses_late: bool
+
+
 class Engine:
     """`params` holds every array of the model, so variants of one structure vmap."""
 
     def __init__(self, model: mujoco.MjModel, substeps: int, *, senses_late: bool) -> None:
-        arrays, self._structure = jax.tree.flatten(converted(model))
+        arrays, structure = jax.tree.flatten(converted(model))
         self.params = jax.device_get(arrays)
-        self._substeps, self._senses_late = substeps, senses_late
-        self.program = self._structure, substeps, senses_late
+        self.program = Program(structure, substeps, senses_late)
 
     def memory(self, data: mujoco.MjData) -> np.ndarray:
         """The time and the warm start, which are all that MJX keeps."""
         return np.append(data.time, data.qacc_warmstart).astype(np.float32)
 
     def step(self, state: State, control: jax.Array, params: Any) -> State:
-        model = jax.tree.unflatten(self._structure, params)
-        blank = mjx.make_data(model).replace(ctrl=control)
-
-        # An `mjx.Data` is large, and nearly all of it is worked out again in each step.
-        def substep(_: int, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
-            now, guess = carry
-            data = mjx.step(model, _at(now, blank.replace(qacc_warmstart=guess)))
-            data = mjx.sensor_pos(model, data) if self._senses_late else data
-            kept = None if now.memory is None else jnp.append(data.time, data.qacc_warmstart)
-            return State(data.qpos, data.qvel, data.act, data.sensordata, kept), data.qacc_warmstart
-
-        return jax.lax.fori_loop(0, self._substeps, substep, (state, blank.qacc_warmstart))[0]
+        return simulator_step(self.program, state, control, params)
 
     def sense(self, state: State, params: Any) -> State:
-        model = jax.tree.unflatten(self._structure, params)
-        data = _at(state, mjx.make_data(model))
-        return state.replace(sensordata=mjx.forward(model, data).sensordata)
+        return state.replace(sensordata=_sensed(self.program, state, params))
 
 
-def _at(state: State, data: Any) -> Any:
+@functools.partial(jax.jit, static_argnums=0)
+def simulator_step(program: Program, state: State, control: jax.Array, params: Any) -> State:
+    model, blank = _unpacked(program, params)
+
+    # All of the carry varies from the start. Else each vmap would batch the loop twice, and
+    # `shard_map` would refuse it.
+    def alike(*carry: Any) -> Any:
+        nothing = 0 * (state.qpos[0] + state.qvel[0] + control.sum())
+        return jax.tree.map(lambda leaf: leaf + nothing, carry)
+
+    # An `mjx.Data` is large, and nearly all of it is worked out again in each step.
+    def substep(_: int, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+        now, guess = carry
+        data = at(now, blank.replace(ctrl=control, qacc_warmstart=guess))
+        data = mjx_step.step(model, data, senses_late=program.senses_late)
+        return alike(state_of(data, now), data.qacc_warmstart)
+
+    return jax.lax.fori_loop(0, program.substeps, substep, alike(state, blank.qacc_warmstart))[0]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _sensed(program: Program, state: State, params: Any) -> jax.Array:
+    model, blank = _unpacked(program, params)
+    return mjx_step.forward(model, at(state, blank)).sensordata
+
+
+def _unpacked(program: Program, params: Any) -> tuple[Any, Any]:
+    model = jax.tree.unflatten(program.structure, params)
+    with portable():
+        return model, mjx.make_data(model)
+
+
+def at(state: State, data: Any) -> Any:
     if state.memory is not None:
         data = data.replace(time=state.memory[0], qacc_warmstart=state.memory[1:])
     return data.replace(qpos=state.qpos, qvel=state.qvel, act=state.act)
+
+
+def state_of(data: Any, before: State) -> State:
+    kept = None if before.memory is None else jnp.append(data.time, data.qacc_warmstart)
+    return State(data.qpos, data.qvel, data.act, data.sensordata, kept)

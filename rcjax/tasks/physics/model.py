@@ -15,9 +15,12 @@ from flax import struct
 
 from rcjax._errors import InputError, one_of, quantity, user_path
 
+# Between these shapes, every engine finds the same contacts.
+ROUND = [int(getattr(mujoco.mjtGeom, f"mjGEOM_{kind}")) for kind in ("PLANE", "SPHERE", "CAPSULE")]
+
 
 class State(struct.PyTreeNode):
-    """All that a task sees, in either engine. `sensordata` is of the last forward pass.
+    """All that a task sees, in any engine. `sensordata` is of the last forward pass.
 
     `memory` is the rest of MuJoCo's state, in the engine's own form, if the model depends on it.
     """

@@ -9,7 +9,7 @@ import jax
 import mujoco
 import numpy as np
 
-from rcjax.engine import compiler, devices
+from rcjax.engine import compiler, devices, host_faults
 from rcjax.tasks.physics import memory
 from rcjax.tasks.physics.model import State
 from rcjax.tasks.physics.rig import Rig
@@ -61,7 +61,7 @@ class Steps:
 
 
 def run(rig: Rig, physics: str, horizon: int) -> Steps:
-    """MJX takes single time steps, over which float32 stays close even in a collision."""
+    """MJX and Warp take single time steps, over which float32 stays close even in a collision."""
     body = rig.simulator(physics, rig.substeps if physics == "c" else 1)
     steps = MJX_STEPS
     if physics == "c":
@@ -72,7 +72,7 @@ def run(rig: Rig, physics: str, horizon: int) -> Steps:
         controls = _controls(rig.model, (EPISODES * MOMENTS, steps), generator)
         step = _program(body)
         for control in controls.swapaxes(0, 1):
-            states.append(jax.device_get(step(states[-1], control, body.params)))
+            states.append(jax.device_get(host_faults.run(step, states[-1], control, body.params)))
     rows = np.stack([_row(state) for state in states], axis=1).astype(np.float64)
     return Steps(rig, body.substeps, controls, rows[:, :-1], rows[:, 1:])
 
@@ -80,7 +80,7 @@ def run(rig: Rig, physics: str, horizon: int) -> Steps:
 def _program(body: Simulator) -> Callable[..., State]:
     """Variants of a model share it in MJX, where it may take a minute to compile."""
     program = jax.jit(jax.vmap(body.step, (0, 0, None)), compiler_options=compiler.options())
-    if body.physics == "c":
+    if body.physics != "mjx":
         return program
     shared = _programs.setdefault(body.engine.program, program)
     if len(_programs) > KEPT_PROGRAMS:

@@ -34,14 +34,15 @@ class Simulator:
         if physics is None:
             physics = "mjx" if devices.accelerated() else "c"
         substeps = round(seconds / model.opt.timestep)
-        if one_of("physics", physics, ("c", "mjx")) == "c":
+        if one_of("physics", physics, ("c", "mjx", "warp")) == "c":
             self.engine: Any = c_engine.Engine(
                 model, substeps, remembers=remembers, senses_late=senses_late
             )
         else:
-            from rcjax.tasks.physics import mjx_engine  # takes seconds to import
+            from rcjax.tasks.physics import mjx_engine, warp_engine  # take seconds to import
 
-            self.engine = mjx_engine.Engine(model, substeps, senses_late=senses_late)
+            module = mjx_engine if physics == "mjx" else warp_engine
+            self.engine = module.Engine(model, substeps, senses_late=senses_late)
         self.model, self.seconds, self.params = model, seconds, self.engine.params
         self.physics, self.substeps, self._remembers = physics, substeps, remembers
 

@@ -1,0 +1,141 @@
+"""MuJoCo Warp under any nesting of vmaps, with an error where it runs out of room.
+
+Warp steps one flat batch of worlds. It would pair a model that only an outer vmap batches with
+the wrong worlds, and it drops the contacts and constraints that it has no room for.
+"""
+
+import functools
+import hashlib
+import re
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rcjax._errors import InputError
+from rcjax.engine import host_faults
+from rcjax.tasks import host_calls
+from rcjax.tasks.physics.libraries import mjx, mjx_warp, portable
+
+
+def on_gpu() -> bool:
+    """Whether JAX computes on a card that Warp can use."""
+    usable = mjx_warp.WARP_INSTALLED and jax.default_backend() == "gpu"
+    return bool(usable and library().is_cuda_available())
+
+
+def library() -> Any:
+    if not mjx_warp.WARP_INSTALLED:
+        raise InputError("Warp is not installed; install rcjax's extra `warp`, or use physics=mjx")
+    if jax.default_backend() == "tpu":
+        raise InputError("Warp does not run on a TPU; use physics=mjx, or for Playground impl=jax")
+    warp = mjx_warp.warp
+    if warp.config.log_level == warp.LOG_INFO:  # it would list its kernels on standard output
+        warp.config.log_level = warp.LOG_WARNING
+    _admit_wide_integers()
+    return warp
+
+
+@functools.cache
+def _admit_wide_integers() -> None:
+    """MJX 4.2 hands JAX a mask of a model's kinds of sensor, which overflows for half of them.
+
+    As NumPy's it passes, and Warp reads it whole. No call that worked before is changed.
+    """
+    from mujoco.mjx.warp import ffi
+
+    make = ffi.jax_callable_variadic_tuple
+
+    def call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        admitted = (np.int64(x) if type(x) is int and x >= 2**31 else x for x in arguments)
+        return function(*admitted, **options)
+
+    ffi.jax_callable_variadic_tuple = lambda *a, **k: functools.partial(call, make(*a, **k))
+
+
+def flattened(function: Callable[..., Any], model: Any, remedy: str) -> Callable[..., Any]:
+    """A function of one world, which runs `function(worlds, *arguments)` under a single vmap.
+
+    `function` gives its results, and the `overflow` of Warp's data. `model` is any pytree whose
+    structure holds the settings that Warp is called with, since a trace does not show them.
+    """
+    settings = re.sub(r" at 0x\w+", "", str(jax.tree.structure(model)))
+    complaint = _Complaint(hashlib.sha256(settings.encode()).hexdigest(), remedy)
+
+    # The first axis of each array has either every world, or one that stands for all.
+    @jax.custom_batching.custom_vmap
+    def worlds(arguments: Any) -> Any:
+        count = _count(arguments)
+        axes = jax.tree.map(lambda leaf: 0 if len(leaf) == count else None, arguments)
+        arguments = jax.tree.map(lambda leaf: leaf if len(leaf) == count else leaf[0], arguments)
+        results, flags = jax.vmap(lambda each: function(count, *each), [axes])(arguments)
+        lost = jnp.bitwise_or.reduce(flags) & _losses()
+        shape = jax.ShapeDtypeStruct((), jnp.int32)
+        lost = jax.lax.cond(
+            lost != 0,
+            lambda: host_calls.call(complaint, shape, lost, vmap_method="sequential"),
+            lambda: lost,
+        )
+        return jax.tree.map(lambda leaf: _void(leaf, lost != 0), results)
+
+    @worlds.def_vmap
+    def rule(size: int, batched: Any, arguments: Any) -> tuple[Any, Any]:
+        outer = jax.tree.map(lambda leaf, is_: leaf if is_ else leaf[None], arguments, batched[0])
+        count = max(leaf.shape[1] for leaf in jax.tree.leaves(outer))
+
+        def merged(leaf: jax.Array) -> jax.Array:
+            if leaf.shape[:2] == (1, 1):
+                return leaf[0]
+            return jax.lax.collapse(jnp.broadcast_to(leaf, (size, count, *leaf.shape[2:])), 0, 2)
+
+        results = worlds(jax.tree.map(merged, outer))
+        results = jax.tree.map(lambda leaf: leaf.reshape(size, count, *leaf.shape[1:]), results)
+        return results, jax.tree.map(lambda _: True, results)
+
+    @jax.jit
+    def simulator_step(*arguments: Any) -> Any:
+        results = worlds(jax.tree.map(lambda leaf: leaf[None], arguments))
+        return jax.tree.map(lambda leaf: leaf[0], results)
+
+    return simulator_step
+
+
+def blank(model: Any, **room: int) -> Any:
+    """Warp's data for a MuJoCo model. Its large arrays are fills, not constants of the program."""
+    with jax.core.eval_context(), portable():
+        data = jax.device_get(mjx.make_data(model, impl="warp", **room))
+
+    def filled(leaf: np.ndarray) -> jax.Array:
+        if leaf.size and (leaf == leaf.flat[0]).all():
+            return jnp.full(leaf.shape, leaf.flat[0], leaf.dtype)
+        return jnp.asarray(leaf)
+
+    return jax.tree.map(filled, data)
+
+
+def _count(arguments: Any) -> int:
+    return max(map(len, jax.tree.leaves(arguments)))
+
+
+def _void(leaf: jax.Array, lost: jax.Array) -> jax.Array:
+    return jnp.where(lost, jnp.nan, leaf) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
+
+
+def _losses() -> int:
+    """Warp's other flags say that the solver stopped early, or that a world diverged."""
+    flags = mjx_warp.mjwp_types.OverflowType
+    return int(flags.ALL & ~(flags.ITERATIONS | flags.LS_ITERATIONS | flags.BADQACC))
+
+
+class _Complaint(host_calls.HostFunction):
+    def __init__(self, settings: str, remedy: str) -> None:
+        super().__init__(f"Warp {library().__version__} with settings {settings}")
+        self._remedy = remedy
+
+    def __call__(self, lost: Any) -> np.ndarray:
+        flags = mjx_warp.mjwp_types.OverflowType(int(np.asarray(lost))).name
+        message = f"Warp ran out of room for contacts or constraints ({flags}); {self._remedy}"
+        host_faults.report(InputError(message))
+        return np.asarray(lost)

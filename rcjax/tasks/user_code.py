@@ -39,6 +39,8 @@ def imported(source: str, name: str) -> Iterator[Callable[..., Any]]:
             raise InputError(f"{source} could not be imported; fix {summarise(error)}") from error
         if not callable(getattr(module, name, None)):
             raise InputError(f"{source} has no function {name!r}; check the name")
+        if "mujoco.mjx" in sys.modules:  # its function may load a model, on any process of a job
+            importlib.import_module("rcjax.tasks.physics.libraries")
         yield getattr(module, name)
 
 

@@ -108,7 +108,7 @@ def _variant(profiles: Iterable[TaskProfile], budget: Budget) -> tuple[bool, str
             count = f"{dynamics.operations:,} operations in a step, over {COSTLY_OPERATIONS:,}"
             return True, f"{profile.name} has {count}"
         if dynamics.costly:
-            return True, f"{profile.name} calls a simulator on the host"
+            return True, f"{profile.name} calls a simulator"
     return (
         False,
         f"no task calls a simulator or has over {COSTLY_OPERATIONS:,} operations in a step",

@@ -51,7 +51,7 @@ import sys
 import jax, numpy as np, rcjax
 from rcjax.tasks.dynamics import separate
 
-jax.distributed.initialize(sys.argv[1], 2, int(sys.argv[2]))
+jax.distributed.initialize(sys.argv[1], 2, int(sys.argv[2]), heartbeat_timeout_seconds=1500)
 for name in sys.argv[3:]:
     task, key = rcjax.make_task(name), jax.random.key(0)
     dynamics, params = separate(task)

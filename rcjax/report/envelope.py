@@ -82,7 +82,7 @@ def regions(result: Envelope) -> Figure:
     keys = [_key("as named", **named), _key("nearest failure", **nearest)]
     keys.append(_key("failed" if len(pairs) == 1 else "failed at all points there", **cross))
     figure, panels = _panels(len(policies) * len(pairs), keys, height=1.9, above=0.3, right=0.75)
-    colours = matplotlib.colormaps["Blues"].with_extremes(bad="#EEEEEE")
+    colours = matplotlib.colormaps["Blues"].with_extremes(bad=OTHERS)
     columns = {key: np.array([point[key] for point in result.points]) for key in result.options}
     for axes, (at, pair) in zip(panels, itertools.product(policies, pairs), strict=True):
         solved, (across, up) = _solved(result, at), (columns[key] for key in pair)
@@ -130,7 +130,8 @@ def _solved(result: Envelope, policy: int) -> np.ndarray:
 def _edges(result: Envelope, key: str, values: np.ndarray) -> np.ndarray:
     """A few levels have a bin each. Many share bins, with enough points in each."""
     levels, option = np.unique(values), result.options[key]
-    count = int(np.clip((len(values) / 4) ** 0.5, 2, BINS))
+    # With many options, a Sobol sequence is less even in some pairs of them.
+    count = int(np.clip((len(values) / max(4, 4 * len(result.options) / 3)) ** 0.5, 2, BINS))
     if not (result.grid or len(levels) < len(values) / 4) or len(levels) < 2:
         return np.linspace(option["low"], option["high"], count + 1)
     middles = (levels[1:] + levels[:-1]) / 2

@@ -15,7 +15,7 @@ PART_SECONDS, ALL_SECONDS = 570, 1200
 MAIN = "compare cartpole-up cartpole-down"
 GRID = "--vary pole_length=0.2..2:10 --vary cart_mass=0.2..2:10 --vary pole_mass=0.02..0.2:10"
 # What may differ between two runs that agree.
-UNREPEATABLE = ("machine", "seconds", "folder")
+UNREPEATABLE = ("machine", "seconds", "out")
 
 
 class Bench:

@@ -1,68 +1,59 @@
-"""The standard expert on tasks of MuJoCo Playground's control suite, beside published returns.
+"""`rcjax train` with its defaults on tasks where reward is hard to reach, beside published returns.
 
     uv run benchmarks/experts.py
-    uv run benchmarks/experts.py CartpoleSwingup ReacherEasy
+    uv run benchmarks/experts.py playground/CartpoleSwingup --seeds 0
 
-The return is of the best run's deterministic policy on new episodes, out of 1,000. Steps are
-those of that run. Seconds are for all the runs, with compiling.
+The return is of the best run's deterministic policy on new episodes, and the steps are those of
+that run. Seconds are for the whole command, with an empty cache.
 """
 
 import argparse
+import json
 import os
+import subprocess
+import sys
+import tempfile
 import time
 
-from rcjax import Budget
-from rcjax.engine import devices
-from rcjax.engine.seeds import Seed
-from rcjax.learning import evaluation
-from rcjax.relative.problem import profiles
-
-# PPO in SLM Lab 5.3's "MuJoCo Playground Benchmark" (March 2026): the mean training return of four
-# seeds at the end of 100 million steps, with settings chosen for each task.
+# Gymnasium's are from the benchmark of RL Baselines3 Zoo, with settings for each task. The others
+# are from Lee et al. 2025, "Hyperspherical Normalization for Scalable Deep Reinforcement Learning".
 PUBLISHED = {
-    "CartpoleSwingup": 729.09,
-    "CartpoleSwingupSparse": 521.98,
-    "PendulumSwingup": 637.46,
-    "AcrobotSwingup": 253.24,
-    "ReacherEasy": 955.08,
-    "ReacherHard": 946.99,
-    "CheetahRun": 883.44,
+    "gym/MountainCar-v0": "-110, PPO, 1M",
+    "gym/MountainCarContinuous-v0": "95, SAC, 50k",
+    "gym/Acrobot-v1": "-74, PPO, 1M",
+    "playground/CartpoleSwingupSparse": "849, SimbaV2, 1M",
+    "playground/AcrobotSwingup": "437, SimbaV2, 1M",
 }
-TASKS = [*PUBLISHED][:5]  # the others take long on a CPU
-COLUMNS = ("Task", "Return", "Published", "Steps", "Seconds", "Failed runs", "Still improving")
-EPISODES = 1024
+COLUMNS = ("Task", "Seed", "Return", "Learner", "Steps", "Seconds", "Diverged", "Published, steps")
 
 
-def row(name: str, preset: str, seed: int, budget: Budget) -> list[str]:
-    start = time.perf_counter()
-    [profile] = profiles(f"playground/{name}", preset=preset, seed=seed, budget=budget)
-    experts = profile.train_experts()
-    seconds = time.perf_counter() - start
-    best = [expert.policy for expert in experts.ranked[:1]]
-    returns = evaluation.returns(profile.survey(), best, EPISODES, Seed.of(seed, "benchmark"))
+def row(task: str, seed: int) -> list[str]:
+    with tempfile.TemporaryDirectory() as place:
+        command = [sys.executable, "-m", "rcjax", "train", task, f"--seed={seed}", "--json"]
+        variables, began = os.environ | {"RCJAX_CACHE": f"{place}/cache"}, time.perf_counter()
+        printed = subprocess.check_output([*command, f"--out={place}/run"], env=variables)
+    found, seconds = json.loads(printed), time.perf_counter() - began
     return [
-        name,
-        f"{returns.mean():.0f}" if best else "none",
-        f"{PUBLISHED[name]:.0f}" if name in PUBLISHED else "",
-        f"{experts.steps / 1e6:.1f}M",
+        task,
+        str(seed),
+        f"{found['return']:.1f}",
+        found["learner"].upper(),
+        f"{found['steps'] / 1e6:.1f}M",
         f"{seconds:.0f}",
-        f"{experts.failed} of {experts.runs}",
-        "yes" if experts.still_improving else "no",
+        f"{found['runs']['failed']} of {found['runs']['total']}",
+        PUBLISHED.get(task, ""),
     ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", default=TASKS, help="names in Playground")
-    parser.add_argument("--preset", default="standard")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--expert-steps", type=int)
+    parser.add_argument("tasks", nargs="*", default=[*PUBLISHED])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     arguments = parser.parse_args()
-    os.environ["RCJAX_CACHE"] = "off"
-    print(f"On {devices.kind()}:\n\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
-    budget = Budget(expert_steps=arguments.expert_steps)
-    for name in arguments.tasks:
-        print(f"| {' | '.join(row(name, arguments.preset, arguments.seed, budget))} |", flush=True)
+    print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
+    for task in arguments.tasks:
+        for seed in arguments.seeds:
+            print(f"| {' | '.join(row(task, seed))} |", flush=True)
 
 
 if __name__ == "__main__":

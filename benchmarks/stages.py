@@ -43,7 +43,9 @@ def watch(owner: type, name: str, record: Callable[..., dict[str, float]]) -> No
         try:
             return method(*arguments, **options)
         finally:
-            totals[labels.stage].update(record(time.perf_counter() - began, *arguments))
+            totals[getattr(labels, "stage", "Forecasting")].update(
+                record(time.perf_counter() - began, *arguments)
+            )
 
     setattr(owner, name, watched)
 

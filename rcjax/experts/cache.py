@@ -88,6 +88,7 @@ def _write(path: Path, experts: Experts) -> None:
     }
     arrays["counts"] = [experts.runs, experts.failed, experts.iterations, experts.steps]
     arrays["curve"], arrays["still_improving"] = experts.curve, experts.still_improving
+    arrays["learner"] = experts.learner
     arrays["returns"] = [expert.mean_return for expert in experts.ranked]
     with files.replacing(path) as file:
         np.savez(file, allow_pickle=False, **arrays)
@@ -103,5 +104,5 @@ def _read(path: Path, environment: Environment, effort: Effort) -> Experts:
             ranked.append(Expert(policy, critic, mean_return))
         runs, failed, iterations, steps = arrays["counts"].tolist()
         curve = [(int(taken), mean_return) for taken, mean_return in arrays["curve"].tolist()]
-        improving = bool(arrays["still_improving"])
-        return Experts(ranked, runs, failed, iterations, steps, curve, improving)
+        improving, learner = bool(arrays["still_improving"]), str(arrays["learner"])
+        return Experts(ranked, runs, failed, iterations, steps, curve, improving, learner)

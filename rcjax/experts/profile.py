@@ -15,7 +15,7 @@ from rcjax._errors import InputError, TaskFault
 from rcjax.engine import progress
 from rcjax.engine.digests import digest
 from rcjax.engine.seeds import Seed
-from rcjax.experts import cache, constants, given, scales, training
+from rcjax.experts import cache, constants, given, off_policy, scales, training
 from rcjax.experts.constants import Constant
 from rcjax.experts.scales import Return, Scale
 from rcjax.experts.training import Experts
@@ -154,7 +154,28 @@ class TaskProfile:
                 f"  Forecast: up to {steps:,} steps of {1e6 * pace:,.0f} µs, or "
                 f"{progress.clock(steps * pace)} on one core. A whole run takes several times that."
             )
-        return self._obtain("experts", training.train_experts, task)
+        return self.with_help(self._obtain("experts", training.train_experts, task))
+
+    def with_help(self, experts: Experts) -> Experts:
+        """PPO's experts, with those of SAC among them if these are stuck."""
+        if not self._are_stuck(experts):
+            return experts
+        progress.announce(f"PPO is stuck on {self.name}; training experts with SAC")
+        train = functools.partial(off_policy.improved, stuck=experts)
+        return self._obtain("off-policy", train, self._to_train_on())
+
+    def _are_stuck(self, experts: Experts) -> bool:
+        """Those that do not set the threshold are helped only if they have learnt nothing."""
+        threshold = self._to_train_on().threshold
+        if not experts.ranked or experts.ranked[0].mean_return >= threshold:
+            return False
+        best = Return(experts.ranked[0].mean_return)
+        baselines = self.constant_return(), self.play_randomly()
+        if not all(map(best.beats, baselines)):
+            return True
+        baseline, seed = np.nanmax([each.mean for each in baselines]), self._seed.child("rewards")
+        sets_it = math.isnan(threshold) and not self.base
+        return sets_it and off_policy.are_scattered(self.survey(), experts, baseline, seed)
 
     def train_restricted(self, task: Environment) -> Experts:
         """They stop at the threshold of `task`, which is this one as a problem grades it."""
@@ -248,7 +269,7 @@ def train_together(profiles: list[TaskProfile]) -> None:
     tasks, first = [profile._to_train_on() for profile in profiles], profiles[0]
     trained = training.train_together(tasks, first.effort, first._seed.child("experts"))
     for profile, experts in zip(profiles, trained, strict=True):
-        profile._known["train_experts"] = experts
+        profile._known["train_experts"] = profile.with_help(experts)
 
 
 def measure(players: Sequence[tuple[TaskProfile, Actor]]) -> list[np.ndarray]:

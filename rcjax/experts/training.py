@@ -67,7 +67,7 @@ def train_together(environments: list[Environment], effort: Effort, seed: Seed) 
     if np.isnan(environments[0].threshold):
         iterations = effort.expert_calibration * effort.expert_iterations
         return _calibrate(environments, effort, masks, iterations, seed.child("calibration"))
-    found = _train(
+    found = train_runs(
         environments, _first_try(effort), masks, effort.expert_iterations, seed.child("first")
     )
     missed = [
@@ -81,9 +81,9 @@ def train_together(environments: list[Environment], effort: Effort, seed: Seed) 
             [environments[at] for at in missed],
             effort.expert_second_try * effort.expert_iterations,
         )
-        seconds = _train(again, effort, masks, iterations, seed.child("second"))
+        seconds = train_runs(again, effort, masks, iterations, seed.child("second"))
         for place, second in zip(missed, seconds, strict=True):
-            found[place] = _best_of(found[place], second, effort.expert_runs)
+            found[place] = best_of(found[place], second, effort.expert_runs)
     return found
 
 
@@ -95,18 +95,18 @@ def _calibrate(
     seed: Seed,
 ) -> list[Experts]:
     """A run may stop early, but sets a threshold then only if another has come to the same."""
-    found = _train(environments, effort, masks, iterations, seed)
+    found = train_runs(environments, effort, masks, iterations, seed)
     whole = iterations * effort.expert_learner.steps_per_iteration
-    alone = [at for at, each in enumerate(found) if 0 < each.steps < whole and not _agree(each)]
+    alone = [at for at, each in enumerate(found) if 0 < each.steps < whole and not agree(each)]
     if alone:
         again = [environments[at] for at in alone]
-        seconds = _train(again, effort, masks, iterations, seed, may_stop=False)
+        seconds = train_runs(again, effort, masks, iterations, seed, may_stop=False)
         for place, second in zip(alone, seconds, strict=True):
-            found[place] = _best_of(found[place], second, effort.expert_runs)
+            found[place] = best_of(found[place], second, effort.expert_runs)
     return found
 
 
-def _agree(experts: Experts) -> bool:
+def agree(experts: Experts) -> bool:
     best, *others = (each.mean_return for each in experts.ranked)
     return any(best - other <= AGREEMENT * (best - experts.curve[0][1]) for other in others)
 
@@ -118,7 +118,7 @@ def _first_try(effort: Effort) -> Effort:
     return effort.replace(expert_learner=dataclasses.replace(effort.expert_learner, **plain))  # type: ignore[type-var]
 
 
-def _best_of(first: Experts, second: Experts, count: int) -> Experts:
+def best_of(first: Experts, second: Experts, count: int) -> Experts:
     ranked = sorted(first.ranked + second.ranked, key=lambda expert: -expert.mean_return)
     return dataclasses.replace(
         first if first.ranked and ranked[0] is first.ranked[0] else second,
@@ -147,10 +147,10 @@ def train_restricted(
         experts.iterations, max(1, effort.expert_second_try) * effort.expert_iterations
     )
     sufficed = _first_try(effort) if iterations == effort.expert_iterations else effort
-    return _train([environment], sufficed, masks * repeats, iterations, seed)[0]
+    return train_runs([environment], sufficed, masks * repeats, iterations, seed)[0]
 
 
-def _train(
+def train_runs(
     environments: list[Environment],
     effort: Effort,
     masks: list[np.ndarray],
@@ -161,7 +161,9 @@ def _train(
     if effort.expert_raw_observations and isinstance(environments[0].observations, Standardised):
         raw = [*map(_raw, environments)]
         plain = effort.replace(expert_raw_observations=False)
-        return [*map(_rebased, _train(raw, plain, masks, iterations, seed, may_stop), environments)]
+        return [
+            *map(rebased, train_runs(raw, plain, masks, iterations, seed, may_stop), environments)
+        ]
     cells = [
         training_cell(environment, effort, mask, iterations, seed.child(index))
         for environment in environments
@@ -197,7 +199,7 @@ def _raw(environment: Environment) -> Environment:
     return environment.replace(observations=environment.observations.raw())
 
 
-def _rebased(experts: Experts, environment: Environment) -> Experts:
+def rebased(experts: Experts, environment: Environment) -> Experts:
     """Whatever they learnt from, experts act in the coordinates of their task."""
     units: Any = environment.observations
     ranked = [

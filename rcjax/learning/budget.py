@@ -82,7 +82,10 @@ class Budget:
         if self.expert_steps:
             iterations = max(1, self.expert_steps // learner.steps_per_iteration)
             effort = effort.replace(
-                expert_iterations=iterations, expert_calibration=1, expert_second_try=0
+                expert_iterations=iterations,
+                expert_calibration=1,
+                expert_second_try=0,
+                expert_sac_steps=self.expert_steps,
             )
         return effort
 

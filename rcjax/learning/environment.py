@@ -1,17 +1,20 @@
 """A task as learners see it: a pytree that steps a batch, in the networks' coordinates."""
 
+import dataclasses
 from typing import Any, Self
 
 import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from rcjax.engine.seeds import fold
+from rcjax.engine.seeds import fold, split
 from rcjax.networks import coordinates
 from rcjax.networks.coordinates import Coordinates
 from rcjax.tasks.dynamics import Dynamics, separate
 from rcjax.tasks.task import Task
+from rcjax.tasks.truncation import truncated
 
 MAX_DISCOUNT = 0.99
 # Critics look past the time limit. More episodes ahead would make their values large and slow to
@@ -77,6 +80,30 @@ class Environment(struct.PyTreeNode):
         )
         chex.assert_shape([rewards, terminated], actions.shape[1:])
         return states, self.observations.features(observations), rewards, terminated
+
+    def held(self, steps: int) -> Self:
+        """The task whose one step repeats an action for so many of these, and sums the rewards."""
+        if steps == 1:
+            return self
+        single = self.dynamics
+
+        def step(key: jax.Array, state: Any, action: jax.Array, params: Any) -> Any:
+            def repeat(now: Any, key: jax.Array) -> tuple[Any, None]:
+                state, _, earned, terminated = now
+                over = terminated | truncated(state) if single.truncates else terminated
+                state, observation, reward, terminated = single.step(key, state, action, params)
+                later = state, observation, earned + reward, terminated
+                return jax.tree.map(lambda old, new: jnp.where(over, old, new), now, later), None
+
+            shapes = jax.eval_shape(single.step, key, state, action, params)
+            start = state, *map(jnp.zeros_like, shapes[1:])
+            return jax.lax.scan(repeat, start, split(key, steps))[0]
+
+        fingerprint = f"{single.fingerprint} held for {steps}"
+        dynamics = dataclasses.replace(
+            single, fingerprint=fingerprint, horizon=single.horizon // steps, step=step
+        )
+        return self.replace(dynamics=dynamics, reward_floor=steps * self.reward_floor)
 
     def normalised(self, mean_return: Any) -> Any:
         """0 at the floor and 1 at the threshold, unclipped."""

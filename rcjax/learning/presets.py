@@ -46,6 +46,10 @@ class Effort:
     expert_second_try: int = _row(4)
     # Whether the first try is with plain PPO, which compiles sooner and is enough for easy tasks.
     expert_plain_first: bool = _row(True, False)
+    # Where PPO is stuck, SAC makes so many updates for each step of the horizon, in at most so
+    # many steps of the task.
+    expert_sac_updates: int = _row([15, 60, 120])
+    expert_sac_steps: int | None = _row(None)
     expert_raw_observations: bool = _row(False)
     expert_checkpoints: int = _row(6, 4)
     expert_episodes: int = _row([256, 1024, 1024], [256, 256, 1024])

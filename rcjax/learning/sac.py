@@ -1,4 +1,4 @@
-"""Soft actor-critic (Haarnoja et al. 2018): twin critics, their targets, a tuned temperature."""
+"""Soft actor-critic (Haarnoja et al. 2018): Q networks, their targets, a tuned temperature."""
 
 import dataclasses
 import math
@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import struct
 
 from rcjax.engine.seeds import Seed, split
 from rcjax.learning.environment import Environment
-from rcjax.learning.episodes import Episodes, collect
+from rcjax.learning.episodes import Episodes, Transition, collect
 from rcjax.learning.replay import Experience, ReplayBuffer
 from rcjax.learning.train_state import TrainState
 from rcjax.networks.coordinates import Coordinates, OneHot
@@ -28,22 +29,26 @@ LOG_TEMPERATURE_RANGE = (-12.0, 3.0)
 DISCRETE_ENTROPY = 0.3
 # A continuous actor keeps this much for each dimension: a spread of a tenth of the action's range.
 CONTINUOUS_ENTROPY = -0.3
-# An actor whose actions lie outside their bounds stops exploring, so it pays for the excess.
-EXCESS_COST = 0.05
+# Values that are normalised reach about this size.
+LARGEST_VALUE = 5.0
+PERIODIC_LAYERS = (128, 128, 128)
 
 
-class TwinCritic(struct.PyTreeNode):
-    """Two Q networks with stacked weights."""
+class QCritic(struct.PyTreeNode):
+    """Q networks with stacked weights: two, or one whose first layer is `periodic`."""
 
     weights: Any
     actions: Coordinates
+    periodic: bool = struct.field(pytree_node=False, default=False)
 
     def __call__(self, inputs: jax.Array, action: jax.Array) -> jax.Array:
-        """`[2, batch]`. It sees the action that the task receives."""
+        """`[networks, batch]`. It sees the action that the task receives."""
         if not isinstance(self.actions, OneHot):
             action = self.actions.confine(action)
         inputs = jnp.concatenate([inputs, action])
-        return jax.vmap(lambda each: forward(each, inputs, jax.nn.relu)[0])(self.weights)
+        return jax.vmap(lambda each: forward(each, inputs, jax.nn.relu, self.periodic)[0])(
+            self.weights
+        )
 
 
 class Batch(struct.PyTreeNode):
@@ -51,7 +56,7 @@ class Batch(struct.PyTreeNode):
 
     inputs: jax.Array
     key: jax.Array
-    critic: TwinCritic
+    critic: QCritic
     temperature: jax.Array
     sign: jax.Array
 
@@ -60,12 +65,29 @@ class Batch(struct.PyTreeNode):
         return self.replace(sign=-self.sign, temperature=0 * self.temperature)
 
 
+class Returns(struct.PyTreeNode):
+    """The discounted sum of each episode's rewards so far, and the largest size that any had."""
+
+    running: jax.Array
+    largest: jax.Array
+
+    @property
+    def reward_scale(self) -> jax.Array:
+        return jnp.where(self.largest > 0, LARGEST_VALUE / self.largest, 1.0)
+
+    def updated(self, step: Transition, discount: float) -> Self:
+        running = discount * self.running + step.reward
+        largest = jnp.maximum(self.largest, jnp.abs(running).max())
+        return type(self)(jnp.where(step.ended, 0.0, running), largest)
+
+
 class Sampler(struct.PyTreeNode):
     episodes: Episodes
     replay: ReplayBuffer
     critic: TrainState
     target_weights: Any
     log_temperature: TrainState
+    returns: Returns | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,6 +95,13 @@ class SAC:
     """An iteration is one step of each of `environments`, and one update on `batch` transitions.
 
     For the first `warm_up` the actor stays as it is, so that a new critic cannot undo its training.
+
+    Attributes:
+        excess_cost: what an actor pays for actions outside their bounds, where it stops exploring.
+        hold: for how many of the task's steps each action lasts. The discount is for them all.
+        normalise: whether rewards are scaled by the largest return so far, since random actions
+            may meet none. The critic's values are then not in the units of `reward_scale`.
+        periodic: whether one critic with a periodic first layer takes the place of the twins.
     """
 
     environments: int = 16
@@ -82,28 +111,37 @@ class SAC:
     warm_up: int = 200
     tau: float = 0.02
     learning_rate: float = dataclasses.field(default=2e-3, compare=False)
+    excess_cost: float = 0.05
+    hold: int = 1
+    normalise: bool = False
+    periodic: bool = False
 
     @property
     def steps_per_iteration(self) -> int:
-        return self.environments
+        return self.environments * self.hold
 
     def loss(self, actor: Actor, batch: Batch) -> jax.Array:
         value = batch.sign * _soft_value(actor, batch)[0]
-        return (jnp.maximum(batch.sign, 0) * _excess_cost(actor, batch) - value).mean()
+        cost = self.excess_cost * _excess(actor, batch)
+        return (jnp.maximum(batch.sign, 0) * cost - value).mean()
 
     def new_critic(
         self, hidden: tuple[int, ...], environment: Environment, seed: Seed, memory: int = 0
-    ) -> TwinCritic:
+    ) -> QCritic:
         inputs = environment.observations.size + memory + environment.actions.size
-        twins = [Perceptron(hidden, skip=False).init(seed.child(i), inputs, 1) for i in range(2)]
-        return TwinCritic(
-            jax.tree.map(lambda *x: x[0].__array_namespace__().stack(x), *twins),
-            environment.actions,
-        )
+        hidden, count = (PERIODIC_LAYERS, 1) if self.periodic else (hidden, 2)
+        each = [Perceptron(hidden, skip=False).init(seed.child(i), inputs, 1) for i in range(count)]
+        weights = jax.tree.map(lambda *x: x[0].__array_namespace__().stack(x), *each)
+        if self.periodic:
+            # Phases that are spread evenly are as good as random ones, and need no key.
+            phases = np.linspace(-np.pi, np.pi, hidden[0], dtype=np.float32)[:, None]
+            weights["hidden0"]["bias"] = weights["hidden0"]["bias"] + phases
+        return QCritic(weights, environment.actions, self.periodic)
 
     def start(
-        self, environment: Environment, actor: Actor, critic: TwinCritic, key: jax.Array
+        self, environment: Environment, actor: Actor, critic: QCritic, key: jax.Array
     ) -> Sampler:
+        returns = Returns(jnp.zeros(self.environments), jnp.float32(0))
         return Sampler(
             episodes=Episodes.start(environment, actor, key, self.environments),
             replay=ReplayBuffer.empty(
@@ -112,21 +150,27 @@ class SAC:
             critic=TrainState.start(critic.weights),
             target_weights=critic.weights,
             log_temperature=TrainState.start(jnp.float32(0)),
+            returns=returns if self.normalise else None,
         )
 
     def observe(
         self,
         environment: Environment,
         actor: Actor,
-        critic: TwinCritic,
+        critic: QCritic,
         sampler: Sampler,
         key: jax.Array,
         learning_rate: Any,
     ) -> tuple[Sampler, Batch]:
         act_key, draw_key, critic_key, batch_key = split(key, 4)
-        episodes, steps = collect(environment, actor, sampler.episodes, act_key, 1)
-        replay = sampler.replay.insert(jax.tree.map(lambda leaf: leaf[0], steps))
+        episodes, steps = collect(environment.held(self.hold), actor, sampler.episodes, act_key, 1)
+        step = jax.tree.map(lambda leaf: leaf[0], steps)
+        replay = sampler.replay.insert(step)
         sampler = sampler.replace(episodes=episodes, replay=replay)
+        if sampler.returns is not None:
+            returns = sampler.returns.updated(step, environment.discount)
+            sampler = sampler.replace(returns=returns)
+            environment = environment.replace(reward_scale=returns.reward_scale)
         # A stored NaN might never be drawn, so it is made to fail the cell at once.
         learning_rate += 0 * (steps.reward.sum() + steps.next_inputs.sum())
         drawn = replay.draw(environment, draw_key, self.batch, self.lookahead)
@@ -139,7 +183,7 @@ class SAC:
         self,
         environment: Environment,
         actor: Actor,
-        critic: TwinCritic,
+        critic: QCritic,
         sampler: Sampler,
         key: jax.Array,
     ) -> tuple[Sampler, Batch]:
@@ -150,7 +194,7 @@ class SAC:
     def _batch(
         self,
         environment: Environment,
-        critic: TwinCritic,
+        critic: QCritic,
         sampler: Sampler,
         drawn: Experience,
         key: jax.Array,
@@ -172,7 +216,7 @@ class SAC:
         self,
         environment: Environment,
         actor: Actor,
-        critic: TwinCritic,
+        critic: QCritic,
         sampler: Sampler,
         drawn: Experience,
         key: jax.Array,
@@ -211,13 +255,13 @@ def _soft_value(actor: Actor, batch: Batch) -> tuple[jax.Array, jax.Array]:
     return (shares * q_values).sum(0) + batch.temperature * entropy, entropy
 
 
-def _excess_cost(actor: Actor, batch: Batch) -> jax.Array | float:
+def _excess(actor: Actor, batch: Batch) -> jax.Array | float:
     space = batch.critic.actions
     if isinstance(space, OneHot):
         return 0.0
     shares, actions = actor.distribution(batch.inputs).branches(batch.key)
     excess = actions - jax.lax.stop_gradient(jax.vmap(space.confine)(actions))
-    return EXCESS_COST * (shares * (excess**2).sum(1)).sum(0)
+    return (shares * (excess**2).sum(1)).sum(0)
 
 
 def _temperature(environment: Environment, sampler: Sampler) -> jax.Array:

@@ -17,6 +17,7 @@ from rcjax.networks.policies import Policy
 from rcjax.tasks.spaces import Box
 
 BLIND_EPISODES = 1024
+HELD_STEPS = 64
 ROUNDING = 1e-4
 
 Player = tuple[Environment, Policy]
@@ -28,6 +29,25 @@ def survey(names: Sequence[str], players: Sequence[Player], seed: Seed) -> list[
     return [_scaled(name, environment, *sample) for name, (environment, _), sample in found]
 
 
+def widened(environment: Environment, policy: Policy, hold: int, seed: Seed) -> Environment:
+    """A surveyed task in the units of `policy`'s noise, held for so many steps at a time.
+
+    Noise that changes at every step stays near the start, so in its units a goal can be huge.
+    """
+    units = environment.observations
+    assert isinstance(units, Standardised)
+    raw = environment.replace(observations=units.raw()).held(hold)
+    seen = np.hstack(record([(raw, policy)], seed, explores=True, steps=HELD_STEPS)[0]["features"])
+    return environment.replace(observations=_fitted(units, seen[:, np.isfinite(seen).all(0)]))
+
+
+def _fitted(space: Coordinates, elements: np.ndarray) -> Coordinates:
+    if not (isinstance(space, Standardised) and elements.size):
+        return space
+    box = Box(*(np.reshape(bound, space.shape) for bound in (space.low, space.high)))
+    return coordinates.from_samples(box, elements)
+
+
 def _scaled(
     name: str, environment: Environment, features: np.ndarray, rewards: np.ndarray
 ) -> Environment:
@@ -35,11 +55,7 @@ def _scaled(
     # Divergence is reported by the runs that meet it; here it must not spoil the units.
     features = features[:, np.isfinite(features).all(0)]
     _check_inside(name, observations, features)
-    if isinstance(observations, Standardised) and features.size:
-        box = Box(
-            *(np.reshape(b, observations.shape) for b in (observations.low, observations.high))
-        )
-        observations = coordinates.from_samples(box, features)
+    observations = _fitted(observations, features)
     rewards = rewards[np.isfinite(rewards)].astype(float)
     typical_reward = np.sqrt(np.mean(rewards**2)) if rewards.any() else 1.0
     reward_scale = environment.typical_reward / typical_reward

@@ -25,13 +25,18 @@ def shapes(inputs: int, hidden: tuple[int, ...], outputs: int, skip: bool) -> di
 
 
 # Jitted, so that a network is traced once for all the places in which a program uses it.
-@functools.partial(jax.jit, static_argnums=2)
-def forward(weights: Any, features: jax.Array, activation: Callable = jnp.tanh) -> jax.Array:
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def forward(
+    weights: Any, features: jax.Array, activation: Callable = jnp.tanh, periodic: bool = False
+) -> jax.Array:
+    """A `periodic` first layer gives learned Fourier features, which fit fine detail sooner."""
+
     def through(times: Callable[[jax.Array, jax.Array], jax.Array]) -> jax.Array:
         units = features
         for name in (f"hidden{depth}" for depth in range(len(weights))):
             if name in weights:
-                units = activation(times(weights[name]["kernel"], units) + weights[name]["bias"])
+                bend = _wave if periodic and name == "hidden0" else activation
+                units = bend(times(weights[name]["kernel"], units) + weights[name]["bias"])
         outputs = times(weights["output"]["kernel"], units) + weights["output"]["bias"]
         return (
             outputs + times(weights["skip"]["kernel"], features) if "skip" in weights else outputs
@@ -42,6 +47,13 @@ def forward(weights: Any, features: jax.Array, activation: Callable = jnp.tanh) 
             cuda=lambda: through(_summed), default=lambda: through(product)
         )
     return through(product)
+
+
+def _wave(phase: jax.Array) -> jax.Array:
+    """Within 0.06 of the sine, from parabolas. On a CPU the sine costs more than the layers."""
+    turns = phase / (2 * jnp.pi)
+    turns -= jnp.round(turns)
+    return 8 * turns * (1 - 2 * jnp.abs(turns))
 
 
 def _summed(matrix: jax.Array, columns: jax.Array) -> jax.Array:

@@ -18,7 +18,7 @@ from rcjax.experts.training import Expert
 from rcjax.learning import episodes as loop
 from rcjax.learning.environment import Environment
 from rcjax.learning.episodes import Episodes
-from rcjax.learning.sac import TwinCritic
+from rcjax.learning.sac import QCritic
 from rcjax.networks.coordinates import OneHot
 from rcjax.networks.distributions import Categorical
 from rcjax.networks.policies import Memoryless
@@ -154,9 +154,7 @@ class _Choosing(Memoryless):
 
 
 def _judged(critic: Any, features: jax.Array, action: jax.Array) -> jax.Array:
-    return (
-        critic(features, action).min(0) if isinstance(critic, TwinCritic) else critic(features)[0]
-    )
+    return critic(features, action).min(0) if isinstance(critic, QCritic) else critic(features)[0]
 
 
 def _raw(space: Any, features: jax.Array) -> jax.Array:

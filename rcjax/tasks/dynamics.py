@@ -150,8 +150,11 @@ def fingerprint(*traces: Any) -> str:
     digest = hashlib.sha256()
     for traced in traces:
         # The jaxpr tells host callbacks apart; only the lowered text spells out every constant.
-        # It is always lowered for a CPU, so that a run can resume on another kind of device.
-        lowered = traced.lower(lowering_platforms=("cpu",))
+        # It is lowered for a CPU, so that a run can resume on another kind of device. JAX lowers
+        # a call out of the program only for the device at hand.
+        names = {each.primitive.name for each in _operations(traced.jaxpr.jaxpr)}
+        calls_out = names & {*_HOST_CALLS, "debug_callback", "debug_print"}
+        lowered = traced.lower(lowering_platforms=None if calls_out else ("cpu",))
         digest.update(_PASSING.sub("", f"{traced.jaxpr}{lowered.as_text()}").encode())
     return digest.hexdigest()
 

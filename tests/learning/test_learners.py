@@ -14,7 +14,7 @@ from rcjax.learning import episodes as loop
 from rcjax.learning import evaluation
 from rcjax.learning.policy_gradient import PPO, Batch
 from rcjax.learning.presets import LEARNERS
-from rcjax.learning.sac import TwinCritic
+from rcjax.learning.sac import QCritic
 from rcjax.learning.train_state import Schedule
 from rcjax.learning.training import Training, TrainingCell
 from tests import probes
@@ -39,7 +39,7 @@ def trainer(learner, steps):
         critic = critic.replace(weights=outcome.reports[-1].critic_weights)
 
         def value(features):
-            action = [policy.act(features)] if isinstance(critic, TwinCritic) else []
+            action = [policy.act(features)] if isinstance(critic, QCritic) else []
             return critic(features, *action).mean(0)
 
         return evaluation.returns(environment, [policy], 1, Seed.of()).mean(), value

@@ -13,7 +13,7 @@ from rcjax.networks.function_spaces import Identity
 from rcjax.networks.maps import Map
 from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.policy_io import names, storage
-from rcjax.relative.problem import Problem, studies
+from rcjax.relative.problem import Problem, profiles
 from tests import probes
 from tests.gym_probes import episodes, limited
 
@@ -76,9 +76,11 @@ def test_an_action_outside_the_space_is_an_error():
 
     with pytest.raises(ValueError, match="takes 6 to 2; return -1 to 1"):
         rcjax.import_policy(from_zero, sign())
-    [study] = studies(sign(discrete=False))
+    [profile] = profiles(sign(discrete=False))
     with pytest.raises(ValueError, match=r"takes 6\.? to 2; return -1 to 1"):
-        given.as_policy(names.read(from_zero, study.task), study.unscaled, study.recipe, Seed.of())
+        given.as_policy(
+            names.read(from_zero, profile.task), profile.unscaled, profile.effort, Seed.of()
+        )
     with pytest.raises(ValueError, match="action outside its action_space"):
         episodes(sign(), act=lambda seen: seen - 7)
 
@@ -98,7 +100,7 @@ def test_variants_and_check_keep_to_them():
 
 
 def test_sets_that_start_elsewhere_have_a_permutation_but_no_identity():
-    pair = studies(sign(), probes.quiz())
+    pair = profiles(sign(), probes.quiz())
     assert Problem.checked(*pair, "permutation", "permutation")
     with pytest.raises(ValueError, match=r"Discrete\(3, start=4\) and .* has Discrete\(3\)"):
         Problem.checked(*pair, "identity", "permutation")

@@ -11,7 +11,7 @@ import rcjax
 from rcjax._errors import InputError
 from rcjax.engine import runs
 from rcjax.experts import cache
-from rcjax.relative.problem import studies
+from rcjax.relative.problem import profiles
 from rcjax.tasks.gym import guard
 from tests.gym_probes import Echo, earned, limited
 
@@ -61,7 +61,7 @@ def test_one_name_or_one_object_is_one_task():
     before, used.unwrapped.g = name(used), 12
     assert name(used) != before
     assert name(limited(Echo())) != name(limited(Echo()))
-    plain, weak = studies("gym/Pendulum-v1", "gym/pendulum-v1,act.scale=0.5")
+    plain, weak = profiles("gym/Pendulum-v1", "gym/pendulum-v1,act.scale=0.5")
     assert weak.base is plain
 
 
@@ -143,8 +143,8 @@ class Result:
 
 
 def run(task, place, compute=Result):
-    [study] = studies(task)
-    entry = {"task": "it", "seeds": 1, "fingerprints": {"task": study.fingerprint}}
+    [profile] = profiles(task)
+    entry = {"task": "it", "seeds": 1, "fingerprints": {"task": profile.fingerprint}}
     wanted = runs.manifest("distance", representations=[entry])
     return runs.run_in_folder(lambda: wanted, runs.Resources(place), compute)
 
@@ -168,6 +168,6 @@ def test_an_interrupted_run_goes_on_and_a_finished_one_is_not_taken_on_trust(tmp
 def test_only_gymnasiums_own_environments_have_cached_experts(task, shared, monkeypatch):
     kept = []
     monkeypatch.setattr(cache, "_write", lambda path, experts: kept.append(path))
-    [study] = studies(task)
-    study._obtain("experts", lambda *_: "trained", study.unscaled)
+    [profile] = profiles(task)
+    profile._obtain("experts", lambda *_: "trained", profile.unscaled)
     assert len(kept) == shared

@@ -6,7 +6,8 @@ from gymnasium import wrappers
 
 import rcjax
 from rcjax.engine.seeds import Seed
-from rcjax.learning import critic, evaluation, rollout
+from rcjax.learning import critic, evaluation
+from rcjax.learning.episodes import Episodes, collect
 from rcjax.tasks.gym import time_limits
 from tests import probes
 from tests.gym_probes import Echo, episodes, limited
@@ -96,8 +97,8 @@ def test_scores_stop_and_training_bootstraps_at_each_truncation():
 
     @jax.jit
     def targets(key):
-        start = rollout.RolloutState.start(environment, key, 2)
-        _, steps = rollout.collect(environment, policy, start, key, 9)
+        start = Episodes.start(environment, policy, key, 2)
+        _, steps = collect(environment, policy, start, key, 9)
         return critic.advantages(environment, lambda seen: 10 * seen, steps, 0.0)[1]
 
     # A step pays 1, and half the value of the time that it shows.

@@ -79,7 +79,7 @@ def test_a_robots_mass_can_be_drawn():
         ("cartpole-up,force=3..1", "LOW..HIGH"),
         ("cartpole-up,force=1...3", "LOW..HIGH"),
         ("cartpole-up,pole_mass=0..1", "above 0"),
-        ("cartpole-up,obs.delay=0..2", "whole number"),
+        ("cartpole-up,obs.delay=0..2.5", "whole number"),
         (f"{__file__}:concrete,a=1..2", "in the task's params"),
         (f"{__file__}:sized,a=1..9", "horizon change with a"),
     ],

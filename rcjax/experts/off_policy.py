@@ -1,0 +1,71 @@
+"""The second learner: SAC, for a task on which PPO's experts are stuck."""
+
+import dataclasses
+
+import numpy as np
+
+from rcjax.engine.seeds import Seed
+from rcjax.experts import training
+from rcjax.experts.training import Experts
+from rcjax.learning import survey
+from rcjax.learning.environment import Environment
+from rcjax.learning.presets import Effort
+from rcjax.learning.recording import record
+from rcjax.learning.sac import SAC
+from rcjax.networks.coordinates import Standardised
+from rcjax.networks.function_spaces import Perceptron
+
+LEARNER = SAC(batch=128, history=32_768, tau=0.05, excess_cost=0.001, normalise=True, periodic=True)
+RUNS, CHECKPOINTS = 2, 4
+# An action is held for up to this many steps, if an episode then still has so many decisions.
+MAX_HOLD, MIN_DECISIONS = 4, 200
+# The updates grow with the horizon, within these limits on it.
+HORIZONS = (30, 1000)
+# Runs end far apart if the middle one gains less than this share of what the best one gains.
+APART = 0.5
+# Reward is sparse if it comes in less than this share of the steps.
+SPARSE = 0.1
+
+
+def are_scattered(environment: Environment, experts: Experts, baseline: float, seed: Seed) -> bool:
+    """Whether runs that beat the `baseline` end far apart, or differ where reward is sparse."""
+    gains = np.array([each.mean_return for each in experts.ranked]) - baseline
+    if gains[len(gains) // 2] < APART * gains[0]:
+        return True
+    if training.agree(experts):
+        return False
+    [steps] = record([(environment, experts.ranked[0].policy)], seed, explores=False)
+    sizes = np.abs(steps["reward"], dtype=float)
+    # This is the share for rewards of one size, and weighs others by their size.
+    return bool(sizes.mean() ** 2 <= SPARSE * (sizes**2).mean())
+
+
+def improved(environment: Environment, effort: Effort, seed: Seed, stuck: Experts) -> Experts:
+    """The best of SAC's runs and the `stuck` ones. All have one architecture, and PPO's critics."""
+    policy, critic = training.untrained(environment, effort, seed)
+    horizon = environment.dynamics.horizon
+    # A policy with memory must learn at the pace at which it will act.
+    hold = 1 if policy.memory_size else int(np.clip(horizon // MIN_DECISIONS, 1, MAX_HOLD))
+    learner = dataclasses.replace(LEARNER, hold=hold)
+    updates = effort.expert_sac_updates * int(np.clip(horizon, *HORIZONS))
+    if effort.expert_sac_steps:
+        updates = min(updates, effort.expert_sac_steps // learner.steps_per_iteration)
+    if updates <= learner.warm_up:
+        return stuck
+    wide = environment
+    can_rebase = isinstance(effort.policy_space, Perceptron)
+    if hold > 1 and can_rebase and isinstance(environment.observations, Standardised):
+        uniform = policy.replace(network=policy.network.rescaled(0.0))
+        wide = survey.widened(environment, uniform, hold**2, seed.child("survey"))
+    own = effort.replace(
+        expert_learner=learner,
+        expert_runs=RUNS,
+        expert_checkpoints=CHECKPOINTS,
+        expert_raw_observations=False,
+    )
+    masks = [np.ones(environment.actions.size)] * RUNS
+    [found] = training.train_runs([wide], own, masks, updates, seed)
+    ranked = [dataclasses.replace(each, critic=critic) for each in found.ranked]
+    found = dataclasses.replace(found, ranked=ranked, iterations=stuck.iterations, learner="sac")
+    found = found if wide is environment else training.rebased(found, environment)
+    return training.best_of(stuck, found, effort.expert_runs)

@@ -172,7 +172,7 @@ def train_runs(
     run: Any = functools.partial(stages.run, until=is_solved)
     # An iteration of SAC is one step, too short to judge by.
     on_policy = isinstance(effort.expert_learner, PolicyGradient)
-    if may_stop and on_policy and environments[0].dynamics.costly:
+    if cells and may_stop and on_policy and environments[0].dynamics.costly:
         run = functools.partial(convergence.run, must_learn=True)
     outcomes = run(
         Training(effort.expert_learner),

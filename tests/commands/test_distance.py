@@ -165,6 +165,7 @@ def test_a_stopped_run_resumes_to_the_same_map_and_can_choose_anew(run, tmp_path
         again(seed=1)
 
 
+@pytest.mark.slow
 def test_an_unsolved_source_and_a_divergence_never_become_distances(tmp_path):
     def fragile(key, x, action, params):
         *seen, reward, ended = _step(key, x, action, params)

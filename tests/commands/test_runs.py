@@ -71,6 +71,7 @@ def test_an_edited_module_is_noticed(tmp_path, monkeypatch):
         rcjax.compare(FIRST, SECOND, **options(jax.nn.tanh), out=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_verification_is_kept_until_its_policy_changes(tmp_path):
     kept = rcjax.verify(FIRST, FIRST, policies=lambda cue: cue, out=tmp_path)
     assert rcjax.load(tmp_path) == kept

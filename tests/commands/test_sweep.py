@@ -233,6 +233,7 @@ def test_a_dry_run_counts_and_writes_nothing(write, start, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_map_of_one(write, start, tmp_path):
     tasks, out = [f"{tmp_path / 'tasks.py'}:quiz,shift={n}" for n in range(3)], tmp_path / "shared"
     whole = rcjax.distance(*tasks, solvers=2, radii=[0.5], preset="quick", progress=False)

@@ -35,7 +35,7 @@ def test_every_combination_once(read):
         for delay in (1, 2)
         for encoder in ("affine", "mlp:8")
     ]
-    assert problems[0].second is problems[-1].second
+    assert problems[0].second._known is problems[-1].second._known  # its experts train once
 
 
 def test_a_file_as_an_editor_saves_it(read):

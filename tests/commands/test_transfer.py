@@ -90,6 +90,7 @@ def test_a_guide_lends_a_gradient_to_a_policy_that_picks_integers():
     assert np.corrcoef(right, expected == 2)[0, 1] > 0.9
 
 
+@pytest.mark.slow
 def test_candidates_are_tested_with_the_others():
     candidates = [echo, lambda cue: 0 * cue]
     result = rcjax.compare(

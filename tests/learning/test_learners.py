@@ -93,7 +93,7 @@ def test_the_clip_restrains_an_adversary_too():
         return sum(np.abs(leaf).sum() for leaf in jax.tree.leaves(gradient))
 
     # These good actions have already become half as likely as when they were sampled.
-    batch = Batch(features, features, now + np.log(2), np.ones(3), np.ones(3))
+    batch = Batch(features, features, now + np.log(2), np.ones(3), np.ones(3), np.zeros(3))
     assert gradient_size(batch) > 0
     assert gradient_size(batch.opposed()) == 0
 
@@ -118,7 +118,7 @@ def test_the_entropy_bonus_evens_out_choices():
     _, policy = probes.ready(probes.quiz())
     policy = policy.replace(network=policy.network.rescaled(100.0))
     uniform = policy.replace(network=policy.network.rescaled(0.0))
-    batch = Batch(np.eye(3), np.eye(3), *np.zeros((3, 3)))
+    batch = Batch(np.eye(3), np.eye(3), *np.zeros((4, 3)))
     loss = PPO(entropy_cost=0.5).loss
     assert loss(uniform, batch) == pytest.approx(-0.5 * np.log(3))
     assert loss(policy, batch) > loss(uniform, batch)
@@ -126,7 +126,7 @@ def test_the_entropy_bonus_evens_out_choices():
 
 def test_the_entropy_bonus_widens_noise_only_up_to_the_range_of_actions():
     _, policy = probes.ready(probes.aim())
-    batch = Batch(np.ones((1, 1)), np.ones((1, 1)), *np.zeros((3, 1)))
+    batch = Batch(np.ones((1, 1)), np.ones((1, 1)), *np.zeros((4, 1)))
     narrow, whole, wider = (
         PPO(entropy_cost=0.5).loss(policy.replace(log_std=np.full((1, 1), log_std)), batch)
         for log_std in (-1.0, 0.0, 1.0)

@@ -63,6 +63,7 @@ def grid():
 KEYS, ALPHAS = jax.random.split(KEY, 2), jnp.array([0.1, 10.0])
 
 
+@pytest.mark.slow
 def test_alpha_trades_the_policys_score_for_a_gap(grid):
     scores, metrics, _ = grid[1](KEYS, ALPHAS)
     np.testing.assert_array_equal(scores.policy_score, [[1, 0]] * 2)
@@ -123,8 +124,8 @@ def test_the_game_is_the_one_that_compare_plays():
     ("learner", "task"),
     [
         ("pg", "cartpole-up,physics=mjx"),
-        ("ppo", probes.quiz()),
-        ("sac", probes.aim()),
+        pytest.param("ppo", probes.quiz(), marks=pytest.mark.slow),
+        pytest.param("sac", probes.aim(), marks=pytest.mark.slow),
         pytest.param("ppo", "cartpole-up,physics=mjx", marks=pytest.mark.slow),
         pytest.param("sac", "cartpole-up,physics=mjx,actions=continuous", marks=pytest.mark.slow),
         pytest.param("sac", "inverted-pendulum,physics=mjx", marks=pytest.mark.slow),

@@ -41,6 +41,7 @@ def ten_iterates(monkeypatch):
 
 
 @pytest.mark.usefixtures("ten_iterates")
+@pytest.mark.slow
 def test_an_adapting_alpha_rises_with_slack_and_falls_without():
     free = problem_of(probes.MATCHING, probes.ANYTHING, "identity")
     [match] = matches(free, [grid.GridPoint(0, None)])

@@ -117,6 +117,7 @@ def test_a_fault_names_the_environment_and_leaves_no_process(fault, apart, cause
     assert np.isfinite(returns(rcjax.make_task(walk()))).all()
 
 
+@pytest.mark.slow
 def test_a_file_that_was_edited_since_its_task_was_made_stays_out_of_workers(tmp_path, in_workers):
     source = "from tests.tasks.test_gym import walk\nmake = lambda: walk({})"
     (file := tmp_path / "rig.py").write_text(source.format(1.0))
@@ -127,8 +128,7 @@ def test_a_file_that_was_edited_since_its_task_was_made_stays_out_of_workers(tmp
 
 def test_the_vector_implementation_gives_the_plain_ones_episodes(monkeypatch):
     def steps(task):
-        environment, policy = probes.ready(task)
-        return record(environment, policy, Seed.of(), explores=True, environments=5, steps=100)
+        return record([probes.ready(task)], Seed.of(), explores=True, environments=5, steps=100)[0]
 
     plain = steps(rcjax.make_task(gymnasium.make("CartPole-v1", sutton_barto_reward=True)))
     task = rcjax.make_task("gym/CartPole-v1,sutton_barto_reward=true")
@@ -154,7 +154,7 @@ def test_starts_are_drawn_only_when_an_episode_has_ended(steps, shown, played):
 
     environment, policy = probes.ready(rcjax.environment_task(lambda: Counted(0.0), horizon=5))
     resets.clear()
-    record(environment, policy, Seed.of(), explores=True, environments=4, steps=steps)
+    record([(environment, policy)], Seed.of(), explores=True, environments=4, steps=steps)
     assert len(resets) == 4 * (shown + played)
 
 

@@ -1,0 +1,69 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import rcjax
+from rcjax.engine.seeds import Seed
+from rcjax.experts import off_policy
+from rcjax.experts.training import Expert, Experts
+from rcjax.learning import evaluation
+from tests import probes
+
+QUICK = {"preset": "quick", "progress": False}
+
+
+@pytest.mark.parametrize(("ends_at", "earned"), [(np.inf, 12), (6, 6)])
+def test_a_held_action_earns_what_its_steps_do_and_nothing_after_the_end(ends_at, earned):
+    environment, policy = probes.ready(probes.counter(horizon=12, ends_at=ends_at))
+    held = environment.held(4)
+    assert held.dynamics.horizon == 3
+    for each in (environment, held):
+        assert (evaluation.returns(each, [policy], 1, Seed.of()) == earned).all()
+
+
+def paying(period):
+    def step(key, time, action, params):
+        return time + 1, jnp.zeros(1), time % params == 0, False
+
+    spaces = {"observation_space": rcjax.Box([-1.0], [1.0]), "action_space": rcjax.Discrete(2)}
+    return rcjax.Task(
+        reset=lambda *_: (0, jnp.zeros(1)), step=step, params=period, horizon=64, **spaces
+    )
+
+
+@pytest.mark.parametrize(
+    ("returns", "period", "scattered"),
+    [
+        ([100, 99, 50, 40], 1, True),
+        ([100, 90, 80, 10], 1, False),
+        ([100, 90, 80, 10], 16, True),
+        ([100, 100, 80, 10], 16, False),
+    ],
+)
+def test_runs_are_scattered_if_far_apart_or_unlike_on_a_sparse_reward(returns, period, scattered):
+    environment, policy = probes.ready(paying(period))
+    experts = Experts([Expert(policy, None, x) for x in returns], 4, 0, 1, curve=[(0, 20.0)])
+    assert off_policy.are_scattered(environment, experts, 20.0, Seed.of()) == scattered
+
+
+def test_sac_takes_over_from_a_ppo_that_learns_nothing_and_is_remembered():
+    # An untrained policy acts almost as a constant does.
+    task, frozen = probes.aim(threshold=None), rcjax.Budget(expert_learner={"learning_rate": 0})
+    first, again = (rcjax.train(task, budget=frozen, **QUICK) for _ in "ab")
+    assert (first.learner, first.runs["total"]) == ("sac", 10)
+    assert first.mean_return > 0.9 > first.constant_return
+    assert (again.learner, again.mean_return) == ("sac", first.mean_return)
+
+
+def test_an_easy_task_never_meets_sac(monkeypatch):
+    monkeypatch.delattr(off_policy, "improved")
+    assert probes.profiled(probes.quiz(threshold=None)).train_experts().learner == "ppo"
+
+
+@pytest.mark.slow
+def test_the_cost_of_moving_does_not_keep_a_car_in_its_valley():
+    trained = rcjax.train("gym/MountainCarContinuous-v0", **QUICK)
+    assert trained.mean_return > 90
+    policy, key = rcjax.load_policy(trained), jax.random.key(0)
+    assert rcjax.evaluate(policy, "gym/MountainCarContinuous-v0", key).mean() > 90

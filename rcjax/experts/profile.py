@@ -144,9 +144,14 @@ class TaskProfile:
 
     @_once
     def train_experts(self) -> Experts:
-        task = self._to_train_on()
         if self.expert:
-            return given.as_experts(self.expert, task, self.effort, self._seed.child("given"))
+            task, seed = self._to_train_on(), self._seed.child("given")
+            return given.as_experts(self.expert, task, self.effort, seed)
+        return self.with_help(self.train_ppo())
+
+    @_once
+    def train_ppo(self) -> Experts:
+        """Unlike those of SAC, these experts have trained critics."""
         progress.announce(f"Training experts for {self.name}")
         if pace := self.task._step_seconds:
             steps = self.effort.expert_runs * self.effort.expert_steps(self.task.threshold)
@@ -154,7 +159,7 @@ class TaskProfile:
                 f"  Forecast: up to {steps:,} steps of {1e6 * pace:,.0f} µs, or "
                 f"{progress.clock(steps * pace)} on one core. A whole run takes several times that."
             )
-        return self.with_help(self._obtain("experts", training.train_experts, task))
+        return self._obtain("experts", training.train_experts, self._to_train_on())
 
     def with_help(self, experts: Experts) -> Experts:
         """PPO's experts, with those of SAC among them if these are stuck."""

@@ -91,7 +91,7 @@ def _guide(profile: TaskProfile) -> Guide | None:
 
 def _agent(profile: TaskProfile, value: str, settings: Settings) -> Expert:
     if value == "actor-critic":
-        experts = profile.train_experts()
+        experts = profile.train_ppo()
     else:
         progress.announce(f"Training SAC on {profile.name} for {settings.agent_steps:,} steps")
         # Without a threshold, an agent trains for its given steps and no longer.

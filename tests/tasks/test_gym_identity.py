@@ -146,7 +146,7 @@ def run(task, place, compute=Result):
     [profile] = profiles(task)
     entry = {"task": "it", "seeds": 1, "fingerprints": {"task": profile.fingerprint}}
     wanted = runs.manifest("distance", representations=[entry])
-    return runs.run_in_folder(lambda: wanted, runs.Resources(place), compute)
+    return runs.Run({"out": place}).result(lambda: wanted, compute)
 
 
 def test_an_interrupted_run_goes_on_and_a_finished_one_is_not_taken_on_trust(tmp_path):

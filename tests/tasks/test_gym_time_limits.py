@@ -90,6 +90,13 @@ def test_a_slow_environment_without_a_limit_needs_a_horizon(monkeypatch):
     assert rcjax.environment_task(Timed(np.inf), horizon=5).horizon == 5
 
 
+class Tenfold:
+    source = np.zeros(1)
+
+    def __call__(self, seen):
+        return 10 * seen
+
+
 def test_scores_stop_and_training_bootstraps_at_each_truncation():
     task = rcjax.environment_task(lambda: Timed(3), horizon=10, reward_floor=0.5)
     environment, policy = probes.ready(task, discount=0.5)
@@ -99,7 +106,7 @@ def test_scores_stop_and_training_bootstraps_at_each_truncation():
     def targets(key):
         start = Episodes.start(environment, policy, key, 2)
         _, steps = collect(environment, policy, start, key, 9)
-        return critic.advantages(environment, lambda seen: 10 * seen, steps, 0.0)[1]
+        return critic.advantages(environment, Tenfold(), steps, 0.0)[1]
 
     # A step pays 1, and half the value of the time that it shows.
     np.testing.assert_allclose(targets(Seed.of().key())[:, 0], [6, 11, 16] * 3)

@@ -77,6 +77,8 @@ def read_all(given: Any, task: Task) -> tuple[Imported, ...]:
 def read(given: Given, task: Task) -> Imported:
     """Checked against the task's spaces, before anything compiles, and then against its runtime."""
     name, options = getattr(given, "__name__", type(given).__name__), {}
+    if isinstance(given, Training):
+        name = "the trained policy"
     if isinstance(given, str | os.PathLike):
         name = os.fspath(given).strip()
         given, *rest = [name] if os.path.exists(name) else _OPTIONS_START.split(name, 1)  # noqa: PTH110

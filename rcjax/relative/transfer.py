@@ -158,7 +158,8 @@ def _climb(
                 audit.deepen([own, control])
             # No adapter above the smallest is kept.
             is_polished = earlier is not None and own.adapter is earlier.own.adapter
-            if not (is_polished or any(_closes(problem, row) for row in rows)):
+            may_be_kept = own.gap < problem.margin or problem is problems[-1]
+            if may_be_kept and not (is_polished or any(_closes(problem, row) for row in rows)):
                 polish(audit, own, aligned)
         rows.append(rung.row())
         return rung

@@ -1,11 +1,12 @@
 """Runs of every kind, as first released, without their figures and work. Never rewrite them.
 
-The two figures were put together from stored results, and written by release 0.1.0.
+The two figures of format 1 were put together from stored results, and written by release 0.1.0.
 """
 
 import json
 from pathlib import Path
 
+import jax
 import pytest
 
 import rcjax
@@ -25,8 +26,8 @@ SAYS = {
 }
 
 
-def stored(kind):
-    return Path(__file__).with_name(f"format-1-{kind}")
+def stored(kind, version=1):
+    return Path(__file__).with_name(f"format-{version}-{kind}")
 
 
 def holds(now, before):
@@ -72,3 +73,20 @@ def test_a_maps_policies_act_as_in_the_release_also_once_saved_again(tmp_path):
         policies = (rcjax.load_policy(place, source=1, target=t, solver=1) for t in (None, 0, 1))
         actions = [policy([0.3])[0] for policy in policies]
         assert actions == pytest.approx([-0.179150, 0.065775, -0.179150], abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", sorted(SAYS.keys() - {"unfinished"}))
+def test_a_sample_of_format_2_opens_as_its_original_does(kind):
+    assert rcjax.load(stored(kind, 2)) == rcjax.load(stored(kind))
+
+
+def test_a_stored_training_and_its_encoder_with_memory_still_balance_the_pole():
+    late, key = "cartpole-up,obs.hide=1+3,act.delay=3", jax.random.key(0)
+    assert "33,792 steps of PPO" in str(rcjax.load(stored("training", 2)))
+    for kind, task in (("training", "cartpole-up"), ("memory", late)):
+        assert rcjax.evaluate(rcjax.load_policy(stored(kind, 2)), task, key).mean() > 199
+
+
+def test_a_comparison_of_format_2_opens_as_its_original_does():
+    first, second = (rcjax.load(Path(__file__).with_name(f"format-{n}")) for n in (1, 2))
+    assert first == second

@@ -183,7 +183,7 @@ def swing(seen):
 
 @pytest.mark.slow
 def test_gymnasiums_pendulum_is_carried_without_its_velocity(tmp_path):
-    source, ladder = "gym/Pendulum-v1", "affine,affine+history:2,affine+history:8"
+    source, ladder = "gym/Pendulum-v1", "identity,mlp:32x32+history:2"
     result = rcjax.transfer(swing, source, f"{source},obs.hide=2", ladder=ladder, **QUICK)
     assert result.adapters[-1]["gap"] < 0.02
     assert result.adapters[-1]["random_gap"] > 0.5

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Return, Scale
+from rcjax.networks.memory import History
 from rcjax.relative import verdict
 from rcjax.relative.estimate import Estimate
 from rcjax.relative.problem import Problem
@@ -69,6 +70,9 @@ def on_training(profile: TaskProfile, earned: Return) -> list[str]:
 
 def on_memory(problem: Problem) -> list[str]:
     """For an adapter that has left a gap."""
+    if isinstance(space := problem.encoder, History) and not space.hidden:
+        larger = f"mlp:32x32+history:{space.steps}"
+        return [f"What is hidden may be no linear function of the past; try {larger}."]
     text = (
         f"Only memory can make up for {' and '.join(problem.lacks_memory)}; {verdict.TRY_MEMORY}."
     )

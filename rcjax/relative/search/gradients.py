@@ -48,7 +48,9 @@ def _teacher(problem: Prepared, pupil: Policy, turn: int) -> Policy:
     """Task 1's best experts take turns. Those with few actions suit a π₂ that has few."""
     groups = [problem.first.train_experts().ranked]
     # Most policies yield at their first turn, so those with few actions are seldom trained.
-    if turn and not (problem.effort.warm_start and pupil.mask.all()):
+    # Nor would they help where the lack of memory already stops those with all actions.
+    hindered = problem.lacks_memory and groups[0][0].mean_return < problem.task1.threshold
+    if turn and not ((problem.effort.warm_start or hindered) and pupil.mask.all()):
         groups.append(problem.first.train_restricted(problem.task1).ranked)
     experts = [*filter(None, itertools.chain(*itertools.zip_longest(*groups)))]
     normalised = [min(problem.task1.normalised(each.mean_return), 1) for each in experts]

@@ -139,12 +139,14 @@ def _climb(
     rows: list[dict[str, Any]] = []
 
     def at(problem: Prepared, below: _Rung | None) -> _Rung:
-        earlier = before[len(rows)] if before else None
         if below and below.own.adapter is below.audit.observer and below.own.gap == 0:
             # This space holds that observer, and no gap is smaller.
             spaces = {"encoder": problem.encoder.name, "decoder": problem.decoder.name}
             rows.append(below.row() | spaces | {"runs": {"total": 0, "failed": 0}})
             return below
+        earlier = before[len(rows)] if before else None
+        if earlier in before[: len(rows)]:  # it was carried up, and has no search to go on from
+            earlier = None
         audit = Audit(problem, earlier.audit if earlier else None)
         own, control = audit.open(frozen)
         rung = _Rung(audit, own, control)

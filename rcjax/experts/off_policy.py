@@ -52,11 +52,13 @@ def improved(environment: Environment, effort: Effort, seed: Seed, stuck: Expert
         updates = min(updates, effort.expert_sac_steps // learner.steps_per_iteration)
     if updates <= learner.warm_up:
         return stuck
-    wide = environment
-    can_rebase = isinstance(effort.policy_space, Perceptron)
-    if hold > 1 and can_rebase and isinstance(environment.observations, Standardised):
-        uniform = policy.replace(network=policy.network.rescaled(0.0))
-        wide = survey.widened(environment, uniform, hold**2, seed.child("survey"))
+    seen = environment
+    if isinstance(effort.policy_space, Perceptron) and isinstance(seen.observations, Standardised):
+        if effort.expert_raw_observations:
+            seen = training.raw(environment)
+        elif hold > 1:
+            uniform = policy.replace(network=policy.network.rescaled(0.0))
+            seen = survey.widened(environment, uniform, hold**2, seed.child("survey"))
     own = effort.replace(
         expert_learner=learner,
         expert_runs=RUNS,
@@ -64,8 +66,8 @@ def improved(environment: Environment, effort: Effort, seed: Seed, stuck: Expert
         expert_raw_observations=False,
     )
     masks = [np.ones(environment.actions.size)] * RUNS
-    [found] = training.train_runs([wide], own, masks, updates, seed)
+    [found] = training.train_runs([seen], own, masks, updates, seed)
     ranked = [dataclasses.replace(each, critic=critic) for each in found.ranked]
     found = dataclasses.replace(found, ranked=ranked, iterations=stuck.iterations, learner="sac")
-    found = found if wide is environment else training.rebased(found, environment)
+    found = found if seen is environment else training.rebased(found, environment)
     return training.best_of(stuck, found, effort.expert_runs)

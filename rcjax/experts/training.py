@@ -159,10 +159,14 @@ def train_runs(
     may_stop: bool = True,
 ) -> list[Experts]:
     if effort.expert_raw_observations and isinstance(environments[0].observations, Standardised):
-        raw = [*map(_raw, environments)]
+        unwhitened = [*map(raw, environments)]
         plain = effort.replace(expert_raw_observations=False)
         return [
-            *map(rebased, train_runs(raw, plain, masks, iterations, seed, may_stop), environments)
+            *map(
+                rebased,
+                train_runs(unwhitened, plain, masks, iterations, seed, may_stop),
+                environments,
+            )
         ]
     cells = [
         training_cell(environment, effort, mask, iterations, seed.child(index))
@@ -194,7 +198,7 @@ def train_runs(
     return [_ranked(each, len(masks), effort, iterations) for each in by_task]
 
 
-def _raw(environment: Environment) -> Environment:
+def raw(environment: Environment) -> Environment:
     assert isinstance(environment.observations, Standardised)
     return environment.replace(observations=environment.observations.raw())
 

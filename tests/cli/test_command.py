@@ -223,6 +223,7 @@ def test_a_map_of_a_varied_file_and_the_export_of_its_solver(command, cues):
     assert (code, output.startswith("Wrote solver.onnx.")) == (0, True)
 
 
+@pytest.mark.slow
 def test_verify_takes_functions_from_a_file(command):
     Path("mine.py").write_text("def rest(seen):\n    return 0\n")
     code, output, _ = command("verify", *UP_DOWN[1:], "--policy=mine.py:rest", "--json")

@@ -119,6 +119,7 @@ def test_without_an_admissible_policy_there_is_no_number(method, tmp_path):
 
 
 @pytest.mark.parametrize("broken_first", [True, False])
+@pytest.mark.slow
 def test_a_task_that_diverges_is_reported_and_never_scored(broken_first, tmp_path):
     tasks = [quiz(np.full((3, 3), np.nan)), quiz()]
     result = compare(*(tasks if broken_first else tasks[::-1]), out=tmp_path)

@@ -80,6 +80,7 @@ def test_a_finished_folder_plays_only_a_new_policy(tmp_path, monkeypatch, undraw
         run(EXACT)
 
 
+@pytest.mark.slow
 def test_the_best_policy_sets_a_missing_threshold_if_it_beats_a_constant(tmp_path, undrawn):
     task, options = f"{ECHO},threshold=none", {"vary": "gain=0.9,1,2", "out": tmp_path, **QUICK}
     found = rcjax.envelope(task, policies={"idle": limited.idle}, **options)

@@ -50,6 +50,7 @@ def says_why(result, *flags):
     return all(words in first for words in ("no gap and no verdict", "threshold=", *flags))
 
 
+@pytest.mark.slow
 def test_compare_has_no_verdict_until_a_solver_is_given(tmp_path):
     tasks = lock("one"), lock("two")
     result = rcjax.compare(*tasks, out=tmp_path, **IDENTITY, **SMALL)
@@ -99,6 +100,7 @@ def test_the_users_return_on_the_source_sets_the_threshold_of_its_variant():
     assert result.adapters[0]["gap"] == 1
 
 
+@pytest.mark.slow
 def test_an_adapted_policy_raises_the_threshold_and_lower_rungs_are_graded_anew():
     # The learner finds the easy reward, and only the adapter that undoes the shift finds the lock.
     tasks = lock("one"), lock("two", loose=0.1)
@@ -119,6 +121,7 @@ def test_an_order_and_a_map_have_no_verdict(tmp_path):
     assert says_why(found)
 
 
+@pytest.mark.slow
 def test_a_neighbours_solver_sets_a_threshold_and_a_faulty_task_fails_its_own_row():
     def step(key, state, answer, params):
         following, cue, reward, ended = lock("").step(key, state, answer, params)

@@ -124,6 +124,7 @@ def test_a_graph_stacks_observations_as_its_task_does(space):
 @pytest.mark.parametrize(
     ("encoder", "policy"), [("gru:3", "mlp:4+history:2"), (nn.LSTMCell(3), "gru:2")]
 )
+@pytest.mark.slow
 def test_every_kind_of_memory_is_written(encoder, policy):
     game = rcjax.Game(LATE, "cartpole-up", policy=policy, encoder=encoder, progress=False)
     act = Stateful(game.wrapped(game.init(jax.random.key(0), 1.0)), 1)

@@ -20,6 +20,7 @@ def said(result, words):
 
 
 @pytest.mark.parametrize("threshold", [pytest.param(None, marks=pytest.mark.slow), -1.1])
+@pytest.mark.slow
 def test_costs_are_graded_from_the_return_of_random_actions(threshold):
     costs = quiz(MATCHING - 2, threshold)  # random answers are right a third of the time
     result = rcjax.compare(costs, quiz(), **QUICK)
@@ -105,6 +106,7 @@ def test_a_variant_shares_the_threshold_that_the_users_expert_sets_for_its_base(
     assert result.thresholds[0] == result.thresholds[1] == pytest.approx(0.95 * 2 / 3, abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_shared_threshold_needs_no_mark_from_a_hopeless_task():
     own = profile(quiz(0 * MATCHING, None), "hopeless", {"preset": "quick"})
     assert own.train_restricted(own.scale_at(0.9).on(own.survey())).ranked[0].mean_return == 0

@@ -186,6 +186,7 @@ def test_a_killed_sweep_ends_like_one_that_ran_through(write, start, tmp_path, l
     assert_same(out, tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_a_running_sweep_can_be_read_refuses_a_rival_and_saves_on_sigterm(write, start, tmp_path):
     file, out = write(iterations=10**7), tmp_path / "run"
     process = start("sweep", file, "--out", out, "--checkpoint-every=0")

@@ -76,6 +76,7 @@ def test_an_adapter_is_improved_past_the_threshold_and_shown_as_matrices():
     assert [c * a, c * (1 + b) + d] == pytest.approx([0.5, 1], abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_guide_lends_a_gradient_to_a_policy_that_picks_integers():
     def lean(observation):
         return jnp.where(observation[2] + observation[3] > 0, 2, 1)

@@ -54,6 +54,7 @@ def edited(task):
         {"seed": 1},
     ],
 )
+@pytest.mark.slow
 def test_a_change_never_gets_stale_experts(experts, changes):
     experts(probes.quiz())
     assert experts(**{"task": probes.quiz(), **changes})[1]

@@ -47,6 +47,7 @@ def test_runs_are_scattered_if_far_apart_or_unlike_on_a_sparse_reward(returns, p
     assert off_policy.are_scattered(environment, experts, 20.0, Seed.of()) == scattered
 
 
+@pytest.mark.slow
 def test_sac_takes_over_from_a_ppo_that_learns_nothing_and_is_remembered():
     # An untrained policy acts almost as a constant does.
     task, frozen = probes.aim(threshold=None), rcjax.Budget(expert_learner={"learning_rate": 0})

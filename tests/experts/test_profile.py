@@ -70,6 +70,7 @@ def test_an_observation_outside_its_space_is_an_error(task, space, message):
         _ = probes.profiled(dataclasses.replace(task, observation_space=space)).grade()
 
 
+@pytest.mark.slow
 def test_the_end_of_a_short_episode_counts_in_full():
     # Action 1 at the first of three steps forgoes 1, for 1.5 at the last.
     def step(key, state, action, params):

@@ -59,6 +59,7 @@ def chain():
     return dataclasses.replace(probes.counter(), **fields)
 
 
+@pytest.mark.slow
 def test_a_time_limit_is_not_a_termination(train):
     def step(key, count, action, params):
         return count + 1, jnp.zeros(1), 1.0, count + 1 >= params["ends_at"]
@@ -70,6 +71,7 @@ def test_a_time_limit_is_not_a_termination(train):
         assert critic(np.zeros((1, 1))).item() == pytest.approx(value, rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_delayed_reward_is_credited_and_discounted(train):
     mean_return, critic = train(chain(), discount=0.5)
     assert mean_return == 1

@@ -34,5 +34,6 @@ def test_an_audit_that_passes_once_by_luck_cannot_vouch_for_many_policies():
     assert repeated.runs >= lucky.first.runs + 39
 
 
+@pytest.mark.slow
 def test_an_audit_with_enough_restarts_passes_every_trial():
     assert guessing(32, seed=0).against(0.7, policies=10).gap == 0

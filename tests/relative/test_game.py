@@ -93,6 +93,7 @@ def test_the_state_holds_flaxs_own_weights_and_gives_functions(grid):
     assert rcjax.evaluate(game.policy(state), probes.quiz(), KEY).tolist() == [1] * 256
 
 
+@pytest.mark.slow
 def test_steps_outside_jit_are_traced_once_with_any_kind_of_key(compilations):
     game = small(probes.aim(), probes.aim())
     state, _ = game.step(KEY, game.init(KEY, 1))
@@ -103,6 +104,7 @@ def test_steps_outside_jit_are_traced_once_with_any_kind_of_key(compilations):
     jax.tree.map(np.testing.assert_array_equal, legacy.policy, game.init(KEY, 1.0).policy)
 
 
+@pytest.mark.slow
 def test_the_game_is_the_one_that_compare_plays():
     tasks = probes.quiz(probes.RELABELLED), probes.quiz()
     options = {"iterations": 20, "encoder": "affine", "decoder": "affine", "progress": False}
@@ -146,6 +148,7 @@ def test_it_is_spread_over_devices(learner, task):
     assert found[1].policy_loss[0, -1] != found[1].policy_loss[1, -1]
 
 
+@pytest.mark.slow
 def test_nnx_modules_start_anew_from_each_key_and_each_player_has_its_optimiser():
     module = nnx.Linear(3, 3, rngs=nnx.Rngs(0))
     optimisers = {"optimizer": optax.optimistic_adam_v2(0.1), "adapter_optimizer": optax.sgd(0.0)}

@@ -23,9 +23,8 @@ def finals(problem, points):
     return paper.final_candidates(problem, matches(problem, points))
 
 
-@pytest.mark.parametrize(
-    "learner", [pytest.param(n, marks=() if n == "ppo" else pytest.mark.slow) for n in LEARNERS]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("learner", LEARNERS)
 def test_alpha_trades_admissibility_for_a_gap(learner):
     # The tasks are the same, so the adversary can hurt task 1 only by failing task 2.
     problem = problem_of(probes.MATCHING, probes.MATCHING, "identity", learner=learner)
@@ -52,6 +51,7 @@ def test_an_adapting_alpha_rises_with_slack_and_falls_without():
     assert any(np.array_equal(each.policy.act(np.eye(3)), np.eye(3)) for each in match.checkpoints)
 
 
+@pytest.mark.slow
 def test_the_adapter_learns_to_undo_relabelled_actions():
     problem = problem_of(probes.MATCHING, np.roll(probes.MATCHING, 1, axis=1))
     cells = finals(problem, [grid.GridPoint(seed, 0.0) for seed in range(8)])

@@ -116,6 +116,7 @@ def collected(task, value, **options):
     return trajectories.collect(subject.source, subject.value, settings)[0]
 
 
+@pytest.mark.slow
 def test_exact_values_of_a_finite_task_and_of_parity():
     swap = [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]
     task = rcjax.finite_task(horizon=3, initial=[1, 0], transition=swap, reward=[[0, 0], [1, 0]])

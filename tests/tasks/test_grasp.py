@@ -16,6 +16,7 @@ def scenes(azimuth=0, elevation=45):
     return task, *map(np.asarray, jax.vmap(task.reset, (0, None))(KEYS, task.params))
 
 
+@pytest.mark.slow
 def test_some_grasp_always_works_and_none_often():
     task, states, _ = scenes()
     step = jax.vmap(task.step, (0, 0, None, None))

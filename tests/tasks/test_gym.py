@@ -87,6 +87,7 @@ def test_steps_are_gymnasiums_also_from_a_state_that_was_left_behind(name, optio
     assert state.elapsed == 200 or terminated
 
 
+@pytest.mark.slow
 def test_workers_and_a_fresh_start_give_the_same_episodes(request):
     def steps():
         environment, policy = probes.ready(rcjax.make_task(f"{__file__}:walk"))

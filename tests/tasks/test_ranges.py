@@ -55,6 +55,7 @@ def test_options_are_drawn_evenly_and_apart_and_last_for_an_episode(function):
     assert task.threshold == (pytest.approx(3) if function == "in_params" else None)
 
 
+@pytest.mark.slow
 def test_a_range_reaches_the_physics_and_a_dotted_option():
     def pushes(options):
         task = rcjax.make_task(f"cartpole-up,actions=continuous,{options}")

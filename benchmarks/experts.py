@@ -16,7 +16,7 @@ import tempfile
 import time
 
 # Gymnasium's are from the benchmark of RL Baselines3 Zoo, with settings for each task. The others
-# are from Lee et al. 2025, "Hyperspherical Normalization for Scalable Deep Reinforcement Learning".
+# are SimbaV2's, on the DeepMind Control Suite.
 PUBLISHED = {
     "gym/MountainCar-v0": "-110, PPO, 1M",
     "gym/MountainCarContinuous-v0": "95, SAC, 50k",

@@ -71,8 +71,10 @@ def cue():
 
 
 def test_an_observer_carries_a_policy_to_a_late_robot_and_so_does_its_export(tmp_path):
-    result = rcjax.transfer(push, "cartpole-up", LATE, ladder="affine+history:8", **QUICK)
-    [row] = result.adapters
+    ladder = "affine+history:8,affine+history:9"
+    result = rcjax.transfer(push, "cartpole-up", LATE, ladder=ladder, **QUICK)
+    row, above = result.adapters
+    assert (above["encoder"], above["return"]) == ("affine+history:9", row["return"])
     assert row["observer"]
     assert row["gap"] < 0.02
     assert row["random_gap"] > 0.5

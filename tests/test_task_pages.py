@@ -57,7 +57,8 @@ def commands():
 @pytest.mark.slow
 @pytest.mark.parametrize("line", commands())
 def test_each_command_runs(line):
-    words = shlex.split(line, comments=True)
+    # On a CPU, Warp takes hours over whole episodes.
+    words = shlex.split(line.replace("physics=warp", "physics=warp,horizon=2"), comments=True)
     brief = ["--preset=quick", "--expert-steps=4096", "--iterations=1", "--seeds=1"]
     brief *= words[1] in ("compare", "order")
     done = subprocess.run([sys.executable, "-m", *words, *brief], capture_output=True, text=True)

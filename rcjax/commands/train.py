@@ -81,7 +81,7 @@ def _trained(own: TaskProfile, budget: Budget, seed: int, preset: str) -> Traini
         budget={
             "preset": preset,
             "policy_space": own.effort.policy_space.name,
-            "expert_steps": [own.effort.expert_steps(threshold)],
+            "expert_steps": [own.expert_steps],
             "episodes": len(returns),
             "expert_learner": [dict(vars(own.effort.expert_learner))],
         },

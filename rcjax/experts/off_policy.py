@@ -6,6 +6,7 @@ import numpy as np
 
 from rcjax.engine.seeds import Seed
 from rcjax.experts import training
+from rcjax.experts.scales import Return
 from rcjax.experts.training import Experts
 from rcjax.learning import survey
 from rcjax.learning.environment import Environment
@@ -13,7 +14,7 @@ from rcjax.learning.presets import Effort
 from rcjax.learning.recording import record
 from rcjax.learning.sac import SAC
 from rcjax.networks.coordinates import Standardised
-from rcjax.networks.function_spaces import Perceptron
+from rcjax.networks.function_spaces import Perceptron, memory_size
 
 LEARNER = SAC(batch=128, history=32_768, tau=0.05, excess_cost=0.001, normalise=True, periodic=True)
 RUNS, CHECKPOINTS = 2, 4
@@ -25,6 +26,20 @@ HORIZONS = (30, 1000)
 APART = 0.5
 # Reward is sparse if it comes in less than this share of the steps.
 SPARSE = 0.1
+
+
+def are_stuck(
+    environment: Environment,
+    experts: Experts,
+    baselines: tuple[Return, ...],
+    sets_threshold: bool,
+    seed: Seed,
+) -> bool:
+    """Those that do not set the threshold are stuck only if they have learnt nothing."""
+    if not all(map(Return(experts.ranked[0].mean_return).beats, baselines)):
+        return True
+    baseline = np.nanmax([each.mean for each in baselines])
+    return sets_threshold and are_scattered(environment, experts, baseline, seed)
 
 
 def are_scattered(environment: Environment, experts: Experts, baseline: float, seed: Seed) -> bool:
@@ -40,34 +55,54 @@ def are_scattered(environment: Environment, experts: Experts, baseline: float, s
     return bool(sizes.mean() ** 2 <= SPARSE * (sizes**2).mean())
 
 
-def improved(environment: Environment, effort: Effort, seed: Seed, stuck: Experts) -> Experts:
-    """The best of SAC's runs and the `stuck` ones. All have one architecture, and PPO's critics."""
-    policy, critic = training.untrained(environment, effort, seed)
+def plan(environment: Environment, effort: Effort) -> tuple[SAC, int]:
+    """The learner, and the updates of each run: 0 if the budget would end within its warm-up."""
     horizon = environment.dynamics.horizon
     # A policy with memory must learn at the pace at which it will act.
-    hold = 1 if policy.memory_size else int(np.clip(horizon // MIN_DECISIONS, 1, MAX_HOLD))
+    remembers = memory_size(effort.policy_space, environment.observations)
+    hold = 1 if remembers else int(np.clip(horizon // MIN_DECISIONS, 1, MAX_HOLD))
     learner = dataclasses.replace(LEARNER, hold=hold)
     updates = effort.expert_sac_updates * int(np.clip(horizon, *HORIZONS))
     if effort.expert_sac_steps:
         updates = min(updates, effort.expert_sac_steps // learner.steps_per_iteration)
-    if updates <= learner.warm_up:
-        return stuck
-    seen = environment
-    if isinstance(effort.policy_space, Perceptron) and isinstance(seen.observations, Standardised):
-        if effort.expert_raw_observations:
-            seen = training.raw(environment)
-        elif hold > 1:
-            uniform = policy.replace(network=policy.network.rescaled(0.0))
-            seen = survey.widened(environment, uniform, hold**2, seed.child("survey"))
+    return learner, updates if updates > learner.warm_up else 0
+
+
+def improved(
+    environments: list[Environment], effort: Effort, seed: Seed, stuck: list[Experts]
+) -> list[Experts]:
+    """For tasks with one `plan`, the best of SAC's runs and the `stuck` ones.
+
+    All have one architecture, and PPO's critics.
+    """
+    learner, updates = plan(environments[0], effort)
     own = effort.replace(
         expert_learner=learner,
         expert_runs=RUNS,
         expert_checkpoints=CHECKPOINTS,
         expert_raw_observations=False,
     )
-    masks = [np.ones(environment.actions.size)] * RUNS
-    [found] = training.train_runs([seen], own, masks, updates, seed)
-    ranked = [dataclasses.replace(each, critic=critic) for each in found.ranked]
-    found = dataclasses.replace(found, ranked=ranked, iterations=stuck.iterations, learner="sac")
-    found = found if seen is environment else training.rebased(found, environment)
-    return training.best_of(stuck, found, effort.expert_runs)
+    seen = [_as_seen(each, effort, learner.hold, seed) for each in environments]
+    masks = [np.ones(environments[0].actions.size)] * RUNS
+    trained, best = training.train_runs(seen, own, masks, updates, seed), []
+    for environment, view, found, ppo in zip(environments, seen, trained, stuck, strict=True):
+        critic = training.untrained(environment, effort, seed)[1]
+        ranked = [dataclasses.replace(each, critic=critic) for each in found.ranked]
+        found = dataclasses.replace(found, ranked=ranked, iterations=ppo.iterations, learner="sac")
+        found = found if view is environment else training.rebased(found, environment)
+        best.append(training.best_of(ppo, found, effort.expert_runs))
+    return best
+
+
+def _as_seen(environment: Environment, effort: Effort, hold: int, seed: Seed) -> Environment:
+    """In the units in which SAC learns. Only a perceptron can be brought back from others."""
+    scaled = isinstance(environment.observations, Standardised)
+    if not (scaled and isinstance(effort.policy_space, Perceptron)):
+        return environment
+    if effort.expert_raw_observations:
+        return training.raw(environment)
+    if hold == 1:
+        return environment
+    policy = training.untrained(environment, effort, seed)[0]
+    uniform = policy.replace(network=policy.network.rescaled(0.0))
+    return survey.widened(environment, uniform, hold**2, seed.child("survey"))

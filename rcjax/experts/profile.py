@@ -1,5 +1,6 @@
 """What is known about one task alone. Its methods do the work, each at most once."""
 
+import collections
 import copy
 import dataclasses
 import functools
@@ -91,6 +92,15 @@ class TaskProfile:
         kinds = "train_experts", "restricted"
         return [experts for key, experts in self._known.items() if key.startswith(kinds)]
 
+    @property
+    def expert_steps(self) -> int:
+        """The most that one run may take, of the learners that have been used."""
+        steps = self.effort.expert_steps(self.task.threshold)
+        if not self._known.get("needs SAC"):
+            return steps
+        learner, updates = off_policy.plan(self.unscaled, self.effort)
+        return max(steps, updates * learner.steps_per_iteration)
+
     @functools.cached_property
     def fingerprint(self) -> str | None:
         """Of the task's code and values. None if it calls code that cannot be seen."""
@@ -147,40 +157,38 @@ class TaskProfile:
         if self.expert:
             task, seed = self._to_train_on(), self._seed.child("given")
             return given.as_experts(self.expert, task, self.effort, seed)
-        return self.with_help(self.train_ppo())
+        if not self._needs_sac(experts := self.train_ppo()):
+            return experts
+        progress.announce(f"PPO is stuck on {self.name}; training experts with SAC")
+
+        def train(task: Environment, effort: Effort, seed: Seed) -> Experts:
+            return off_policy.improved([task], effort, seed, [experts])[0]
+
+        return self._obtain("off-policy", train, self._to_train_on())
 
     @_once
     def train_ppo(self) -> Experts:
         """Unlike those of SAC, these experts have trained critics."""
         progress.announce(f"Training experts for {self.name}")
         if pace := self.task._step_seconds:
-            steps = self.effort.expert_runs * self.effort.expert_steps(self.task.threshold)
+            steps = self.effort.expert_runs * self.expert_steps
             progress.announce(
                 f"  Forecast: up to {steps:,} steps of {1e6 * pace:,.0f} µs, or "
                 f"{progress.clock(steps * pace)} on one core. A whole run takes several times that."
             )
         return self._obtain("experts", training.train_experts, self._to_train_on())
 
-    def with_help(self, experts: Experts) -> Experts:
-        """PPO's experts, with those of SAC among them if these are stuck."""
-        if not self._are_stuck(experts):
-            return experts
-        progress.announce(f"PPO is stuck on {self.name}; training experts with SAC")
-        train = functools.partial(off_policy.improved, stuck=experts)
-        return self._obtain("off-policy", train, self._to_train_on())
-
-    def _are_stuck(self, experts: Experts) -> bool:
-        """Those that do not set the threshold are helped only if they have learnt nothing."""
-        threshold = self._to_train_on().threshold
-        if not experts.ranked or experts.ranked[0].mean_return >= threshold:
+    def _needs_sac(self, experts: Experts) -> bool:
+        """Whether PPO's `experts` are stuck, and the budget has room for SAC."""
+        threshold, seed = self._to_train_on().threshold, self._seed.child("rewards")
+        short = bool(experts.ranked) and not experts.ranked[0].mean_return >= threshold
+        if not (short and off_policy.plan(self.unscaled, self.effort)[1]):
             return False
-        best = Return(experts.ranked[0].mean_return)
         baselines = self.constant_return(), self.play_randomly()
-        if not all(map(best.beats, baselines)):
-            return True
-        baseline, seed = np.nanmax([each.mean for each in baselines]), self._seed.child("rewards")
         sets_it = math.isnan(threshold) and not self.base
-        return sets_it and off_policy.are_scattered(self.survey(), experts, baseline, seed)
+        stuck = off_policy.are_stuck(self.survey(), experts, baselines, sets_it, seed)
+        self._known["needs SAC"] = stuck
+        return stuck
 
     def train_restricted(self, task: Environment) -> Experts:
         """They stop at the threshold of `task`, which is this one as a problem grades it."""
@@ -273,8 +281,17 @@ def train_together(profiles: list[TaskProfile]) -> None:
         profile._known["survey"] = surveyed
     tasks, first = [profile._to_train_on() for profile in profiles], profiles[0]
     trained = training.train_together(tasks, first.effort, first._seed.child("experts"))
-    for profile, experts in zip(profiles, trained, strict=True):
-        profile._known["train_experts"] = profile.with_help(experts)
+    found, stuck = dict(zip(profiles, trained, strict=True)), collections.defaultdict(list)
+    for profile, experts in found.items():
+        if profile._needs_sac(experts):
+            stuck[off_policy.plan(profile.unscaled, first.effort)].append(profile)
+    for group in stuck.values():
+        progress.announce(f"PPO is stuck on {len(group):,} of them; training those with SAC")
+        tasks, seed = [each._to_train_on() for each in group], first._seed.child("off-policy")
+        better = off_policy.improved(tasks, first.effort, seed, [found[each] for each in group])
+        found.update(zip(group, better, strict=True))
+    for profile, experts in found.items():
+        profile._known["train_experts"] = experts
 
 
 def measure(players: Sequence[tuple[TaskProfile, Actor]]) -> list[np.ndarray]:

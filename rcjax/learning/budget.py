@@ -81,10 +81,12 @@ class Budget:
         )
         if self.expert_steps:
             iterations = max(1, self.expert_steps // learner.steps_per_iteration)
+            longer = max(1, self.expert_steps / effort.expert_steps(None))
             effort = effort.replace(
                 expert_iterations=iterations,
                 expert_calibration=1,
                 expert_second_try=0,
+                expert_sac_updates=round(longer * effort.expert_sac_updates),
                 expert_sac_steps=self.expert_steps,
             )
         return effort

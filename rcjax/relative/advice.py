@@ -72,7 +72,7 @@ def on_memory(problem: Problem) -> list[str]:
     """For an adapter that has left a gap."""
     if isinstance(space := problem.encoder, History) and not space.hidden:
         larger = f"mlp:32x32+history:{space.steps}"
-        return [f"What is hidden may be no linear function of the past; try {larger}."]
+        return [f"If something is hidden, it may be no linear function of the past; try {larger}."]
     text = (
         f"Only memory can make up for {' and '.join(problem.lacks_memory)}; {verdict.TRY_MEMORY}."
     )
@@ -104,6 +104,5 @@ def on_reduction(estimate: Estimate) -> list[str]:
 def _remedy(profile: TaskProfile, flag: str | None) -> str:
     if profile.expert or not profile.experts:
         return f"check the policy's options, or leave out {flag}"
-    most = profile.effort.expert_steps(profile.task.threshold)
-    longer = f"train longer with --expert-steps {MORE_STEPS * most}"
+    longer = f"train longer with --expert-steps {MORE_STEPS * profile.expert_steps}"
     return f"{longer}, or give your own with {flag}" if flag else longer

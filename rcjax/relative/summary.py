@@ -109,9 +109,7 @@ def budget(settings: Settings, profiles: Sequence[TaskProfile]) -> dict[str, Any
         "preset": settings.preset,
         "variant": "warm-start" if effort.warm_start else "from-scratch",
         "why": settings.why,
-        "expert_steps": [
-            profile.effort.expert_steps(profile.task.threshold) for profile in profiles
-        ],
+        "expert_steps": [profile.expert_steps for profile in profiles],
         "episodes": evaluation.played(task, settings.episodes(task)),
         "iterations": settings.iterations,
         "restarts": effort.restarts,

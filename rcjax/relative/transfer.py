@@ -1,6 +1,7 @@
 """One given policy, carried up a ladder of adapters beside a random policy that is its control."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -43,6 +44,7 @@ class _Rung:
     def wrapped(self) -> Wrapped | None:
         return Wrapped(self.own.policy, self.own.adapter) if self.own.adapter else None
 
+    @functools.cached_property
     def row(self) -> dict[str, Any]:
         problem, audit = self.audit.problem, self.audit
         row: dict[str, Any] = {"encoder": problem.encoder.name, "decoder": problem.decoder.name}
@@ -142,7 +144,7 @@ def _climb(
         if below and below.own.adapter is below.audit.observer and below.own.gap == 0:
             # This space holds that observer, and no gap is smaller.
             spaces = {"encoder": problem.encoder.name, "decoder": problem.decoder.name}
-            rows.append(below.row() | spaces | {"runs": {"total": 0, "failed": 0}})
+            rows.append(below.row | spaces | {"runs": {"total": 0, "failed": 0}})
             return below
         earlier = before[len(rows)] if before else None
         if earlier in before[: len(rows)]:  # it was carried up, and has no search to go on from
@@ -168,7 +170,7 @@ def _climb(
             may_be_kept = own.gap < problem.margin or problem is problems[-1]
             if may_be_kept and not (is_polished or any(_closes(problem, row) for row in rows)):
                 polish(audit, own, aligned)
-        rows.append(rung.row())
+        rows.append(rung.row)
         return rung
 
     return ladders.climb(problems, at), rows

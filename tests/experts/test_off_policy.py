@@ -54,7 +54,33 @@ def test_sac_takes_over_from_a_ppo_that_learns_nothing_and_is_remembered():
     first, again = (rcjax.train(task, budget=frozen, **QUICK) for _ in "ab")
     assert (first.learner, first.runs["total"]) == ("sac", 10)
     assert first.mean_return > 0.9 > first.constant_return
+    assert first.steps <= first.budget["expert_steps"][0]
     assert (again.learner, again.mean_return) == ("sac", first.mean_return)
+
+
+@pytest.mark.parametrize(
+    ("steps", "updates"), [(None, 60_000), (4096, 0), (640_000, 10_000), (4 * 4096 * 300, 76_800)]
+)
+def test_sac_follows_the_steps_that_are_asked_for(steps, updates):
+    environment, _ = probes.ready(probes.counter(horizon=1000))
+    learner, planned = off_policy.plan(
+        environment, rcjax.Budget(expert_steps=steps)._effort("standard", costly=True)
+    )
+    assert (learner.steps_per_iteration, planned) == (64, updates)
+
+
+@pytest.mark.slow
+def test_a_map_trains_its_stuck_tasks_with_sac_side_by_side(monkeypatch):
+    sizes, improved = [], off_policy.improved
+    monkeypatch.setattr(
+        off_policy, "improved", lambda *given: sizes.append(len(given[0])) or improved(*given)
+    )
+    tasks = [probes.aim(slope, threshold=None) for slope in (1.0, -1.0)]
+    frozen = rcjax.Budget(expert_learner={"learning_rate": 0})
+    found = rcjax.distance(tasks, budget=frozen, zero_shot=True, **QUICK)
+    assert sizes == [2]
+    assert np.diag(found.zero_shot).max() < 0.05
+    assert min(found.zero_shot[0, 1], found.zero_shot[1, 0]) > 0.5
 
 
 def test_an_easy_task_never_meets_sac(monkeypatch):

@@ -45,7 +45,7 @@ def train(family: Family) -> list[Member]:
         count, seconds = len(family.members) * family.solvers, solvers.most_seconds(family)
         progress.announce(
             f"Forecast: training {count:,} solvers takes up to {progress.clock(seconds)}, and "
-            "longer for tasks that need a second try."
+            "longer for tasks that need a second try or SAC."
         )
     return solvers.train(family)
 

@@ -140,7 +140,7 @@ def _budget(family: Family) -> dict[str, Any]:
         "preset": family.preset,
         "solvers": family.solvers,
         "raw_observations": effort.expert_raw_observations,
-        "expert_steps": [first.effort.expert_steps(first.task.threshold)],
+        "expert_steps": [first.expert_steps],
         "policy_space": effort.policy_space.name,
         "episodes": family.episodes(first.unscaled),
         "iterations": effort.generations if searched else None,

@@ -99,11 +99,14 @@ class Resumable(Saved, total=False):
     ]
 
 
-class Counts(TypedDict, total=False):
-    """Short for the fields of a `Budget`."""
-
+class Lengths(TypedDict, total=False):
     expert_steps: Annotated[int | None, _count("The most environment steps of each expert's run.")]
     episodes: Annotated[int | None, _count("Behind each reported return.")]
+
+
+class Counts(Lengths, total=False):
+    """Short for the fields of a `Budget`."""
+
     iterations: Annotated[
         int | None, _count("Of each run in the main search: the game, or else the adapter's.")
     ]
@@ -239,15 +242,20 @@ class Distance(Family, Architecture, Tolerant, Training, Hosts, total=False):
     raw_observations: Annotated[bool, _switch("Train solvers on unwhitened observations.")]
 
 
-class Transfer(Ladder, Graded, Training, total=False):
+class Transfer(Ladder, Training, total=False):
+    threshold: Annotated[
+        float | None, Option("The return that counts as success on the target.", "X")
+    ]
     expert: Annotated[
         Policy | None,
         Option("Your own policy for the target, in place of trained experts.", "POLICY"),
     ]
 
 
-class Train(Architecture, Training, total=False):
-    pass
+class Train(Architecture, Preset, Lengths, Resumable, total=False):
+    budget: Annotated[
+        Budget | None, Option("Only its expert_steps, expert_learner and episodes apply.")
+    ]
 
 
 class Envelope(Preset, Resumable, total=False):

@@ -30,6 +30,7 @@ def evaluate(
 ) -> jax.Array:
     """The return of each episode, undiscounted; NaN where the task or the policy diverged.
 
+    It is also NaN where the policy chose an action outside a discrete space.
     It is pure, and vmaps over keys, over a policy's weights and over `params`. Put it under
     `jax.jit` to call it often. Equal keys give equal starts, whatever the policy.
 
@@ -56,7 +57,7 @@ def evaluate(
         environment = Environment.of(
             dataclasses.replace(task, params=blank, name=task.name or "task")
         )
-    imported = names.read(policy, task)
+    imported = dataclasses.replace(names.read(policy, task), strict=True)
 
     def returns(key: jax.Array, params: Any) -> jax.Array:
         actor = unrestricted(Map(imported, {}, environment.observations, environment.actions))

@@ -31,6 +31,8 @@ MDPS: dict[str, tuple[Callable[..., BitsMDP], Callable[..., Any], tuple[int, ...
     "parity": (Parity, mdps.parity_model, (4, 8, 12, 15, 31, 63)),
     "majority": (Majority, mdps.majority_model, (3, 7, 15, 31, 63)),
 }
+# In the standard preset's steps these agents stand or soon fall, so theirs are multiplied.
+LONGER = {"ant": 3, "hopper": 2, "walker2d,solver=stock": 3}
 QUICK_BITS = 8
 # Networks grow with n as a circuit may, from the paper's width.
 UNITS_PER_BIT = 2
@@ -40,7 +42,15 @@ NEAR_GOAL = 0.25
 
 def approximation_error(run: runs.Run, value: str | None = None, **options: Any) -> Any:
     settings = Settings.checked(**options)
-    subjects = [Subject.of_task(name, value, settings) for name in PUBLISHED]
+    longer = LONGER if settings.preset == "standard" and not options.get("agent_steps") else {}
+    subjects = [
+        Subject.of_task(
+            name,
+            value,
+            dataclasses.replace(settings, agent_steps=longer.get(name, 1) * settings.agent_steps),
+        )
+        for name in PUBLISHED
+    ]
     published = {name: dict(zip(FUNCTIONS, row, strict=True)) for name, row in PUBLISHED.items()}
 
     def compute() -> Approximation:

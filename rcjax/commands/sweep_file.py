@@ -13,7 +13,7 @@ from rcjax.commands.sweep_schema import SweepFile
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning.budget import Budget
 from rcjax.relative import grid
-from rcjax.relative.problem import Problem, profiles
+from rcjax.relative.problem import Problem, profiles, with_shared_bases
 from rcjax.relative.settings import Settings
 from rcjax.tasks.names import make_task
 
@@ -71,7 +71,7 @@ def _problems(document: SweepFile, budget: Budget) -> list[Problem]:
             [known[name]] = profiles(dataclasses.replace(make_task(name), name=name), **options)
         # Each comparison has the thresholds that it would have alone, in any lot or shard.
         apart = {name: known[name].apart() for name in names}
-        first, second = (apart[name] for name in names)
+        first, second = with_shared_bases([apart[name] for name in names])
         settings = Settings.checked(first, second, **options)
         if (cells := count * grid.size(settings)) > MAX_CELLS:
             raise InputError(f"it has {cells:,} cells, and the limit is {MAX_CELLS:,}; split it")

@@ -28,10 +28,10 @@ class Offer(NamedTuple):
 def offer(offers: Iterable[Offer]) -> bool:
     """Whether a threshold rose. The best offer for each is measured on new episodes first.
 
-    A dotted variant only takes something away, so what is earned on it counts for its base.
+    Dotted options make a task no easier, so what is earned on it counts for its base.
     """
     best: dict[TaskProfile, Offer] = {}
-    for each in offers:
+    for each in (x for x in offers if x.profile.counts_for_base):
         setter = each.profile.base or each.profile
         if setter.task.threshold is None and _is_higher(setter, Return(each.mean_return)):
             best[setter] = max(best.get(setter, each), each, key=lambda x: x.mean_return)

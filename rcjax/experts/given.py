@@ -32,7 +32,8 @@ def as_policy(imported: Imported, task: Environment, effort: Effort, seed: Seed)
     jumps = isinstance(task.actions, OneHot) and not isinstance(task.observations, OneHot)
     if not jumps or imported.gives_logits(*ends):
         return policy
-    _check_choices(imported, policy, task, seed)
+    if reason := stray_choice(imported, task, seed):
+        raise InputError(f"the policy {imported.name} {reason}")
     guide = Perceptron(effort.hidden)
     weights = _imitated(policy, new_policy(guide, *ends, seed.child("policy")), task, seed)
     if weights is None:
@@ -41,13 +42,15 @@ def as_policy(imported: Imported, task: Environment, effort: Effort, seed: Seed)
     return unrestricted(Map(guided, weights, *ends))
 
 
-def _check_choices(imported: Imported, policy: Policy, task: Environment, seed: Seed) -> None:
-    """In its own episodes. An encoder may show it anything, and its choice is then clipped."""
-    assert isinstance(task.actions, OneHot)
+def stray_choice(imported: Imported, task: Environment, seed: Seed) -> str | None:
+    """How it chooses outside a discrete space in its own episodes, if it does."""
+    ends = task.observations, task.actions
+    if not isinstance(task.actions, OneHot) or imported.gives_logits(*ends):
+        return None
+    policy = unrestricted(Map(dataclasses.replace(imported, strict=False), {}, *ends))
     met: Any = np.hstack(record([(task, policy)], seed, explores=False)[0]["features"])
     elements = as_given(task.observations, met[:, np.isfinite(met).all(0)])
-    if reason := imported.stray(np.asarray(elements), task.actions):
-        raise InputError(f"the policy {imported.name} {reason}")
+    return imported.stray(np.asarray(elements), task.actions)
 
 
 def as_experts(imported: Imported, task: Environment, effort: Effort, seed: Seed) -> Experts:

@@ -28,22 +28,11 @@ APART = 0.5
 SPARSE = 0.1
 
 
-def are_stuck(
-    environment: Environment,
-    experts: Experts,
-    baselines: tuple[Return, ...],
-    sets_threshold: bool,
-    seed: Seed,
+def are_scattered(
+    environment: Environment, experts: Experts, baselines: tuple[Return, ...], seed: Seed
 ) -> bool:
-    """Those that do not set the threshold are stuck only if they have learnt nothing."""
-    if not all(map(Return(experts.ranked[0].mean_return).beats, baselines)):
-        return True
+    """Whether runs that beat the `baselines` end far apart, or differ where reward is sparse."""
     baseline = np.nanmax([each.mean for each in baselines])
-    return sets_threshold and are_scattered(environment, experts, baseline, seed)
-
-
-def are_scattered(environment: Environment, experts: Experts, baseline: float, seed: Seed) -> bool:
-    """Whether runs that beat the `baseline` end far apart, or differ where reward is sparse."""
     gains = np.array([each.mean_return for each in experts.ranked]) - baseline
     if gains[len(gains) // 2] < APART * gains[0]:
         return True

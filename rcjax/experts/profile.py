@@ -50,6 +50,7 @@ class TaskProfile:
     Attributes:
         expert: the user's own, which takes the place of trained ones.
         base: the profile of the task before its dotted options, if that is to set the threshold.
+        counts_for_base: whether returns on this task can raise that threshold.
         record: the best return that the run has measured here, if it beats the experts'.
     """
 
@@ -78,6 +79,7 @@ class TaskProfile:
         if task._base and task.threshold is None:
             name = f"{self.name}, unvaried"
             self.base = TaskProfile(task._base, name, effort, seed, traced=traced)
+        self.counts_for_base = True
         self.record: Return | None = None
         self._seed = seed
         self._known: dict[str, Any] = {}
@@ -94,8 +96,9 @@ class TaskProfile:
 
     @property
     def expert_steps(self) -> int:
-        """The most that one run may take, of the learners that have been used."""
+        """The most that one run may take, of the learners used here or on its base."""
         steps = self.effort.expert_steps(self.task.threshold)
+        steps = max(steps, self.base.expert_steps) if self.base else steps
         if not self._known.get("needs SAC"):
             return steps
         learner, updates = off_policy.plan(self.unscaled, self.effort)
@@ -184,9 +187,16 @@ class TaskProfile:
         short = bool(experts.ranked) and not experts.ranked[0].mean_return >= threshold
         if not (short and off_policy.plan(self.unscaled, self.effort)[1]):
             return False
+        best = Return.of(measure([(self, experts.ranked[0].policy)])[0])
         baselines = self.constant_return(), self.play_randomly()
-        sets_it = math.isnan(threshold) and not self.base
-        stuck = off_policy.are_stuck(self.survey(), experts, baselines, sets_it, seed)
+        if math.isnan(threshold) and not self.base:
+            stuck = not scales.shows_success(self.task, best, *baselines) or (
+                off_policy.are_scattered(self.survey(), experts, baselines, seed)
+            )
+        else:  # they set no threshold, so they are helped only if they have learnt nothing
+            stuck = not all(map(best.beats, baselines))
+        if not stuck and self.task.threshold is None:
+            self._known["measure_expert"] = best
         self._known["needs SAC"] = stuck
         return stuck
 

@@ -81,8 +81,7 @@ def measured(
 ) -> Scale:
     """From the `best` return so far, if that shows more than constant and random actions do."""
     floor, floor_source = _floor(task, best.mean, lambda: random.mean)
-    threshold = floor + THRESHOLD_SHARE * (best.mean - floor)
-    if not (best.beats(constant) and best.beats(random)) or constant.mean >= threshold > floor:
+    if not shows_success(task, best, constant, random):
         return Scale(math.nan, floor, "none", floor_source)
     if not floor < best.mean:
         raise TaskFault(
@@ -90,7 +89,18 @@ def measured(
             f"{_named(floor, floor_source)}; set floor to the return that counts as total failure, "
             "give a threshold above it, or train longer with --expert-steps"
         )
-    return Scale(threshold, floor, source, floor_source)
+    return Scale(_threshold(floor, best), floor, source, floor_source)
+
+
+def shows_success(task: Task, best: Return, constant: Return, random: Return) -> bool:
+    """Whether it clearly beats both, and would set a threshold that no constant action reaches."""
+    floor, _ = _floor(task, best.mean, lambda: random.mean)
+    is_trivial = constant.mean >= _threshold(floor, best) > floor
+    return best.beats(constant) and best.beats(random) and not is_trivial
+
+
+def _threshold(floor: float, best: Return) -> float:
+    return floor + THRESHOLD_SHARE * (best.mean - floor)
 
 
 def _floor(task: Task, success: float, random_return: Callable[[], float]) -> tuple[float, str]:

@@ -29,10 +29,13 @@ class Imported(Written):
         stored: what makes the function again, unless that is the user's code.
         guide: an integer has no gradient. A network of this space that has learned to choose
             alike then lends its own, while the function still makes every choice.
+        strict: whether a choice outside the set is NaN. Behind an encoder, which may show the
+            function anything, it is the nearest action.
     """
 
     stored: StoredPolicy = dataclasses.field(repr=False, compare=False, kw_only=True)
     guide: Perceptron | None = None
+    strict: bool = False
 
     def memory_size(self, inputs: int) -> int:
         recurrent = isinstance(self.function, Recurrent)
@@ -74,6 +77,8 @@ class Imported(Written):
         if self.gives_logits(source, target):
             return images
         outputs = as_outputs(target, images)
+        if self.strict and isinstance(target, OneHot):
+            return jnp.where((images < target.start) | (images > target.last), jnp.nan, outputs)
         if self.guide is None:
             return outputs
         return chosen_above(self.guide.apply(weights, features, source, target), outputs > 0)

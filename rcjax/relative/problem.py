@@ -87,6 +87,9 @@ def with_shared_bases(found: list[TaskProfile]) -> list[TaskProfile]:
     first_alike = {each.fingerprint: each for each in every[::-1] if each.fingerprint}
     for each, base in variants:
         each.base = first_alike.get(base.fingerprint or "", base)
+        # A past adds something, so the task itself may have no policy that returns as much.
+        has_past = any(key == "obs.history" for _, key, _ in each.task._lineage())
+        each.counts_for_base = not (has_past and each.base in found)
     return found
 
 

@@ -73,7 +73,10 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
     if target.expert:
         target.train_experts()
     own = [each.policy for each in target.experts.ranked] if target.experts else []
-    evidence.offer(evidence.as_they_are(target, [policy, *own]))
+    offers = evidence.as_they_are(target, [policy, *own])
+    if (source.base or source) is (target.base or target):
+        offers.append(Offer(source, policy, at_home["source_return"]))
+    evidence.offer(offers)
 
     climbed: list[_Rung] = []
     while True:  # an adapter may beat the best return so far, and so raise the threshold
@@ -198,8 +201,9 @@ def _at_home(problem: Problem, frozen: list[Candidate]) -> dict[str, Any]:
         raise InputError(
             f"on {source.name} the policy returns {own.mean():,.6g}, no better than the "
             f"{source.play_randomly().mean:,.6g} of random actions; if it did better in training, "
-            "add ,stats=FILE for VecNormalize's statistics, check ,actions= and any stacking of "
-            "frames, or name the task with the wrappers that it was trained under"
+            "give it VecNormalize's statistics (,stats=FILE after a file's name), check any "
+            "stacking of frames and an ONNX file's ,actions=, or name the task with the wrappers "
+            "that it was trained under. To go on regardless, pass what rcjax.import_policy gives"
         )
     return {
         "source_return": float(own.mean()),

@@ -126,16 +126,18 @@ def named(library: str, name: str, /, **options: Any) -> Task:
         return environment_task(environment, params=params, **own)
 
 
-def made_by(function: Callable[..., Any], options: dict[str, Any], home: dict[str, str]) -> Any:
+def made_by(
+    function: Callable[..., Any], options: dict[str, Any], home: dict[str, str], horizon: Any = None
+) -> Any:
     """What a user's function gives, with Gymnasium's environment as a task.
 
     `home` says where another process finds the function.
     """
-    with _named(home["source"], home["function"], options):
+    with _named(home["source"], home["function"], {**options, "task's horizon": horizon}):
         made = function(**options)
         if not is_gymnasiums(made):
             return made
-        return environment_task(Maker(function, {**home, "options": options}))
+        return environment_task(Maker(function, {**home, "options": options}), horizon=horizon)
 
 
 @contextlib.contextmanager

@@ -101,22 +101,26 @@ def build(
     given = parse_options(f"task {text!r}", options)
     keywords = {key: value for key, value in given.items() if "." not in key}
     parameters = inspect.signature(function).parameters
-    scale = {}
+    scale, horizon = {}, None
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         scale = {
             key: keywords.pop(key)
             for key in {"threshold", "floor"} & keywords.keys() - {*parameters}
         }
+        if home and "horizon" not in parameters:
+            horizon = keywords.pop("horizon", None)
         for key in (key for key in keywords if key not in parameters):
             advice = suggest(key, parameters) if parameters else "it takes none"
             raise InputError(f"task {text!r} has no option {key!r}; {advice}")
 
     def built(values: dict[str, Any]) -> Task:
-        task = environments.made_by(function, values, home) if home else function(**values)
+        task = environments.made_by(function, values, home, horizon) if home else function(**values)
         if environments.is_environment(task):
-            return environments.environment_task(task)
+            return environments.environment_task(task, horizon=horizon)
         if not isinstance(task, Task):
             raise InputError(f"it gave a {type(task).__name__}; return an rcjax.Task")
+        if horizon not in (None, task.horizon):
+            raise InputError("it has no option 'horizon'; give its function one")
         return task
 
     with _blamed_on(text):

@@ -36,9 +36,9 @@ class Task:
 
     Example:
         >>> task = rcjax.Task(
-        ...     reset=lambda key, params: (0.0, jnp.zeros(1)),
-        ...     step=lambda key, x, action, params: (x + action, jnp.full(1, x + action), x, False),
-        ...     observation_space=rcjax.Box([0], [9]),
+        ...     reset=lambda key, params: (x := jax.random.uniform(key, (1,)), x),
+        ...     step=lambda key, x, action, params: (x + action, x + action, x[0], False),
+        ...     observation_space=rcjax.Box([0], [10]),
         ...     action_space=rcjax.Discrete(2),
         ...     horizon=9,
         ... )

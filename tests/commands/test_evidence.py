@@ -9,6 +9,9 @@ import numpy as np
 import pytest
 
 import rcjax
+from rcjax.experts import evidence, off_policy, training
+from rcjax.relative import thresholds
+from rcjax.relative.problem import profiles
 from tests import probes
 
 SMALL = {"preset": "quick", "expert_steps": 4096, "progress": False}
@@ -86,9 +89,10 @@ def test_transfer_has_no_gap_until_a_solver_or_a_threshold_is_given(tmp_path):
     [row] = result.adapters
     assert (row["gap"], row["random_gap"], row["return"], result.smallest) == (None, None, 0, None)
     assert says_why(result, "--expert")
+    assert "the best policy returns 0, the best constant action 0" in result.notes[0]
     assert rcjax.load(tmp_path) == result
-    for evidence in ({"expert": repeat}, {"threshold": 1}):
-        assert rcjax.transfer(shifted, *tasks, **evidence, **options).adapters[0]["gap"] == 1
+    for given in ({"expert": repeat}, {"threshold": 1}):
+        assert rcjax.transfer(shifted, *tasks, **given, **options).adapters[0]["gap"] == 1
     assert rcjax.transfer(repeat, *tasks, **options).smallest == "identity"
 
 
@@ -98,6 +102,53 @@ def test_the_users_return_on_the_source_sets_the_threshold_of_its_variant():
     result = rcjax.transfer(repeat, source, target, ladder="identity", **SMALL)
     assert (result.threshold, result.threshold_source) == (0.95, "policy")
     assert result.adapters[0]["gap"] == 1
+
+
+@pytest.mark.slow
+def test_so_does_its_return_on_a_source_whose_past_the_base_does_not_show():
+    source = rcjax.make_task(lock("one"), "obs.history=2")
+    target, newest = rcjax.make_task(source, "act.drop=3"), lambda seen: seen % 4
+    result = rcjax.transfer(newest, source, target, ladder="identity", **SMALL)
+    assert (result.source_return, result.threshold, result.adapters[0]["gap"]) == (1, 0.95, 1)
+
+
+def test_a_variant_with_a_past_does_not_raise_the_threshold_of_a_task_beside_it():
+    base = lock("one")
+    remembering, late = (rcjax.make_task(base, x) for x in ("obs.history=2", "act.delay=1"))
+    beside = profiles(remembering, late, base)
+    assert [each.counts_for_base for each in beside[:2]] == [False, True]
+    assert not evidence.offer([evidence.Offer(beside[0], None, 1.0)])
+    assert profiles(remembering, late)[0].counts_for_base
+
+
+@pytest.mark.slow
+def test_a_sweep_has_no_verdict_and_shares_a_variants_base(tmp_path, monkeypatch):
+    name, seen, offer = f"{__name__}:lock,name=one", [], thresholds.from_the_other_task
+    monkeypatch.setattr(thresholds, "from_the_other_task", lambda x: seen.append(x) or offer(x))
+    settings = {"task1": f"{name},act.drop=3", "task2": name, "preset": "quick", **IDENTITY}
+    lines = [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
+    (tmp_path / "sweep.toml").write_text("\n".join([*lines, "expert_steps = 4096"]))
+    rcjax.sweep(tmp_path / "sweep.toml", out=tmp_path / "run", progress=False)
+    [place] = (tmp_path / "run/comparisons").iterdir()
+    assert (rcjax.load(place).complexity, rcjax.load(place).verdict) == (None, "undecided")
+    assert seen[0].first.base is seen[0].second
+
+
+@pytest.mark.slow
+def test_a_map_counts_a_variants_run_where_the_experts_of_its_base_failed(monkeypatch):
+    base, train = probes.quiz(threshold=None, name="quiz"), training.train_together
+
+    def failing_last(*arguments):
+        *found, last = train(*arguments)
+        stuck = last.ranked[0].policy.constant(np.eye(3)[:, :1])
+        return [*found, dataclasses.replace(last, ranked=[training.Expert(stuck, None, 1 / 3)])]
+
+    monkeypatch.setattr(training, "train_together", failing_last)
+    monkeypatch.setattr(off_policy, "plan", lambda *_: (off_policy.LEARNER, 0))
+    variants = [rcjax.make_task(base, f"act.noise={x}") for x in (0.0, 0.01)]
+    found = rcjax.distance(*variants, solvers=2, zero_shot=True, preset="quick", progress=False)
+    assert (found.threshold_sources, found.thresholds) == (["policy"] * 2, [0.95] * 2)
+    assert (found.zero_shot == 0).all()
 
 
 @pytest.mark.slow

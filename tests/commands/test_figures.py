@@ -3,7 +3,8 @@ import json
 import pandas as pd
 import pytest
 
-from rcjax.commands import figures
+import rcjax
+from rcjax.commands import figures, fit_figures
 from rcjax.commands.reproduce import reproduce
 
 SMALL = {"seeds": 2, "preset": "quick", "alphas": [0.001]}
@@ -29,3 +30,13 @@ def test_figure_3_knows_no_answer_without_constants_in_g(tmp_path, monkeypatch):
     assert [panel.axis for panel in panels] == ["encoder", "encoder", "decoder", "decoder"]
     known = [panel.known["identity"] for panel in panels]
     assert known == [pytest.approx(0.753, abs=0.01), 0, None, None]
+
+
+@pytest.mark.slow
+def test_the_circuits_are_measured_beside_their_fits(tmp_path, monkeypatch):
+    monkeypatch.setattr(fit_figures, "QUICK_BITS", 4)
+    found = rcjax.reproduce("circuit-separation", preset="quick", seeds=1, out=tmp_path)
+    assert rcjax.load(tmp_path) == found
+    [model] = (x for x in found.rows if (x["mdp"], x["function"]) == ("parity", "model"))
+    assert model["size"] == rcjax.circuit("parity-model", n=4).size
+    assert all(row["unexplained"] < 0.5 for row in found.rows)

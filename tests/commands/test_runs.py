@@ -52,6 +52,19 @@ def test_a_command_that_is_stopped_again_and_again_ends_the_same(command, tmp_pa
     assert run(FIRST, SECOND, **SMALL, out=out.path) == rcjax.load(out) == resumed
 
 
+@pytest.mark.slow
+def test_training_that_is_stopped_ends_the_same(tmp_path, monkeypatch):
+    monkeypatch.setenv("RCJAX_CACHE", "off")
+    task = probes.quiz(threshold=None)
+    with monkeypatch.context() as patch:
+        stop_at_call(patch, 2)
+        with pytest.raises(KeyboardInterrupt):
+            rcjax.train(task, preset="quick", out=tmp_path)
+    assert not rcjax.load(tmp_path).finished
+    resumed = rcjax.train(task, preset="quick", out=tmp_path)
+    assert timeless(resumed) == timeless(rcjax.train(task, preset="quick"))
+
+
 def test_a_task_that_proves_faulty_leaves_its_folder_free(tmp_path):
     narrow = dataclasses.replace(FIRST, observation_space=Discrete(2))
     with pytest.raises(ValueError, match="observes an integer outside"):

@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +10,7 @@ from rcjax.engine.seeds import Seed
 from rcjax.experts.given import as_policy
 from rcjax.policy_io import names
 from rcjax.relative.problem import profiles
+from tests import limited
 from tests.policy_io.test_importing import graph, op
 from tests.probes import ANYTHING, MATCHING, RELABELLED, TWO_SUFFICE, aim, quiz
 
@@ -117,3 +119,15 @@ def test_candidates_are_tested_with_the_others():
 def test_bad_input_is_refused(call, advice):
     with pytest.raises(ValueError, match=advice):
         call()
+
+
+@pytest.mark.slow
+def test_a_target_that_diverges_only_under_the_policy_is_named():
+    def step(key, x, action, params):
+        return x, x, jnp.where(abs(action[0] - 50) < 1, jnp.nan, action[0]), True
+
+    source = limited.echo()
+    target = dataclasses.replace(source, step=step, name="brittle")
+    result = rcjax.transfer(lambda x: x / 2 + 50, source, target, ladder="identity", **OPTIONS)
+    assert (result.adapters[0]["gap"], result.adapters[0]["return"]) == (None, None)
+    assert "With identity, brittle gave values that are not finite (NaN)" in str(result)

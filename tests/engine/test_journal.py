@@ -1,6 +1,7 @@
 import dataclasses
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -116,7 +117,10 @@ def test_files_cut_short_are_computed_again(steps, tmp_path, pattern):
 
 
 @probes.cpu_only
-def test_a_full_disk_stops_the_run_and_spoils_nothing(steps, tmp_path, monkeypatch):
+@pytest.mark.parametrize("is_known", [False, True])
+def test_a_full_disk_stops_the_run_and_spoils_nothing(
+    steps, tmp_path, monkeypatch, capfd, is_known
+):
     whole = wander()
     stop_after(steps, tmp_path, 8 * 11, period=3600)
 
@@ -124,13 +128,19 @@ def test_a_full_disk_stops_the_run_and_spoils_nothing(steps, tmp_path, monkeypat
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", refuse)
+        if is_known:
+            full = shutil.disk_usage(tmp_path)._replace(free=0)
+            patch.setattr(shutil, "disk_usage", lambda _: full)
+        else:
+            patch.setattr(os, "fsync", refuse)
         with pytest.raises(OSError, match=r"No space left.*make room"), kept(tmp_path):
             wander()
+    assert "Traceback" not in capfd.readouterr().err
     steps.taken = 0
     with kept(tmp_path, 3600):
         np.testing.assert_array_equal(wander(), whole)
-    assert steps.taken == 10 * STEPS - 8 * 11
+    # A finished block is too small to be refused in advance.
+    assert steps.taken == 10 * STEPS - 8 * (STEPS if is_known else 11)
 
 
 def test_another_algorithm_or_length_is_not_mistaken_for_a_stored_one(tmp_path):

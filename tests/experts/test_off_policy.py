@@ -6,6 +6,7 @@ import pytest
 import rcjax
 from rcjax.engine.seeds import Seed
 from rcjax.experts import off_policy
+from rcjax.experts.scales import Return
 from rcjax.experts.training import Expert, Experts
 from rcjax.learning import evaluation
 from tests import probes
@@ -44,7 +45,7 @@ def paying(period):
 def test_runs_are_scattered_if_far_apart_or_unlike_on_a_sparse_reward(returns, period, scattered):
     environment, policy = probes.ready(paying(period))
     experts = Experts([Expert(policy, None, x) for x in returns], 4, 0, 1, curve=[(0, 20.0)])
-    assert off_policy.are_scattered(environment, experts, 20.0, Seed.of()) == scattered
+    assert off_policy.are_scattered(environment, experts, (Return(20.0),), Seed.of()) == scattered
 
 
 @pytest.mark.slow

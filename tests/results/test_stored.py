@@ -20,6 +20,7 @@ SAYS = {
     "fit": "400 transitions in 400 episodes",
     "ladder": "The smallest rung that reduces: affine.",
     "order": "Incomparable: 0 and 1.",
+    "separation": "7.1413e-07",
     "transfer": "The smallest adapter that carries it to relabelled: affine.",
     "unfinished": "is unfinished. Cells: 4; 0 admissible, 0 inadmissible, 0 failed, 4 played",
     "verification": "Policies: 10 tried, 4 admissible, 0 failed.",
@@ -85,6 +86,12 @@ def test_a_stored_training_and_its_encoder_with_memory_still_balance_the_pole():
     assert "33,792 steps of PPO" in str(rcjax.load(stored("training", 2)))
     for kind, task in (("training", "cartpole-up"), ("memory", late)):
         assert rcjax.evaluate(rcjax.load_policy(stored(kind, 2)), task, key).mean() > 199
+
+
+def test_a_sweep_of_format_2_has_its_result_and_its_failure():
+    table = rcjax.load(stored("sweep", 2)).to_dataframe()
+    assert table["task1"].tolist() == ["tasks.py:quiz"] * 4 + ["tasks.py:hopeless"] * 4
+    assert table["status"].tolist() == ["admissible"] * 4 + ["failed"] * 4
 
 
 def test_a_comparison_of_format_2_opens_as_its_original_does():

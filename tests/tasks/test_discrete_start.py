@@ -1,4 +1,5 @@
 import gymnasium
+import jax
 import jax.numpy as jnp
 import numpy as np
 import onnxruntime
@@ -83,6 +84,15 @@ def test_an_action_outside_the_space_is_an_error():
         )
     with pytest.raises(ValueError, match="action outside its action_space"):
         episodes(sign(), act=lambda seen: seen - 7)
+
+
+def test_it_is_not_clipped_where_a_policy_only_plays():
+    def beyond(seen):
+        return jnp.where(seen[2] > 0, 3, 1)
+
+    assert np.isnan(rcjax.evaluate(beyond, "cartpole-up", jax.random.key(0), episodes=8)).any()
+    with pytest.raises(ValueError, match="to 3; return 0 to 2"):
+        rcjax.envelope("cartpole-up", policies=beyond, vary="force=5,10", preset="quick")
 
 
 @pytest.mark.slow

@@ -90,6 +90,18 @@ def test_a_slow_environment_without_a_limit_needs_a_horizon(monkeypatch):
     assert rcjax.environment_task(Timed(np.inf), horizon=5).horizon == 5
 
 
+def short():
+    return wrappers.TimeLimit(Timed(np.inf), 30)
+
+
+def test_a_function_that_gives_an_environment_takes_a_horizon():
+    task = rcjax.make_task(f"{__name__}:short,horizon=40")
+    assert (task.horizon, rcjax.make_task(f"{__name__}:short").horizon) == (40, 30)
+    assert episodes(task, act=rest, steps=40)[1].sum(0).min() == 40
+    with pytest.raises(ValueError, match="no option 'horizon'"):
+        rcjax.make_task("tests.limited:echo,horizon=5")
+
+
 class Tenfold:
     source = np.zeros(1)
 

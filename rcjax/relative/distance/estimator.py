@@ -60,6 +60,9 @@ def curves(family: Family, members: list[Member]) -> list[Curves]:
         if policies and not member.fault
     )
     while True:
+        # A new best return may still lie below its task's floor.
+        for member, fault in solvers.isolated(lambda some: [x.task for x in some], members).items():
+            member.fault = fault
         tasks, faults = [each.task for each in members], [each.fault for each in members]
         found = [_flat(family, *pair, tasks) for pair in zip(members, earned, strict=True)]
         offers: dict[Member, Offer] = {}

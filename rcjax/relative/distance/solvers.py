@@ -10,8 +10,8 @@ import numpy as np
 
 from rcjax._errors import TaskFault
 from rcjax.engine import blocks, devices, progress, stages
+from rcjax.experts import evidence, training
 from rcjax.experts import profile as profiles
-from rcjax.experts import training
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Scale
 from rcjax.experts.training import Expert
@@ -69,6 +69,9 @@ def train(family: Family) -> list[Member]:
             progress.announce(f"Training solvers for {lot[0].name}" + more(len(lot) - 1))
             faults |= isolated(profiles.train_together, lot)
     members = [Member(x, faults.get(x) or faults.get(x.base or x)) for x in family.members]
+    variants = [each for each in members if each.profile.base and not each.fault]
+    for member, fault in isolated(_offer_best_runs, variants).items():
+        member.fault = fault
     for member in (each for each in members if not each.fault):
         member.fault = isolated(functools.partial(_choose_runs, family), [member]).get(member)
     return members
@@ -126,6 +129,15 @@ def _groups(family: Family) -> list[list[TaskProfile]]:
         alone = profile.unscaled.dynamics.one_per_device
         groups[profile.effort, profile.task.threshold is None, alone].append(profile)
     return [*groups.values()]
+
+
+def _offer_best_runs(variants: list[Member]) -> None:
+    """The experts of their base may have failed, and without a threshold no run is promising."""
+    evidence.offer(
+        evidence.Offer(each.profile, run.policy, run.mean_return)
+        for each in variants
+        for run in each.profile.train_experts().ranked[:1]
+    )
 
 
 def _choose_runs(family: Family, members: list[Member]) -> None:

@@ -133,14 +133,14 @@ def _intervals(family: Family, gaps: np.ndarray) -> np.ndarray:
 
 
 def _budget(family: Family) -> dict[str, Any]:
-    """As it was resolved for the first task."""
+    """As it was resolved for the first task, with the most steps of any."""
     first = family.members[0]
     effort, searched = first.effort, bool(family.change_size)
     return {
         "preset": family.preset,
         "solvers": family.solvers,
         "raw_observations": effort.expert_raw_observations,
-        "expert_steps": [first.expert_steps],
+        "expert_steps": [max(each.expert_steps for each in family.members)],
         "policy_space": effort.policy_space.name,
         "episodes": family.episodes(first.unscaled),
         "iterations": effort.generations if searched else None,

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from rcjax._errors import TaskFault
+from rcjax._errors import InputError, TaskFault
 from rcjax.engine import progress, runs
 from rcjax.engine.seeds import Seed
-from rcjax.experts import scales
+from rcjax.experts import given, scales
 from rcjax.experts.scales import Return
 from rcjax.learning import recording
 from rcjax.relative import replays, verdict
@@ -47,11 +47,20 @@ def estimate(plan: Plan) -> Envelope:
             "keep them in its params"
         )
     named = [plan.judge(each).fully(plan.variation.named, "as named") for each in plan.players]
+    for player, earned in zip(plan.players, named, strict=True):
+        if math.isnan(earned.mean):
+            _check_choices(plan, player)
     grading = _grading(plan, named)
     threshold = math.nan if grading["threshold"] is None else grading["threshold"]
     # One policy at a time, since each has a program of its own, and only so many are kept.
     found = [_explored(plan, *pair, threshold) for pair in zip(plan.players, named, strict=True)]
     return _summary(plan, found, grading)
+
+
+def _check_choices(plan: Plan, player: Player) -> None:
+    imported: Any = player.actor.network.space
+    if reason := given.stray_choice(imported, plan.own.unscaled, Seed.of(plan.root, "choices")):
+        raise InputError(f"the policy {player.name} {reason}")
 
 
 def _grading(plan: Plan, named: list[Return]) -> dict[str, Any]:

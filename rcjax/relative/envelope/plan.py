@@ -126,6 +126,6 @@ def _players(policies: list[tuple[str | None, Any]], own: TaskProfile) -> list[P
                 raise InputError(f"the policy {name} is given twice; keep one")
             name = f"{name} ({len(found) + 1})"
         # The journal knows a policy by its name, and a user's name may pass to another policy.
-        known = dataclasses.replace(imported, name=fingerprint)
+        known = dataclasses.replace(imported, name=fingerprint, strict=True)
         found.append(Player(name, text, fingerprint, unrestricted(Map(known, {}, *ends))))
     return found

@@ -14,6 +14,10 @@ import pytest
 import rcjax
 
 DOCS = Path(__file__).parents[1] / "docs"
+# On a CPU, Warp is too slow for whole episodes.
+SHORT_WALK = (
+    "from rcjax import cli; from rcjax.tasks import walker2d as w; w.HORIZON = 2; cli.main()"
+)
 
 
 def blocks(page, language):
@@ -57,11 +61,11 @@ def commands():
 @pytest.mark.slow
 @pytest.mark.parametrize("line", commands())
 def test_each_command_runs(line):
-    # On a CPU, Warp takes hours over whole episodes.
-    words = shlex.split(line.replace("physics=warp", "physics=warp,horizon=2"), comments=True)
+    words = shlex.split(line, comments=True)
     brief = ["--preset=quick", "--expert-steps=4096", "--iterations=1", "--seeds=1"]
     brief *= words[1] in ("compare", "order")
-    done = subprocess.run([sys.executable, "-m", *words, *brief], capture_output=True, text=True)
+    command = [sys.executable, "-c", SHORT_WALK, *words[1:], *brief]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 

@@ -34,7 +34,7 @@ def order(*tasks: str | Task | Iterable[str | Task], **options: Unpack[_options.
 
     Example:
         >>> rcjax.order("cartpole-up", "cartpole-down", preset="quick", progress=False).classes
-        [[1], [0]]
+        [[0], [1]]
 
     Args:
         tasks: names or `Task`s, or one list of them.

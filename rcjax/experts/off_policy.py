@@ -34,9 +34,11 @@ def are_scattered(
     """Whether runs that beat the `baselines` end far apart, or differ where reward is sparse."""
     baseline = np.nanmax([each.mean for each in baselines])
     gains = np.array([each.mean_return for each in experts.ranked]) - baseline
-    if gains[len(gains) // 2] < APART * gains[0]:
+    middle = gains[len(gains) // 2]
+    if middle < APART * gains[0]:
         return True
-    if training.agree(experts):
+    # Sparse returns are so noisy that the best two runs often agree by chance.
+    if len(gains) > 1 and middle >= (1 - training.AGREEMENT) * gains[0]:
         return False
     [steps] = record([(environment, experts.ranked[0].policy)], seed, explores=False)
     sizes = np.abs(steps["reward"], dtype=float)

@@ -97,7 +97,7 @@ def _calibrate(
     """A run may stop early, but sets a threshold then only if another has come to the same."""
     found = train_runs(environments, effort, masks, iterations, seed)
     whole = iterations * effort.expert_learner.steps_per_iteration
-    alone = [at for at, each in enumerate(found) if 0 < each.steps < whole and not agree(each)]
+    alone = [at for at, each in enumerate(found) if 0 < each.steps < whole and not _agree(each)]
     if alone:
         again = [environments[at] for at in alone]
         seconds = train_runs(again, effort, masks, iterations, seed, may_stop=False)
@@ -106,7 +106,7 @@ def _calibrate(
     return found
 
 
-def agree(experts: Experts) -> bool:
+def _agree(experts: Experts) -> bool:
     best, *others = (each.mean_return for each in experts.ranked)
     return any(best - other <= AGREEMENT * (best - experts.curve[0][1]) for other in others)
 

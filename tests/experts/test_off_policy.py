@@ -39,7 +39,9 @@ def paying(period):
         ([100, 99, 50, 40], 1, True),
         ([100, 90, 80, 10], 1, False),
         ([100, 90, 80, 10], 16, True),
-        ([100, 100, 80, 10], 16, False),
+        ([100, 100, 80, 10], 16, True),
+        ([100, 100, 99.5, 10], 16, False),
+        ([100], 16, True),
     ],
 )
 def test_runs_are_scattered_if_far_apart_or_unlike_on_a_sparse_reward(returns, period, scattered):

@@ -35,7 +35,7 @@ def test_figure_3_knows_no_answer_without_constants_in_g(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_circuits_are_measured_beside_their_fits(tmp_path, monkeypatch):
     monkeypatch.setattr(fit_figures, "QUICK_BITS", 4)
-    found = rcjax.reproduce("circuit-separation", preset="quick", seeds=1, out=tmp_path)
+    found = reproduce("circuit-separation", preset="quick", seeds=1, out=tmp_path)
     assert rcjax.load(tmp_path) == found
     [model] = (x for x in found.rows if (x["mdp"], x["function"]) == ("parity", "model"))
     assert model["size"] == rcjax.circuit("parity-model", n=4).size

@@ -35,7 +35,7 @@ def _unmarked(leaf: Any) -> jax.Array:
     """Unchecked, an operation's result has no mark. XLA drops these operations."""
     if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
         return jax.random.wrap_key_data(_unmarked(jax.random.key_data(leaf)), dtype=leaf.dtype)
-    return jnp.where(True, leaf, leaf)
+    return jax.lax.select(True, leaf, leaf)  # `jnp.where` hands an empty array back as it is
 
 
 def _varying(leaf: Any) -> frozenset:

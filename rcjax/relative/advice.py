@@ -46,6 +46,8 @@ def on_task(
             f"A policy in this run returns {profile.best_return().mean:.4g} on {name}, where the "
             f"expert returns {earned:.4g}, so that policy sets the threshold."
         )
+        if profile.train_experts().still_improving:
+            yield f"That expert was still improving; {remedy}."
     elif scale.threshold_source == "expert" and profile.experts.still_improving:
         yield f"The expert that sets the threshold of {name} was still improving; {remedy}."
     elif earned < scale.threshold and not (scale.is_measured or hindered):

@@ -99,11 +99,13 @@ def test_a_pendulum_with_half_the_torque_is_harder_by_one_threshold():
 
 
 @pytest.mark.slow
-def test_a_variant_shares_the_threshold_that_the_users_expert_sets_for_its_base():
+def test_a_variant_shares_the_users_expert_for_its_base_and_the_policy_that_overtakes_it():
     base = quiz(threshold=None, name="quiz")
     hidden, two_right = rcjax.make_task(base, "obs.hide=0"), lambda cue: cue % 2
     result = rcjax.compare(hidden, base, expert2=two_right, **QUICK)
-    assert result.thresholds[0] == result.thresholds[1] == pytest.approx(0.95 * 2 / 3, abs=0.01)
+    assert [each["given"] for each in result.experts] == [None, "<lambda>"]
+    assert result.experts[1]["return"] == pytest.approx(2 / 3, abs=0.02)
+    assert (result.thresholds, result.threshold_sources) == ((0.95, 0.95), ("policy", "policy"))
 
 
 @pytest.mark.slow

@@ -102,7 +102,7 @@ def test_variants_and_check_keep_to_them():
 
     assert {*played("obs.hide=0")[0].flat} == {4}
     assert {*played("obs.noise=1")[0].flat} == {4, 5, 6}
-    assert {*played("obs.history=2")[0].flat} == {*range(9)}
+    assert {*played("obs.history=2")[0].flat} == {*range(4, 13)}
     seen, rewards, *_ = played("act.drop=0", right)
     np.testing.assert_array_equal(rewards, seen != 4)
     checkup = rcjax.check(sign())

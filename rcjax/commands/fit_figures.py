@@ -31,7 +31,7 @@ MDPS: dict[str, tuple[Callable[..., BitsMDP], Callable[..., Any], tuple[int, ...
     "parity": (Parity, mdps.parity_model, (4, 8, 12, 15, 31, 63)),
     "majority": (Majority, mdps.majority_model, (3, 7, 15, 31, 63)),
 }
-# In the standard preset's steps these agents stand or soon fall, so theirs are multiplied.
+# In the standard preset's steps these agents are weak, so theirs are multiplied.
 LONGER = {"ant": 3, "hopper": 2, "walker2d,solver=stock": 3}
 QUICK_BITS = 8
 # Networks grow with n as a circuit may, from the paper's width.

@@ -24,6 +24,9 @@ def fold(key: jax.Array, index: Any) -> jax.Array:
 
     On a CPU, `jax.random.fold_in` is a loop of a dozen kernels to compile and to run. Draws are
     hashed with their key, so keys need only differ, and a one-to-one scramble is enough.
+
+    The index is added to the key, so `key` must come from a `Seed` or from here. Such keys lie far
+    apart, while `jax.random.key(0)` and `key(1)` would share all but one of their children.
     """
     left, right = jax.random.key_data(key)
     right += jnp.asarray(index, jnp.uint32)
@@ -74,14 +77,17 @@ class TracedSeed(Seed):
 
     @classmethod
     def of_key(cls, key: jax.Array) -> Self:
-        """Of any generator, typed or not."""
+        """Of any generator, typed or not. It is scrambled, as callers' keys can be neighbours."""
         bits: Any = jax.random.key_data(key)
         if jnp.shape(key) != (() if bits.ndim > jnp.ndim(key) else bits.shape[-1:]):
             raise InputError("give one key, as from jax.random.key(0), and use jax.vmap for many")
-        return cls(bits if bits.shape == (2,) else jax.random.bits(key, (2,), jnp.uint32))
+        if bits.shape != (2,):
+            bits = jax.random.bits(key, (2,), jnp.uint32)
+        return cls(bits).child()
 
     def child(self, *identity: str | float) -> Self:
-        return self.of_key(fold(self.key(), np.uint32(zlib.crc32(json.dumps(identity).encode()))))
+        index = np.uint32(zlib.crc32(json.dumps(identity).encode()))
+        return self.replace(bits=jax.random.key_data(fold(self.key(), index)))
 
     def normal(self, count: int) -> Any:
         return jax.random.normal(self.key(), (count,))

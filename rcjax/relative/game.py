@@ -129,7 +129,7 @@ def _parameters(state: GameState) -> tuple[tuple, tuple]:
 
 @jax.jit
 def _init(setup: Setup, key: jax.Array, alpha: jax.Array) -> GameState:
-    seed = TracedSeed.of_key(key)
+    seed = TracedSeed.of_key(key).child("init")
     setup = setup if setup.keeps_weights else setup.drawn(seed)
     (key1, key2), wrapped, learner = split(seed.key()), setup.networks, setup.learner
     policy, (encoder, decoder, log_std) = wrapped.policy, wrapped.adapter.parameters

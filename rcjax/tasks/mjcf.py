@@ -69,7 +69,7 @@ def mjcf_task(
 
     The other arguments are those of `Task`.
     """
-    from rcjax.tasks.physics import agreement, scene, starts  # MuJoCo is slow to import
+    from rcjax.tasks.physics import agreement, scene, servos, starts  # MuJoCo is slow to import
     from rcjax.tasks.physics import model as models
     from rcjax.tasks.physics.rig import Rig
 
@@ -108,17 +108,19 @@ def mjcf_task(
         _try("terminated(state, params)", terminated, blank, params["own"])
     seen = _try("start(key, params)", lambda params: reset(jax.random.key(0), params)[1], params)
     limits = np.where(robot.actuator_ctrllimited, robot.actuator_ctrlrange.T, [[-np.inf], [np.inf]])
+    controls, holding = Box(*limits), rig.start.holding
     task = Task(
         reset=reset,
         step=step,
         params=params,
         observation_space=Box(np.full(seen.shape, -np.inf), np.inf),
-        action_space=Box(*limits),
+        action_space=controls,
         horizon=horizon,
         threshold=threshold,
         floor=floor,
         reward_floor=reward_floor,
         name=name,
+        rest_action=holding and servos.StartControl(controls, holding.unknown),
         _scene=scene.Scene(robot, body.seconds, None),
         _rig=rig,
     )

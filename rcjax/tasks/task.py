@@ -58,6 +58,9 @@ class Task:
             actions, if success returns 0 or less.
         reward_floor: when scoring, each step's reward is raised to this.
         name: what results call the task.
+        rest_action: the action that does nothing, such as a servo's target at the start. The task
+            gets it until a late action lands, and `act.scale` and `act.drop` pull towards it. Left
+            out, it is 0 or the nearest bound, or the first action of a `Discrete`.
     """
 
     reset: Callable[..., tuple[Any, Any]]
@@ -70,6 +73,8 @@ class Task:
     floor: float = DEFAULT_FLOOR
     reward_floor: float | None = None
     name: str | None = None
+    # An `mjcf_task` has a function here: `(state, action_space) -> action`.
+    rest_action: Any = None
     _scene: "Scene | None" = dataclasses.field(default=None, repr=False)
     _rig: "Rig | None" = dataclasses.field(default=None, repr=False)
     _frame: "Frame | None" = dataclasses.field(default=None, repr=False)
@@ -131,7 +136,7 @@ class Task:
 
     def _job(self) -> tuple[Any, ...]:
         """All but the name. Arrays have no plain equality, so `params` counts by identity."""
-        functions = self.reset, self.step, _Same(self.params)
+        functions = self.reset, self.step, _Same(self.params), _Same(self.rest_action)
         numbers = self.horizon, self.threshold, self.floor, self.reward_floor
         return *functions, self.observation_space, self.action_space, *numbers
 

@@ -59,7 +59,8 @@ def _noise(task: Task, key: str, value: Any) -> Task:
 
 
 def _action_noise(task: Task, key: str, value: Any) -> Task:
-    return _acting(task, *_blur(task.action_space, key, value))
+    amounts, blur = _blur(task.action_space, key, value)
+    return _acting(task, amounts, lambda key, _, action, amounts: blur(key, action, amounts))
 
 
 def _blur(space: Space, key: str, value: Any) -> tuple[np.ndarray, Callable[..., jax.Array]]:
@@ -103,23 +104,39 @@ def _delay(task: Task, key: str, value: Any, kept: int) -> Task:
 
 
 def _action_delay(task: Task, key: str, value: Any, kept: int) -> Task:
-    """Until the first action lands, the task gets the one at rest, or a discrete set's first."""
-    space = task.action_space
-    rest = (
-        np.int32(space.start) if isinstance(space, Discrete) else np.clip(0, space.low, space.high)
-    )
+    """Until the first action lands, the task gets its action at rest."""
+    given, at_rest = _rest(task)
 
     def reset(key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
         state, seen = task.reset(key, params[0])
-        return Pending(state, jnp.repeat(jnp.asarray(rest)[None], kept, axis=0), params[1]), seen
+        sent = jnp.repeat(at_rest(state, params[2])[None], kept, axis=0)
+        return Pending(state, sent, params[1]), seen
 
     def step(key: jax.Array, now: Pending, action: jax.Array, params: Any) -> tuple[Any, ...]:
         sent = jnp.concatenate([action[None], now.sent])
         state, *outcome = task.step(key, now.state, sent[now.steps], params[0])
         return Pending(state, sent[:-1], now.steps), *outcome
 
-    params = task.params, whole_number(key, value, **_STEPS)
+    params = task.params, whole_number(key, value, **_STEPS), given
     return dataclasses.replace(task, reset=reset, step=step, params=params)
+
+
+def _rest(task: Task) -> tuple[Any, Callable[[Any, Any], jax.Array]]:
+    """Numbers to keep in `params`, and the action at rest from the task's state and those."""
+    space, given = task.action_space, task.rest_action
+    low, high = (space.low, space.high) if isinstance(space, Box) else (space.start, space.last)
+    if callable(given):
+        return (), lambda state, _: jnp.clip(given(state, space), low, high)
+    dtype = np.float32 if isinstance(space, Box) else np.int32
+    if given is None:
+        rest = np.clip(0, low, high) if isinstance(space, Box) else space.start
+        return (), lambda *_: jnp.asarray(rest, dtype)
+    with contextlib.suppress(TypeError, ValueError):
+        rest = np.broadcast_to(np.asarray(given, np.float32), space.shape)
+        inside = np.isfinite(rest).all() and (np.clip(rest, low, high) == rest).all()
+        if inside and (rest.astype(dtype) == rest).all():
+            return rest.astype(dtype), lambda _, rest: jnp.asarray(rest)
+    raise InputError(f"rest_action is {given!r:.40}; give an action in {space!r:.80}")
 
 
 def _history(task: Task, key: str, value: Any) -> Task:
@@ -140,25 +157,30 @@ def _scale(task: Task, key: str, value: Any) -> Task:
     factor = quantity(key, value, may_vanish=True)
     if factor > 1:
         raise InputError(f"{key} weakens actions, which must stay in their space; give 0 to 1")
-    return _weakened(task, task.action_space, np.full(task.action_space.shape, factor))
+    return _weakened(task, np.full(task.action_space.shape, factor))
 
 
 def _drop(task: Task, key: str, value: Any) -> Task:
     space = task.action_space
     if isinstance(space, Box):
-        return _weakened(
-            task, space, 1.0 - _chosen(key, value, space.low.size).reshape(space.shape)
-        )
+        return _weakened(task, 1.0 - _chosen(key, value, space.low.size).reshape(space.shape))
     dropped = _chosen(key, value, space.n)
     if dropped.all():
         raise InputError(f"{key} leaves no action; keep at least one")
     stand_ins = space.start + np.where(dropped, dropped.argmin(), np.arange(space.n))
-    return _acting(task, stand_ins, lambda _, action, kept: jnp.asarray(kept)[action - space.start])
+    return _acting(
+        task, stand_ins, lambda _key, _state, action, kept: jnp.asarray(kept)[action - space.start]
+    )
 
 
-def _weakened(task: Task, space: Box, factors: np.ndarray) -> Task:
-    rest = np.clip(0, space.low, space.high)
-    return _acting(task, factors, lambda _, action, factors: rest + factors * (action - rest))
+def _weakened(task: Task, factors: np.ndarray) -> Task:
+    given, at_rest = _rest(task)
+
+    def weaken(_: jax.Array, state: Any, action: jax.Array, setting: Any) -> jax.Array:
+        factors, rest = setting[0], at_rest(state, setting[1])
+        return rest + factors * (action - rest)
+
+    return _acting(task, (factors, given), weaken)
 
 
 def _chosen(key: str, value: Any, size: int) -> np.ndarray:
@@ -191,7 +213,7 @@ def _acting(task: Task, setting: Any, change: Callable[..., jax.Array]) -> Task:
 
     def step(key: jax.Array, state: Any, action: jax.Array, params: Any) -> tuple[Any, ...]:
         inner_key, own_key = jax.random.split(key)
-        return task.step(inner_key, state, change(own_key, action, params[1]), params[0])
+        return task.step(inner_key, state, change(own_key, state, action, params[1]), params[0])
 
     return dataclasses.replace(task, reset=reset, step=step, params=(task.params, setting))
 

@@ -23,6 +23,7 @@ class State(struct.PyTreeNode):
     """All that a task sees, in any engine. `sensordata` is of the last forward pass.
 
     `memory` is the rest of MuJoCo's state, in the engine's own form, if the model depends on it.
+    `start_ctrl` is the control that holds the episode's start, if that may be other than 0.
     """
 
     qpos: jax.Array
@@ -30,6 +31,7 @@ class State(struct.PyTreeNode):
     act: jax.Array
     sensordata: jax.Array
     memory: jax.Array | None = None
+    start_ctrl: jax.Array | None = None
 
     @classmethod
     def at(cls, model: mujoco.MjModel, qpos: jax.Array, qvel: jax.Array) -> Self:

@@ -52,10 +52,12 @@ class Simulator:
 
     def step(self, state: State, control: jax.Array, params: Any) -> State:
         """The next state; all NaN if the physics diverged, by MuJoCo's own limit."""
-        state = self.engine.step(state, control, params)
+        held = state.start_ctrl
+        state = self.engine.step(state.replace(start_ctrl=None), control, params)
         numbers = jnp.concatenate([control, state.qpos, state.qvel, state.act, state.sensordata])
         sound = (jnp.abs(numbers) < mujoco.mjMAXVAL).all()
-        return jax.tree.map(lambda leaf: jnp.where(sound, leaf, jnp.nan), state)
+        state = jax.tree.map(lambda leaf: jnp.where(sound, leaf, jnp.nan), state)
+        return state.replace(start_ctrl=held)
 
     def sense(self, state: State, params: Any) -> State:
         """`state` with the readings of its sensors, before any step or control."""

@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from rcjax._errors import InputError, one_of, whole_number
+from rcjax.tasks.physics import servos
 from rcjax.tasks.physics.model import State
 from rcjax.tasks.physics.simulator import Simulator
 
@@ -34,6 +35,9 @@ class Start:
             data, bodies = self.data(), np.flatnonzero(model.body_mocapid >= 0)
             model.body_pos[bodies] = data.mocap_pos[model.body_mocapid[bodies]]
             model.body_quat[bodies] = data.mocap_quat[model.body_mocapid[bodies]]
+        self.holding = None
+        if self._key is not None or model.actuator_biastype.any():  # else every control rests at 0
+            self.holding = servos.holding(model, self.data(), moved=not self.is_default)
 
     def data(self) -> mujoco.MjData:
         """Plain MuJoCo at the keyframe."""
@@ -59,6 +63,7 @@ class Start:
             "ranges": ranges,
             "angles": np.where(limited, model.jnt_range.max(1), np.inf),
             "memory": body.memory(data),
+            "control": self.holding and [self.holding.offset, self.holding.slope],
         }
 
     def asked(self, key: jax.Array, params: Any, own: Any) -> list[jax.Array]:
@@ -80,11 +85,17 @@ class Start:
         # Uniform over what the range leaves of the spread. Clipping would pile starts on a limit.
         low, high = params["ranges"]
         qpos = jnp.clip(qpos, low, high)
+        held = None
+        if self.holding:
+            offset, slope = params["control"]
+            held = offset + (slope * qpos).sum(1)
         below, above = (jnp.minimum(self._spread, room) for room in (qpos - low, high - qpos))
         qpos += (above - below) / 2 + (above + below) / 2 * noise[: model.nq]
         qpos = self._with_rotations(jnp.clip(qpos, low, high), params["angles"])
         qvel += self._spread * noise[model.nq :]
-        return State.at(model, qpos, qvel).replace(act=act, memory=params["memory"])
+        return State.at(model, qpos, qvel).replace(
+            act=act, memory=params["memory"], start_ctrl=held
+        )
 
     def _with_rotations(self, qpos: jax.Array, angles: Any) -> jax.Array:
         """Each quaternion gets unit length, and turns by no more than its joint's angle."""

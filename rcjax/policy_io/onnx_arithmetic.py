@@ -49,7 +49,7 @@ def translate(graph: Builder, name: str, inputs: list[Value], equation: Any) -> 
         case "is_finite":
             return node("Less", node("Abs", x), np.array(np.inf, equation.invars[0].aval.dtype))
         case "select_n":
-            return _select(graph, x, inputs[1:], dtype)
+            return select(graph, x, inputs[1:], dtype)
         case "clamp":
             return node("Min", node("Max", inputs[1], x), inputs[2])
         case "integer_pow" | "square":
@@ -82,7 +82,7 @@ def translate(graph: Builder, name: str, inputs: list[Value], equation: Any) -> 
     return None
 
 
-def _select(graph: Builder, which: Value, cases: list[Value], dtype: Any) -> Value:
+def select(graph: Builder, which: Value, cases: list[Value], dtype: Any) -> Value:
     # onnxruntime chooses among numbers only.
     chosen, *others = (graph.cast(each, "f4") if dtype.kind == "b" else each for each in cases)
     for index, case in enumerate(others, 1):

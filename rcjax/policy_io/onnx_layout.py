@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from rcjax.policy_io.onnx_arithmetic import select
 from rcjax.policy_io.onnx_builder import Builder, Value, whole
 
 _LETTERS = "abcdefghijklmnopqrstuvwxyz"
@@ -65,8 +66,8 @@ def translate(graph: Builder, name: str, inputs: list[Value], equation: Any) -> 
         case "stack":
             parts = [node("Unsqueeze", each, axes=[options["axis"]]) for each in inputs]
             return node("Concat", *parts, axis=options["axis"])
-        case "gather" if axis := _taken(options, given, shape):
-            return graph.reshape(_take(graph, inputs, axis - 1, equation), shape)
+        case "gather":
+            return _gathered(graph, inputs, equation)
         case "conv_general_dilated" if _is_plain_convolution(options, len(shape)):
             before, after = zip(*options["padding"], strict=True)
             sizes = {"strides": options["window_strides"], "dilations": options["rhs_dilation"]}
@@ -89,21 +90,44 @@ def _padded(graph: Builder, value: Value, filler: Value, shape: tuple, widths: A
     return value
 
 
-def _take(graph: Builder, inputs: list[Value], axis: int, equation: Any) -> str:
-    """An index out of range is an error in ONNX. JAX takes the nearest entry, or a filler."""
+def _gathered(graph: Builder, inputs: list[Value], equation: Any) -> str | None:
+    """Slices that start at computed places. None if they are cut along an axis that has no index.
+
+    An index out of range is an error in ONNX. JAX moves the slice back inside, or gives a filler.
+    """
+    node, options, shape = graph.node, equation.params, equation.outvars[0].aval.shape
     source, indices = (each.aval for each in equation.invars)
-    node, last, fills = graph.node, source.shape[axis] - 1, jax.lax.GatherScatterMode.FILL_OR_DROP
-    if isinstance(inputs[1], np.ndarray) and ((inputs[1] >= 0) & (inputs[1] <= last)).all():
-        return node("Gather", inputs[0], inputs[1][..., 0].astype(np.int64), axis=axis)
-    places = graph.reshape(graph.cast(inputs[1], np.int64), indices.shape[:-1])
-    inside = node("Min", node("Max", places, np.int64(0)), np.int64(last))
-    if equation.params["mode"] == fills:
-        shape = [1 if at == axis else size for at, size in enumerate(source.shape)]
-        filler = np.array(equation.params["fill_value"], source.dtype)
-        longer = node("Concat", inputs[0], node("Expand", filler, graph.shape(shape)), axis=axis)
-        places = node("Where", node("Equal", inside, places), places, np.int64(last + 1))
-        return node("Gather", longer, places, axis=axis)
-    return node("Gather", inputs[0], inside, axis=axis)
+    numbers, sizes = options["dimension_numbers"], options["slice_sizes"]
+    shared, indexed = [*numbers.operand_batching_dims], [*numbers.start_index_map]
+    uncut = [axis for axis in range(source.ndim) if axis not in shared + indexed]
+    if any(sizes[axis] != source.shape[axis] for axis in uncut):
+        return None
+    paired = [*numbers.start_indices_batching_dims]
+    rows = paired + [axis for axis in range(indices.ndim - 1) if axis not in paired]
+    starts = node("Transpose", graph.cast(inputs[1], np.int64), perm=[*rows, len(rows)])
+    spread = [*(indices.shape[axis] for axis in rows), *[1] * len(indexed)]
+    starts = graph.reshape(starts, [*spread, len(indexed)])
+    # Where serves in older opsets than Min and Max of whole numbers do.
+    first, last = np.int64(0), whole(*(source.shape[axis] - sizes[axis] for axis in indexed))
+    inside = node("Where", node("Less", starts, first), first, starts)
+    inside = node("Where", node("Greater", inside, last), last, inside)
+    offsets = np.moveaxis(np.indices([sizes[axis] for axis in indexed], np.int64), 0, -1)
+    ordered = node("Transpose", inputs[0], perm=shared + indexed + uncut)
+    batched = {"batch_dims": len(shared)} if shared else {}
+    found = node("GatherND", ordered, node("Add", inside, offsets), **batched)
+    if options["mode"] == jax.lax.GatherScatterMode.FILL_OR_DROP:
+        moved = graph.cast(node("Not", node("Equal", inside, starts)), np.float32)
+        moved = graph.reshape(node("ReduceMax", moved, axes=[-1]), spread + [1] * len(uncut))
+        filler = np.array(options["fill_value"], source.dtype)
+        found = select(graph, graph.cast(moved, bool), [found, filler], source.dtype)
+
+    # Its axes are now the rows, and then those of a slice. JAX puts the latter at `offset_dims`.
+    cuts = {axis: len(rows) + at for at, axis in enumerate(indexed + uncut)}
+    dropped = [cuts.pop(axis) for axis in numbers.collapsed_slice_dims]
+    order = [rows.index(axis) for axis in range(len(rows))]
+    for place, axis in zip(numbers.offset_dims, sorted(cuts), strict=True):
+        order.insert(place, cuts[axis])
+    return graph.reshape(node("Transpose", found, perm=order + dropped), shape)
 
 
 def _product(graph: Builder, inputs: list[Value], shapes: list[tuple], numbers: Any) -> str:
@@ -141,15 +165,3 @@ def _is_plain_convolution(options: dict, rank: int) -> bool:
     """With its axes in ONNX's order."""
     in_order = {*options["dimension_numbers"]} == {(*range(rank),)}
     return in_order and {*options["lhs_dilation"], options["batch_group_count"]} == {1}
-
-
-def _taken(options: dict, given: list[tuple], shape: tuple) -> int:
-    """If this gather is `take` along one axis, that axis plus 1, and else 0."""
-    numbers = options["dimension_numbers"]
-    if len(numbers.start_index_map) != 1 or numbers.operand_batching_dims:
-        return 0
-    [axis], source = numbers.start_index_map, given[0]
-    entire = (*source[:axis], 1, *source[axis + 1 :])
-    in_place = (*source[:axis], *given[1][:-1], *source[axis + 1 :])
-    same_order = [s for s in in_place if s != 1] == [s for s in shape if s != 1]
-    return (axis + 1) * (tuple(options["slice_sizes"]) == entire and same_order)

@@ -131,6 +131,12 @@ def _split(x: Any, split: Any = None, axis: int = 0, *, num_outputs: int) -> lis
     return jnp.split(x, np.cumsum(sizes)[:-1], axis)
 
 
+def _gather_nd(x: Any, indices: Any, batch_dims: int = 0) -> Any:
+    if batch_dims:
+        return jax.vmap(functools.partial(_gather_nd, batch_dims=batch_dims - 1))(x, indices)
+    return jnp.asarray(x)[tuple(jnp.moveaxis(indices, -1, 0))]
+
+
 def _one_hot(indices: Any, depth: Any, values: Any, axis: int = -1) -> Any:
     size = int(np.ravel(depth)[0])
     whole = indices.astype(np.int32)
@@ -166,6 +172,7 @@ OPERATORS: dict[str, Operator] = {
     "Flatten": _flatten,
     "Floor": jnp.floor,
     "Gather": lambda x, indices, axis=0: jnp.take(x, indices, axis),
+    "GatherND": _gather_nd,
     "Gelu": lambda x, approximate=b"none": jax.nn.gelu(x, approximate == b"tanh"),
     "Gemm": _gemm,
     "Greater": operator.gt,

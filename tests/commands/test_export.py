@@ -18,7 +18,7 @@ from rcjax.policy_io import export_check, onnx_check, onnx_export
 from rcjax.policy_io.acting import Acting
 from rcjax.policy_io.stateful import Stateful
 from tests.pendulum import energy_shaping
-from tests.policy_io.test_importing import FREE, OBSERVATIONS, RANDOM, graph, op
+from tests.policy_io.test_importing import FREE, OBSERVATIONS, RANDOM, acted, graph, op, sized
 
 STORED = Path(__file__).parents[1] / "results"
 BASELINES = Path(__file__).parents[1] / "policy_io" / "baselines"
@@ -64,10 +64,38 @@ def test_imported_policies_and_plain_code_are_written(tmp_path):
     agrees(
         lambda x: jnp.tile(jnp.pad(x[None], ((1, 0), (2, 3)), constant_values=7), 2), OBSERVATIONS
     )
-    agrees(rcjax.import_policy(BASELINES / "td3.zip", "gym/Pendulum-v1"), OBSERVATIONS[:, :3])
+    agrees(
+        rcjax.import_policy(f"{BASELINES}/td3.zip,stats=none", "gym/Pendulum-v1"),
+        OBSERVATIONS[:, :3],
+    )
     agrees(rcjax.import_policy(BASELINES / "ppo-table.zip", "gym/FrozenLake-v1"), np.arange(16))
     with pytest.raises(ValueError, match="JAX's cumsum"):
         onnx_export.convert(jnp.cumsum, (4,), discrete=False)
+
+
+GRID = np.arange(30, dtype=np.float32).reshape(3, 5, 2)
+LOOKUPS = {
+    "next": lambda x: x[x.argmax() + 1],
+    "from the end": lambda x: x[x.argmin() - 2],
+    "sorted by hand": lambda x: x[jnp.array([x.argmin(), x.argmax()])],
+    "window": lambda x: jax.lax.dynamic_slice(x, [x.argmax()], [2]),
+    "cell": lambda x: jnp.outer(x, x[:3])[x.argmax(), x.argmin()],
+    "column": lambda x: (x[0] * GRID)[:, x.argmax()],
+    "along rows": lambda x: jnp.take_along_axis(m := x.reshape(2, 2), m.argmax(1)[:, None], 1),
+    "filled": lambda x: x.at[x.argmax() + 2].get(mode="fill", fill_value=7.0),
+    "flags": lambda x: jnp.take(x > 0, x.argmin() + 2) * x,
+    "table": lambda x: jnp.asarray(GRID)[x.argmax(), :, x.argmin() % 2],
+    "fixed": lambda x: x[np.array([[3, 0], [0, 2]])],
+}
+
+
+@pytest.mark.parametrize("name", LOOKUPS)
+def test_computed_indices_go_out_and_come_in(name, tmp_path):
+    agrees(function := LOOKUPS[name], OBSERVATIONS)
+    (path := tmp_path / "own.onnx").write_bytes(onnx_export.convert(function, (4,), False))
+    wanted = jax.vmap(function)(OBSERVATIONS)
+    found = acted(path, sized(rcjax.Box(np.full(wanted.shape[1:], -np.inf), np.inf)))
+    np.testing.assert_allclose(found, wanted, atol=1e-5)
 
 
 @pytest.mark.parametrize(

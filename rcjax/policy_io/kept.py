@@ -8,7 +8,7 @@ from rcjax import _options
 from rcjax._errors import InputError, suggest, whole_number
 from rcjax.policy_io import storage
 from rcjax.policy_io.acting import Acting
-from rcjax.results import loading
+from rcjax.results import loading, migration
 from rcjax.results.comparison import Comparison
 from rcjax.results.distance import Distance
 from rcjax.results.order import Order
@@ -86,7 +86,7 @@ def _solver(result: Distance, source: Any, target: Any, solver: Any, code: dict)
     storage.restore(table.at(0, 0), False, **code)  # the signature of any code is the first's
     found = table.at(solver, _index("target", target, result.tasks))
     unsigned = {k: array for k, array in found.arrays.items() if not k.startswith("signatures/")}
-    return StoredPolicy(found.description, unsigned)
+    return StoredPolicy(found.description, migration.recentred(unsigned))
 
 
 def _index(role: str, member: int | str | None, tasks: list[str]) -> int:

@@ -53,8 +53,9 @@ def solvers(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple
                 "space": "affine:1000",
                 outer: {**outline, "bounded": role == "decoder"},
             }
-            for name, array in _coordinates(bounds.reshape(1, -1, 2, size, 1)).items():
-                table[f"{at}/{outer}/{name}"] = array.astype(np.float32)
+            low, high = np.moveaxis(bounds.reshape(1, -1, 2, size, 1), 2, 0)
+            for name, array in _coordinates(low, high).items():
+                table[f"{at}/{outer}/{name}"] = array
                 table[f"{at}/{inner}/{name}"] = table[f"policy/network/{outer}/{name}"]
             count = size * (size + 1)
             part = changes[..., :count] if changes.size else np.zeros((1, 1, count), np.float32)
@@ -66,13 +67,28 @@ def solvers(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple
     return description, tables
 
 
-def _coordinates(bounds: np.ndarray) -> dict[str, np.ndarray]:
-    """Any will do on the task's side of an adapter, if they have its bounds."""
-    low, high, same = bounds[:, :, 0], bounds[:, :, 1], np.eye(bounds.shape[3])[None, None]
-    return {
-        "centre": 0 * same[..., :1],
-        "whitening": same,
-        "colouring": same,
+def recentred(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Of one adapted solver. Release d62660a saved a map of format 1 again without its centres.
+
+    Every release fitted a map's decoders in the coordinates that the bounds give.
+    """
+    at = "adapter/decoder/target"
+    if f"{at}/low" not in arrays:
+        return arrays
+    found = _coordinates(arrays[f"{at}/low"], arrays[f"{at}/high"])
+    return arrays | {f"{at}/{name}": array for name, array in found.items()}
+
+
+def _coordinates(low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
+    """For columns of bounds. Bounded entries span [-1, 1], and the others keep their scale."""
+    spans = np.isfinite(low) & np.isfinite(high) & (low < high)
+    start, end = np.where(spans, low.astype(float), -1), np.where(spans, high.astype(float), 1)
+    radii, same = (end - start) / 2, np.eye(low.shape[-2])
+    found = {
+        "centre": np.clip((start + end) / 2, low, high),
+        "whitening": same / radii,
+        "colouring": same * radii,
         "low": low,
         "high": high,
     }
+    return {name: array.astype(np.float32) for name, array in found.items()}

@@ -6,27 +6,39 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+# Memory is float32, which holds whole numbers only up to 2²⁴. An int32 is kept as two digits.
+_BASE = 2**16
+
 
 def size(initial: Any) -> int:
     """Zeros start an episode. If the state starts otherwise, one more entry says that it has."""
-    return sum(map(np.size, jax.tree.leaves(initial))) + (not _is_zero(initial))
+    return sum(map(_width, jax.tree.leaves(initial))) + (not _is_zero(initial))
 
 
 def flat(initial: Any, state: Any) -> jax.Array:
-    started = [jnp.ones(1)] * (not _is_zero(initial))
-    leaves = [jnp.ravel(leaf).astype(jnp.float32) for leaf in jax.tree.leaves(state)]
-    return jnp.concatenate([jnp.zeros(0), *leaves, *started])
+    parts = [jnp.zeros(0)]
+    for leaf in map(jnp.ravel, jax.tree.leaves(state)):
+        parts += jnp.divmod(leaf, _BASE) if _dtype(leaf) == np.int32 else [leaf]
+    if not _is_zero(initial):
+        parts.append(jnp.ones(1))
+    return jnp.concatenate([part.astype(jnp.float32) for part in parts])
 
 
 def restored(initial: Any, memory: jax.Array) -> Any:
-    leaves, found, at = jax.tree.leaves(initial), [], 0
-    for leaf in map(jnp.asarray, leaves):
-        kept, at = (
-            memory[at : at + leaf.size].reshape(leaf.shape).astype(leaf.dtype),
-            at + leaf.size,
-        )
+    found, at = [], 0
+    for leaf in map(jnp.asarray, jax.tree.leaves(initial)):
+        kept = memory[at : at + _width(leaf)].astype(leaf.dtype)
+        at += len(kept)
+        if _dtype(leaf) == np.int32:
+            kept = kept[: leaf.size] * _BASE + kept[leaf.size :]
+        kept = kept.reshape(leaf.shape)
         found.append(kept if _is_zero(initial) else jnp.where(memory[-1] > 0, kept, leaf))
     return jax.tree.unflatten(jax.tree.structure(initial), found)
+
+
+def narrowed(state: Any) -> Any:
+    """In the 32 bits in which policies compute, whatever the caller has set."""
+    return jax.tree.map(_narrowed, state)
 
 
 def misfit(initial: Any, state: Any) -> str | None:
@@ -43,7 +55,22 @@ def misfit(initial: Any, state: Any) -> str | None:
 
 
 def outline(state: Any) -> Any:
-    return jax.tree.map(lambda x: f"{jax.typeof(x).dtype}{list(np.shape(x))}", state)
+    return jax.tree.map(lambda leaf: f"{_dtype(leaf)}{list(np.shape(leaf))}", state)
+
+
+def _dtype(leaf: Any) -> Any:
+    with jax.enable_x64(False):
+        return jax.dtypes.canonicalize_dtype(jax.typeof(leaf).dtype, allow_extended_dtype=True)
+
+
+def _narrowed(leaf: Any) -> Any:
+    if jax.typeof(leaf).dtype == _dtype(leaf):
+        return leaf
+    return (leaf if isinstance(leaf, jax.core.Tracer) else np.asarray(leaf)).astype(_dtype(leaf))
+
+
+def _width(leaf: Any) -> int:
+    return np.size(leaf) * (2 if _dtype(leaf) == np.int32 else 1)
 
 
 def _is_zero(initial: Any) -> bool:

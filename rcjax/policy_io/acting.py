@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from rcjax._errors import InputError
 from rcjax.engine import devices
 from rcjax.networks import products
-from rcjax.networks.coordinates import Coordinates
+from rcjax.networks.coordinates import Coordinates, OneHot
 from rcjax.networks.policies import Policy, unrestricted
 from rcjax.networks.wrapped import Wrapped
 from rcjax.policy_io.recurrent import Recurrent
@@ -51,7 +51,17 @@ class Acting:
                     if type(self) is Acting
                     else f"the state has shape {memory.shape}; start from its initial_state"
                 )
-            return self._jitted(memory, array)
+            if _is_outside(self._source, array):
+                raise InputError(
+                    f"the policy takes an observation from {_span(self._source)}, not {array}"
+                )
+            memory, action = self._jitted(memory, array)
+        if _is_outside(self._target, action):
+            raise InputError(
+                f"the policy chooses outside {_span(self._target)} or gives NaN, where it sees "
+                f"{np.asarray(array).tolist()!s:.200}; make it choose one of those actions"
+            )
+        return memory, action
 
     @functools.cached_property
     def _jitted(self) -> Any:
@@ -60,7 +70,10 @@ class Acting:
             inputs = jnp.concatenate([inputs, memory[:, None]]) if memory.size else inputs
             action = self._actor.act(inputs)
             memory = self._actor.remember(inputs, action)[:, 0] if memory.size else memory
-            return memory, self._target.elements(action)[..., 0]
+            element = self._target.elements(action)[..., 0]
+            if isinstance(self._target, OneHot):  # a whole number cannot be NaN
+                element = jnp.where(jnp.isnan(action).any(), self._target.start - 1, element)
+            return memory, element
 
         return jax.jit(step)
 
@@ -114,6 +127,17 @@ class Remembering(Acting, Recurrent):
     @property
     def initial_state(self) -> np.ndarray:
         return np.zeros(self._actor.memory_size, np.float32)
+
+
+def _is_outside(space: Coordinates, element: jax.Array) -> bool:
+    """Of a discrete set. An element that is being traced has no value yet."""
+    if isinstance(element, jax.core.Tracer) or not isinstance(space, OneHot):
+        return False
+    return element.item() not in range(space.start, space.last + 1)
+
+
+def _span(space: Any) -> str:
+    return f"{space.start} to {space.last}"
 
 
 def acting(actor: Policy | Wrapped) -> Acting:

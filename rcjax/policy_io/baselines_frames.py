@@ -14,6 +14,8 @@ from rcjax.tasks.spaces import Discrete
 from rcjax.tasks.task import Task
 
 Shapes = dict[str, tuple[int, ...]]
+# VecNormalize always clips, and at this unless it is told otherwise.
+DEFAULT_CLIP = 10.0
 
 
 class Window(NamedTuple):
@@ -107,20 +109,15 @@ def normalising(own: Window, moments: dict[str, Moments]) -> dict[str, np.ndarra
     return {name: each[back].reshape(own.length, -1) for name, each in found.items()}
 
 
-def was_normalised(saved: Saved) -> bool:
-    """Whether the file has a trace of `VecNormalize`.
+def is_unnormalised(saved: Saved) -> bool:
+    """Whether the file proves that no `VecNormalize` changed its observations.
 
-    An on-policy learner keeps an original observation only under it. The others always do. But
-    there, the one that the policy saw may be of another type, or leave bounds that it keeps to.
+    That takes only a Box. An on-policy learner keeps an original beside its last observation only
+    under it. The other learners keep one either way, or never.
     """
-    if baselines_layers.is_on_policy(saved):
-        return bool(saved.original)
-    return any(
-        saved.last[key].dtype != kept.dtype
-        or (_is_within(saved.seen[key], kept) and not _is_within(saved.seen[key], saved.last[key]))
-        for key, kept in saved.original.items()
-        if key in saved.last and isinstance(saved.seen[key], spaces.Box)
-    )
+    if not any(isinstance(each, spaces.Box) for each in saved.seen.values()):
+        return True
+    return baselines_layers.is_on_policy(saved) and bool(saved.last) and not saved.original
 
 
 def check_clip(saved: Saved, moments: dict[str, Moments]) -> None:
@@ -174,9 +171,3 @@ def _run(space: Any) -> int:
     bounds = np.stack([space.low.ravel(), space.high.ravel()])
     changes = np.flatnonzero((bounds[:, 1:] != bounds[:, :-1]).any(0)) + 1
     return math.gcd(bounds.shape[1], *changes.tolist())
-
-
-def _is_within(space: spaces.Box, observations: np.ndarray) -> bool:
-    """A stack's bounds are not in the order of its entries, and it is padded with zeros."""
-    low, high = (space.low.min(), space.high.max()) if _run(space) > 1 else (space.low, space.high)
-    return bool(((observations == 0) | ((low <= observations) & (observations <= high))).all())

@@ -33,9 +33,10 @@ class Model:
         self._model, self._wrappers = model, [*_wrappers(model.get_env())][::-1]
         self.saved: Saved = baselines_file.read(file)
         self.stack = math.prod(each.stacked_obs.n_stack for each in self._of("VecFrameStack"))
-        # A model keeps its last observation only while it has the environment of its training.
-        is_trained_here = model.get_env() is not None and model._last_obs is not None
-        self.moments: dict[str, Moments] | None = {} if is_trained_here else None
+        # A trained model loses its last observation when it is given another environment.
+        is_at_home = model._last_obs is not None or not model.num_timesteps
+        is_known = is_at_home and model.get_env() is not None
+        self.moments: dict[str, Moments] | None = {} if is_known else None
         for wrapper in self._of("VecNormalize"):
             self.moments = (self.moments or {}) | {
                 key: Moments(each.mean, np.sqrt(each.var + wrapper.epsilon), wrapper.clip_obs)

@@ -24,8 +24,9 @@ _LAYER_NORM_EPSILON = 1e-6
 
 def find(folder: Path) -> Path | None:
     """The configuration in a checkpoint's folder, or in the last of a folder of them."""
-    found = [*folder.glob(_CONFIGURATIONS)] or sorted(folder.glob(f"[0-9]*/{_CONFIGURATIONS}"))
-    return found[-1] if found else None
+    found = [*folder.glob(_CONFIGURATIONS)] or folder.glob(f"[0-9]*/{_CONFIGURATIONS}")
+    # Steps need not be written with as many digits each.
+    return max(found, key=lambda path: (path.parent.name.zfill(32), path.name), default=None)
 
 
 def read(configuration: Path) -> tuple[dict[str, Any], dict[str, np.ndarray], Callable[..., None]]:

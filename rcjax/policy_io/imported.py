@@ -92,7 +92,10 @@ class Imported(Written):
                 return None
             if isinstance(target, OneHot) and len(shape := self.traced(source).out_info.shape) == 1:
                 return f"chooses among {shape[0]} actions, but the task has {target.size}"
-        return super().misfit(source, target)
+        reason = super().misfit(source, target)
+        if reason and reason.startswith("fails") and not isinstance(self.function, Recurrent):
+            return f"{reason}, and as an rcjax.Recurrent if it keeps a state"
+        return reason
 
 
 def adjusted(function: Any, description: dict[str, Any], arrays: dict[str, Any]) -> Any:
@@ -118,7 +121,7 @@ def adjusted(function: Any, description: dict[str, Any], arrays: dict[str, Any])
         return state, acted(output)
 
     if isinstance(function, Recurrent):
-        return Recurrent(step, function.initial_state)
+        return Recurrent(step, states.narrowed(function.initial_state))
     return lambda observation: acted(function(seen(observation)))
 
 

@@ -1,6 +1,7 @@
 """Policies from text: `SOURCE[,key=value…]`, where SOURCE is a function, a file or a folder."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import re
@@ -8,13 +9,15 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from rcjax._errors import InputError, one_of, user_path, whole_number
+from rcjax.engine import devices
 from rcjax.networks import coordinates, policies
 from rcjax.networks.maps import Map
 from rcjax.networks.modules import initial_carry
-from rcjax.policy_io import brax_checkpoint, statistics, storage
+from rcjax.policy_io import brax_checkpoint, hidden_state, statistics, storage
 from rcjax.policy_io.acting import Acting, acting
 from rcjax.policy_io.imported import Function, Imported, adjusted, from_network
 from rcjax.policy_io.recurrent import Recurrent
@@ -29,27 +32,39 @@ from rcjax.tasks.task import Task
 from rcjax.tasks.user_code import FUNCTION_NAME, load_function
 
 Given = str | os.PathLike[str] | Function | Recurrent | Comparison | Training | Transfer
-OPTIONS = ("actions", "stats", "adapted", "output", "stack")
-_OWNERS = {"adapted": "a run of rcjax", "output": "an ONNX file", "stack": "a model's .zip"}
+_OWNERS = {
+    "adapted": "a run of rcjax",
+    **dict.fromkeys(("input", "output", "state"), "an ONNX file"),
+    **dict.fromkeys(("stack", "masks"), "a model's .zip"),
+}
+OPTIONS = ("actions", "stats", *_OWNERS)
 _TO_ONNX = "export it to ONNX, as docs/transfer.md shows"
 # A path may hold commas itself, so options begin at the first `,key=`.
 _OPTIONS_START = re.compile(rf",(?=\s*\w+\s*=[^/]*$|\s*(?:{'|'.join(OPTIONS)})\s*=)", re.IGNORECASE)
 
 
 class _Source(NamedTuple):
-    """`compare` checks the function against its format's own runtime, on a space of inputs."""
+    """A policy as its format gives it.
+
+    Attributes:
+        compare: checks the function against its format's own runtime, on a space of inputs.
+        chooses: whether it ends in a choice among discrete actions.
+        squashes: whether it ends in tanh.
+    """
 
     function: Function | Recurrent
     stored: StoredPolicy
     compare: Callable[[Any, Space], None] | None = None
-    graph: Any = None
+    chooses: bool = False
+    squashes: bool = False
 
 
 def import_policy(policy: Given, task: str | Task) -> Acting:
     """A policy as `transfer` and `compare` see it: from one observation of `task` to an action.
 
     An ONNX file is first compared with onnxruntime, and a checkpoint with brax's own inference.
-    A policy with memory comes as a `Recurrent`.
+    A policy with memory comes as a `Recurrent`. A choice outside a discrete space is an error, and
+    under `jax.jit` or `jax.vmap` it is the number below that space.
 
     Example:
         >>> policy = rcjax.import_policy(lambda seen: 5 * seen[2:], "gym/Pendulum-v1")
@@ -63,9 +78,11 @@ def import_policy(policy: Given, task: str | Task) -> Acting:
             `"sac.onnx,actions=rescale,stats=stats.npz"`.
         task: the task that it acts in.
     """
-    task = make_task(task)
+    with jax.core.eval_context():  # the caller may be tracing, and a task is built from values
+        task = make_task(task)
     ends = coordinates.unscaled(task.observation_space), coordinates.unscaled(task.action_space)
-    return acting(policies.unrestricted(Map(read(policy, task), {}, *ends)))
+    imported = dataclasses.replace(read(policy, task), strict=True)
+    return acting(policies.unrestricted(Map(imported, {}, *ends)))
 
 
 def read_all(given: Any, task: Task) -> tuple[Imported, ...]:
@@ -74,6 +91,7 @@ def read_all(given: Any, task: Task) -> tuple[Imported, ...]:
     return tuple(read(each, task) for each in several)
 
 
+@devices.numerics()
 def read(given: Given, task: Task) -> Imported:
     """Checked against the task's spaces, before anything compiles, and then against its runtime."""
     name, options = getattr(given, "__name__", type(given).__name__), {}
@@ -85,40 +103,49 @@ def read(given: Given, task: Task) -> Imported:
         options = parse_options(f"policy {name!r}", "".join(rest))
     if hasattr(given, "initialize_carry"):  # one of flax's recurrent cells, with its weights
         given = Recurrent(given, initial_carry(given, task.observation_space.shape or (1,)))  # type: ignore[arg-type]
-    with _named(name):
+    with _opening(name):
         options = {one_of("option", key.lower(), OPTIONS): value for key, value in options.items()}
-        function, stored, compare, graph = _source(given, task, options)
+        function, stored, compare, chooses, squashes = _source(given, task, options)
         arrays = {f"network/{key}": value for key, value in stored.arrays.items()}
-        if isinstance(task.action_space, Box) and graph and graph.chooses:
+        if isinstance(task.action_space, Box) and chooses:
             raise InputError("it ends in a choice among discrete actions, but the task's are a Box")
-        arrays |= _action_range(graph, options.pop("actions", None), task.action_space)
+        arrays |= _action_range(squashes, options.pop("actions", None), task.action_space)
         if (file := options.pop("stats", None)) is not None:
             found = statistics.read(
                 user_path(str(file)), task.observation_space.shape, task._entries
             )
             arrays |= {f"stats/{key}": value for key, value in found.items()}
-        for option in options:
+        if option := next(iter(options), None):
             raise InputError(f"{option} is only for {_OWNERS[option]}; leave it out")
 
     description = {**stored.description, "name": name, "shape": [*task.action_space.shape]}
     whole = adjusted(function, description, arrays)
     imported = Imported(whole, name, stored=StoredPolicy(description, arrays))
-    ends = map(coordinates.unscaled, (task.observation_space, task.action_space))
+    ends = coordinates.unscaled(task.observation_space), coordinates.unscaled(task.action_space)
+    is_code = stored.description["kind"] == "function"
+    if is_code and hidden_state.is_kept(whole, ends[0], task.horizon):
+        raise InputError(
+            f"the policy {name} acts otherwise from call to call, since it keeps a state in Python "
+            "or draws at random; make it deterministic, and pass what it remembers as the state "
+            "of an rcjax.Recurrent"
+        )
     if reason := imported.misfit(*ends):
         raise InputError(f"the policy {name} {reason}")
     if compare:
         seen = task.observation_space
         if (clip := arrays.get("stats/clip")) is not None:
             seen = Box(np.full(seen.shape, -clip), clip)
-        with _named(name):
+        with _opening(name):
             compare(function, seen)
     return imported
 
 
 @contextlib.contextmanager
-def _named(name: str) -> Iterator[None]:
+def _opening(name: str) -> Iterator[None]:
+    """For work on values, which reading and checking a file is also while the caller traces."""
     try:
-        yield
+        with jax.core.eval_context():
+            yield
     except InputError as error:
         raise InputError(f"policy {name!r}: {error}") from error
 
@@ -142,6 +169,7 @@ def _source(given: Any, task: Task, options: dict[str, Any]) -> _Source:
         from rcjax.policy_io import baselines_object, stable_baselines  # Gymnasium loads slowly
 
         model = baselines_object.Model(given)
+        stable_baselines.check_masks(model.saved, options)
         network, arrays, window = stable_baselines.network(
             model.saved, task, model.moments, model.stack
         )
@@ -163,12 +191,13 @@ def _opened(name: str, task: Task, options: dict[str, Any]) -> Any:
         path = path.parent
     if path.is_dir():
         if configuration := brax_checkpoint.find(path):
-            return _network("brax", *brax_checkpoint.read(configuration))
+            network, arrays, compare = brax_checkpoint.read(configuration)
+            return _network("brax", network, arrays, compare)._replace(squashes=network["squashed"])
         if not (path / folder.POLICY).is_file():
             raise InputError(f"{path} holds neither a policy of rcjax nor a checkpoint of brax")
         return loading.load(path)
     if path.is_file() and path.suffix.lower() == ".onnx":
-        return _onnx(path, task, options.pop("output", None))
+        return _onnx(path, task, options)
     if path.is_file() and path.suffix.lower() in (".pt", ".pth", ".jit"):
         raise InputError(
             f"TorchScript and PyTorch's checkpoints hold code, and are never run; {_TO_ONNX}"
@@ -193,14 +222,19 @@ def _network(
     return _Source(from_network(kind, network, arrays), stored, compare)
 
 
-def _onnx(path: Path, task: Task, output: Any) -> _Source:
+def _onnx(path: Path, task: Task, options: dict[str, Any]) -> _Source:
     from rcjax.policy_io import onnx_check, onnx_ends, onnx_graph  # ONNX is slow to import
 
-    output = None if output is None else str(output)
-    saved = onnx_ends.arranged(onnx_graph.read(path), task.observation_space.shape, output)
+    spaces = task.observation_space, task.action_space
+    saved = onnx_ends.arranged(onnx_graph.read(path), *spaces, options)
     graph, arrays = onnx_graph.Graph(saved), {"file": np.frombuffer(saved, np.uint8)}
-    stored = StoredPolicy({"kind": "onnx", "network": None}, arrays)
-    return _Source(graph.policy(), stored, lambda _, seen: onnx_check.compare(graph, seen), graph)
+    return _Source(
+        graph.policy(),
+        StoredPolicy({"kind": "onnx", "network": None}, arrays),
+        compare=lambda _, seen: onnx_check.compare(graph, seen),
+        chooses=graph.chooser is not None,
+        squashes=graph.ends_in_tanh,
+    )
 
 
 def _zipped(path: Path, task: Task, options: dict[str, Any]) -> _Source:
@@ -209,21 +243,22 @@ def _zipped(path: Path, task: Task, options: dict[str, Any]) -> _Source:
     if "actions" in options:
         raise InputError("a model of Stable-Baselines3 knows its range; leave out actions=")
     saved, moments, stack = baselines_file.read(path), None, options.pop("stack", None)
+    stable_baselines.check_masks(saved, options)
     if "stats" in options:
-        file = options.pop("stats")
-        moments = {} if file is None else statistics.load(user_path(str(file)))
-        if baselines_frames.was_normalised(saved):
-            baselines_frames.check_clip(saved, moments)
+        file, moments = options.pop("stats"), {}
+        if file is not None:
+            moments = statistics.load(user_path(str(file)), clip=baselines_frames.DEFAULT_CLIP)
+        baselines_frames.check_clip(saved, moments)
     stack = None if stack is None else whole_number("stack", stack, low=1, high=MAX_SIZE)
     network, arrays, _ = stable_baselines.network(saved, task, moments, stack)
     return _network("baselines", network, arrays, None)
 
 
-def _action_range(graph: Any, choice: Any, space: Space) -> dict[str, np.ndarray]:
+def _action_range(squashes: bool, choice: Any, space: Space) -> dict[str, np.ndarray]:
     bounded = isinstance(space, Box) and bool(np.isfinite([space.low, space.high]).all())
     if choice is None:
         unit = Box(np.full(space.shape, -1.0), 1.0)
-        if bounded and space != unit and graph and graph.ends_in_tanh:
+        if bounded and space != unit and squashes:
             raise InputError(
                 "its actions lie in [-1, 1], and the task's do not; add ,actions=rescale to "
                 "stretch them as Stable-Baselines3's SAC and TD3 do, or else ,actions=raw"

@@ -1,5 +1,10 @@
-"""Finds the observation, the action and the state among a graph's inputs and outputs."""
+"""Finds the observation, the action and the states among a graph's inputs and outputs.
 
+An end has a role only if the user, the graph's nodes or the end's whole name says so, or if no
+other end could have that role. Where an end stands among the others says nothing.
+"""
+
+import math
 import re
 from typing import Any
 
@@ -11,40 +16,54 @@ from rcjax._errors import InputError, one_of
 from rcjax.policy_io import axes
 from rcjax.policy_io.onnx_cells import CELLS, FIRST_STATE
 from rcjax.policy_io.onnx_graph import RESHAPING, dependants, input_shape, nodes_for
+from rcjax.tasks.spaces import Discrete, Space
 
-_ACTION = r"act|actions?|mus?|means?"
-_NO_ACTION = r"v|vf|values?|critic|(neg)?log.?(p|probs?|stds?)|neglogp.*|stds?|sigmas?|entropy"
-_OBSERVATION = r"obs|observations?"
-_NO_STATE = rf"{_OBSERVATION}|goals?|commands?|cmd|targets?|masks?"
-# What a state's two names may differ in: h_in and h_out, state and next_state, h0 and hn.
-_TENSE = r"in|out|inputs?|outputs?|next|new|prev|previous|last|old|initial|final"
+_ACTION = ("action", "actions")
+_OBSERVATION = ("obs", "observation", "observations")
+# The words in which a state's two names differ, as in h_in and h_out, or state and next_state.
+_BEFORE = {"in", "input", "prev", "previous", "last", "old", "initial"}
+_AFTER = {"out", "output", "next", "new", "final"}
 _MOVING = (*RESHAPING, "Concat", "Gather", "Slice", "Split", "Transpose")
 
+Ends = dict[str, onnx.ValueInfoProto]
 
-def arranged(saved: bytes, observed: tuple[int, ...], output: str | None) -> bytes:
-    """With only the ends that a policy uses, as `Graph` takes them, and in the task's order."""
+
+def arranged(saved: bytes, seen: Space, acted: Space, options: dict[str, Any]) -> bytes:
+    """With only the ends that a policy uses, as `Graph` takes them, and in the task's order.
+
+    The user's `input`, `output` and `state` are taken out of `options`.
+    """
     model = onnx.load_from_string(saved)
     graph, weights = model.graph, {each.name for each in model.graph.initializer}
     inputs = {each.name: each for each in graph.input if each.name not in weights}
     outputs = {each.name: each for each in graph.output}
     if not inputs or not outputs:
         raise InputError("the graph lacks an input or an output; export it with both")
-    pairs = _pairs(graph, [*inputs], [name for name in outputs if name != output])
-    free = [name for name in outputs if name not in pairs.values()]
-    action = one_of("output", output, outputs) if output else _action(graph, [*inputs], free)
-    unpaired = [name for name in inputs if name not in pairs]
-    observation = next((name for name in unpaired if _says(_OBSERVATION, name)), unpaired[0])
-    unpaired.remove(observation)
-    pairs |= _in_turn(inputs, outputs, unpaired, [name for name in free if name != action])
+    usual = [name for name in inputs if name.lower() in _OBSERVATION]
+    observation = _named("input", options, inputs, usual)
+    usual = [name for name in outputs if name.lower() in _ACTION and not _draws(graph, name)]
+    action = _named("output", options, outputs, usual)
+    others = [name for name in inputs if name != observation and len(inputs) > 1]
+    known = _paired_by_cells(graph, others, [*outputs])
+    known |= _paired_by_user(options.pop("state", ""), others, [*outputs])
+    pairs = _paired_by_names(graph, others, [*outputs]) | known
+
+    if observation is None:
+        # An observation may be called state too, beside a forecast that is called next_state.
+        size = math.prod(seen.shape)
+        only_states = {name for name in pairs if name in known or _size(inputs[name]) != size}
+        observation = _observation(inputs, outputs, only_states)
+    action = action or _action(graph, inputs, outputs, pairs, acted)
     states = [name for name in _read(graph, [*inputs], action, pairs) if name != observation]
-    for name in (name for name in states if name not in pairs):
+    if unpaired := [name for name in states if name not in pairs]:
+        example = "+".join(f"{name}:OUTPUT" for name in unpaired)
         raise InputError(
-            f"the graph takes {name!r} beside {observation!r}, and none of its outputs "
-            f"({', '.join(outputs)}) is known as the next value of that; export one observation, "
-            "and each state as an input NAME_in and an output NAME_out"
+            f"the graph takes {', '.join(map(repr, unpaired))} beside {observation!r}; if one of "
+            f"its outputs ({', '.join(outputs)}) is fed back there, from zeros on, say which with "
+            f",state={example}; export the graph without any input that is no such state"
         )
     ends = (
-        [_in_order(graph, inputs[observation], observed), *(inputs[name] for name in states)],
+        [_in_order(graph, inputs[observation], seen.shape), *(inputs[name] for name in states)],
         [outputs[action], *(outputs[pairs[name]] for name in states)],
     )
     for listed, kept in zip((graph.input, graph.output), ends, strict=True):
@@ -54,8 +73,51 @@ def arranged(saved: bytes, observed: tuple[int, ...], output: str | None) -> byt
     return model.SerializeToString()
 
 
-def _pairs(graph: Any, inputs: list[str], outputs: list[str]) -> dict[str, str]:
-    """States that the same recurrent nodes take and give, and then those that are named alike."""
+def _named(option: str, options: dict[str, Any], ends: Ends, usual: list[str]) -> str | None:
+    """The end that the user's option names, or else the only one with a usual name."""
+    if (chosen := options.pop(option, None)) is not None:
+        return one_of(option, str(chosen), ends)
+    return usual[0] if len(usual) == 1 else None
+
+
+def _draws(graph: Any, name: str) -> bool:
+    kinds = (node.op_type for node in nodes_for(graph, name))
+    return any(kind.startswith(("Random", "Multinomial", "Bernoulli")) for kind in kinds)
+
+
+def _observation(inputs: Ends, outputs: Ends, states: set[str]) -> str:
+    possible = [name for name in inputs if name not in states]
+    if len(possible) == 1:
+        return possible[0]
+    raise InputError(
+        f"the graph takes {', '.join(inputs)} and gives {', '.join(outputs)}; name the observation "
+        "with ,input=NAME, the action with ,output=NAME, and each input that is fed an output with "
+        ",state=INPUT:OUTPUT+INPUT:OUTPUT"
+    )
+
+
+def _action(graph: Any, inputs: Ends, outputs: Ends, pairs: dict[str, str], acted: Space) -> str:
+    """A constant is no action. A next state may be one as well, if it has an action's size."""
+    if len(outputs) == 1:
+        return next(iter(outputs))
+    sizes = (1, acted.n) if isinstance(acted, Discrete) else (acted.low.size,)
+    only_states = [made for given, made in pairs.items() if _size(inputs[given]) not in sizes]
+    varying = dependants(graph.node, inputs)
+    possible = [name for name in outputs if name in varying and name not in only_states]
+    if len(possible) == 1:
+        return possible[0]
+    raise InputError(
+        f"the graph gives {', '.join(outputs)}, and it is unclear which is the deterministic "
+        "action; name it with ,output=NAME"
+    )
+
+
+def _size(end: onnx.ValueInfoProto) -> int:
+    return math.prod(max(each.dim_value, 1) for each in end.type.tensor_type.shape.dim)
+
+
+def _paired_by_cells(graph: Any, inputs: list[str], outputs: list[str]) -> dict[str, str]:
+    """The states that the same recurrent nodes take and give."""
     cells = [node for node in graph.node if node.op_type in CELLS]
     moving = [node for node in graph.node if node.op_type in _MOVING]
     # For each state of each node: the value that it takes, and those that have its next one.
@@ -64,32 +126,57 @@ def _pairs(graph: Any, inputs: list[str], outputs: list[str]) -> dict[str, str]:
         for node in cells
         for index, given in enumerate(node.input[FIRST_STATE : FIRST_STATE + 2])
     ]
-    pairs: dict[str, str] = {}
+    pairs = {}
     for name in inputs:
         reached = dependants(moving, [name])
         own = [given in reached for given, _ in slots]
         fed = [each for each in outputs if any(own) and own == [each in made for _, made in slots]]
         if len(fed) == 1:
             pairs[name] = fed[0]
-    for name in (name for name in inputs if name not in pairs and not _says(_NO_STATE, name)):
-        free = (each for each in outputs if each not in pairs.values())
-        named = [each for each in free if _stem(each) and _stem(each) == _stem(name)]
-        # An observation may be called state, and the last action may be an input.
-        if len(named) == 1 and len(pairs) + 1 < min(len(inputs), len(outputs)):
-            pairs[name] = named[0]
-    return pairs if len(pairs) < min(len(inputs), len(outputs) + 1) else {}
+    return pairs
 
 
-def _in_turn(inputs: dict, outputs: dict, given: list[str], made: list[str]) -> dict[str, str]:
-    """The other inputs and outputs, if they match one to one and no name says otherwise."""
+def _paired_by_names(graph: Any, inputs: list[str], outputs: list[str]) -> dict[str, str]:
+    """The inputs whose next value an output's name says that it is. An echo is no next value."""
+    reshaping = [node for node in graph.node if node.op_type in RESHAPING]
+    pairs = {}
+    for name in inputs:
+        stem = [word for word in _words(name) if word not in _BEFORE]
+        fed = [each for each in outputs if _is_next(_words(each), stem)]
+        if len(fed) == 1 and fed[0] not in dependants(reshaping, [name]):
+            pairs[name] = fed[0]
+    return pairs
 
-    def sizes(end: Any) -> list[int]:
-        return [max(each.dim_value, 1) for each in end.type.tensor_type.shape.dim]
 
-    pairs = dict(zip(given, made, strict=False))
-    is_plain = not any(_says(f"{_NO_STATE}|{_NO_ACTION}", name) for name in given + made)
-    fits = all(sizes(outputs[y]) in ([], sizes(inputs[x])) for x, y in pairs.items())
-    return pairs if len(given) == len(made) and is_plain and fits else {}
+def _is_next(words: list[str], stem: list[str]) -> bool:
+    """Ends that are only numbered, as input_1 and output_1, have no name in common."""
+    rest = [word for word in words if word not in _AFTER]
+    return rest == stem and rest != words and any(map(str.isalpha, stem))
+
+
+def _words(name: str) -> list[str]:
+    """PyTorch's h0 and hn are h_in and h_out."""
+    name = re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    if match := re.fullmatch("([hc])_?([0n])", name):
+        return [match[1], "in" if match[2] == "0" else "out"]
+    return re.findall(r"[a-z]+|\d+", name)
+
+
+def _paired_by_user(text: Any, inputs: list[str], outputs: list[str]) -> dict[str, str]:
+    """A name may hold a colon itself, so each pair is looked up whole."""
+    possible = {f"{given}:{made}": (given, made) for given in inputs for made in outputs}
+    pairs = {}
+    for part in filter(None, map(str.strip, str(text).split("+"))):
+        if (pair := possible.get(re.sub(r"\s*:\s*", ":", part))) is None:
+            raise InputError(
+                f"cannot read the state {part!r}; write INPUT:OUTPUT, with an input beside the "
+                f"observation ({', '.join(inputs) or 'it has none'}) and an output "
+                f"({', '.join(outputs)})"
+            )
+        if pair[0] in pairs:
+            raise InputError(f"state= names the input {pair[0]!r} twice; keep one")
+        pairs[pair[0]] = pair[1]
+    return pairs
 
 
 def _read(graph: Any, inputs: list[str], action: str, pairs: dict[str, str]) -> list[str]:
@@ -100,41 +187,6 @@ def _read(graph: Any, inputs: list[str], action: str, pairs: dict[str, str]) -> 
         needed = {name for node in nodes_for(graph, *made) for name in node.input} | {*made}
         found = [name for name in inputs if name in needed]
     return found
-
-
-def _action(graph: Any, inputs: list[str], outputs: list[str]) -> str:
-    """The first output, unless it cannot be the action, or another's name says that it is."""
-    if len(outputs) == 1:
-        return outputs[0]
-    possible = [name for name in outputs if _follows(graph, name, inputs)]
-    possible = [name for name in possible if not _says(_NO_ACTION, name)]
-    likely = [name for name in possible if _says(_ACTION, name)] or possible
-    if len(likely) == 1 or outputs[0] in likely:
-        return likely[0]
-    raise InputError(
-        f"the graph gives {', '.join(outputs)}, and it is unclear which is the deterministic "
-        "action; name it with ,output=NAME"
-    )
-
-
-def _follows(graph: Any, name: str, inputs: list[str]) -> bool:
-    """Whether a value depends on the inputs' values, and on no random draw."""
-    nodes = nodes_for(graph, name)
-    draws = (node.op_type.startswith(("Random", "Multinomial", "Bernoulli")) for node in nodes)
-    return name in dependants(nodes, inputs) and not any(draws)
-
-
-def _words(name: str) -> str:
-    return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
-
-
-def _says(pattern: str, name: str) -> bool:
-    return bool(re.search(rf"(?<![a-z])({pattern})(?![a-z])", _words(name)))
-
-
-def _stem(name: str) -> list[str]:
-    words = re.findall(r"[a-z]+|\d+", re.sub(r"^([hc])_?[0n]$", r"\1", _words(name)))
-    return [word for word in words if not re.fullmatch(_TENSE, word)]
 
 
 def _in_order(graph: Any, given: Any, observed: tuple[int, ...]) -> Any:

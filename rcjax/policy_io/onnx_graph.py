@@ -99,10 +99,6 @@ class Graph:
             )
 
     @property
-    def chooses(self) -> bool:
-        return self.chooser is not None
-
-    @property
     def ends_in_tanh(self) -> bool:
         return self._last(self.output, "Tanh", skipped=(*RESHAPING, "Clip")) is not None
 

@@ -28,11 +28,11 @@ def network(
     layers = baselines_layers.read(saved)
     count = stack or baselines_frames.frames(saved, task, moments or {})
     window = baselines_frames.window(saved, task, count)
-    if moments is None and baselines_frames.was_normalised(saved):
+    if moments is None and not baselines_frames.is_unnormalised(saved):
         raise InputError(
-            "it was trained under VecNormalize, whose statistics it does not hold; give the model "
-            "object that environment; or name its .zip with ,stats=FILE, as docs/gymnasium.md "
-            "shows, or with ,stats=none if observations were not normalised"
+            "it may have been trained under VecNormalize, whose statistics it does not hold; name "
+            "its .zip with ,stats=none if observations were not normalised, and else with "
+            ",stats=FILE, as docs/gymnasium.md shows, or load the model with that environment"
         )
     numbers = baselines_frames.normalising(window, moments) if moments else {}
     for depth, (_, *weights) in enumerate(layers):
@@ -47,6 +47,19 @@ def network(
         "layers": [[name, len(weights)] for name, *weights in layers],
     }
     return description, arrays, window
+
+
+def check_masks(saved: Saved, options: dict[str, Any]) -> None:
+    """`masks` is taken out of `options`."""
+    is_waived = "masks" in options
+    if options.pop("masks", None) is not None:
+        raise InputError("a task has no masks of actions; write masks=none, or leave it out")
+    if ".maskable." in saved.module and not is_waived:
+        raise InputError(
+            "it chooses among the actions that a mask allows, and a task has no masks; name its "
+            ".zip with ,masks=none to let it choose among all, or write the policy and its mask "
+            "as a JAX function"
+        )
 
 
 def _check_actions(own: Any, space: Space) -> None:

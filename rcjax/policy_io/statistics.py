@@ -13,8 +13,8 @@ import numpy as np
 from rcjax._errors import InputError, one_of, summarise
 
 MAX_BYTES = 10**7
-# Those of Stable-Baselines3's VecNormalize.
-DEFAULTS = {"epsilon": 1e-8, "clip": 10.0}
+# That of Stable-Baselines3's VecNormalize, and of Gymnasium's NormalizeObservation.
+EPSILON = 1e-8
 # Two readings of the spread that are this close give the same policy.
 TOLERANCE = 1e-3
 _ALIASES = {"variance": "var", "clip_obs": "clip", "eps": "epsilon"}
@@ -43,20 +43,23 @@ def read(
         return {k: np.asarray(v, np.float32) for k, v in zip(Moments._fields, numbers, strict=True)}
 
 
-def load(path: Path) -> dict[str, Moments]:
-    """From `mean`, and `var` or `std`; or for each entry of a Dict, from `mean/KEY` and so on."""
+def load(path: Path, clip: float = np.inf) -> dict[str, Moments]:
+    """From `mean`, and `var` or `std`; or for each entry of a Dict, from `mean/KEY` and so on.
+
+    `clip` holds where the file gives none.
+    """
     given: dict[str, dict[str, np.ndarray]] = {"": {}}
     for key, value in _entries(path):
         word, _, entry = key.partition("/")
         name = _ALIASES.get(word.strip().lower(), word.strip().lower())
-        one_of(f"key in {path}:", name, ("mean", "var", "std", *DEFAULTS, "count"))
+        one_of(f"key in {path}:", name, ("mean", "var", "std", "epsilon", "clip", "count"))
         if name in given.setdefault(entry, {}):
             raise InputError(f"{path} gives {name} twice; keep one")
         given[entry][name] = _numbers(path, name, value)
     shared = given.pop("") if len(given) > 1 else {}
     if shared.keys() & {"mean", "var", "std"}:
         raise InputError(f"{path} has statistics both of entries and of the whole; keep one kind")
-    return {entry: _moments(path, shared | own) for entry, own in given.items()}
+    return {entry: _moments(path, shared | own, clip) for entry, own in given.items()}
 
 
 def joined(found: Mapping[str, Moments], shapes: Mapping[str, tuple[int, ...]]) -> Moments:
@@ -73,12 +76,13 @@ def joined(found: Mapping[str, Moments], shapes: Mapping[str, tuple[int, ...]]) 
     return Moments(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _moments(path: Path, given: dict[str, np.ndarray]) -> Moments:
+def _moments(path: Path, given: dict[str, np.ndarray], default_clip: float) -> Moments:
     spread = "std" if "std" in given else "var"
     for name in dict.fromkeys(["mean", spread, *given.keys() & {"var"}]):
         if name not in given or not 0 < given[name].size == given["mean"].size:
             raise InputError(f"{path} has no {name} for each observation; {_HOW}")
-    clip, epsilon = (np.asarray(given.get(key, DEFAULTS[key])) for key in ("clip", "epsilon"))
+    clip = np.asarray(given.get("clip", default_clip))
+    epsilon = np.asarray(given.get("epsilon", EPSILON))
     if clip.ndim or epsilon.ndim:
         raise InputError(f"in {path}, clip and epsilon must each be one number")
     with np.errstate(invalid="ignore", over="ignore"):

@@ -133,7 +133,7 @@ def observed(environment):
 
 def saved_statistics(model):
     if (normaliser := model.get_vec_normalize_env()) is None:
-        return ""
+        return ",stats=none"
     words = "mean/" if isinstance(normaliser.obs_rms, dict) else "mean=env.obs_rms.mean"
     documented.run(documented.block("gymnasium.md", words), numpy=np, env=normaliser)
     return ",stats=stats.npz"
@@ -147,7 +147,13 @@ def assert_acts(policy, task, seen, wanted):
 def assert_held_to_predict(model, make, options=""):
     task, seen, wanted = rcjax.environment_task(make), observed(make()), predicted(model)
     assert len(np.unique(wanted, axis=0)) > 1
-    for policy in (f"model.zip{saved_statistics(model)}{options}", model):
+    policies = [f"model.zip{saved_statistics(model)}{options}", model]
+    if isinstance(model, sb3_contrib.MaskablePPO):
+        for policy in policies:
+            with pytest.raises(ValueError, match=r"a mask allows.* ,masks=none"):
+                rcjax.import_policy(policy, task)
+        policies = [f"{policies[0]},masks=none"]
+    for policy in policies:
         assert_acts(policy, task, seen, wanted)
 
 
@@ -281,7 +287,7 @@ def test_bounds_are_the_models_own_however_numpy_prints_them():
     for name in ("PPO", "SAC"):
         with np.printoptions(precision=1, suppress=True, threshold=1, edgeitems=0):
             model = trained(name, make)
-            for policy in ("model.zip", model):
+            for policy in ("model.zip,stats=none", model):
                 assert_acts(policy, wide, observed(make()), predicted(model))
 
 
@@ -293,35 +299,26 @@ def test_an_entry_that_never_varies_is_normalised_as_in_64_bits():
     assert_held_to_predict(model, make)
 
 
-@pytest.mark.parametrize(
-    ("name", "task"),
-    [
-        ("SAC", "Pendulum-v1"),
-        ("TD3", "Hopper-v5"),
-        ("DQN", "MountainCar-v0"),
-        ("PPO", "CartPole-v1"),
-    ],
-)
-def test_missing_statistics_are_noticed(name, task):
-    make = functools.partial(gymnasium.make, task)
-    source = rcjax.make_task(f"gym/{task}")
-    for outside, options in [
-        ((), ""),
-        ((functools.partial(VecNormalize, norm_obs=False),), "none"),
-    ]:
-        trained(name, make, *outside, steps=50)
-        rcjax.import_policy("model.zip" + ",stats=none" * bool(options), source)
-    model = trained(name, make, VecNormalize, steps=50)
-    for policy in ("model.zip", type(model).load("model.zip")):
-        with pytest.raises(ValueError, match="trained under VecNormalize"):
+@pytest.mark.parametrize("name", ["SAC", "TD3", "TQC", "DQN", "ARS", "PPO", "A2C"])
+def test_missing_statistics_are_asked_for(name):
+    """Normalised, these observations keep their type and stay within their bounds."""
+    make = functools.partial(Rig, spaces.Box(-50, 50, (3,)), ALGORITHMS[name][0])
+    source, model = rcjax.environment_task(make), trained(name, make, VecNormalize)
+    load = functools.partial(type(model).load, "model.zip")
+    for policy in ("model.zip", load(), load(env=make())):
+        with pytest.raises(ValueError, match=r"VecNormalize.* ,stats=none .* ,stats=FILE"):
             rcjax.import_policy(policy, source)
 
+    # Without it, only the file of an on-policy learner shows that there is nothing to ask.
+    model = trained(name, make)
+    for policy in (model, "model.zip" if name in ("PPO", "A2C") else "model.zip,stats=none"):
+        assert_acts(policy, source, observed(make()), predicted(model))
 
-def test_a_stack_is_not_taken_for_normalisation():
-    make = functools.partial(gymnasium.make, "Pendulum-v1")
-    for steps in range(1, 9):
-        trained("SAC", make, stack, steps=steps)
-        rcjax.import_policy("model.zip", rcjax.environment_task(stacking(make)))
+
+def test_what_vecnormalize_cannot_wrap_needs_no_statistics():
+    make = functools.partial(Rig, spaces.Discrete(5), THREE)
+    model = trained("DQN", make)
+    assert_acts("model.zip", rcjax.environment_task(make), observed(make()), predicted(model))
 
 
 def test_a_model_is_loaded_with_its_statistics_as_the_docs_say():

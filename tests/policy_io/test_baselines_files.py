@@ -22,7 +22,9 @@ EXPECTED = dict(np.load(HERE / "expected.npz"))
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in HERE.glob("*.zip")))
 def test_a_saved_model_acts_as_it_predicted_and_nothing_is_unpickled(name, monkeypatch):
-    options = f",stats={HERE / 'stats.npz'}" * (name == "ppo-normalised")
+    options = "" if name.startswith(("ppo", "a2c")) else ",stats=none"
+    if name == "ppo-normalised":
+        options = f",stats={HERE / 'stats.npz'}"
     task = rcjax.make_task(f"gym/{EXPECTED[f'{name}/task']}")
     with monkeypatch.context() as patch:
         for reader in ("load", "loads", "Unpickler"):
@@ -64,9 +66,34 @@ def test_what_cannot_be_read_is_refused_by_its_cause(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [
+        ("sac", "Pendulum-v1"),
+        ("td3", "Pendulum-v1"),
+        ("dqn", "Acrobot-v1"),
+        ("recurrent/model", "Pendulum-v1"),  # on-policy, but it never took a step
+    ],
+)
+def test_a_file_that_cannot_show_its_normalisation_asks_for_it(name, task):
+    with pytest.raises(ValueError, match=r"VecNormalize.* ,stats=none .* ,stats=FILE"):
+        rcjax.import_policy(HERE / f"{name}.zip", f"gym/{task}")
+
+
+def test_a_models_statistics_without_a_clip_have_that_of_vecnormalize(tmp_path):
+    np.savez(tmp_path / "stats.npz", mean=np.zeros(3), std=np.full(3, 0.01))
+    plain, normalised = (
+        rcjax.import_policy(f"{HERE}/td3.zip,stats={stats}", "gym/Pendulum-v1")
+        for stats in ("none", tmp_path / "stats.npz")
+    )
+    found, wanted = normalised(np.float32([0.01, -0.5, 0.03])), plain(np.float32([1, -10, 3]))
+    np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
 def test_bounds_are_not_those_that_numpy_printed(tmp_path):
     rounded = rewritten(tmp_path / "sac.zip", "data", lambda data: data.replace(b"2.]", b"0.]"))
-    found = jax.vmap(rcjax.import_policy(rounded, "gym/Pendulum-v1"))(EXPECTED["sac/seen"])
+    policy = rcjax.import_policy(f"{rounded},stats=none", "gym/Pendulum-v1")
+    found = jax.vmap(policy)(EXPECTED["sac/seen"])
     np.testing.assert_allclose(found, EXPECTED["sac/actions"], atol=1e-4)
 
 
@@ -104,7 +131,9 @@ def test_arrays_are_read_from_pickles_as_data(value, protocol):
 def test_models_of_the_first_release_act_as_they_predicted(name):
     expected = np.load(HERE / "old" / "expected.npz")
     task = sized(rcjax.Box(np.full(2, -np.inf), np.inf))
-    found = jax.vmap(rcjax.import_policy(HERE / "old" / f"{name}.zip", task))(expected["seen"])
+    found = jax.vmap(rcjax.import_policy(f"{HERE}/old/{name}.zip,stats=none", task))(
+        expected["seen"]
+    )
     np.testing.assert_allclose(found, expected[name], rtol=1e-4, atol=1e-6)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import rcjax
 from rcjax.policy_io import brax_checkpoint
-from tests.policy_io.test_importing import FREE, OBSERVATIONS, acted
+from tests.policy_io.test_importing import FREE, OBSERVATIONS, acted, sized
 
 
 def saved(folder, agent="ppo", keyed=False, steps=(10,), **options):
@@ -75,3 +75,13 @@ def test_a_checkpoint_that_brax_would_read_otherwise_is_refused(tmp_path, monkey
         rcjax.import_policy(tmp_path, FREE)
     found = acted(lambda observation: inference(observation, None)[0], FREE)
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_squashed_policy_asks_for_its_range_and_the_last_step_is_taken(tmp_path):
+    wanted, _ = saved(tmp_path, steps=(900, 1000))
+    for step in [*tmp_path.iterdir()]:
+        step.rename(tmp_path / step.name.lstrip("0"))
+    task = sized(rcjax.Box(np.zeros(4), 2))
+    with pytest.raises(ValueError, match="actions=rescale"):
+        rcjax.import_policy(tmp_path, task)
+    np.testing.assert_allclose(acted(f"{tmp_path},actions=rescale", task), wanted + 1, atol=1e-5)

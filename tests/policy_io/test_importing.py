@@ -1,6 +1,9 @@
+import functools
 import json
+from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import onnx
 import pytest
@@ -158,6 +161,57 @@ def test_statistics_and_the_range_of_actions_are_put_back(file, tmp_path):
     )
 
 
+@pytest.mark.parametrize("spread", [{"var": np.full(4, 1e-4)}, {"std": np.full(4, 0.01)}])
+def test_statistics_without_a_clip_clip_nothing(spread, tmp_path):
+    np.savez(tmp_path / "stats.npz", mean=np.ones(4), **spread)
+    (tmp_path / "own.py").write_text("def same(x): return x")
+    for policy in (graph(tmp_path / "p.onnx", op("Identity", "x")), f"{tmp_path}/own.py:same"):
+        found = acted(f"{policy},stats={tmp_path}/stats.npz", FREE)
+        np.testing.assert_allclose(found, 100 * (OBSERVATIONS - 1), rtol=1e-4, atol=1e-4)
+
+
+def test_a_file_is_read_while_the_caller_traces(tmp_path):
+    tests, key = Path(__file__).parents[1], jax.random.key(0)
+    np.savez(tmp_path / "stats.npz", mean=np.zeros(4), std=np.ones(4))
+    path = graph(tmp_path / "p.onnx", op("Gemm", "x", "three", transB=1))
+    for policy, task in [
+        (f"{path},stats={tmp_path}/stats.npz", "cartpole-up"),
+        (tests / "policy_io/baselines/ppo.zip", "gym/CartPole-v1"),
+        (tests / "results/format-2-training", "cartpole-up"),
+    ]:
+        returns = functools.partial(rcjax.evaluate, policy, task, episodes=2)
+        np.testing.assert_array_equal(jax.jit(returns)(key), returns(key))
+    found = jax.jit(lambda seen: rcjax.import_policy(path, "cartpole-up")(seen))(OBSERVATIONS[0])
+    assert found == (WEIGHTS["three"] @ OBSERVATIONS[0]).argmax()
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        lambda x: jnp.where(x[0] > 0, 7, 5),
+        lambda x: jnp.where(x[0] > 0, -9, 5),
+        lambda x: jnp.array([0, 1, 0]) + jnp.log(-x[0]),
+        rcjax.Recurrent(lambda state, x: (state, jnp.where(x[0] > 0, 0, 5)), np.zeros(1)),
+    ],
+)
+def test_a_choice_outside_the_space_never_passes_for_one_inside(policy):
+    act = rcjax.import_policy(policy, sized(rcjax.Discrete(3, start=4)))
+
+    def choose(seen):
+        return act(act.initial_state, seen)[1] if isinstance(act, rcjax.Recurrent) else act(seen)
+
+    assert choose(-np.ones(4)) == 5
+    with pytest.raises(ValueError, match=r"outside 4 to 6 .* sees \[1.0, 1.0, 1.0, 1.0\]"):
+        choose(np.ones(4))
+    assert jax.vmap(choose)(np.float32([[-1] * 4, [1] * 4])).tolist() == [5, 3]
+
+
+@pytest.mark.parametrize("cue", [3, -1, 0.5])
+def test_an_observation_outside_a_discrete_space_is_refused(cue):
+    with pytest.raises(ValueError, match="an observation from 0 to 2"):
+        rcjax.import_policy(lambda cue: cue, quiz())(cue)
+
+
 def test_bad_input_names_its_cause(tmp_path, compilations):
     good = graph(tmp_path / "good.onnx", op("Relu", "x"))
     for name in ("model.zip", "junk.onnx", "stats.pkl", "stats.npz"):
@@ -167,7 +221,7 @@ def test_bad_input_names_its_cause(tmp_path, compilations):
     (tmp_path / "negative.json").write_text('{"mean": [0, 0, 0, 0], "var": [1, 1, 1, -1]}')
     for policy, task, advice in [
         (graph(tmp_path / "a.onnx", op("Asinh", "x"), op("Det", "_")), FREE, "operator Asinh, Det"),
-        (graph(tmp_path / "b.onnx", op("Add", "x", "h"), inputs="xh"), FREE, "'h' beside 'x'"),
+        (graph(tmp_path / "b.onnx", op("Add", "x", "h"), inputs="xh"), FREE, "takes x, h and"),
         (good, aim(), "takes shape .1, 4., not 1 observations"),
         (good, sized(rcjax.Discrete(3)), "among 4 actions, but the task has 3"),
         (graph(tmp_path / "c.onnx", op("ArgMax", "x")), FREE, "discrete actions"),

@@ -18,6 +18,7 @@ from rcjax.policy_io.imported import from_network
 from tests import documented
 from tests.policy_io.test_importing import FLOAT, FREE, OBSERVATIONS, onnxruntime, sized
 from tests.policy_io.test_onnx_ends import written
+from tests.probes import counter
 
 SEEN = OBSERVATIONS[:12]
 EPISODES = SEEN.reshape(2, -1, 4)
@@ -84,6 +85,33 @@ def test_the_example_of_the_docs_remembers():
     task = dataclasses.replace(FREE, observation_space=line, action_space=line)
     found = played(rcjax.import_policy(policy, task), np.float32([[0.1], [0.1], [0.1], [0.2]]))
     np.testing.assert_allclose(found[:, 0], [-0.6, -0.1, -0.6, -0.7], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("step", "start", "wanted"),
+    [
+        (lambda last, x: (x, last), lambda: jnp.zeros(4), BEFORE),
+        (lambda last, x: (x * np.ones(4), last), lambda: np.zeros(4), BEFORE),
+        (
+            lambda n, x: (n + 1, x * 0 + n),
+            lambda: jnp.array(0),
+            np.arange(12)[:, None] % 6 + 0 * SEEN,
+        ),
+    ],
+)
+def test_a_state_that_was_made_in_64_bits_serves(step, start, wanted):
+    with jax.enable_x64():
+        own = rcjax.Recurrent(step, start())
+        own(own.initial_state, jnp.asarray(SEEN[0]))
+        np.testing.assert_allclose(played(rcjax.import_policy(own, FREE), SEEN), wanted)
+        counting = rcjax.Recurrent(lambda n, x: (n + 1, (n > 2).astype(int)), jnp.ones(()))
+        assert rcjax.evaluate(counting, counter(), jax.random.key(0), episodes=1) == 5
+
+
+@pytest.mark.parametrize("start", [10**9, -(2**31), 2**24 - 2])
+def test_large_whole_numbers_in_a_state_are_not_rounded(start):
+    own = rcjax.Recurrent(lambda n, x: (n + 1, x * 0 + (n - start)), np.int32(start))
+    assert played(rcjax.import_policy(own, FREE), SEEN)[:, 0].tolist() == [*range(6)] * 2
 
 
 def test_a_state_is_any_pytree_and_options_apply_around_it(tmp_path):
@@ -164,24 +192,26 @@ def plain(folder, inputs, outputs):
 
 
 @pytest.mark.parametrize(
-    ("inputs", "outputs"),
+    ("inputs", "outputs", "options"),
     [
-        ("x:0 u:1 w:2", "y:0 k:1 m:2"),
-        ("x:0 h_in:1 c_in:2", "value:3 c_out:2 y:0 h_out:1"),
-        ("state_1:2 obs:0 state_0:1", "nextState0:1 nextState1:2 y:0"),
-        ("input:0 h0:1 c0:2", "output:0 cn:2 hn:1"),
+        ("x:0 u:1 w:2", "y:0 k:1 m:2", ",state=u:k+w:m,output=y"),
+        ("obs:0 h_in:1 w:2", "value:3 m:2 action:0 h_out:1", ",state=w:m"),
+        ("obs:0 h_in:1 c_in:2", "value:3 c_out:2 actions:0 h_out:1", ""),
+        ("state_1:2 obs:0 state_0:1", "nextState0:1 nextState1:2 action:0", ""),
+        ("input:0 h0:1 c0:2", "output:0 cn:2 hn:1", ",input=input,output=output"),
     ],
 )
-def test_plain_states_are_paired_by_name_or_in_order(inputs, outputs, tmp_path):
-    found = played(rcjax.import_policy(plain(tmp_path, inputs, outputs), FREE), SEEN)
+def test_plain_states_are_paired_by_name_or_as_the_user_says(inputs, outputs, options, tmp_path):
+    found = played(rcjax.import_policy(f"{plain(tmp_path, inputs, outputs)}{options}", FREE), SEEN)
     sums = BEFORE.reshape(EPISODES.shape).cumsum(1).reshape(SEEN.shape)
     np.testing.assert_allclose(found, BEFORE - sums, atol=1e-5)
 
 
 def test_a_state_that_cannot_be_paired_is_refused_by_name(tmp_path, compilations):
     def two(given, made):
-        nodes = f"y = Add(obs, {given.split()[-1]}) {made.split()[-1]} = Concat <axis = 0> (y, y)"
-        return written(tmp_path, f"float[1, 4] obs, {given}", f"float[1, 4] y, {made}", nodes)
+        state, following = given.split()[-1], made.split()[-1]
+        nodes = f"action = Add(obs, {state}) {following} = Concat <axis = 0> (obs, obs)"
+        return written(tmp_path, f"float[1, 4] obs, {given}", f"float[1, 4] action, {made}", nodes)
 
     path = tmp_path / "cell.onnx"
     for write, cause in [
@@ -189,9 +219,9 @@ def test_a_state_that_cannot_be_paired_is_refused_by_name(tmp_path, compilations
         (lambda: cell(path, "GRU", inputs=["obs"]), "GRU node .* would forget its state"),
         (lambda: cell(path, "LSTM", inputs=["obs", "a"]), "LSTM node .* would forget its state"),
         (lambda: cell(path, "LSTM", input_forget=1), "input_forget is not supported"),
-        (lambda: plain(tmp_path, "x:0 u:1 w:2", "y:0 k:1 m:2 value:3"), "takes 'u' beside 'x'"),
-        (lambda: plain(tmp_path, "x:0 u:1 command:2", "y:0 k:1 m:2"), "takes 'u' beside 'x'"),
-        (lambda: two("float[1, 4] h", "float[2, 4] z"), r"'h' beside .* \(y, z\)"),
+        (lambda: plain(tmp_path, "x:0 u:1 w:2", "y:0 k:1 m:2"), "takes x, u, w and gives y, k, m"),
+        (lambda: plain(tmp_path, "obs:0 u:1 w:2", "action:0 k:1 m:2"), "=u:OUTPUT.w:OUTPUT"),
+        (lambda: two("float[1, 4] h", "float[2, 4] z"), r"'h' beside .* \(action, z\)"),
         (lambda: two("float[1, 4] h_in", "float[2, 4] h_out"), r"'h_out' has \[2, 4\]"),
         (lambda: two("float[N, M] h_in", "float[N, M] h_out"), "'h_in' has no fixed shape"),
     ]:
@@ -202,7 +232,7 @@ def test_a_state_that_cannot_be_paired_is_refused_by_name(tmp_path, compilations
 
 def test_a_saved_recurrent_ppo_keeps_its_frames_and_acts_as_it_predicted():
     place = Path(__file__).with_name("baselines") / "recurrent"
-    expected, policy = np.load(place / "expected.npz"), place / "model.zip"
+    expected, policy = np.load(place / "expected.npz"), f"{place}/model.zip,stats=none"
     found = played(
         rcjax.import_policy(policy, "gym/Pendulum-v1"), np.tile(expected["seen"], (2, 1))
     )

@@ -22,7 +22,7 @@ def read(folder, text, shape=(2,), encoding="utf-8"):
 )
 def test_ways_to_write_the_same_statistics(text, encoding, tmp_path):
     found = {key: value.tolist() for key, value in read(tmp_path, text, (2,), encoding).items()}
-    assert found == {"mean": [1030, -1], "std": [2, 3], "clip": 10}
+    assert found == {"mean": [1030, -1], "std": [2, 3], "clip": np.inf}
 
 
 def test_a_huge_clip_is_none(tmp_path):

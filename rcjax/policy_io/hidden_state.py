@@ -60,7 +60,8 @@ def _program(policy: Any, seen: Coordinates) -> list[Any]:
 def _reachable(policy: Any) -> list[Any]:
     """The global generators, and each object that the policy holds or names."""
     generator: Any = np.random.get_state(legacy=False)  # noqa: NPY002
-    found, visited, waiting = [str(random.getstate()), str(generator)], set(), [policy]
+    found: list[Any] = [str(random.getstate()), str(generator)]
+    visited, waiting = set(), [policy]
     while waiting:
         found.append(value := waiting.pop())
         if id(value) in visited:
@@ -80,8 +81,8 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, jax.Array | types.ModuleType | types.CodeType | _COMPILED):
         return []
     if isinstance(value, linen.Module):  # it is frozen, but renews its scope in each call
-        names = {field.name for field in dataclasses.fields(value)} - {"parent"}
-        return [type(value), *(getattr(value, name, None) for name in sorted(names))]
+        fields = [field.name for field in dataclasses.fields(value) if field.name != "parent"]
+        return [type(value), *(getattr(value, name, None) for name in fields)]
     if isinstance(value, type):
         return [] if _is_library(value.__module__) else [*vars(value).values(), *value.__bases__]
     if not isinstance(value, types.FunctionType):

@@ -114,7 +114,7 @@ def _gathered(graph: Builder, inputs: list[Value], equation: Any) -> str | None:
     offsets = np.moveaxis(np.indices([sizes[axis] for axis in indexed], np.int64), 0, -1)
     ordered = node("Transpose", inputs[0], perm=shared + indexed + uncut)
     batched = {"batch_dims": len(shared)} if shared else {}
-    found = node("GatherND", ordered, node("Add", inside, offsets), **batched)
+    found: Value = node("GatherND", ordered, node("Add", inside, offsets), **batched)
     if options["mode"] == jax.lax.GatherScatterMode.FILL_OR_DROP:
         moved = graph.cast(node("Not", node("Equal", inside, starts)), np.float32)
         moved = graph.reshape(node("ReduceMax", moved, axes=[-1]), spread + [1] * len(uncut))

@@ -16,7 +16,7 @@ from rcjax.learning.budget import Budget
 from rcjax.networks.wrapped import unadapted
 from rcjax.policy_io import storage
 from rcjax.relative import advice, manifests
-from rcjax.relative.measurement import bootstrap
+from rcjax.relative.measurement import return_interval
 from rcjax.relative.problem import profile
 from rcjax.relative.summary import known
 from rcjax.results.training import Training
@@ -67,7 +67,7 @@ def _trained(own: TaskProfile, budget: Budget, seed: int, preset: str) -> Traini
     return Training(
         task=own.name,
         mean_return=float(returns.mean()),
-        interval=[*bootstrap(np.mean, returns, report)],
+        interval=[*return_interval(own, returns)],
         episodes=len(returns),
         steps=experts.steps,
         learner=experts.learner,

@@ -201,11 +201,13 @@ def reflexive(problem: Prepared) -> Estimate | None:
         return None
     if not problem.is_graded:
         return ungraded(problem)
+    # An admissible policy may itself lose the tolerance, which the identity does not make up for.
+    bounds = verdict.bounds(None, problem.ceiling, starts.self_gap(problem))
     return Estimate(
         problem=problem,
         verdict=verdict.REFLEXIVE,
-        complexity=Measurement(0.0, (0.0, 0.0), episodes=0),
-        bounds=verdict.bounds(None, problem.ceiling, starts.self_gap(problem)),
+        complexity=Measurement(0.0, bounds, bounds, episodes=0),
+        bounds=bounds,
     )
 
 

@@ -1,62 +1,73 @@
-"""A gap on episodes that chose nothing, with its interval."""
+"""A gap or a return on episodes that chose nothing, with its interval."""
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from rcjax.engine.seeds import Seed
-from rcjax.learning import evaluation
+from rcjax.experts.profile import TaskProfile
+from rcjax.learning import evaluation, intervals
 from rcjax.learning.environment import Environment
+from rcjax.learning.intervals import Interval
 from rcjax.networks.policies import Actor
 
-RESAMPLES = 1000
+# A gap whose interval holds the margin is measured again, on this many times the episodes.
+SECOND_LOOK = 4
+# The chance that noise carries the truth past a bound.
+SURE = 1 / 2000
 
 
 @dataclasses.dataclass(frozen=True)
 class Measurement:
-    """A gap with its 95% interval, by the percentile bootstrap over episodes.
+    """A gap with its 95% interval over episodes, and the wider one in which it `surely` lies.
 
-    `unclipped` is the gap before it is kept within [0, 1], and `spread` an episode's standard
-    deviation on that scale.
+    `spread` is the standard deviation of an episode's score.
     """
 
     gap: float
-    interval: tuple[float, float]
+    interval: Interval
+    surely: Interval
     episodes: int
     mean_return: float = math.nan
-    unclipped: float = math.nan
     spread: float = math.nan
 
 
 def measure(
-    task: Environment, actors: Sequence[Actor], episodes: int, seed: Seed
+    task: Environment, actors: Sequence[Actor], episodes: int, seed: Seed, margin: float
 ) -> Measurement | None:
     """The mean gap of these. None if an episode diverged."""
-    returns = evaluation.returns(task, actors, episodes, seed)
-    if not (actors and np.isfinite(returns).all()):
+    found = _measured(task, evaluation.returns(task, actors, episodes, seed))
+    if found and found.interval[0] <= margin <= found.interval[1]:
+        return _measured(task, evaluation.returns(task, actors, SECOND_LOOK * episodes, seed))
+    return found
+
+
+def return_interval(profile: TaskProfile, returns: np.ndarray) -> Interval:
+    """Of a mean return. An unseen episode may reach the threshold, or fail as random actions do."""
+    task = profile.task
+    floor = task.floor
+    if task._has_default_floor:
+        floor = np.fmin(floor, profile.play_randomly().mean)
+    return intervals.mean(returns, floor, math.nan if task.threshold is None else task.threshold)
+
+
+def _measured(task: Environment, returns: np.ndarray) -> Measurement | None:
+    if not (len(returns) and np.isfinite(returns).all()):
         return None
-
-    def gap(returns: np.ndarray) -> float:
-        return float(1 - task.score(returns).mean())
-
     gaps = 1 - task.normalised(returns)
+
+    def interval(tail: float) -> Interval:
+        ends = [intervals.mean(each, 0.0, 1.0, tail) for each in gaps]
+        low, high = np.clip(ends, 0.0, 1.0).mean(0).tolist()
+        return low + 0.0, high + 0.0
+
     return Measurement(
-        gap=gap(returns),
-        interval=bootstrap(gap, returns, seed),
+        gap=float(1 - task.score(returns).mean()),
+        interval=interval(intervals.LOOK),
+        surely=interval(SURE),
         episodes=returns.shape[1],
         mean_return=float(returns.mean()),
-        unclipped=float(gaps.mean()),
         spread=float(gaps.std()),
     )
-
-
-def bootstrap(
-    statistic: Callable[[np.ndarray], float], returns: np.ndarray, seed: Seed
-) -> tuple[float, float]:
-    """The 95% interval over the episodes, which are the last axis."""
-    generator, episodes = seed.generator(), returns.shape[-1]
-    draws = (generator.integers(episodes, size=episodes) for _ in range(RESAMPLES))
-    low, high = np.quantile([statistic(returns[..., draw]) for draw in draws], (0.025, 0.975))
-    return float(low), float(high)

@@ -73,7 +73,8 @@ class Prepared(Problem):
 
     def measure(self, actors: Sequence[Actor]) -> Measurement | None:
         """Their mean gap on task 1, as it is reported."""
-        return measure(self.task1, actors, self.episodes(self.task1), self.seed("task 1", "report"))
+        episodes, seed = self.episodes(self.task1), self.seed("task 1", "report")
+        return measure(self.task1, actors, episodes, seed, self.margin)
 
 
 def prepare(problem: Problem) -> Prepared:

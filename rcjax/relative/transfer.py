@@ -25,7 +25,7 @@ from rcjax.relative import ladder as ladders
 from rcjax.relative.audit.adapters import Audit, AuditedPolicy
 from rcjax.relative.audit.polish import polish
 from rcjax.relative.candidates.admissibility import Candidate
-from rcjax.relative.measurement import bootstrap
+from rcjax.relative.measurement import return_interval
 from rcjax.relative.prepare import Prepared, with_ceiling
 from rcjax.relative.problem import Problem
 from rcjax.results.transfer import Transfer
@@ -207,7 +207,7 @@ def _at_home(problem: Problem, frozen: list[Candidate]) -> dict[str, Any]:
         )
     return {
         "source_return": float(own.mean()),
-        "source_interval": bootstrap(np.mean, own, seed),
+        "source_interval": return_interval(source, own),
         "source_threshold": source.task.threshold,
         "random_return": float(random.mean()) if np.isfinite(random).all() else None,
         "episodes": len(own),

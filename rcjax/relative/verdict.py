@@ -7,7 +7,7 @@ from rcjax.relative.measurement import Measurement
 
 # Task 1 reduces to task 2 if C is below this.
 MARGIN = 0.02
-# A bound allows for this many standard errors, which noise passes once in 2,000 times.
+# Noise passes this many standard errors once in 2,000 times.
 SURE = 3.3
 TRY_MEMORY = "try an encoder with memory, such as affine+history:8 or gru:32"
 
@@ -60,11 +60,9 @@ def bounds(proof: Proof | None, ceiling: Measurement | None, most: float) -> tup
     if proof:
         found = proof.measured
         # The choice compared two noisy means, and so may have missed a slightly better adapter.
-        errors = 1 / math.sqrt(found.episodes) + math.sqrt(2 / proof.chosen_on)
-        lower = found.unclipped - SURE * found.spread * errors
+        lower = found.surely[0] - SURE * found.spread * math.sqrt(2 / proof.chosen_on)
     if ceiling:
-        error = ceiling.spread / math.sqrt(ceiling.episodes)
-        upper = min(upper, max(0.0, ceiling.unclipped + SURE * error))
+        upper = min(upper, ceiling.surely[1])
     return min(max(0.0, lower), upper), upper
 
 

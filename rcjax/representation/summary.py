@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from rcjax.engine import progress
 from rcjax.engine.seeds import Seed
+from rcjax.learning import intervals
 from rcjax.representation import fitting
 from rcjax.representation.dataset import Dataset
 from rcjax.representation.design import Design
@@ -86,11 +86,10 @@ def _number(value: Any) -> float | None:
 
 
 def _interval(runs: np.ndarray) -> list[float] | None:
-    """Student's 95% interval for the mean over seeds."""
+    """For the mean over seeds."""
     if len(runs) < 2 or not np.isfinite(runs).all():
         return None
-    half = stdtrit(len(runs) - 1, 0.975) * runs.std(ddof=1) / math.sqrt(len(runs))
-    return [max(0.0, float(runs.mean() - half)), float(runs.mean() + half)]
+    return [*intervals.positive_mean(runs)]
 
 
 def _curve(runs: np.ndarray) -> list[list[float]] | None:

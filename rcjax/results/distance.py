@@ -34,7 +34,7 @@ class Distance(Displayed, Saved):
         gaps: `[target, source, radius]`: the interquartile mean over solvers of the share of the
             target's threshold that is lost, with the best adapter within that radius.
         random_gaps: the same around untrained policies.
-        intervals: 95% intervals of `distance` over solvers, or None with radius 0 alone.
+        intervals: 95% intervals of `distance` over solvers and episodes; None with radius 0 alone.
         solvers: for each task, how many runs there were in `total`, how many are `admissible`,
             and how many `failed` by diverging.
         searches: for adapters: how many in `total`, and how many `failed`.

@@ -63,10 +63,9 @@ class Training(Displayed, Saved):
         return cls(**document["training"], _policy=StoredPolicy.read(place, document["policy"]))
 
     def _findings(self) -> list[str]:
-        low, high = map(amount, self.interval)
         return [
             f"On {self.task} the trained policy returns {amount(self.mean_return)} (95% interval "
-            f"{low} to {high}).",
+            f"{wording.amounts_between(self.interval)}).",
             f"The best constant action returns {amount(self.constant_return)}, and random actions "
             f"{amount(self.random_return)}.",
             f"It took {self.steps:,} steps of {self.learner.upper()}, and is the best of "

@@ -96,11 +96,11 @@ class Transfer(Displayed, Saved):
         return cls(**fields, _policy=policy and StoredPolicy.read(place, policy))
 
     def _findings(self) -> list[str]:
-        low, high = self.source_interval
+        high = self.source_interval[1]
         found = [wording.no_threshold([self.target], "--expert")] * (self.threshold is None)
         found += [
             f"On {self.source}, {self.policy} returns {self.source_return:,.6g} "
-            f"(95% interval {low:,.6g} to {high:,.6g})."
+            f"(95% interval {wording.amounts_between(self.source_interval)})."
         ]
         if self.random_return is not None and self.source_return <= self.random_return:
             found.append(
@@ -160,7 +160,7 @@ class Transfer(Displayed, Saved):
             [
                 row["space"],
                 share(row["gap"]),
-                " to ".join(map(share, row["interval"] or [None])),
+                wording.shares_between(row["interval"]),
                 amount(row["return"]),
                 share(row["random_gap"])
                 + f" (return {amount(row['random_return'])})" * (row["random_return"] is not None),

@@ -3,6 +3,7 @@
 `found` is a result's fields by name. A stored run may lack the newer ones.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -38,10 +39,33 @@ def amount(value: float | None) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value + 0:,.5g}"
 
 
+def exactly(value: Any) -> str:
+    """With all the digits that it takes to read the number back."""
+    return repr(value).removesuffix(".0")
+
+
+def outward(interval: Sequence[float], digits: int) -> tuple[float, float]:
+    """Rounded so that it still holds all that it held, but for the dust of arithmetic."""
+    low, high = (round(end * 10.0**digits, 6) for end in interval)
+    return math.floor(low) / 10.0**digits, math.ceil(high) / 10.0**digits
+
+
+def shares_between(interval: Sequence[float] | None) -> str:
+    """An interval of a score or a gap."""
+    return " to ".join(map(share, outward(interval, 3))) if interval else "–"
+
+
+def amounts_between(interval: Sequence[float]) -> str:
+    """An interval of a return, to five digits or to whole numbers."""
+    size = max(map(abs, interval)) or 1.0
+    digits = max(0, 4 - math.floor(math.log10(size)))
+    return " to ".join(f"{end + 0:,.15g}" for end in outward(interval, digits))
+
+
 def stated(value: float | None, interval: Sequence[float] | None, sign: str = "=") -> str:
     if value is None or interval is None:
         return "is unknown"
-    return f"{sign} {value:.3f}, 95% interval {interval[0]:.3f} to {interval[1]:.3f}"
+    return f"{sign} {value:.3f}, 95% interval {shares_between(interval)}"
 
 
 def no_threshold(tasks: Sequence[str], flags: str = "") -> str:
@@ -75,7 +99,7 @@ def answer(found: Found) -> str:
     """What follows the letter C."""
     text = stated(found["complexity"], found["interval"], sign(found))
     if is_lower_bound(found) and found.get("bounds"):
-        return f"{text}; at most {share(found['bounds'][1])}"
+        return f"{text}; at most {share(outward(found['bounds'], 3)[1])}"
     return text
 
 
@@ -84,7 +108,8 @@ def certainty(found: Found) -> list[str]:
     if is_lower_bound(found):
         return [EPISODES_ONLY]
     if bounds := found.get("bounds"):
-        return [f"C surely lies between {share(bounds[0])} and {share(bounds[1])}."]
+        low, high = map(share, outward(bounds, 3))
+        return [f"C surely lies between {low} and {high}."]
     return []
 
 

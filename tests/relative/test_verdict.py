@@ -63,7 +63,7 @@ def test_every_undecided_names_a_next_step(interval, changes):
 
 
 def test_bounds_allow_for_the_noise_of_measuring_and_of_choosing():
-    measured = Measurement(0.5, (0.49, 0.51), episodes=10_000, unclipped=0.5, spread=0.2)
+    measured = Measurement(0.5, (0.495, 0.505), (0.4934, 0.5066), episodes=10_000, spread=0.2)
     assert bounds(None, None, 1.0) == (0, 1)
     assert bounds(Proof(measured, math.inf), measured, 1.0) == pytest.approx((0.4934, 0.5066))
     assert bounds(Proof(measured, 200), None, 1.0) == pytest.approx((0.4274, 1))

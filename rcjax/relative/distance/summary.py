@@ -8,6 +8,7 @@ import numpy as np
 
 from rcjax.engine import runs
 from rcjax.experts.training import Experts
+from rcjax.learning import intervals
 from rcjax.learning.environment import Environment
 from rcjax.networks.coordinates import Coordinates, OneHot, unscaled
 from rcjax.networks.policies import Policy
@@ -22,13 +23,12 @@ from rcjax.results.stored_policy import StoredPolicy
 from rcjax.results.wording import no_threshold
 from rcjax.tasks.spaces import Box
 
-RESAMPLES = 1000
-
 
 def summarise(family: Family, members: list[Member], found: Iterable[Curves]) -> Distance:
     count, radii = len(members), np.array(family.radii)
     gaps, random_gaps = np.full((2, count, count, len(radii)), np.nan)
-    intervals = np.full((count, count, 2), np.nan) if len(radii) > 1 else None
+    ends = np.full((count, count, 2), np.nan) if len(radii) > 1 else None
+    episodes = np.array([family.episodes(each.profile.unscaled) for each in members])
     kept, searches = [], {"total": 0, "failed": 0}
     for source, curves in enumerate(found):
         own, control = np.split(curves.gaps, [curves.solvers])
@@ -37,9 +37,9 @@ def summarise(family: Family, members: list[Member], found: Iterable[Curves]) ->
         searches["failed"] += curves.failed
         if curves.solvers:
             gaps[:, source], random_gaps[:, source] = map(interquartile_mean, (own, control))
-            if intervals is not None:
-                intervals[:, source] = _intervals(family, own)
-                intervals[source, source] = 0
+            if ends is not None:
+                ends[:, source] = distance_intervals(own, radii, episodes)
+                ends[source, source] = 0
 
     profiles = [each.profile for each in members]
     actions = jax.tree.map(
@@ -61,7 +61,7 @@ def summarise(family: Family, members: list[Member], found: Iterable[Curves]) ->
         radii=[*family.radii],
         gaps=gaps,
         random_gaps=random_gaps,
-        intervals=intervals,
+        intervals=ends,
         solvers=[
             {"total": each.runs, "admissible": len(policies), "failed": each.failed}
             for each, (policies, _) in zip(experts, kept, strict=True)
@@ -119,17 +119,19 @@ def interquartile_mean(values: np.ndarray) -> np.ndarray:
     return ordered[cut : len(values) - cut].mean(0) + 0 * ordered[-1]
 
 
-def _intervals(family: Family, gaps: np.ndarray) -> np.ndarray:
-    """Of the distance to each target, by resampling solvers. One solver says nothing of others."""
-    area = np.trapezoid(interquartile_mean(gaps), family.radii)
-    if len(gaps) == 1:
-        return 0 * area[:, None] + [0, family.radii[-1]]
-    draws = family.seed("bootstrap").generator().integers(len(gaps), size=(len(gaps), RESAMPLES))
-    areas = [
-        np.trapezoid(interquartile_mean(each[draws]), family.radii) for each in gaps.swapaxes(0, 1)
-    ]
-    low, high = np.quantile(areas, [0.025, 0.975], axis=1)
-    return np.column_stack([np.minimum(low, area), np.maximum(high, area)])
+def distance_intervals(gaps: np.ndarray, radii: np.ndarray, episodes: np.ndarray) -> np.ndarray:
+    """For each target, from its number of `episodes` and the `gaps`, `[solvers, targets, radii]`.
+
+    All solvers meet the same episodes, so their spread lacks the noise of those. That noise is
+    taken at its largest, as if each episode were a whole success or a whole failure.
+    """
+    most = radii[-1]
+    areas = np.trapezoid(np.sort(gaps, axis=0), radii)
+    area = interquartile_mean(areas)
+    by_solvers = np.array(intervals.interquartile_mean(areas, most))
+    by_episodes = most * np.array(intervals.share(area / most * episodes, episodes))
+    down, up = np.hypot(by_solvers - area, by_episodes - area)
+    return np.column_stack([area - down, area + up]).clip(0, most)
 
 
 def _budget(family: Family) -> dict[str, Any]:

@@ -17,7 +17,8 @@ from rcjax.relative.prepare import Prepared
 from rcjax.results.comparison import Recording
 
 MAX_STEPS = 2048
-MAX_ENTRIES = 32
+# A series keeps as many of its entries as fit in so many numbers.
+MAX_NUMBERS = 2**19
 
 
 def record(problem: Prepared, wrapped: Wrapped) -> tuple[list[dict[str, Any]], list[Recording]]:
@@ -37,8 +38,10 @@ def record(problem: Prepared, wrapped: Wrapped) -> tuple[list[dict[str, Any]], l
         steps, task = episode(profile, actor, problem.seed("episode")), profile.survey()
         numbers = in_own_units(task, steps)
         if all(np.isfinite(each).all() for each in numbers.values()):
-            listed = {key: _short(each[:MAX_STEPS]) for key, each in numbers.items()}
-            episodes.append({"role": role, "task": number, **listed})
+            listed = {key: _short(each) for key, each in numbers.items() if key != "extent"}
+            episodes.append(
+                {"role": role, "task": number, **listed, "extent": numbers["extent"].tolist()}
+            )
         if profile.task._scene and role != "expert":
             replays.append(profile.task._scene.replay(role, steps["states"]))
     return episodes, [*filter(None, replays)]
@@ -56,10 +59,15 @@ def episode(profile: TaskProfile, actor: Actor, seed: Seed) -> dict[str, Any]:
 
 
 def in_own_units(task: Environment, steps: dict[str, Any]) -> dict[str, np.ndarray]:
+    """`extent` has the entries of a whole observation and action, and 1 if the episode ended."""
+    seen = _elements(task.observations, steps["features"][:MAX_STEPS])
+    actions = _elements(task.actions, steps["action"][:MAX_STEPS])
+    kept = MAX_NUMBERS // len(seen)
     return {
-        "observations": _elements(task.observations, steps["features"]),
-        "actions": _elements(task.actions, steps["action"]),
-        "rewards": steps["reward"],
+        "observations": seen[:, :kept],
+        "actions": actions[:, :kept],
+        "rewards": steps["reward"][:MAX_STEPS],
+        "extent": np.array([seen.shape[1], actions.shape[1], steps["ended"][:MAX_STEPS].any()]),
     }
 
 
@@ -67,7 +75,7 @@ def _elements(space: Coordinates, features: np.ndarray) -> np.ndarray:
     if isinstance(space, OneHot):
         return space.start + features.argmax(1, keepdims=True)
     elements = np.clip(space.colouring @ features.T + space.centre, space.low, space.high)
-    return elements[:MAX_ENTRIES].T
+    return elements.T
 
 
 def _short(numbers: np.ndarray) -> list:

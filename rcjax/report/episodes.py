@@ -13,7 +13,7 @@ from rcjax.report import plots
 from rcjax.results.comparison import Comparison
 
 # The most entries that are drawn of each series.
-ENTRIES = {"observations": 4, "actions": 2, "rewards": 1}
+ENTRIES = {"observations": 4, "actions": 2}
 ROLES = {
     "expert": ("#999999", "the task's expert"),
     "adapted": (plots.AUDIT, "the hardest policy, adapted"),
@@ -38,13 +38,13 @@ def plot(result: Comparison) -> Figure:
 def side_by_side(tasks: dict[str, list[dict[str, Any]]]) -> Figure:
     """A column for each title. Lanes have their own scales, and share one axes for speed."""
     columns = {task: _lanes(own) for task, own in tasks.items()}
-    height = LANE * max(len(lanes) for lanes, _ in columns.values())
+    height = LANE * max(map(len, columns.values()))
     figure = plots.Plot(figsize=(plots.WIDTH, height + 1.25 + 0.15 * any("\n" in x for x in tasks)))
     width = plots.WIDTH / len(columns)
-    for place, (task, (lanes, omitted)) in enumerate(columns.items()):
+    for place, (task, lanes) in enumerate(columns.items()):
         axes = plots.add_axes(figure, 0.85 + width * place, 0.8, width - 1, height)
         _draw(axes, lanes, [ROLES[each["role"]][0] for each in tasks[task]])
-        plots.entitle(axes, "\n".join(filter(None, [task, omitted])), fontsize=9)
+        plots.entitle(axes, "\n".join(filter(None, [task, _omitted(tasks[task])])), fontsize=9)
     roles = [
         role for role in ROLES if any(x["role"] == role for own in tasks.values() for x in own)
     ]
@@ -53,20 +53,33 @@ def side_by_side(tasks: dict[str, list[dict[str, Any]]]) -> Figure:
     return figure
 
 
-def _lanes(episodes: list[dict[str, Any]]) -> tuple[list[Lane], str]:
-    """Each lane's name, with its values in every episode; and words on what is left out."""
-    lanes, omitted = [], []
+def _lanes(episodes: list[dict[str, Any]]) -> list[Lane]:
+    """Each lane's name, with its values in every episode."""
+    lanes = []
     for name, most in ENTRIES.items():
         series = [each[name] for each in episodes]
-        if name == "rewards":
-            lanes.append(("reward", [np.array(steps, float) for steps in series]))
-            continue
         size = max((len(steps[0]) for steps in series if steps), default=0)
         for entry in range(min(size, most)):
             label = name[:3] + f"[{entry}]" * (size > 1)
             lanes.append((label, [np.array([s[entry] for s in steps], float) for steps in series]))
-        omitted += [f"{most} of {size:,} {name}"] * (size > most)
-    return lanes, f"the first {', '.join(omitted)}" * bool(omitted)
+    return [*lanes, ("reward", [np.array(each["rewards"], float) for each in episodes])]
+
+
+def _omitted(episodes: list[dict[str, Any]]) -> str:
+    """Words on what is not drawn. Older runs have no `extent`, and kept only 32 entries."""
+    parts = []
+    for at, (name, most) in enumerate(ENTRIES.items()):
+        if "extent" in episodes[0]:
+            size = int(episodes[0]["extent"][at])
+            count = f"{size:,}"
+        else:
+            size = max((len(each[name][0]) for each in episodes if each[name]), default=0)
+            count = "32 or more" if size == 32 else f"{size:,}"
+        if size > most:
+            parts.append(f"{most} of {count} {name}")
+    if cut := [len(x["rewards"]) for x in episodes if "extent" in x and not x["extent"][2]]:
+        parts.append(f"{max(cut):,} steps")
+    return f"the first {', '.join(parts)}" if parts else ""
 
 
 def _draw(axes: Axes, lanes: list[Lane], colours: list[str]) -> None:

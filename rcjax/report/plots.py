@@ -3,6 +3,7 @@
 import collections
 import io
 import textwrap
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,9 @@ GAME, AUDIT, ANSWER = "#E69F00", "#0072B2", "#000000"
 VERDICT_COLOURS = {"reduces": "#56B4E9", "does-not-reduce": "#E69F00", "undecided": "#BBBBBB"}
 # In inches: the width of a page's text, and the height of a line of a title or a legend.
 WIDTH, LINE = 7.2, 0.2
+_PDF_FONTS = {"pdf.fonttype": 42, "pdf.use14corefonts": False}
+# Matplotlib's settings and its parser of formulas belong to the whole process.
+_DRAWING = threading.Lock()
 
 
 class Plot(Figure):
@@ -30,15 +34,22 @@ class Plot(Figure):
 
 def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=120, pil_kwargs={"compress_level": 3})
+    with _DRAWING:
+        figure.savefig(buffer, format="png", dpi=120, pil_kwargs={"compress_level": 3})
     return buffer.getvalue()
 
 
 def pdf(figure: Figure) -> bytes:
     """With TrueType fonts, since publishers refuse Type 3, and the same bytes every time."""
     buffer = io.BytesIO()
-    with matplotlib.rc_context({"pdf.fonttype": 42, "pdf.use14corefonts": False}):
-        figure.savefig(buffer, format="pdf", metadata={"CreationDate": None})
+    with _DRAWING:
+        # `rc_context` would also undo what another thread of the user's sets meanwhile.
+        before = {key: matplotlib.rcParams[key] for key in _PDF_FONTS}
+        matplotlib.rcParams.update(_PDF_FONTS)
+        try:
+            figure.savefig(buffer, format="pdf", metadata={"CreationDate": None})
+        finally:
+            matplotlib.rcParams.update(before)
     return buffer.getvalue()
 
 

@@ -4,6 +4,7 @@ import copy
 import gc
 import importlib
 import os
+import threading
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,9 @@ from rcjax.results import claim
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+# A report turns the process's garbage collector off, so threads take turns.
+_REPORTING = threading.Lock()
 
 
 class Result:
@@ -41,13 +45,14 @@ class Displayed(Result):
 
     def _report(self, place: Path) -> None:
         # Drawing makes many objects, and each full collection that they set off walks all of JAX's.
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            _view(type(self).__name__).write(self, place)
-        finally:
-            if collecting:
-                gc.enable()
+        with _REPORTING:
+            collecting = gc.isenabled()
+            gc.disable()
+            try:
+                _view(type(self).__name__).write(self, place)
+            finally:
+                if collecting:
+                    gc.enable()
 
 
 def _view(name: str) -> ModuleType:

@@ -1,7 +1,10 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import matplotlib
 import numpy as np
+import pytest
 from matplotlib.text import Text
 
 from rcjax.report import curves, episodes, plots
@@ -17,6 +20,14 @@ def test_a_pdf_is_vector_with_truetype_fonts_and_the_same_every_time():
     assert b"/FontFile2" in pdf
     assert not any(mark in pdf for mark in (b"/Type3", b"/Subtype /Image", b"/CreationDate"))
     assert pdf == plots.pdf(built.comparison().plot())
+
+
+def test_threads_that_draw_leave_matplotlibs_settings_as_they_were():
+    before = dict(matplotlib.rcParams)
+    with ThreadPoolExecutor(4) as pool:
+        pdfs = {*pool.map(plots.pdf, [built.comparison().plot() for _ in range(4)])}
+    assert len(pdfs) == 1
+    assert dict(matplotlib.rcParams) == before
 
 
 def test_saving_writes_each_figure_twice_and_waits_for_no_slow_library(tmp_path):
@@ -63,6 +74,19 @@ def test_a_wide_episode_says_what_is_left_out_and_each_lane_gives_its_range():
     assert {"Task 2\nthe first 4 of 376 observations", "-37.5"} <= texts(figure)
     lanes = figure.axes[0].collections[0].get_segments()
     assert (len(lanes), np.argmin(lanes[-1][:, 1])) == (6, 5)
+
+
+@pytest.mark.parametrize(
+    ("extent", "words"),
+    [
+        ({"extent": [5000, 1, 1]}, "4 of 5,000 observations"),
+        ({"extent": [32, 12, 0]}, "4 of 32 observations, 2 of 12 actions, 200 steps"),
+        ({}, "4 of 32 or more observations"),  # as release d62660a stored it
+    ],
+)
+def test_a_recording_that_was_cut_gives_the_tasks_own_sizes(extent, words):
+    cut = built.episode("hardest", 2, width=32) | extent
+    assert f"Task 2\nthe first {words}" in texts(episodes.plot(built.comparison(_episodes=[cut])))
 
 
 def test_episodes_of_one_step_or_with_a_fault_are_drawn():

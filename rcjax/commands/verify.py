@@ -117,7 +117,7 @@ def _verification(estimate: Estimate) -> Verification:
         policies=[*map(row, estimate.other_candidates + estimate.cells)],
         returns=summary.answer(estimate)["returns"],
         experts=summary.experts(profiled),
-        notes=summary.notes(problem, flags=True),
+        notes=summary.notes(estimate, flags=True),
         budget=summary.budget(problem.settings, profiled),
         encoder=problem.encoder.name,
         decoder=problem.decoder.name,

@@ -242,12 +242,27 @@ def _ranked(chosen: list["_Checkpoint"], runs: int, effort: Effort, iterations: 
     best, history = order[0].run, order[0].history
     ends = np.unique(np.linspace(0, iterations, effort.expert_checkpoints + 1).astype(int))
     steps = (ends[: len(history)] * effort.expert_learner.steps_per_iteration).tolist()
+    others = [each.history for each in order[1:]]
+    can_gain = not (best.solved or is_at_the_top(history, others))
     return dataclasses.replace(
         experts,
         steps=steps[-1],
         curve=list(zip(steps, history.mean(1).tolist(), strict=True)),
-        still_improving=not best.solved and len(history) == len(ends) and is_rising(history),
+        still_improving=can_gain and len(history) == len(ends) and is_rising(history),
     )
+
+
+def is_at_the_top(returns: np.ndarray, others: list[np.ndarray]) -> bool:
+    """Whether a run has reached a cap on returns. `others` has the checkpoints of other runs.
+
+    At its best checkpoint every episode earns the highest return of any. That is no cap where
+    episodes never differ, unless another checkpoint has met exactly that return too.
+    """
+    every = np.vstack([returns, *others])
+    at_the_top = every == np.nanmax(every)
+    if not at_the_top[: len(returns)].all(1).any():
+        return False
+    return bool(at_the_top.any(1).sum() > 1 or (np.ptp(every, axis=1) > 0).any())
 
 
 def is_rising(returns: np.ndarray) -> bool:

@@ -17,11 +17,12 @@ MORE_STEPS = 4
 
 
 def on_task(
-    profile: TaskProfile, scale: Scale, flag: str | None = None, *, hindered: bool = False
+    profile: TaskProfile, scale: Scale, flag: str | None = None, *, is_moot: bool = False
 ) -> Iterator[str]:
     """`flag` takes the user's own expert for this task, if the command has one.
 
-    Where an expert is `hindered` by its lack of memory, more training would not help it.
+    An expert's shortfall `is_moot` if a wrapped policy has solved the task, or if the expert lacks
+    the memory that the task needs.
     """
     name = profile.name
     if scale.floor_source == "random" and scale.is_known:
@@ -50,7 +51,7 @@ def on_task(
             yield f"That expert was still improving; {remedy}."
     elif scale.threshold_source == "expert" and profile.experts.still_improving:
         yield f"The expert that sets the threshold of {name} was still improving; {remedy}."
-    elif earned < scale.threshold and not (scale.is_measured or hindered):
+    elif earned < scale.threshold and not (scale.is_measured or is_moot):
         yield (
             f"The best expert for {name} returns {earned:.4g}, below the threshold of "
             f"{scale.threshold:.4g}. If more is possible, {remedy}."

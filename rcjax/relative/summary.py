@@ -11,7 +11,6 @@ from rcjax.policy_io import storage
 from rcjax.relative import advice, grid, replays
 from rcjax.relative.candidates.admissibility import Candidate
 from rcjax.relative.estimate import Estimate
-from rcjax.relative.prepare import Prepared
 from rcjax.relative.settings import Settings
 from rcjax.results.comparison import Comparison
 
@@ -36,7 +35,7 @@ def summarise(
         expert_runs=expert_runs(profiles),
         experts=tuple(experts(profiles)),
         notes=(
-            *notes(problem, flags=flags),
+            *notes(estimate, flags=flags),
             *advice.on_reduction(estimate) * flags,
             *advice.on_memory(problem) * (estimate.verdict.name != "reduces"),
         ),
@@ -144,13 +143,14 @@ def expert_runs(profiles: Iterable[TaskProfile]) -> dict[str, int]:
     }
 
 
-def notes(problem: Prepared, *, flags: bool = False) -> list[str]:
+def notes(estimate: Estimate, *, flags: bool = False) -> list[str]:
+    problem = estimate.problem
     found = [
         *advice.on_task(
             problem.first,
             problem.scales[0],
             "--expert1" if flags else None,
-            hindered=bool(problem.lacks_memory),
+            is_moot=estimate.verdict.name == "reduces" or bool(problem.lacks_memory),
         ),
         *advice.on_task(problem.second, problem.scales[1], "--expert2" if flags else None),
         *advice.on_thresholds(*problem.scales, flags=flags),

@@ -99,7 +99,9 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
     closing = [rung for rung in scored if _closes(problem, rows[rung])]
     kept = closing[0] if closing else max(scored, key=lambda i: rows[i]["return"], default=None)
     wrapped = None if kept is None else climbed[kept].wrapped
-    notes = [*advice.on_task(target, scale, "--expert", hindered=bool(problem.lacks_memory))]
+    notes = [
+        *advice.on_task(target, scale, "--expert", is_moot=bool(closing or problem.lacks_memory))
+    ]
     return Transfer(
         policy=imported.name,
         source=source.name,

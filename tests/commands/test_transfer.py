@@ -41,6 +41,16 @@ def test_the_smallest_adapter_is_found_saved_and_loaded(tmp_path):
         assert [row["gap"] for row in csv.DictReader(table)] == ["1.0", "0.0", "0.0"]
 
 
+def test_advice_on_a_weak_expert_is_given_only_if_no_adapter_succeeds():
+    def notes(ladder):
+        tasks = quiz(), quiz(RELABELLED)
+        weak = lambda cue: (cue + 1) % 2  # noqa: E731
+        return rcjax.transfer(echo, *tasks, ladder=ladder, expert=weak, **OPTIONS).notes
+
+    assert "below the threshold" in " ".join(notes("identity"))
+    assert notes("identity,permutation") == []
+
+
 def test_a_policy_with_two_actions_answers_two_cues_of_three():
     result = rcjax.transfer(
         lambda cue: cue % 2, quiz(TWO_SUFFICE), quiz(), encoder="any", decoder="any", **OPTIONS

@@ -48,6 +48,21 @@ def test_a_curve_rises_if_it_ends_clearly_above_all_before(means, noise, rising)
     assert training.is_rising(np.array(means)[:, None] + luck) == rising
 
 
+@pytest.mark.parametrize(
+    ("returns", "others", "at_the_top"),
+    [
+        ([[9, 20], [80, 200], [200, 200]], [], True),
+        ([[-90, -70], [-9, -1], [0, 0]], [], True),
+        ([[1, 1], [5, 5], [9, 9]], [[[1, 1], [9, 9]]], True),
+        ([[1, 1], [5, 5], [9, 9]], [[[1, 1], [8, 8]]], False),
+        ([[9, 20], [80, 200], [190, 200]], [], False),
+        ([[9, 20], [80, 201], [200, 200]], [], False),
+    ],
+)
+def test_a_run_whose_episodes_all_earn_the_most_cannot_improve(returns, others, at_the_top):
+    assert training.is_at_the_top(np.array(returns), [*map(np.array, others)]) == at_the_top
+
+
 @pytest.mark.parametrize(("rises_for", "flat_at"), [(5, 25), (60, 120), (999, None)])
 def test_a_run_is_flat_once_it_has_stood_still_as_long_as_it_rose(rises_for, flat_at):
     progress, update = Progress(*np.full(3, np.nan, "f4"), 0), jax.jit(Progress.updated)

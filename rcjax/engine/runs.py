@@ -64,6 +64,9 @@ class Run:
                 with contextlib.suppress(_errors.InputError):  # damaged, so written again
                     result = loading.load_result(place)
                     progress.announce(f"This run has finished before, in {place}")
+                    with files.saving_in(place, result):
+                        for taken in claims:
+                            taken.restore(result)
                     return result
             refused = claims[0].withdraw if claims else lambda: None
             with self.recorded(place, str(hosts.rank()), manifest, on_refusal=refused):
@@ -72,7 +75,7 @@ class Run:
                     save_journal()
                     hosts.by_first(bytes)  # all have saved
                     for taken in claims:
-                        result._write(place)
+                        taken.write(result)
                         taken.finish()
         return result
 

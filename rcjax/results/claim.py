@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
@@ -34,6 +35,28 @@ class Claim:
                 if self.manifest != before:
                     self.manifest.write(place)
             undo.pop_all()
+
+    def write(self, result: folder.Result) -> None:
+        """The result, and a list of its files for `restore`."""
+        result._write(self.place)
+        self._list(self.place)
+
+    def restore(self, result: folder.Result) -> None:
+        """Write again those files of a finished run that are gone, and touch no other."""
+        with contextlib.suppress(OSError, ValueError):  # without the list, any may be gone
+            names = json.loads((self.place / files.WORK / files.WRITTEN).read_bytes())
+            if all((self.place / name).exists() for name in names):
+                return
+        with tempfile.TemporaryDirectory(prefix=files.DRAFT, dir=self.place) as draft:
+            result._write(Path(draft))
+            self._list(Path(draft))
+            for path in [*Path(draft).iterdir()]:
+                if not (self.place / path.name).exists():
+                    path.replace(self.place / path.name)
+
+    def _list(self, place: Path) -> None:
+        names = sorted(each.name for each in place.iterdir() if not each.name.startswith("."))
+        files.write(self.place / files.WORK / files.WRITTEN, json.dumps(names))
 
     def finish(self) -> None:
         """Mark the run as finished, and drop what only an unfinished one needs."""

@@ -14,6 +14,8 @@ from typing import Any, BinaryIO
 # The folder of a run's unfinished and reusable work, and the folders inside it.
 WORK = "work"
 RESULTS, CHECKPOINTS, NOTES, SCRATCH = "results", "checkpoints", "played", "scratch"
+# In that folder, the names of a finished run's files.
+WRITTEN = "written.json"
 # Names that begin so are no part of a run.
 DRAFT, LOCK = ".draft-", ".lock"
 

@@ -57,3 +57,22 @@ def strong(seen):
 
 def idle(seen):
     return 0 * seen
+
+
+def paid(rate=1.0, fee=0.0):
+    """The options move the return of `exact` and its threshold alike."""
+    threshold = 0.9 * rate - fee
+    reward = lambda x, a, p: p["rate"] * (1 - abs(a - x)) - p["fee"]  # noqa: E731
+    return _task(reward, {"rate": float(rate), "fee": float(fee)}, threshold=threshold)
+
+
+def padded(gain=1.0, unused=0.0, policy=0.0, error=0.0):
+    """`unused` reaches nothing, `policy` only what is seen, and `error` acts only beside `gain`."""
+    params = {"gain": gain, "unused": unused, "policy": policy, "error": error}
+
+    def step(key, x, action, p):
+        reward = 1 - abs(p["gain"] - 1) * (1 + p["error"]) + 0 * action[0]
+        return x, x + p["policy"], reward, False
+
+    spaces = {"observation_space": LINE, "action_space": LINE}
+    return Task(reset=_reset, step=step, params=params, horizon=2, threshold=1.2345678, **spaces)

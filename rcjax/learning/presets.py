@@ -97,10 +97,12 @@ class Effort:
     map_episodes: int = _row([32, 64, 256], [64, 128, 512])
 
     # `envelope`: points that stand for the ranges, steps of a scan, the most batches of
-    # `map_episodes` at a point near the threshold, and points in a generation of the search.
+    # `map_episodes` at a step near the threshold, the most that the points play on average, and
+    # points in a generation of the search.
     envelope_points: int = _row([256, 1024, 4096], [32, 128, 1024])
     envelope_steps: int = _row([32, 64, 128], [8, 16, 64])
-    envelope_batches: int = _row([8, 16, 16], [2, 4, 8])
+    envelope_batches: int = _row(16, [4, 8, 8])
+    envelope_budget: int = _row(16, [3, 4, 8])
     envelope_population: int = _row([16, 24, 64], [4, 8, 24])
 
     # `represent`. A fit sees so many rows in all; None is the paper's 100 epochs.

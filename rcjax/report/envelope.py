@@ -15,6 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from rcjax.report import episodes, page, plots
 from rcjax.results import envelope_wording
 from rcjax.results.envelope import DRAWN, Envelope
+from rcjax.results.wording import exactly
 
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#000000")
 FAILED, OTHERS = "#D55E00", "#CCCCCC"
@@ -22,12 +23,11 @@ FAILED, OTHERS = "#D55E00", "#CCCCCC"
 PANELS = 66
 # A region's shading has up to so many bins each way, and failures are marked up to this many.
 BINS, MARKED = 12, 1500
-SERIES = ("observations", "actions", "rewards")
 
 
 def write(result: Envelope, place: Path) -> None:
     figures = {"returns": plot(result)}
-    if result.ranking and len(result.options) > 1:
+    if any(result.shares) and len(result.options) > 1:
         figures["regions"] = regions(result)
     recorded = [at for at in result._order if f"{at}/failed/rewards" in result._episodes]
     for number, first in enumerate(range(0, len(recorded), 2), 1):
@@ -45,7 +45,8 @@ def plot(result: Envelope) -> Figure:
         keys.append(_key("a bar spans the limits", color="grey", linewidth=4))
     figure, panels = _panels(len(result.options), keys, height=2.1, above=0.1 + 0.07 * len(named))
     finite = [x for each in result.curves.values() for row in each["returns"] for x in row]
-    levels = [x for x in (*finite, result.threshold) if x is not None] or [0.0]
+    goals = [x for each in result.curves.values() for x in each.get("thresholds", ())]
+    levels = [x for x in (*finite, *goals, result.threshold) if x is not None] or [0.0]
     pad = 0.05 * (np.ptp(levels) or 1)
     for axes, (key, curve) in zip(panels, result.curves.items(), strict=True):
         values, returns = curve["values"], np.array(curve["returns"], float)
@@ -64,7 +65,8 @@ def plot(result: Envelope) -> Figure:
                 )
         axes.axvline(result.options[key]["named"], color="grey", linestyle=":", linewidth=1)
         if result.threshold is not None:
-            axes.axhline(result.threshold, color="grey", linestyle="--", linewidth=1)
+            goals = curve.get("thresholds") or [result.threshold] * len(values)
+            axes.plot(values, goals, color="grey", linestyle="--", linewidth=1)
         axes.set_ylim(min(levels) - pad, max(levels) + pad)
         axes.set_ylabel("mean return", fontsize=9)
         _label(axes.xaxis, result, key)
@@ -74,7 +76,8 @@ def plot(result: Envelope) -> Figure:
 def regions(result: Envelope) -> Figure:
     """Each point is drawn at two of its options, whatever its others are."""
     pairs = [*itertools.combinations(result.options, 2)]
-    policies = result._order[: max(1, min(DRAWN, PANELS // len(pairs)))]
+    solving = [at for at in result._order if result.shares[at]]
+    policies = solving[: max(1, min(DRAWN, PANELS // len(pairs)))]
     dot: dict[str, Any] = {"linestyle": "", "markeredgecolor": "black", "clip_on": False}
     named = {"marker": "o", "color": "white", **dot}
     nearest = {"marker": "*", "color": FAILED, "markersize": 12, **dot}
@@ -112,19 +115,27 @@ def _episodes(result: Envelope, policies: list[int]) -> Figure:
     columns = {}
     for at in policies:
         point = result.failure_points[at] or {}
-        moved = (f"{key}={x:g}" for key, x in point.items() if x != result.options[key]["named"])
+        moved = (
+            f"{key}={exactly(x)}" for key, x in point.items() if x != result.options[key]["named"]
+        )
         where = textwrap.shorten(", ".join(moved), 46, placeholder=" …")
         columns[f"{result._order.index(at) + 1}. {_short(result.policies[at])}\n{where}"] = [
-            {"role": role} | {x: result._episodes[f"{at}/{role}/{x}"].tolist() for x in SERIES}
-            for role in ("sound", "failed")
+            _episode(result, at, role) for role in ("sound", "failed")
         ]
     return episodes.side_by_side(columns)
 
 
+def _episode(result: Envelope, policy: int, role: str) -> dict[str, Any]:
+    start = f"{policy}/{role}/"
+    own = {key: x for key, x in result._episodes.items() if key.startswith(start)}
+    return {"role": role, **{key.removeprefix(start): x.tolist() for key, x in own.items()}}
+
+
 def _solved(result: Envelope, policy: int) -> np.ndarray:
-    """The share says how many are, and they are those with the highest returns."""
+    """The share says how many are, and they are those that lead their threshold the most."""
     count = round((result.shares[policy] or 0) * len(result.points))
-    return np.argsort(np.argsort(-np.array(result.returns[policy], float))) < count
+    shortfalls = np.array(result.thresholds, float) - np.array(result.returns[policy], float)
+    return np.argsort(np.argsort(shortfalls)) < count
 
 
 def _edges(result: Envelope, key: str, values: np.ndarray) -> np.ndarray:

@@ -141,13 +141,16 @@ class Distance(Displayed, Saved):
             np.savez(file, allow_pickle=False, **arrays)
         policies = self._policies.write(place)
         folder.write(place / folder.DISTANCE, {"distance": self._plain(), "policies": policies})
+        corner = "target"
+        while corner in self.tasks:
+            corner += "_"
         for name in ("zero_shot", "distance"):
             if (matrix := getattr(self, name)) is not None:
                 rows = (
                     [task, *row.round(6).tolist()]
                     for task, row in zip(self.tasks, matrix, strict=True)
                 )
-                files.write_rows(place / f"{name}.csv", ["target", *self.tasks], rows)
+                files.write_rows(place / f"{name}.csv", [corner, *self.tasks], rows)
         files.write_table(place / "tasks.csv", distance_wording.task_rows(self))
         self._report(place)
 

@@ -33,6 +33,8 @@ class Envelope(Displayed, Saved):
 
     Attributes:
         options: for each one that was varied, its `low` and `high` ends and its value as `named`.
+        threshold: of the task as named. `thresholds` has that of each of the `points`, which
+            differs where an option moves the task's own.
         threshold_source: `"given"`, `"task"`, `"policy"` if the best one set it, or `"none"`.
         constant_return: that of the best constant action, beside the `random_return`. They are
             measured only if no threshold is stated.
@@ -43,14 +45,17 @@ class Envelope(Displayed, Saved):
         limits: for each policy `{option: [low, high]}`: how far that option alone can move. Both
             are None for a policy that fails as named.
         limits_reached: likewise, whether a failure lies beyond. If not, the range ended.
+        limit_intervals: likewise, a 95% interval for each limit.
+        inert: the options that changed no step of any episode, and so have no effect.
         failures: the name of the nearest task on which each policy fails, if one was found. It
             has the `failure_points` as its options, and earns the `failure_returns`.
         repairs: the `transfer` command for each failure, if its policy and task have names.
         points: each is `{option: value}`. They are a whole `grid`, or else a sample.
-        returns: `[policy][point]`: the mean over so many `episodes`, with its standard error in
-            `return_errors`.
+        returns: `[policy][point]`: the mean over so many `point_episodes`, with its standard
+            error in `return_errors`. Every point plays at least `episodes`.
         diverged: at how many points each policy or its task did. Those count as failed.
-        curves: for each option alone, its `values` and the `returns` there, `[policy][value]`.
+        curves: for each option alone, its `values`, the `thresholds` there, and the `returns`
+            as `[policy][value]`.
     """
 
     task: str
@@ -67,11 +72,15 @@ class Envelope(Displayed, Saved):
     named_returns: list[float | None]
     limits: list[dict[str, list[float | None]]]
     limits_reached: list[dict[str, list[bool | None]]]
+    limit_intervals: list[dict[str, list[list[float] | None]]] | None
+    inert: list[str]
     failures: list[str | None]
     failure_points: list[dict[str, float] | None]
     failure_returns: list[float | None]
     repairs: list[str | None]
     points: list[dict[str, float]]
+    thresholds: list[float | None]
+    point_episodes: list[list[int]]
     returns: list[list[float | None]]
     return_errors: list[list[float | None]]
     diverged: list[int]
@@ -89,7 +98,10 @@ class Envelope(Displayed, Saved):
         return {**super().to_dict(), "notes": envelope_wording.notes(self)}
 
     def to_dataframe(self) -> "pd.DataFrame":
-        """One row for each policy and point, with its options, `return` and `error`."""
+        """One row for each policy and point: its options, `return`, `error` and `episodes`.
+
+        An option that has the name of another column gets `option.` in front.
+        """
         import pandas as pd
 
         header, *rows = self._table()
@@ -103,12 +115,24 @@ class Envelope(Displayed, Saved):
         return self.ranking or [*range(len(self.policies))]
 
     def _table(self) -> list[list[Any]]:
+        numbers = {
+            "return": self.returns,
+            "error": self.return_errors,
+            "episodes": self.point_episodes,
+        }
+        if self._thresholds_move:
+            numbers["threshold"] = [self.thresholds] * len(self.policies)
         rows = (
             [policy, *point.values(), *earned]
-            for policy, *own in zip(self.policies, self.returns, self.return_errors, strict=True)
+            for policy, *own in zip(self.policies, *numbers.values(), strict=True)
             for point, *earned in zip(self.points, *own, strict=True)
         )
-        return [["policy", *self.options, "return", "error"], *rows]
+        options = [f"option.{key}" if key in ("policy", *numbers) else key for key in self.options]
+        return [["policy", *options, *numbers], *rows]
+
+    @property
+    def _thresholds_move(self) -> bool:
+        return any(each != self.threshold for each in self.thresholds)
 
     def _write(self, place: Path) -> None:
         with files.replacing(place / EPISODES) as file:
@@ -122,4 +146,16 @@ class Envelope(Displayed, Saved):
     @classmethod
     def _read(cls, place: Path, document: dict[str, Any]) -> Self:
         with np.load(place / EPISODES) as episodes:
-            return cls(**document["envelope"], _episodes=dict(episodes))
+            return cls(**_whole(document["envelope"]), _episodes=dict(episodes))
+
+
+def _whole(stored: dict[str, Any]) -> dict[str, Any]:
+    """Release d62660a had one threshold and one number of episodes for all points."""
+    count, level = len(stored["points"]), stored["threshold"]
+    return {
+        "limit_intervals": None,
+        "inert": [],
+        "thresholds": [level] * count,
+        "point_episodes": [[stored["episodes"]] * count for _ in stored["policies"]],
+        **stored,
+    }

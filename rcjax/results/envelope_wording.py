@@ -4,7 +4,7 @@ import itertools
 from typing import TYPE_CHECKING
 
 from rcjax.results import wording
-from rcjax.results.wording import Table, amount
+from rcjax.results.wording import Table, amount, exactly
 
 if TYPE_CHECKING:
     from rcjax.results.envelope import Envelope
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 _SOURCES = {"given": "as given", "task": "the task's own", "policy": "set by the best policy"}
 # A policy that misses the threshold by less than this share of it may be good enough.
 NEARLY = 0.02
+# A limit is shown with its interval if that is wider than this share of the range.
+VAGUE = 0.02
 
 
 def text(result: "Envelope") -> str:
@@ -29,6 +31,11 @@ def title(result: "Envelope") -> str:
         return (
             f"No policy clearly beats a constant action on {result.task}, so there is no "
             "threshold, ranking or limit; give the return that counts as success with --threshold."
+        )
+    if result._thresholds_move:
+        return (
+            f"Ranking on {result.task}, by the share of variants that reach their own threshold "
+            f"({amount(result.threshold)} as named)"
         )
     return (
         f"Ranking on {result.task}, by the share of variants with a return of at least "
@@ -73,11 +80,21 @@ def limits(result: "Envelope", policy: int) -> Table:
     if _fails_as_named(result, policy):
         return []
     table = [["option alone", "lowest", "as named", "highest"]]
-    for key, ends in result.limits[policy].items():
-        pairs = zip(ends, result.limits_reached[policy][key], strict=True)
-        low, high = (f"{value:g}" + " (not reached)" * (not reached) for value, reached in pairs)
-        table.append([key, low, f"{result.options[key]['named']:g}", high])
+    for key, option in result.options.items():
+        low, high = (_limit(result, policy, key, side) for side in (0, 1))
+        table.append([key, low, exactly(option["named"]), high])
     return table
+
+
+def _limit(result: "Envelope", policy: int, key: str, side: int) -> str:
+    option, remarks = result.options[key], []
+    if not result.limits_reached[policy][key][side]:
+        remarks.append("no effect" if key in result.inert else "not reached")
+    ends = result.limit_intervals and result.limit_intervals[policy][key][side]
+    if ends and ends[1] - ends[0] > VAGUE * (option["high"] - option["low"]):
+        remarks.append(f"95% interval {exactly(ends[0])} to {exactly(ends[1])}")
+    value = exactly(result.limits[policy][key][side])
+    return f"{value} ({'; '.join(remarks)})" if remarks else value
 
 
 def failure(result: "Envelope", policy: int) -> str:
@@ -94,11 +111,18 @@ def failure(result: "Envelope", policy: int) -> str:
 
 def spent(result: "Envelope") -> str:
     kind = "the whole grid" if result.grid else "a sample of the ranges"
-    return f"Budget: {len(result.points):,} points, {kind}, with {result.episodes:,} episodes each."
+    line = f"Budget: {len(result.points):,} points, {kind}, with {result.episodes:,} episodes each"
+    most = max(map(max, result.point_episodes))
+    return f"{line}, and up to {most:,} where in doubt." if most > result.episodes else f"{line}."
 
 
 def notes(result: "Envelope") -> list[str]:
-    found, threshold = [], result.threshold or 0.0
+    threshold = result.threshold or 0.0
+    found = [
+        f"{key} has no effect: no step of any episode changed with it, so this envelope says "
+        "nothing about it. Check that the task uses it."
+        for key in result.inert
+    ]
     for policy in result.ranking or ():
         earned = result.named_returns[policy]
         close = earned is not None and threshold - earned < NEARLY * abs(threshold)
@@ -119,7 +143,7 @@ def _fails_as_named(result: "Envelope", policy: int) -> bool:
 
 
 def _share(result: "Envelope", policy: int) -> list[str]:
-    low, high = result.share_intervals[policy] or (0, 1)
+    low, high = wording.outward(result.share_intervals[policy] or (0, 1), 3)
     return [f"{result.shares[policy]:.1%}", f"{low:.1%} to {high:.1%}"]
 
 

@@ -18,6 +18,7 @@ from tests import limited
 from tests.probes import quiz
 
 ECHO, EXACT, STRONG = (f"tests.limited:{name}" for name in ("echo", "exact", "strong"))
+PAID = "tests.limited:paid"
 STORED = Path(__file__).parents[1] / "results/format-2-envelope"
 QUICK = {"preset": "quick", "progress": False}
 
@@ -80,6 +81,20 @@ def test_a_finished_folder_plays_only_a_new_policy(tmp_path, monkeypatch, undraw
         run(EXACT)
 
 
+@pytest.mark.parametrize("name", ["report.html", "returns.pdf", "points.csv"])
+def test_repeating_a_run_restores_a_deleted_file_and_touches_no_other(name, tmp_path):
+    def run():
+        rcjax.envelope(PAID, policies=EXACT, vary="rate=1,2", out=tmp_path, **QUICK)
+
+    run()
+    before = (tmp_path / name).read_bytes()
+    (tmp_path / name).unlink()
+    (tmp_path / "returns.png").write_text("mine")
+    run()
+    assert (tmp_path / name).read_bytes() == before
+    assert (tmp_path / "returns.png").read_text() == "mine"
+
+
 @pytest.mark.slow
 def test_the_best_policy_sets_a_missing_threshold_if_it_beats_a_constant(tmp_path, undrawn):
     task, options = f"{ECHO},threshold=none", {"vary": "gain=0.9,1,2", "out": tmp_path, **QUICK}
@@ -92,6 +107,45 @@ def test_the_best_policy_sets_a_missing_threshold_if_it_beats_a_constant(tmp_pat
     assert (found.threshold, found.threshold_source) == (0.95, "policy")
     assert found.shares == [0, pytest.approx(1 / 3)]
     assert (found.failures[0], found.limits[0]) == (task, {"gain": [None, None]})
+
+
+@pytest.mark.parametrize("vary", ["rate=0.1..2", "fee=-3..3", ("rate=0.5,1", "fee=0..2:3")])
+def test_each_variant_is_held_to_its_own_threshold(vary):
+    found = rcjax.envelope(PAID, policies=EXACT, vary=vary, points=16, **QUICK)
+    assert (found.shares, found.failures) == ([1], [None])
+    assert found.thresholds == [limited.paid(**point).threshold for point in found.points]
+    assert found.to_dataframe()["threshold"].tolist() == found.thresholds
+    assert "their own threshold" in str(found)
+
+
+def test_a_given_threshold_holds_at_every_point():
+    found = rcjax.envelope(PAID, policies=EXACT, vary="rate=0.5..2:4", threshold=1.2, **QUICK)
+    assert (found.shares, found.thresholds) == ([0.5], [1.2] * 4)
+
+
+def test_only_an_option_that_changes_no_step_has_no_effect(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("-p.py").write_text("def act(seen): return seen\n")
+    vary = {"gain": "0..2", "unused": "0..1", "policy": "0..1", "error": "0..1"}
+    task = "tests.limited:padded"
+    found = rcjax.envelope(task, policies="-p.py:act", vary=vary, points=16, **QUICK)
+    assert found.inert == ["unused"]
+    assert "unused has no effect" in str(found)
+
+    columns = ["policy", "gain", "unused", "option.policy", "option.error", "return", "error"]
+    assert [*found.to_dataframe()] == [*columns, "episodes"]
+    _, _, policy, *_, level = shlex.split(found.repairs[0])
+    assert (policy, level) == ("./-p.py:act", "--threshold=1.2345678")
+
+
+def test_a_policy_that_solves_nothing_has_no_regions(tmp_path):
+    found = rcjax.load(STORED)
+    dataclasses.replace(found, shares=[0.0, 0.0]).save(tmp_path)
+    assert not (tmp_path / "regions.png").exists()
+    assert "no region to draw" in (tmp_path / "report.html").read_text()
+    assert len(report.regions(dataclasses.replace(found, shares=[0.0, 0.5])).axes) < len(
+        report.regions(found).axes
+    )
 
 
 def test_a_divergence_is_a_failure_and_is_counted():

@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import math
 import shlex
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,30 +16,31 @@ from rcjax.engine import progress, runs
 from rcjax.engine.seeds import Seed
 from rcjax.experts import given, scales
 from rcjax.experts.scales import Return
-from rcjax.learning import recording
-from rcjax.relative import replays, verdict
-from rcjax.relative.envelope import failures, limits, shares
+from rcjax.relative.envelope import episodes, failures, limits, shares
+from rcjax.relative.envelope.judge import Judge, Outcome
 from rcjax.relative.envelope.limits import Limit
 from rcjax.relative.envelope.plan import Plan, Player
 from rcjax.relative.envelope.shares import Share
 from rcjax.relative.summary import known
 from rcjax.results.envelope import DRAWN, Envelope
+from rcjax.results.wording import exactly
+from rcjax.tasks.names import make_task
 from rcjax.tasks.variation import Point
 
-# The episode to show is the worst of so many, or of fewer if they would hold too many numbers.
-RECORDED, RECORDED_NUMBERS = 32, 2**20
+Thresholds = Callable[[Point], float | None]
 
 
 @dataclasses.dataclass
 class _Found:
     """Of one policy. Without a threshold there are only returns."""
 
-    named: Return
+    named: Outcome
     sampled: list[Return]
-    scanned: dict[Point, Return]
-    share: Share | None = None
+    episodes: list[int]
+    scanned: dict[Point, float]
+    share: Share | None
     limits: list[list[Limit]] | None = None
-    failure: tuple[Point, Return] | None = None
+    failure: Outcome | None = None
 
 
 def estimate(plan: Plan) -> Envelope:
@@ -50,11 +53,15 @@ def estimate(plan: Plan) -> Envelope:
     for player, earned in zip(plan.players, named, strict=True):
         if math.isnan(earned.mean):
             _check_choices(plan, player)
-    grading = _grading(plan, named)
+    grading = _grading(plan, [Return.of(each.returns) for each in named])
     threshold = math.nan if grading["threshold"] is None else grading["threshold"]
+    own, floor, found = _thresholds(plan, grading), _floor(plan, threshold), []
     # One policy at a time, since each has a program of its own, and only so many are kept.
-    found = [_explored(plan, *pair, threshold) for pair in zip(plan.players, named, strict=True)]
-    return _summary(plan, found, grading)
+    for player, earned in zip(plan.players, named, strict=True):
+        progress.announce(f"Playing {player.name} at {len(plan.points):,} points")
+        judge = dataclasses.replace(plan.judge(player, threshold), own=own, lowest=floor)
+        found.append(_explored(plan, judge, dataclasses.replace(earned, threshold=threshold)))
+    return _summary(plan, found, grading, own)
 
 
 def _check_choices(plan: Plan, player: Player) -> None:
@@ -80,38 +87,57 @@ def _grading(plan: Plan, named: list[Return]) -> dict[str, Any]:
     }
 
 
-def _margin(plan: Plan, threshold: float) -> float:
-    """The return that a policy must lose for `transfer` to see a gap."""
+def _thresholds(plan: Plan, grading: dict[str, Any]) -> Thresholds:
+    """Where the threshold is the task's own, each variant that states one is held to that."""
+
+    @functools.cache
+    def at(point: Point) -> float | None:
+        stated = None
+        if grading["threshold_source"] == "task" and plan.variation.is_named:
+            stated = make_task(plan.variation.name(point)).threshold
+        return grading["threshold"] if stated is None else stated
+
+    return at
+
+
+def _floor(plan: Plan, threshold: float) -> float:
+    """Infinite if there is none, as where random actions solve the task as named."""
     own = plan.own
-    with contextlib.suppress(TaskFault):  # random actions solve the task as named
-        scale = scales.fixed(own.name, own.task, threshold, "", lambda: own.play_randomly().mean)
-        return verdict.MARGIN * (threshold - scale.floor)
-    return 0.0
+    if math.isfinite(threshold):
+        with contextlib.suppress(TaskFault):
+            random = own.play_randomly
+            return scales.fixed(own.name, own.task, threshold, "", lambda: random().mean).floor
+    return math.inf
 
 
-def _explored(plan: Plan, player: Player, named: Return, threshold: float) -> _Found:
-    judge, axes, effort = plan.judge(player, threshold), plan.variation.axes, plan.own.effort
-    progress.announce(f"Playing {player.name} at {len(plan.points):,} points")
-    found = _Found(named, judge.each(plan.points), limits.scan(judge, axes, effort.envelope_steps))
-    if math.isnan(threshold):
-        return found
-    found.share = shares.share(judge, found.sampled, plan.is_grid)
-    if not judge.solves(named.mean):
-        found.failure = plan.variation.named, named
-        return found
-    found.limits = limits.limits(judge, axes, found.scanned)
-    found.failure = failures.nearest(
-        judge,
-        axes,
-        found.scanned,
-        dict(zip(plan.points, found.sampled, strict=True)),
-        margin=_margin(plan, threshold),
-        population=effort.envelope_population,
+def _explored(plan: Plan, judge: Judge, named: Outcome) -> _Found:
+    axes, effort, floor = plan.variation.axes, plan.own.effort, judge.lowest
+    judge = judge.having_seen([named])
+    if math.isnan(judge.threshold):
+        share, sampled = None, judge.each(plan.points, "point")
+    else:
+        share, sampled = shares.share(judge, plan.points, plan.is_grid, effort.envelope_budget)
+    judge = judge.having_seen(sampled)
+    scanned = limits.scan(judge, axes, effort.envelope_steps)
+    found = _Found(
+        named,
+        [Return.of(each.returns) for each in sampled],
+        [len(each.returns) for each in sampled],
+        {point: each.mean for point, each in scanned.items()},
+        share,
     )
+    if named.solved:
+        found.limits = limits.limits(judge, axes, scanned)
+        by_point = {each.point: each for each in sampled}
+        found.failure = failures.nearest(
+            judge, axes, scanned, by_point, floor=floor, population=effort.envelope_population
+        )
+    elif share:
+        found.failure = named
     return found
 
 
-def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any]) -> Envelope:
+def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thresholds) -> Envelope:
     variation, axes, places = plan.variation, plan.variation.axes, range(len(found))
     means = np.array([[each.mean for each in one.sampled] for one in found])
     graded = [one.share for one in found if one.share]
@@ -119,7 +145,7 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any]) -> Envelo
     overall = np.nan_to_num(means, nan=np.nanmin(means, initial=0)).mean(1)
     ranking = sorted(range(len(graded)), key=lambda at: (-graded[at].solved.sum(), -overall[at]))
     ties = itertools.combinations(ranking, 2)
-    broken = {at: one.failure[0] for at, one in enumerate(found) if one.failure and one.limits}
+    broken = {at: x for at in ranking if found[at].limits and (x := found[at].failure)}
 
     def values(point: Point) -> dict[str, float]:
         return {axis.key: axis.number(x) for axis, x in zip(axes, point, strict=True)}
@@ -130,18 +156,24 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any]) -> Envelo
             for at, axis in enumerate(axes)
         }
 
-    def curve(at: int) -> dict[str, list]:
-        line = axes[at].scan(plan.own.effort.envelope_steps)
-        points = [limits.alone(axes, at, value) for value in line]
-        returns = [[known(one.scanned.get(x, one.named).mean) for x in points] for one in found]
-        return {"values": [*map(axes[at].number, line)], "returns": returns}
+    def line(at: int) -> list[Point]:
+        steps = axes[at].scan(plan.own.effort.envelope_steps)
+        return [limits.alone(axes, at, value) for value in steps]
 
-    def repair(at: int) -> str | None:
-        if not (at in broken and variation.is_named and (policy := plan.players[at].text)):
-            return None
-        tasks = variation.text, variation.name(broken[at])
-        level = f"--threshold={grading['threshold']:.6g}"
-        return shlex.join(["rcjax", "transfer", policy, *tasks, level])
+    def curve(at: int) -> dict[str, list]:
+        points = line(at)
+        return {
+            "values": [axes[at].number(point[at]) for point in points],
+            "returns": [[known(x.scanned.get(p, x.named.mean)) for p in points] for x in found],
+            "thresholds": [*map(own, points)],
+        }
+
+    def is_inert(at: int) -> bool:
+        if len({own(point) for point in line(at)}) > 1:
+            return False
+        # The program that records a policy with a failure is needed anyway.
+        players = [plan.players[each] for each in dict.fromkeys([*broken, *places])]
+        return not episodes.acts(plan, players, at, [each.point for each in broken.values()])
 
     return Envelope(
         task=variation.text,
@@ -152,17 +184,25 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any]) -> Envelo
         },
         **grading,
         ranking=ranking if graded else None,
-        ties=[[a, b] for a, b in ties if not shares.differ(graded[a], graded[b])],
+        ties=[[a, b] for a, b in ties if not shares.differ(graded[a], graded[b], plan.is_grid)],
         shares=[one.share and float(one.share.solved.mean()) for one in found],
         share_intervals=[one.share and one.share.interval for one in found],
         named_returns=[known(one.named.mean) for one in found],
         limits=[per_option(one, lambda axis, limit: axis.number(limit.value)) for one in found],
         limits_reached=[per_option(one, lambda _, limit: limit.reached) for one in found],
-        failures=[variation.name(one.failure[0]) if one.failure else None for one in found],
-        failure_points=[values(one.failure[0]) if one.failure else None for one in found],
-        failure_returns=[known(one.failure[1].mean) if one.failure else None for one in found],
-        repairs=[*map(repair, places)],
+        limit_intervals=[
+            per_option(one, lambda axis, x: [*map(axis.number, x.interval)]) for one in found
+        ],
+        inert=[axis.key for at, axis in enumerate(axes) if is_inert(at)],
+        failures=[variation.name(one.failure.point) if one.failure else None for one in found],
+        failure_points=[values(one.failure.point) if one.failure else None for one in found],
+        failure_returns=[known(one.failure.mean) if one.failure else None for one in found],
+        repairs=[
+            _repair(plan, plan.players[at], broken[at]) if at in broken else None for at in places
+        ],
         points=[*map(values, plan.points)],
+        thresholds=[*map(own, plan.points)],
+        point_episodes=[one.episodes for one in found],
         returns=[[*map(known, row)] for row in means.tolist()],
         return_errors=[[known(each.error) for each in one.sampled] for one in found],
         diverged=np.isnan(means).sum(1).tolist(),
@@ -176,28 +216,20 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any]) -> Envelo
             f"{at}/{name}": numbers
             for at in ranking[:DRAWN]
             if at in broken
-            for name, numbers in _episodes(plan, plan.players[at], broken[at]).items()
+            for name, numbers in episodes.of_failure(
+                plan, plan.players[at], broken[at].point
+            ).items()
         },
     )
 
 
-def _episodes(plan: Plan, player: Player, failure: Point) -> dict[str, np.ndarray]:
-    """From one start, as named and at the failure. It is the start at which they differ most."""
-    task = plan.own.unscaled
-    steps = min(task.dynamics.horizon, replays.MAX_STEPS)
-    count = min(plan.episodes, RECORDED, RECORDED_NUMBERS // (steps * task.observations.size) or 1)
-    players = [(plan.environment(point), player.actor) for point in (plan.variation.named, failure)]
-    both = recording.record(
-        players, Seed.of(plan.root, "episode"), explores=False, environments=count, steps=steps
-    )
-    running = [each["ended"].cumsum(0) - each["ended"] == 0 for each in both]
-    with np.errstate(all="ignore"):  # the failure may be a divergence, which then comes first
-        sound, failed = (x["reward"].sum(0, where=on) for x, on in zip(both, running, strict=True))
-        start = np.argmax(sound - failed)
-        return {
-            f"{role}/{name}": numbers.astype(np.float32)
-            for role, each, on in zip(("sound", "failed"), both, running, strict=True)
-            for name, numbers in replays.in_own_units(
-                task, {key: x[on[:, start], ..., start] for key, x in each.items() if x is not None}
-            ).items()
-        }
+def _repair(plan: Plan, player: Player, failure: Outcome) -> str | None:
+    """None if a shell cannot name the policy or the task."""
+    variation = plan.variation
+    if not (variation.is_named and player.text):
+        return None
+    names = player.text, variation.text, variation.name(failure.point)
+    if any(name.startswith("__main__:") for name in names):
+        return None
+    paths = [f"./{name}" if name.startswith("-") else name for name in names]
+    return shlex.join(["rcjax", "transfer", *paths, f"--threshold={exactly(failure.threshold)}"])

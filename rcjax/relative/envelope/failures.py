@@ -1,13 +1,14 @@
 """The failing point nearest to the task as named. Each option counts in shares of its range."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from rcjax.experts.scales import Return
-from rcjax.relative.envelope.judge import Judge
+from rcjax.relative import verdict
+from rcjax.relative.envelope.judge import Judge, Outcome
 from rcjax.tasks.axes import Axis
 from rcjax.tasks.variation import Point
 
@@ -21,25 +22,29 @@ SLIGHT = 0.2
 def nearest(
     judge: Judge,
     axes: Sequence[Axis],
-    scanned: dict[Point, Return],
-    sampled: dict[Point, Return],
+    scanned: dict[Point, Outcome],
+    sampled: dict[Point, Outcome],
     *,
-    margin: float,
+    floor: float,
     population: int,
-) -> tuple[Point, Return] | None:
-    """With its return on new episodes. It is `margin` below the threshold, if any point is."""
+) -> Outcome | None:
+    """On new episodes. It is low enough for `transfer` to see a gap, if any point is."""
     space = _Space(axes, judge.seed.child("search").generator())
-    worst = sorted(sampled, key=lambda point: _level(sampled[point]))
+    worst = sorted(sampled, key=lambda point: sampled[point].lead)
     corners = [*dict.fromkeys(map(space.corner, worst))][:CORNERS]
     known = sampled | dict(zip(corners, judge.once(corners, "search"), strict=True)) | scanned
     known.pop(tuple(space.named), None)
 
-    def failing(points: Iterable[Point]) -> list[Point]:
-        return sorted((x for x in points if strict.clearly_fails(known[x])), key=space.distance)
+    @functools.cache
+    def misses(point: Point, margin: float) -> bool:
+        own = known[point]
+        lower = own.threshold - margin * max(0.0, own.threshold - floor)
+        return dataclasses.replace(own, threshold=lower).clearly_fails
 
-    strict = dataclasses.replace(judge, threshold=judge.threshold - margin)
-    if not failing(known):
-        strict = judge
+    def failing(points: Iterable[Point]) -> list[Point]:
+        return sorted((x for x in points if misses(x, margin)), key=space.distance)
+
+    margin = verdict.MARGIN if any(misses(x, verdict.MARGIN) for x in known) else 0.0
     # A point that moves every option is far away, though it may lead to a nearer failure.
     chains = failing(scanned)[:1]
     chains += failing(x for x in known if x not in scanned)[: CHAINS - len(chains)]
@@ -52,16 +57,12 @@ def nearest(
         chains = [failing([each, *brood])[0] for each, brood in zip(chains, broods, strict=True)]
 
     # Where no failure was clear at once, the lowest returns may prove to be.
-    unsolved = (point for point, earned in known.items() if not judge.solves(earned.mean))
-    lowest = sorted(unsolved, key=lambda point: _level(known[point]))
+    unsolved = (point for point, earned in known.items() if not earned.solved)
+    lowest = sorted(unsolved, key=lambda point: known[point].lead)
     for point in dict.fromkeys(failing(known)[:CONFIRMED] + lowest[:CONFIRMED]):
-        if judge.clearly_fails(earned := judge.fully(point, "confirmation")):
-            return point, earned
+        if (earned := judge.fully(point, "confirmation")).clearly_fails:
+            return earned
     return None
-
-
-def _level(earned: Return) -> float:
-    return earned.mean if math.isfinite(earned.mean) else -math.inf
 
 
 class _Space:

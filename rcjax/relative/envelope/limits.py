@@ -1,10 +1,11 @@
 """How far each option can fall and rise, with the others as named."""
 
+import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rcjax.experts.scales import Return
-from rcjax.relative.envelope.judge import Judge
+from rcjax.relative.envelope.judge import CLEAR, Judge, Outcome
 from rcjax.tasks.axes import Axis
 from rcjax.tasks.variation import Point
 
@@ -12,10 +13,14 @@ HALVINGS = 10
 
 
 class Limit(NamedTuple):
-    """The last value that is solved, and whether a failure was `reached` beyond it."""
+    """The last `value` that is solved, and whether a failure was `reached` beyond it.
+
+    Its `interval` spans from the last value that is surely solved to the first that surely fails.
+    """
 
     value: float
     reached: bool
+    interval: list[float]
 
 
 def alone(axes: Sequence[Axis], index: int, value: float) -> Point:
@@ -23,7 +28,7 @@ def alone(axes: Sequence[Axis], index: int, value: float) -> Point:
     return tuple(value if at == index else axis.named for at, axis in enumerate(axes))
 
 
-def scan(judge: Judge, axes: Sequence[Axis], steps: int) -> dict[Point, Return]:
+def scan(judge: Judge, axes: Sequence[Axis], steps: int) -> dict[Point, Outcome]:
     """All but the task as named."""
     points = [
         alone(axes, index, value)
@@ -31,31 +36,96 @@ def scan(judge: Judge, axes: Sequence[Axis], steps: int) -> dict[Point, Return]:
         for value in axis.scan(steps)
         if value != axis.named
     ]
-    return dict(zip(points, judge.settled(points, "scan"), strict=True))
+
+    def is_done(outcome: Outcome) -> bool:
+        return outcome.is_clear if outcome.solved else judge.is_sure(outcome)
+
+    return dict(zip(points, judge.until(is_done, judge.each(points, "scan")), strict=True))
 
 
-def limits(judge: Judge, axes: Sequence[Axis], scanned: dict[Point, Return]) -> list[list[Limit]]:
-    """The lower and the upper one of each option, for a policy that solves the task as named.
+def limits(judge: Judge, axes: Sequence[Axis], scanned: dict[Point, Outcome]) -> list[list[Limit]]:
+    """The lower and the upper one of each option, for a policy that solves the task as named."""
+    judge = judge.having_seen([*scanned.values()])
+    ways = [_Way.of(axes, at, sign, scanned) for at in range(len(axes)) for sign in (-1, 1)]
+    for round_ in itertools.count():
+        due = [(way, value) for way in ways if (value := way.next()) is not None]
+        if not due:
+            break
+        new = [alone(axes, way.index, x) for way, x in due if x not in way.played]
+        fresh = iter(judge.each(new, f"limits {round_}"))
+        begun = [way.played.get(value) or next(fresh) for way, value in due]
+        for (way, value), outcome in zip(due, judge.until(judge.is_sure, begun), strict=True):
+            way.note(value, outcome)
+    found = [way.limit(judge) for way in ways]
+    return [found[at : at + 2] for at in range(0, len(found), 2)]
 
-    Each lies before the scan's first failure, since the policy may recover further out.
+
+@dataclasses.dataclass
+class _Way:
+    """The search along one option, down or up.
+
+    It starts at the scan's first clear failure, since the policy may recover further out. A scan's
+    few episodes can miss a rare failure, so its `unproven` values before that are played again,
+    from the outermost inward, until one is solved. Bisection follows.
     """
-    solved = {(at, side): axis.named for at, axis in enumerate(axes) for side in (-1, 1)}
-    failed: dict[tuple[int, int], float] = {}
-    for at, side in solved:
-        outward = [point for point in scanned if side * (point[at] - axes[at].named) > 0]
-        for point in sorted(outward, reverse=side < 0):
-            if not judge.solves(scanned[point].mean):
-                failed[at, side] = point[at]
-                break
-            solved[at, side] = point[at]
 
-    for _ in range(HALVINGS):
-        middles = {way: axes[way[0]].nearest((solved[way] + x) / 2) for way, x in failed.items()}
-        due = {way: x for way, x in middles.items() if x not in (solved[way], failed[way])}
-        earned = judge.settled([alone(axes, at, x) for (at, _), x in due.items()], "scan")
-        for (way, value), each in zip(due.items(), earned, strict=True):
-            (solved if judge.solves(each.mean) else failed)[way] = value
-    return [
-        [Limit(solved[at, side], (at, side) in failed) for side in (-1, 1)]
-        for at in range(len(axes))
-    ]
+    axis: Axis
+    index: int
+    played: dict[float, Outcome]
+    unproven: list[float]
+    solved: float
+    failed: float | None
+    halvings: int = 0
+
+    @classmethod
+    def of(
+        cls, axes: Sequence[Axis], index: int, sign: int, scanned: dict[Point, Outcome]
+    ) -> "_Way":
+        axis = axes[index]
+        played = {
+            x[index]: each for x, each in scanned.items() if sign * x[index] > sign * axis.named
+        }
+        outward = sorted(played, reverse=sign < 0)
+        failed = next((value for value in outward if played[value].clearly_fails), None)
+        before = outward if failed is None else outward[: outward.index(failed)]
+        return cls(axis, index, played, before, axis.named, failed)
+
+    def next(self) -> float | None:
+        """The value to play, if the search goes on."""
+        if self.unproven:
+            return self.unproven[-1]
+        if self.failed is None or self.halvings == HALVINGS:
+            return None
+        ends = self.solved, self.failed
+        if all(value in self.played and self.played[value].clarity < 1 for value in ends):
+            return None  # noise hides whatever lies between
+        return self._between(*ends)
+
+    def note(self, value: float, outcome: Outcome) -> None:
+        self.played[value] = outcome
+        self.halvings += not self.unproven
+        if outcome.solved:
+            self.solved, self.unproven = value, []
+        else:
+            self.failed, self.unproven = value, self.unproven[:-1]
+
+    def limit(self, judge: Judge) -> Limit:
+        inner = outer = self.axis.named
+        is_unbroken = True
+        tail = CLEAR / max(1, len(self.played))  # any one of them may be the first to fail
+        for value in sorted(self.played, key=lambda value: abs(value - self.axis.named)):
+            outcome = self.played[value]
+            if not outcome.solved and judge.is_sure(outcome) and outcome.is_clear_at(tail):
+                is_discrete = self.axis.whole or self.axis.closed
+                if not is_discrete or self._between(outer, value) is not None:
+                    outer = value
+                break
+            outer = value
+            is_unbroken = is_unbroken and outcome.solved and outcome.is_clear
+            if is_unbroken and judge.is_sure(outcome):
+                inner = value
+        return Limit(self.solved, self.failed is not None, sorted([inner, outer]))
+
+    def _between(self, one: float, other: float) -> float | None:
+        middle = self.axis.nearest((one + other) / 2)
+        return None if middle in (one, other) else middle

@@ -9,10 +9,9 @@ import numpy as np
 
 from rcjax._errors import InputError, whole_number
 from rcjax.engine import purity
-from rcjax.engine.seeds import TracedSeed
 from rcjax.learning.budget import LIMITS
 from rcjax.learning.environment import Environment
-from rcjax.learning.episodes import play
+from rcjax.learning.evaluation import pure_returns
 from rcjax.networks.maps import Map
 from rcjax.networks.policies import unrestricted
 from rcjax.policy_io import names
@@ -51,19 +50,16 @@ def evaluate(
         ValueError: if the task cannot be traced, or the policy or `params` do not fit it.
     """
     count = whole_number("episodes", episodes, low=1, high=LIMITS["episodes"])
-    with jax.core.eval_context():  # the caller may be tracing, and a task is built from values
+    with purity.aside():
         task = make_task(task)
         blank = jax.tree.map(_stand_in, task.params)
         environment = Environment.of(
             dataclasses.replace(task, params=blank, name=task.name or "task")
         )
     imported = dataclasses.replace(names.read(policy, task), strict=True)
-
-    def returns(key: jax.Array, params: Any) -> jax.Array:
-        actor = unrestricted(Map(imported, {}, environment.observations, environment.actions))
-        return play(environment.replace(params=params), actor, TracedSeed.of_key(key).key(), count)
-
-    return purity.call(jax.jit(returns), key, _replaced(task.params, params, environment.params))
+    actor = unrestricted(Map(imported, {}, environment.observations, environment.actions))
+    params = _replaced(task.params, params, environment.params)
+    return pure_returns(environment, actor, key, params, count)
 
 
 def _stand_in(leaf: Any) -> Any:

@@ -1,42 +1,90 @@
-"""Functions that the caller may put under any of JAX's transformations."""
+"""Functions that the caller may put under any of JAX's transformations, and on any mesh."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax.sharding import PartitionSpec
+from jax.extend import core
+from jax.interpreters import ad, batching, mlir
+from jax.sharding import AbstractMesh, PartitionSpec
 
 from rcjax.engine import devices
 
+Axes = frozenset[str]
+_WHOLE = PartitionSpec()
 
-def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """In float32, and inside the caller's `shard_map` whether or not it has `check_vma`.
 
-    That check wants a loop's first carry marked as varying among devices. Simulators' loops and
-    users' own are not, so they run unchecked, and every result is then marked.
+@contextlib.contextmanager
+def aside() -> Iterator[None]:
+    """Outside the caller's trace and mesh, where tasks are built from values."""
+    with jax.core.eval_context(), jax.sharding.use_abstract_mesh(AbstractMesh((), ())):
+        yield
+
+
+def call(function: Callable[..., Any], *arguments: Any, closed: Any = ()) -> Any:
+    """In float32, however the arguments, and the arrays `closed` over, are spread over devices.
+
+    JAX spells that in their types, and wants a loop's first carry to have the same type. Those of
+    simulators' loops and users' own do not, so the function runs on plain types.
     """
-    axes = frozenset().union(*map(_varying, jax.tree.leaves(arguments)))
+    leaves = jax.tree.leaves((arguments, closed))
+    if axes := Axes().union(*map(_varying, leaves)):
+        function = _unchecked(function, axes)
     with devices.numerics():
-        if not axes:
+        if (mesh := _explicit_mesh(leaves)) is None:
             return function(*arguments)
-
-        def unchecked(*given: Any) -> Any:
-            return function(*jax.tree.map(_unmarked, given))
-
-        whole = PartitionSpec()
-        results = jax.shard_map(
-            unchecked, in_specs=whole, out_specs=whole, axis_names=frozenset(), check_vma=False
-        )(*arguments)
-    return jax.tree.map(lambda x: jax.lax.pcast(x, (*axes - _varying(x),), to="varying"), results)
+        with jax.sharding.use_abstract_mesh(mesh):
+            plain = jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=_WHOLE)
+            return plain(*arguments)
 
 
-def _unmarked(leaf: Any) -> jax.Array:
-    """Unchecked, an operation's result has no mark. XLA drops these operations."""
-    if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
-        return jax.random.wrap_key_data(_unmarked(jax.random.key_data(leaf)), dtype=leaf.dtype)
-    return jax.lax.select(True, leaf, leaf)  # `jnp.where` hands an empty array back as it is
+def adopted(function: Callable[..., Any], closed: list[Any]) -> Callable[..., Any]:
+    """For use inside `call`. Arrays that are `closed` over keep their types, so it runs on those."""
+    if (mesh := _explicit_mesh(closed)) is not None:
+        function = jax.sharding.explicit_axes(function, axes=mesh.explicit_axes, in_sharding=_WHOLE)
+    return lambda *arguments: _marked(function(*arguments), Axes())
 
 
-def _varying(leaf: Any) -> frozenset:
+def _explicit_mesh(leaves: list[Any]) -> AbstractMesh | None:
+    meshes = (jax.typeof(leaf).sharding.mesh for leaf in leaves)
+    return next((mesh for mesh in meshes if mesh.explicit_axes), None)
+
+
+def _unchecked(function: Callable[..., Any], axes: Axes) -> Callable[..., Any]:
+    def varying(leaf: Any) -> Any:
+        """With this cast, the gradient of what the devices share is summed over them."""
+        return jax.lax.pcast(leaf, (*axes - _varying(leaf),), to="varying")
+
+    @jax.jit  # between operations, an eager shard_map would take unmarked values to be equal
+    def unchecked(*arguments: Any) -> Any:
+        return _marked(function(*_marked(jax.tree.map(varying, arguments), Axes())), axes)
+
+    return unchecked
+
+
+def _varying(leaf: Any) -> Axes:
     return jax.typeof(leaf).manual_axis_type.varying
+
+
+def _marked(tree: Any, axes: Axes) -> Any:
+    """Typed as varying along just these axes of the caller's `shard_map`."""
+
+    def marked(leaf: Any) -> Any:
+        before = _varying(leaf)
+        return leaf if before == axes else _mark.bind(leaf, before=before, after=axes)
+
+    return jax.tree.map(marked, tree)
+
+
+def _marked_type(x: jax.core.ShapedArray, before: Axes, after: Axes) -> jax.core.ShapedArray:
+    sharding = x.sharding.update(mesh=jax.sharding.get_abstract_mesh())  # a constant has no mesh
+    return x.update(sharding=sharding, manual_axis_type=x.manual_axis_type.update(varying=after))
+
+
+# It changes a type and nothing else. JAX's own casts cannot take a mark away.
+_mark = core.Primitive("rcjax_mark")
+_mark.def_abstract_eval(_marked_type)
+mlir.register_lowering(_mark, lambda context, x, before, after: [x])
+ad.deflinear(_mark, lambda cotangent, before, after: [_marked(cotangent, before)])
+batching.defvectorized(_mark)

@@ -17,6 +17,7 @@ from rcjax.engine import (
     memory,
     programs,
     progress,
+    purity,
     rehearsal,
     tree_specs,
 )
@@ -109,7 +110,7 @@ def trial(
     spec, members = next(iter(tree_specs.grouped(cells).items()))
     rows = [*members.values()]
     stage = _Stage(algorithm, "", [steps] * chunks, one_per_device, shared=shared)
-    with devices.numerics():
+    with purity.aside(), devices.numerics():
         program = stage.program(spec, blocks.common_leaves(cells[0], rows), count, count)
         assert isinstance(program, Iteration)
         layout = program.block.layout
@@ -139,7 +140,7 @@ class _Stage:
         results: list[Any] = [None] * len(cells)
         groups, steps = tree_specs.grouped(cells), self.ends[-1] if self.ends else 1
         own = sum(len(hosts.share([*members])) for members in groups.values())
-        with devices.numerics(), progress.track(label, own * steps) as clock:
+        with purity.aside(), devices.numerics(), progress.track(label, own * steps) as clock:
             for spec, members in groups.items():
                 common = blocks.common_leaves(cells[next(iter(members))], [*members.values()])
                 found = self._group(spec, members, common, len(cells), names, clock)

@@ -1,6 +1,7 @@
 """The returns of deterministic policies."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, Self
 
 import jax
@@ -8,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from rcjax.engine import blocks, devices, stages
-from rcjax.engine.seeds import Seed
+from rcjax.engine import blocks, devices, purity, stages
+from rcjax.engine.seeds import Seed, TracedSeed
 from rcjax.learning.environment import Environment
 from rcjax.learning.episodes import play
 from rcjax.networks.coordinates import Coordinates, OneHot
@@ -63,6 +64,27 @@ def returns(
 ) -> np.ndarray:
     """`[actors, episode_count(at least that many episodes)]`. All actors meet the same episodes."""
     return _parts(environment, actors, range(-(-episodes // EPISODES_PER_CELL)), seed)
+
+
+def pure_returns(
+    environment: Environment, actor: Actor, key: jax.Array, params: Any, episodes: int
+) -> jax.Array:
+    """Inside the caller's own program, whose arrays the actor may close over."""
+    inputs = np.zeros((environment.observations.size + actor.memory_size, 1), np.float32)
+    with devices.numerics():
+        step = jax.make_jaxpr(lambda x: (actor.act(x), actor.remember(x, actor.act(x))))(inputs)
+    adopted: Any = SimpleNamespace(
+        memory_size=actor.memory_size,
+        act=purity.adopted(actor.act, step.consts),
+        remember=purity.adopted(actor.remember, step.consts),
+    )
+
+    @jax.jit
+    def played(key: jax.Array, params: Any) -> jax.Array:
+        key = TracedSeed.of_key(key).key()
+        return play(environment.replace(params=params), adopted, key, episodes)
+
+    return purity.call(played, key, params, closed=step.consts)
 
 
 def returns_in_each(players: Sequence[Player], episodes: int, seed: Seed) -> list[np.ndarray]:

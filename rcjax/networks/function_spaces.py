@@ -138,7 +138,7 @@ class Permutation:
             chosen = jnp.arange(len(column)) == jnp.where(taken, -jnp.inf, column).argmax()
             return taken | chosen, chosen
 
-        _, chosen = jax.lax.scan(claim, jnp.zeros(len(logits), bool), logits.T, unroll=8)
+        _, chosen = jax.lax.scan(claim, jnp.zeros_like(logits[0], bool), logits.T, unroll=8)
         return chosen_above(logits, chosen.T) @ features
 
 

@@ -246,9 +246,9 @@ class Game:
         **options: Unpack[_options.Game],
     ) -> None:
         chosen: dict[str, Any] = {**options, "method": "paper", "policy_space": policy}
-        first, second = pair(task1, task2, chosen)
-        problem = Problem.checked(first, second, **chosen)
-        with runs.Run(chosen).working():
+        with purity.aside(), runs.Run(chosen).working():
+            first, second = pair(task1, task2, chosen)
+            problem = Problem.checked(first, second, **chosen)
             if not (prepared := scaled(problem)).is_graded:
                 names = [
                     x.name

@@ -40,7 +40,7 @@ def call(function: Callable[..., Any], *arguments: Any, closed: Any = ()) -> Any
 
 
 def adopted(function: Callable[..., Any], closed: list[Any]) -> Callable[..., Any]:
-    """For use inside `call`. Arrays that are `closed` over keep their types, so it runs on those."""
+    """For use inside `call`, where the arrays that are `closed` over keep their types."""
     if (mesh := _explicit_mesh(closed)) is not None:
         function = jax.sharding.explicit_axes(function, axes=mesh.explicit_axes, in_sharding=_WHOLE)
     return lambda *arguments: _marked(function(*arguments), Axes())

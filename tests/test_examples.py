@@ -22,7 +22,7 @@ def test_every_public_name_has_one():
     assert [name for name in rcjax.__all__ if not example(name).examples] == []
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("name", rcjax.__all__)
 def test_it_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -23,7 +23,7 @@ def test_a_notebook_is_stored_with_its_outputs(path):
     assert summaries_with_a_plot(notebook) == 1
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
 def test_a_notebook_runs_and_shows_a_summary_with_a_plot(path):
     notebook = nbformat.read(path, as_version=4)

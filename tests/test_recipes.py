@@ -15,7 +15,7 @@ import rcjax
 from rcjax import cli
 from tests import documented, limited
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 MODELS = Path(__file__).parent / "policy_io/baselines"
 BRIEF = "--preset quick --expert-steps 4096 --iterations 1"

@@ -58,7 +58,7 @@ def commands():
     return [line for line in lines if line.startswith("rcjax") and "TASK" not in line]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("line", commands())
 def test_each_command_runs(line):
     words = shlex.split(line, comments=True)

@@ -27,7 +27,7 @@ def command(monkeypatch, capsys, tmp_path):
     return run
 
 
-@pytest.mark.slow  # CI runs the main job from the wheel.
+@pytest.mark.long  # CI runs the main job from the wheel.
 @pytest.mark.parametrize(
     ("tasks", "complexity", "verdict"),
     [(UP_DOWN[1:], 0.753, "does-not-reduce"), (UP_DOWN[:0:-1], 0, "reduces")],
@@ -213,7 +213,7 @@ def test_an_exact_order_of_a_varied_file(command, cues):
     assert rcjax.load("pair") == rcjax.exact(*answer["tasks"])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_map_of_a_varied_file_and_the_export_of_its_solver(command, cues):
     family = ["cues.json", "--vary=threshold=1,0.5", "--solvers=2", "--preset=quick"]
     code, output, _ = command("distance", *family, "--zero-shot", "--choose=1", "--json")

@@ -73,7 +73,7 @@ def test_the_task_without_a_fault_has_no_finding():
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=pytest.mark.slow)
+        pytest.param(name, marks=pytest.mark.long)
         if name in ("ant", "half-cheetah", "hopper")
         else name
         for name in BUILT_IN

@@ -71,7 +71,7 @@ def test_a_gap_left_by_training_stands_only_if_the_control_passes():
     assert (unreachable.verdict, unreachable.control) == ("undecided", 0.5)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_continuous_task_relative_to_a_discrete_one():
     # Three levels miss a uniform target on [0, 2] by 1/6 on average, and one level by 1/2.
     result = compare(probes.aim(), quiz())
@@ -80,7 +80,7 @@ def test_a_continuous_task_relative_to_a_discrete_one():
     assert result.verdict == "does-not-reduce"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_audited_method_can_play_with_sac():
     result = compare(probes.aim(slope=-1.0), probes.aim(), learner="sac", alphas=[0.1], **IDENTITY)
     assert result.cells["admissible"] >= 2
@@ -88,7 +88,7 @@ def test_the_audited_method_can_play_with_sac():
     assert (result.verdict, result.learner) == ("does-not-reduce", "sac")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_discrete_task_relative_to_a_continuous_one():
     result = compare(quiz(), probes.aim())
     assert (result.complexity, result.verdict) == (0, "reduces")

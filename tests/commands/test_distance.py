@@ -199,7 +199,7 @@ def test_discrete_spaces_have_no_adapter_but_the_identity():
     assert [policy(cue) for cue in range(3)] == [0, 1, 2]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_an_accelerators_plan_gives_the_same_picture(run, accelerated):
     result = mapped(f"{__file__}:shifted", vary="shift=0,1,2", radii=[0.45], solvers=2)
     np.testing.assert_allclose(result.gaps, run[0].gaps[:, :, [0, 4]], atol=0.15)

@@ -121,7 +121,7 @@ def test_a_variant_with_a_past_does_not_raise_the_threshold_of_a_task_beside_it(
     assert profiles(remembering, late)[0].counts_for_base
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_sweep_has_no_verdict_and_shares_a_variants_base(tmp_path, monkeypatch):
     name, seen, offer = f"{__name__}:lock,name=one", [], thresholds.from_the_other_task
     monkeypatch.setattr(thresholds, "from_the_other_task", lambda x: seen.append(x) or offer(x))
@@ -134,7 +134,7 @@ def test_a_sweep_has_no_verdict_and_shares_a_variants_base(tmp_path, monkeypatch
     assert seen[0].first.base is seen[0].second
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_map_counts_a_variants_run_where_the_experts_of_its_base_failed(monkeypatch):
     base, train = probes.quiz(threshold=None, name="quiz"), training.train_together
 
@@ -172,7 +172,7 @@ def test_an_order_and_a_map_have_no_verdict(tmp_path):
     assert says_why(found)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_neighbours_solver_sets_a_threshold_and_a_faulty_task_fails_its_own_row():
     def step(key, state, answer, params):
         following, cue, reward, ended = lock("").step(key, state, answer, params)

@@ -42,7 +42,7 @@ def test_a_ladder_of_decoders_falls_and_need_not_reach_0():
     assert (result.smallest_reducing, result.encoder) == (None, "identity")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_permutations_too_many_to_list_are_learned():
     shuffled = np.eye(7)[:, [3, 0, 6, 5, 1, 2, 4]]
     spaces = {"encoder": "identity", "decoder": "permutation", "seeds": 1}
@@ -115,7 +115,7 @@ def planner(places):
     return around[:, *(places[0].astype(int) + 2)].argmin()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_proposition_3_holds_with_the_corrected_encoder_alone():
     def verify(**spaces):
         policies = [planner, lambda places: 0]
@@ -130,7 +130,7 @@ def test_proposition_3_holds_with_the_corrected_encoder_alone():
     assert (printed.verdict, printed.gap > 0.8) == ("fails", True)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_proposition_4_holds_only_for_cameras_that_see_the_table():
     options = {"encoder": "affine", "decoder": "any", "seeds": 1, "alphas": [1], **QUICK}
     result = rcjax.compare("grasp,azimuth=120,elevation=20", "grasp", **options)

@@ -10,7 +10,7 @@ from rcjax.commands.reproduce import reproduce
 SMALL = {"seeds": 2, "preset": "quick", "alphas": [0.001]}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_figure_2_shows_the_paper_the_audit_and_the_known_answer(tmp_path):
     # The quick preset's 200 iterations rarely give the paper's learner an admissible policy.
     reproduce("cartpole-alpha", out=tmp_path, **{**SMALL, "preset": "standard"})
@@ -23,7 +23,7 @@ def test_figure_2_shows_the_paper_the_audit_and_the_known_answer(tmp_path):
     assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_figure_3_knows_no_answer_without_constants_in_g(tmp_path, monkeypatch):
     monkeypatch.setattr(figures, "CAPACITIES", ("identity",))
     panels = reproduce("cartpole-capacity", out=tmp_path, **SMALL).panels
@@ -32,7 +32,7 @@ def test_figure_3_knows_no_answer_without_constants_in_g(tmp_path, monkeypatch):
     assert known == [pytest.approx(0.753, abs=0.01), 0, None, None]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_circuits_are_measured_beside_their_fits(tmp_path, monkeypatch):
     monkeypatch.setattr(fit_figures, "QUICK_BITS", 4)
     found = reproduce("circuit-separation", preset="quick", seeds=1, out=tmp_path)

@@ -145,7 +145,7 @@ def test_a_graph_that_forgets_is_not_written():
     assert not export_check.largest_error(policy, saved)[1]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(("options", "space"), [("", "gru:32"), (",obs.history=2", None)])
 def test_a_policy_with_memory_balances_without_velocities(options, space, tmp_path):
     name = "cartpole-up,obs.hide=1+3"
@@ -155,7 +155,7 @@ def test_a_policy_with_memory_balances_without_velocities(options, space, tmp_pa
     assert in_onnxruntime(tmp_path / "policy.onnx", name) > 195
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("encoder", "known"), [("affine+history:4", 0.5), ("affine+history:11", 0), ("gru:16", 0)]
 )
@@ -168,7 +168,7 @@ def test_a_cue_needs_a_memory_that_is_long_enough(encoder, known):
     assert result.complexity == pytest.approx(known, abs=0.02)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_late_robot_reduces_with_memory_alone():
     without = rcjax.compare(LATE, "cartpole-up", **QUICK)
     assert without.complexity > 0.3
@@ -184,7 +184,7 @@ def swing(seen):
     return jnp.where(cosine > 0.85, -10 * sine - 2 * speed, pump).clip(-2, 2)[None]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_gymnasiums_pendulum_is_carried_without_its_velocity(tmp_path):
     source, ladder = "gym/Pendulum-v1", "identity,mlp:32x32+history:2"
     result = rcjax.transfer(swing, source, f"{source},obs.hide=2", ladder=ladder, **QUICK)

@@ -27,7 +27,7 @@ def test_the_game_learns_to_balance_a_pole_and_to_wrap_that(learner):
 
 
 @pytest.mark.parametrize("learner", [{}, FROZEN], ids=["learning", "frozen"])
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_mujoco_pendulum_whose_angle_is_hidden_does_not_reduce(learner):
     result = rcjax.compare(
         "inverted-pendulum,obs.hide=1+3",

@@ -30,7 +30,7 @@ def timeless(result):
     return dataclasses.replace(result, seconds=0)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("command", ["compare", "order"])
 def test_a_command_that_is_stopped_again_and_again_ends_the_same(command, tmp_path, monkeypatch):
     monkeypatch.setenv("RCJAX_CACHE", "off")

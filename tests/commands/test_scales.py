@@ -56,7 +56,7 @@ def test_a_variant_keeps_the_threshold_of_its_base():
     assert result.verdict == "does-not-reduce"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_users_experts_set_thresholds_and_a_weak_one_is_overtaken(tmp_path):
     task = quiz(threshold=None)
     experts = {"expert1": lambda cue: cue, "expert2": lambda cue: 0 * cue}
@@ -90,7 +90,7 @@ def test_a_bad_threshold_is_refused_before_anything_compiles(threshold, compilat
     assert compilations == []
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_pendulum_with_half_the_torque_is_harder_by_one_threshold():
     result = rcjax.compare(pendulum(1.0), pendulum(2.0), threshold="task2", progress=False)
     assert result.floor_sources == ("random", "random")
@@ -98,7 +98,7 @@ def test_a_pendulum_with_half_the_torque_is_harder_by_one_threshold():
     assert jax.numpy.isfinite(rcjax.load_policy(result)(np.float32([1, 0, 0]))).all()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_variant_shares_the_users_expert_for_its_base_and_the_policy_that_overtakes_it():
     base = quiz(threshold=None, name="quiz")
     hidden, two_right = rcjax.make_task(base, "obs.hide=0"), lambda cue: cue % 2

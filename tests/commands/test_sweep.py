@@ -168,7 +168,7 @@ def test_failures_are_shown_and_keep_no_other_comparison_from_finishing(write, t
 
 
 @pytest.mark.parametrize(
-    ("learner", "iterations"), [("ppo", 150), pytest.param("sac", 220, marks=pytest.mark.slow)]
+    ("learner", "iterations"), [("ppo", 150), pytest.param("sac", 220, marks=pytest.mark.long)]
 )
 def test_a_killed_sweep_ends_like_one_that_ran_through(write, start, tmp_path, learner, iterations):
     file = write(shifts=(1,), learner=learner, iterations=iterations)
@@ -186,7 +186,7 @@ def test_a_killed_sweep_ends_like_one_that_ran_through(write, start, tmp_path, l
     assert_same(out, tmp_path / "whole")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_running_sweep_can_be_read_refuses_a_rival_and_saves_on_sigterm(write, start, tmp_path):
     file, out = write(iterations=10**7), tmp_path / "run"
     process = start("sweep", file, "--out", out, "--checkpoint-every=0")
@@ -200,7 +200,7 @@ def test_a_running_sweep_can_be_read_refuses_a_rival_and_saves_on_sigterm(write,
     assert "Repeat the command to resume" in ended(process, 128 + signal.SIGTERM)[1]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_shards_fill_one_folder(write, start, tmp_path):
     file, out = write(), tmp_path / "shared"
     rcjax.sweep(file, out=tmp_path / "whole")
@@ -234,7 +234,7 @@ def test_a_dry_run_counts_and_writes_nothing(write, start, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_two_processes_give_the_map_of_one(write, start, tmp_path):
     tasks, out = [f"{tmp_path / 'tasks.py'}:quiz,shift={n}" for n in range(3)], tmp_path / "shared"
     whole = rcjax.distance(*tasks, solvers=2, radii=[0.5], preset="quick", progress=False)

@@ -36,7 +36,7 @@ except (MemoryError, ConnectionError) as error:
 """
 
 
-@pytest.mark.parametrize("late", [1, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("late", [1, pytest.param(40, marks=pytest.mark.long)])
 def test_slurms_tasks_wait_for_each_other_and_learn_why_one_stopped(late):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

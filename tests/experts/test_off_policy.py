@@ -72,7 +72,7 @@ def test_sac_follows_the_steps_that_are_asked_for(steps, updates):
     assert (learner.steps_per_iteration, planned) == (64, updates)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_map_trains_its_stuck_tasks_with_sac_side_by_side(monkeypatch):
     sizes, improved = [], off_policy.improved
     monkeypatch.setattr(
@@ -91,7 +91,7 @@ def test_an_easy_task_never_meets_sac(monkeypatch):
     assert probes.profiled(probes.quiz(threshold=None)).train_experts().learner == "ppo"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_cost_of_moving_does_not_keep_a_car_in_its_valley():
     trained = rcjax.train("gym/MountainCarContinuous-v0", **QUICK)
     assert trained.mean_return > 90

@@ -14,7 +14,7 @@ from tests.probes import profiled
 EPISODES = 8192
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(("torque", "tuned"), [(2.0, -149), (1.0, -247)])
 def test_the_standard_expert_is_no_worse_than_energy_shaping(torque, tuned, seed):
@@ -31,7 +31,7 @@ def test_the_standard_expert_is_no_worse_than_energy_shaping(torque, tuned, seed
     assert not profile.train_experts().still_improving
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_an_expert_that_is_stopped_early_is_still_improving():
     profile = profiled(pendulum())
     effort = profile.effort.replace(expert_runs=2, expert_iterations=36, expert_calibration=1)

@@ -40,7 +40,7 @@ def test_a_transfer_takes_the_plain_rotation_and_not_its_mirror_image():
     np.testing.assert_allclose(result.matrices["encoder"]["matrix"] @ turn, np.eye(3), atol=0.25)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_skewed_sensor_and_a_reversed_motor_are_undone():
     source, target = pendulums(TURN, SHIFT)
     first, second = profiles(target, source)

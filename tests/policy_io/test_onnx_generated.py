@@ -236,7 +236,7 @@ def test_a_generated_graph_agrees_with_onnxruntime(seed):
     agree(seed)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_many_generated_graphs_agree_and_pass_the_check_of_an_import():
     kinds = {kind for operations in GRAPHS.values() for kind, *_ in operations}
     for seed in MANY:

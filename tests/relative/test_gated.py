@@ -51,7 +51,7 @@ def test_a_gated_policy_acts_as_its_policy_until_the_gate_opens(task):
     assert (opened.act(features) == fallback).all()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(("gravity", "least"), [(12, 0.7), (10.3, 0.1)])
 def test_a_probe_tells_gravities_apart_and_is_stored_whole(gravity, least, tmp_path):
     heavier = f"cartpole-up,gravity={gravity}"

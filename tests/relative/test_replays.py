@@ -40,7 +40,7 @@ def test_a_recording_keeps_the_entries_that_fit_and_says_how_many_there_are(size
     assert numbers["extent"].tolist() == [size, 1, steps <= replays.MAX_STEPS]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_report_replays_both_episodes_and_plots_their_speed(limp, tmp_path):
     hardest, adapted = recorded = replays.record(*limp)[1]
     assert (hardest.target_speed, adapted.target_speed) == (1, 0.6)
@@ -54,7 +54,7 @@ def test_the_report_replays_both_episodes_and_plots_their_speed(limp, tmp_path):
     assert rcjax.load(tmp_path)._replays == recorded
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_viewer_that_breaks_costs_only_its_page(limp, monkeypatch):
     monkeypatch.delattr(Scene, "_page")
     assert [(each.page, bool(each.speeds)) for each in replays.record(*limp)[1]] == [

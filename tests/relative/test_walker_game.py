@@ -44,7 +44,7 @@ def policies(outcomes):
     return [ravel_pytree(each.reports[-1].policy)[0].tobytes() for each in outcomes]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_algorithm_2_runs_vmapped_over_seeds_alphas_and_speeds_on_mjx(compilations):
     speeds = "physics=mjx,speed=1", "physics=mjx,speed=0.6,mass=1.2"
     cells = cells_of(*speeds, seeds=2, alphas=(0.1, 10))
@@ -61,7 +61,7 @@ def test_algorithm_2_runs_vmapped_over_seeds_alphas_and_speeds_on_mjx(compilatio
     assert policies(mixed[::2]) == policies(outcomes[::7])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_cell_whose_physics_diverges_fails_alone_in_the_c_engine(capfd, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cells = cells_of("speed=1", "speed=1,gravity=1e14", "speed=0.6,mass=1.2")

@@ -133,9 +133,9 @@ def test_exact_values_of_a_finite_task_and_of_parity():
 @pytest.mark.parametrize(
     ("value", "error"),
     [
-        pytest.param("sac", 0.2, marks=pytest.mark.slow),
+        pytest.param("sac", 0.2, marks=pytest.mark.long),
         ("actor-critic", 0.2),
-        pytest.param("monte-carlo", 1e-4, marks=pytest.mark.slow),
+        pytest.param("monte-carlo", 1e-4, marks=pytest.mark.long),
     ],
 )
 def test_each_source_finds_a_known_value(value, error):
@@ -175,7 +175,7 @@ def test_bad_input_compiles_nothing(source, options, message, compilations):
     assert compilations == []
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_robot_whose_state_has_empty_parts():
     data = collected("inverted-pendulum", "monte-carlo", agent_steps=400)
     assert (data.rewards == 1).all()

@@ -99,8 +99,8 @@ def native_playground():
     ("name", "native"),
     [
         ("brax/fast", lambda: native_brax("fast")),
-        pytest.param("brax/reacher", lambda: native_brax("reacher"), marks=pytest.mark.slow),
-        pytest.param("Playground/cartpolebalance", native_playground, marks=pytest.mark.slow),
+        pytest.param("brax/reacher", lambda: native_brax("reacher"), marks=pytest.mark.long),
+        pytest.param("Playground/cartpolebalance", native_playground, marks=pytest.mark.long),
     ],
 )
 def test_steps_are_those_of_the_library(name, native):

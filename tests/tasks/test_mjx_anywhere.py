@@ -85,7 +85,7 @@ def in_two_processes(arguments, folder):
     return outputs
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_every_kind_of_task_is_the_same_on_a_second_process(tmp_path):
     # The user's own function goes first, before rcjax has had any reason to import MJX.
     names = ["tasks.py:own_brax", "tasks.py:swing", "cartpole-up,physics=mjx"]
@@ -98,7 +98,7 @@ def test_every_kind_of_task_is_the_same_on_a_second_process(tmp_path):
     assert first == second
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_sweep_on_two_processes_gives_the_cells_of_one(tmp_path):
     (tmp_path / "sweep.toml").write_text(SWEEP)
 
@@ -126,8 +126,8 @@ def warp_by_default(monkeypatch):
     "name",
     [
         "inverted-pendulum,physics=mjx",
-        pytest.param("brax/inverted_pendulum", marks=pytest.mark.slow),
-        pytest.param("playground/CartpoleBalance,impl=jax", marks=pytest.mark.slow),
+        pytest.param("brax/inverted_pendulum", marks=pytest.mark.long),
+        pytest.param("playground/CartpoleBalance,impl=jax", marks=pytest.mark.long),
     ],
 )
 def test_a_task_stays_in_mjxs_jax_and_the_users_own_models_do_not(name, warp_by_default):

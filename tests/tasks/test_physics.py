@@ -157,7 +157,7 @@ def test_other_contact_points_in_mjx_give_a_warning():
         task_of(text, physics="mjx", horizon=800)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_users_ant_steps_in_mjx_as_in_mujoco():
     rig = task_of(from_gymnasium("ant.xml"), physics="c", substeps=5, spread=0.1)._rig
     steps = side_by_side.run(rig, "mjx", 200)
@@ -221,7 +221,7 @@ def test_the_c_engine_steps_any_model_as_mujoco_does(text, substeps):
     np.testing.assert_allclose(*both(text, random_actions(text), substeps), atol=1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @settings(max_examples=6)
 @given(models(histories=False))
 def test_mjx_steps_any_model_as_mujoco_does_or_refuses_for_a_reason(text):

@@ -69,7 +69,7 @@ def test_starts_spread_like_gymnasiums(name):
 
 
 @pytest.mark.parametrize(
-    "physics", ["c", *(pytest.param(each, marks=pytest.mark.slow) for each in ("mjx", "warp"))]
+    "physics", ["c", *(pytest.param(each, marks=pytest.mark.long) for each in ("mjx", "warp"))]
 )
 def test_ants_rewards_match_over_an_episode_in_which_its_torso_lags(physics):
     robot, (dynamics, params) = reference("ant"), separate(make_task(f"ant,physics={physics}"))

@@ -58,7 +58,7 @@ def test_any_nesting_of_vmaps_becomes_one_batch_of_the_right_worlds():
     assert counts[-1] == 6
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_variants_in_one_program_each_step_as_in_the_c_engine(capfd):
     ours, right = (play([f"walker2d,physics={p},{v}" for v in VARIANTS], 15) for p in ("warp", "c"))
     assert np.abs(right[0] - right[1]).max() > 1
@@ -66,7 +66,7 @@ def test_variants_in_one_program_each_step_as_in_the_c_engine(capfd):
     assert not capfd.readouterr().out
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_task_in_warp_is_known_by_its_settings_and_shares_a_gpu(accelerated):
     texts = puck(), puck(), puck(option='iterations="50"')
     one, same, other = (separate(task_of(text, physics="warp"))[0] for text in texts)
@@ -74,7 +74,7 @@ def test_a_task_in_warp_is_known_by_its_settings_and_shares_a_gpu(accelerated):
     assert (one.costly, one.one_per_device, one.opaque) == (True, False, False)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(("size", "flag"), [('njmax="2"', "NEFC"), ('nconmax="1"', "PHASE")])
 def test_running_out_of_room_is_an_error(size, flag):
     text = (
@@ -85,7 +85,7 @@ def test_running_out_of_room_is_an_error(size, flag):
         task_of(text, physics="warp")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_check_holds_warp_to_mujoco(monkeypatch):
     tip = '<framepos objtype="site" objname="tip"/><clock/>'
     task = task_of(pendulum(sensor=tip), physics="warp", horizon=10)
@@ -100,7 +100,7 @@ def test_check_holds_warp_to_mujoco(monkeypatch):
     ]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_playgrounds_default_configuration_steps_as_mjxs_jax_does(monkeypatch):
     from mujoco_playground import registry
 
@@ -109,7 +109,7 @@ def test_playgrounds_default_configuration_steps_as_mjxs_jax_does(monkeypatch):
     np.testing.assert_allclose(ours[:1], play(["playground/CheetahRun,impl=jax"], 5), atol=1e-2)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_randomised_playground_environment_has_its_own_model_in_each_world():
     from mujoco_playground import registry, wrapper
 
@@ -127,7 +127,7 @@ def test_a_randomised_playground_environment_has_its_own_model_in_each_world():
     np.testing.assert_allclose(ours, right, atol=1e-3)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_playground_runs_out_of_room_with_an_error():
     with pytest.raises(ValueError, match=r"ran out of room .*naconmax"):
         play(["playground/CheetahRun,impl=warp,naconmax=1"], 5)

@@ -29,9 +29,7 @@ EPISODES = Seed.of("benchmark")
 ITERATIONS_PER_EVALUATION = 10
 
 
-def timed(
-    algorithm: Any, cells: list, steps: int, one_per_device: bool = False
-) -> tuple[dict, list]:
+def timed(algorithm: Any, cells: list, steps: int) -> tuple[dict, list]:
     """The times, and each cell's last report. One step compiles the program."""
     times = {}
     for name, some, count in (
@@ -39,9 +37,7 @@ def timed(
         ("seconds", cells, steps),
     ):
         start = time.perf_counter()
-        outcomes = stages.run(
-            algorithm, some, steps=count, chunks=1, label="", one_per_device=one_per_device
-        )
+        outcomes = stages.run(algorithm, some, steps=count, chunks=1, label="")
         times[name] = time.perf_counter() - start
     if any(outcome.failed for outcome in outcomes):
         raise SystemExit("a cell diverged, so this timing would mean nothing")
@@ -74,8 +70,7 @@ def train(arguments: argparse.Namespace) -> dict:
     [profile], learner = profiles(arguments.task), LEARNERS[arguments.learner]
     seeds = range(arguments.seed, arguments.seed + arguments.seeds)
     cells = training_cells(profile, learner, arguments.iterations, seeds)
-    one_per_device = profile.survey().dynamics.one_per_device
-    times, reports = timed(Training(learner), cells, arguments.iterations, one_per_device)
+    times, reports = timed(Training(learner), cells, arguments.iterations)
     policies = [c.actor.with_parameters(r.parameters) for c, r in zip(cells, reports, strict=True)]
     return {**times, "returns": mean_returns(profile.survey(), policies)}
 
@@ -83,18 +78,15 @@ def train(arguments: argparse.Namespace) -> dict:
 def reach(arguments: argparse.Namespace) -> dict:
     """A seed on each device. Every iteration costs the same, so its time follows from its steps."""
     [profile] = profiles(arguments.task)
-    effort, task = profile.effort, profile.survey()
+    effort = profile.effort
     seeds = range(arguments.seed, arguments.seed + len(devices.local()))
     cells = training_cells(profile, effort.expert_learner, effort.expert_iterations, seeds)
-    algorithm, options = (
-        Training(effort.expert_learner),
-        {"label": "", "one_per_device": task.dynamics.one_per_device},
-    )
-    times, _ = timed(algorithm, cells, 1, task.dynamics.one_per_device)
+    algorithm = Training(effort.expert_learner)
+    times, _ = timed(algorithm, cells, 1)
     # The longer run repeats the shorter one, so it is needed only if that falls short.
     for steps in (effort.expert_iterations // 2, effort.expert_iterations):
         chunks, start = steps // ITERATIONS_PER_EVALUATION, time.perf_counter()
-        outcomes = stages.run(algorithm, cells, steps=steps, chunks=chunks, **options)
+        outcomes = stages.run(algorithm, cells, steps=steps, chunks=chunks, label="")
         seconds_per_chunk = (time.perf_counter() - start) / chunks
         ends = [first_to_reach(arguments.target, *run) for run in zip(cells, outcomes, strict=True)]
         if all(reached := [earned >= arguments.target for _, earned in ends]):

@@ -26,7 +26,7 @@ def main() -> None:
         task = profile.survey()
         for label, learner in SETTINGS.items():
             cells = training_cells(profile, learner, updates, range(runs))
-            times, reports = timed(Training(learner), cells, updates, task.dynamics.one_per_device)
+            times, reports = timed(Training(learner), cells, updates)
             pairs = zip(cells, reports, strict=True)
             actors = [cell.actor.with_parameters(report.parameters) for cell, report in pairs]
             earned = ", ".join(f"{x:.0f}" for x in np.sort(mean_returns(task, actors)))

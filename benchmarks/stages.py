@@ -51,15 +51,15 @@ def watch(owner: type, name: str, record: Callable[..., dict[str, float]]) -> No
 
 
 def watch_the_engine() -> None:
-    from rcjax.engine import batch, programs, rehearsal, stages
+    from rcjax.engine import batch, programs, stages
 
-    complete = stages._Stage.complete
+    complete = stages.Stage.complete
 
-    def labelled(stage: Any, cells: list, label: str, names: Any) -> Any:
-        labels.stage, began = label, time.perf_counter()
-        found = complete(stage, cells, label, names)
-        if cells and not rehearsal.under_way():
-            totals[label]["whole"] += time.perf_counter() - began
+    def labelled(stage: Any) -> Any:
+        labels.stage, began = stage.label, time.perf_counter()
+        found = complete(stage)
+        if stage.cells:
+            totals[stage.label]["whole"] += time.perf_counter() - began
         return found
 
     def block(program: Any, rows: Any) -> dict[str, float]:
@@ -72,7 +72,7 @@ def watch_the_engine() -> None:
     def compiled_first(method: Callable) -> Callable:
         return lambda program, *rest: program.compiled and method(program, *rest)
 
-    stages._Stage.complete = labelled
+    stages.Stage.complete = labelled
     for kind in (programs.Application, programs.Iteration):
         watch(kind, "__init__", lambda seconds, *_: {"tracing": seconds})
     watch(programs.Program, "_compile", lambda seconds, _: {"programs": 1, "compiling": seconds})

@@ -52,7 +52,6 @@ def sac(arguments: argparse.Namespace) -> None:
         steps=steps,
         chunks=CHECKPOINTS,
         label="",
-        one_per_device=task.dynamics.one_per_device,
     )
     print(f"{len(cells)} runs of {steps:,} updates took {time.perf_counter() - start:.0f} s")
 

@@ -44,6 +44,15 @@ class Option:
     flag: str | None = None
 
 
+@dataclasses.dataclass(frozen=True)
+class Event:
+    """What a `callback` is given: the stage, the share of it that is done, and its figures."""
+
+    stage: str
+    progress: float
+    figures: dict[str, float]
+
+
 def _count(help: str, default: int | None = None) -> Option:
     return Option(help, "N", int, default)
 
@@ -74,7 +83,14 @@ class Seeded(TypedDict, total=False):
     seed: Annotated[int, _count("The root of all randomness.", 0)]
 
 
-class Shown(TypedDict, total=False):
+class Tracked(TypedDict, total=False):
+    callback: Annotated[
+        Callable[[Event], object] | None,
+        Option("A function that is given each event, with its stage, progress and figures."),
+    ]
+
+
+class Shown(Tracked, total=False):
     progress: Annotated[bool, Option("Whether to show progress.", default=True)]
 
 
@@ -295,7 +311,7 @@ class Verify(TwoExperts, Tolerant, Training, total=False):
     ]
 
 
-class Exact(Tolerant, Saved, total=False):
+class Exact(Tolerant, Saved, Tracked, total=False):
     encoder: Annotated[str | Iterable[Iterable[int]], Option(f"H: {_MAPS}", "SPACE", str, "any")]
     decoder: Annotated[str | Iterable[Iterable[int]], Option("G, likewise.", "SPACE", str, "any")]
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.engine import memory, stages
+from rcjax.engine import context, stages
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "gpu", reason="it needs a GPU")
 
@@ -47,7 +47,7 @@ class Hoard:
 
 def test_a_block_that_the_card_cannot_hold_is_narrowed():
     cells = [*map(float, range(jax.devices()[0].memory_stats()["bytes_limit"] // GIGABYTE))]
-    with memory.limited(10**6 * GIGABYTE):
+    with context.changed(memory=10**6 * GIGABYTE):
         outcomes = stages.run(Hoard(), cells * 2, steps=2, chunks=1, label="")
     assert [each.reports[0] for each in outcomes] == [3 * (cell + 1) for cell in cells * 2]
 

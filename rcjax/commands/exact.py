@@ -3,6 +3,7 @@
 from typing import Unpack
 
 from rcjax import _options
+from rcjax.engine import runs
 from rcjax.relative.exact.question import Question
 from rcjax.results import claim
 from rcjax.results.exact import ExactComparison
@@ -33,6 +34,5 @@ def exact(
         ValueError: on bad input, and on tasks too large to solve exactly.
     """
     asked = options["encoder"], options["decoder"], options["tolerance"]
-    return claim.saved(
-        options["out"], Question.checked(make_task(task1), make_task(task2), *asked).solve
-    )
+    run, question = runs.Run(options), Question.checked(make_task(task1), make_task(task2), *asked)
+    return run.told(claim.saved(run.out, question.solve))

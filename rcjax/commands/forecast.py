@@ -1,14 +1,15 @@
 """What a sweep will take, before any of it is done."""
 
+import collections
 import dataclasses
 from typing import Any
 
 import jax
 import numpy as np
 
-from rcjax.engine import devices, memory, progress, runs, stages
-from rcjax.relative import grid
-from rcjax.relative.prepare import stand_in
+from rcjax.engine import devices, memory, progress, rehearsal, runs
+from rcjax.relative import grid, rehearsals
+from rcjax.relative.prepare import Prepared, stand_in
 from rcjax.relative.problem import Problem
 
 
@@ -48,28 +49,17 @@ class Forecast:
 
 def forecast(problems: list[Problem]) -> Forecast:
     """Times a few iterations of the largest cell that each learner has to play."""
-    kinds: dict[tuple, list[Problem]] = {}
-    for problem in problems:
-        settings = problem.settings
-        kinds.setdefault(
-            (settings.learner, settings.iterations, problem.one_per_device), []
-        ).append(problem)
-    trials, seconds, at_once = [], 0.0, 0
+    kinds = collections.defaultdict(list)
+    for each in problems:
+        kinds[each.settings.learner, each.settings.iterations, each.one_per_device].append(each)
+    found, seconds, at_once = [], 0.0, 0
     for members in kinds.values():
-        cells = [grid.game_cells(stand_in(each), [grid.GridPoint(0, 1.0)])[0] for each in members]
-        settings, counts = members[0].settings, [grid.size(each.settings) for each in members]
-        largest = max(cells, key=lambda cell: sum(map(np.size, jax.tree.leaves(cell))))
-        trial = stages.trial(
-            grid.Playing(),
-            [largest, *cells],
-            count=sum(counts) if devices.accelerated() else max(counts),
-            steps=settings.iterations,
-            chunks=grid.kept_iterates(settings),
-            one_per_device=members[0].one_per_device,
-        )
-        trials.append(trial)
-        seconds += trial.total(sum(counts), settings.iterations)
-        at_once += sum(counts) * trial.need.per_cell
+        blanks = [*map(stand_in, members)]
+        together = blanks if devices.accelerated() else [max(blanks, key=_cell_size)]
+        found.append(rehearsal.forecast(rehearsals.games(together)))
+        cells = sum(grid.size(each.settings) for each in members)
+        seconds += found[-1].seconds(cells)
+        at_once += cells * found[-1].need.per_cell
     rows = [
         {**each.names, **each.settings.to_dict(), "cells": grid.size(each.settings)}
         for each in problems
@@ -77,10 +67,14 @@ def forecast(problems: list[Problem]) -> Forecast:
     return Forecast(
         comparisons=rows,
         cells=sum(row["cells"] for row in rows),
-        cells_at_once=max((trial.layout.size for trial in trials), default=0),
-        memory=max((trial.need.total(trial.layout) for trial in trials), default=0),
+        cells_at_once=max((each.layout.size for each in found), default=0),
+        memory=max((each.need.total(each.layout) for each in found), default=0),
         memory_at_once=at_once,
         memory_limit=memory.limit(),
         seconds=round(seconds, 1),
         machine=runs.hardware(),
     )
+
+
+def _cell_size(problem: Prepared) -> int:
+    return sum(map(np.size, jax.tree.leaves(grid.game_cells(problem, [grid.GridPoint(0, 1.0)]))))

@@ -55,7 +55,7 @@ def order(*tasks: str | Task | Iterable[str | Task], **options: Unpack[_options.
     if options["method"] != "audited":
         raise InputError("an exact order estimates nothing; leave out method")
     asked = options["encoder"], options["decoder"], options["tolerance"]
-    return claim.saved(run.out, lambda: run.timed(_solved(family, *asked)))
+    return run.told(claim.saved(run.out, lambda: run.timed(_solved(family, *asked))))
 
 
 def _solved(family: list[Task], encoder: Any, decoder: Any, tolerance: float) -> Order:

@@ -59,7 +59,7 @@ def sweep(file: str | os.PathLike[str], **options: Unpack[_options.Sweep]) -> An
         hosts.join(**_options.part(_options.Hosts, options))
     # Together from the start, so that the others hear of a file that only this one cannot read.
     with hosts.together(), run.working():
-        return _swept(sweep_file.read(file, budget), run, shard)
+        return run.told(_swept(sweep_file.read(file, budget), run, shard))
 
 
 def _swept(problems: list[Problem], run: runs.Run, shard: str | None) -> Sweep:

@@ -2,16 +2,19 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
-from rcjax.engine import journal, progress
+from rcjax.engine import context, progress
 from rcjax.engine.blocks import Row
 from rcjax.engine.checkpoints import Arrays
 from rcjax.engine.programs import Application, Iteration, Program
 from rcjax.engine.tree_specs import as_bits
+
+if TYPE_CHECKING:
+    from rcjax.engine.stages import Stage
 
 # A call lasts about this long, so that progress shows and a signal is heard.
 SECONDS_PER_CALL = 2.0
@@ -22,30 +25,33 @@ Key = Any
 
 @dataclasses.dataclass
 class Batch:
-    """A cell's result is its reports at `ends`, as bytes. One that stops early repeats its last."""
+    """A cell's result is its reports at the stage's `ends`, as bytes.
+
+    One that stops early repeats its last.
+    """
 
     program: Program
-    ends: list[int]
-    until: Callable[[Any], Any] | None
+    stage: "Stage"
     shared: Any
     clock: progress.Clock
     note: Callable[[Key, bytes], Any]
 
     def complete(self, rows: dict[Key, Row], results: dict[Key, bytes]) -> None:
         """Adds to `results` block by block, so that an error loses none that has finished."""
-        program, book, size = self.program, journal.current(), self.program.block.layout.size
+        program, size = self.program, self.program.block.layout.size
+        book = context.current().journal
         stored: Any = (
             {key: book.store.get(key) for key in rows if key not in results} if book else {}
         )
         results |= (stored := {key: data for key, data in stored.items() if data is not None})
         due = {key: row for key, row in rows.items() if key not in results}
-        self.clock.skip(len(stored) * self.ends[-1])
+        self.clock.skip(len(stored) * self.stage.ends[-1])
 
         def finish(keys: list[Key], step: int, saved: Arrays) -> None:
             block = {key: due.pop(key) for key in keys}
             if isinstance(program, Application):
                 found = program([*block.values()])
-                self.clock.tick(len(block))
+                self.clock.tick(len(block), self._figures(found))
             else:
                 assert isinstance(program, Iteration)
                 found = self._iterate(program, block, step, saved)
@@ -70,7 +76,8 @@ class Batch:
         self, program: Iteration, rows: dict[Key, Row], step: int, saved: Arrays
     ) -> list[bytes]:
         """A cell's checkpoint is its state, and its reports so far."""
-        book, count, edge = journal.current(), len(rows), program.state.record.itemsize
+        book, ends = context.current().journal, self.stage.ends
+        count, edge = len(rows), program.state.record.itemsize
         self.shared = jax.device_put(self.shared, program.block.layout.whole)
         cells, state = (self.shared, program.block.place([*rows.values()])), program.placed(saved)
         reports = program.result.joined(saved, REPORTS) if saved else []
@@ -83,7 +90,7 @@ class Batch:
 
         period = book.period if book else SECONDS_PER_CALL
         seconds = min(SECONDS_PER_CALL, max(SHORTEST_CALL, period))
-        for end in (each for each in self.ends if each > step):
+        for end in (each for each in ends if each > step):
             latest = [*map(self._final, reports)]
             if all(latest):
                 self.clock.skip(count * (end - step))
@@ -91,20 +98,26 @@ class Batch:
             while step < end:
                 reached = min(end, step + program.steps_in(seconds))
                 state, report = program.advance(cells, state, count, step, reached)
-                self.clock.tick(count * (reached - step))
+                new = program.result.encode(report, count)
+                self.clock.tick(count * (reached - step), self._figures(new))
                 step = reached
                 if step == end:
-                    new = program.result.encode(report, count)
                     latest = [old or each for old, each in zip(latest, new, strict=True)]
                 elif book:
                     book.save_or_stop(running, count * edge)
             reports = [head + tail for head, tail in zip(reports, latest, strict=True)]
-            if book and step < self.ends[-1]:
+            if book and step < ends[-1]:
                 book.save_or_stop(running, count * edge)
         return reports
 
     def _final(self, reports: bytes) -> bytes:
         """The last of these reports if the cell stops with it, and else nothing."""
         last = reports[-self.program.result.record.itemsize :]
-        stops = self.until and last and self.until(self.program.result.decode(last)[0])
-        return last if stops else b""
+        until = self.stage.until
+        return last if until and last and until(self.program.result.decode(last)[0]) else b""
+
+    def _figures(self, reports: list[bytes]) -> list[progress.Figures]:
+        """Of each cell, if anyone listens."""
+        if not (self.stage.figures and context.current().callback):
+            return []
+        return [self.stage.figures(*self.program.result.decode(each)) for each in reports]

@@ -85,6 +85,12 @@ class Block:
         return jax.device_put(self.stack(rows), [leaf.sharding for leaf in self.described()])
 
 
+def one_per_device(*trees: Any) -> bool:
+    """Whether some node says that its work is so dear that vmap gains less than padding costs."""
+    nodes = jax.tree.leaves(trees, is_leaf=lambda node: hasattr(node, "one_per_device"))
+    return any(getattr(node, "one_per_device", False) for node in nodes)
+
+
 def widest(one_per_device: bool = False) -> int:
     """The most cells that one device takes at once."""
     return 1 if one_per_device else MAX_WIDTH if devices.accelerated() else CPU_WIDTH

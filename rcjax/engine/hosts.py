@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import contextvars
 import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
@@ -12,14 +11,13 @@ from typing import TypeVar
 import jax
 
 from rcjax._errors import InputError, Stopped, TaskFault, summarise, whole_number
-from rcjax.engine import journal, slurm
+from rcjax.engine import context, slurm
 from rcjax.engine.exchange import Deserted, Exchange
 
 MAX_PROCESSES = 4096
 # A process that ends waits for the others, which may be hours into a stage.
 SECONDS_TO_PART = 7 * 24 * 3600
 
-_exchange: contextvars.ContextVar[Exchange | None] = contextvars.ContextVar("hosts", default=None)
 T = TypeVar("T")
 
 
@@ -60,13 +58,13 @@ def join(coordinator: str | None, processes: int | None, process: int | None) ->
 @contextlib.contextmanager
 def together() -> Iterator[None]:
     """Inside, JAX's processes all make the same calls, and divide the cells."""
-    if _exchange.get() or not jax.distributed.is_initialized():
+    if context.current().exchange or not jax.distributed.is_initialized():
         yield
         return
     exchange = Exchange(jax.process_index(), jax.process_count())
-    token = _exchange.set(exchange)
     try:
-        yield
+        with context.changed(exchange=exchange):
+            yield
     except Deserted:
         raise
     except BaseException as error:
@@ -74,8 +72,6 @@ def together() -> Iterator[None]:
         raise
     else:
         exchange.leave("it had finished")
-    finally:
-        _exchange.reset(token)
 
 
 def _cause(error: BaseException) -> str:
@@ -85,11 +81,11 @@ def _cause(error: BaseException) -> str:
 
 
 def count() -> int:
-    return jax.process_count() if _exchange.get() else 1
+    return jax.process_count() if context.current().exchange else 1
 
 
 def rank() -> int:
-    return jax.process_index() if _exchange.get() else 0
+    return jax.process_index() if context.current().exchange else 0
 
 
 def share(work: Sequence[T]) -> Sequence[T]:
@@ -132,6 +128,6 @@ def by_first(action: Callable[[], bytes]) -> bytes:
 
 
 def _gather(message: bytes) -> list[bytes]:
-    exchange, book = _exchange.get(), journal.current()
+    exchange, book = context.current().exchange, context.current().journal
     assert exchange is not None
     return exchange.gather(message, meanwhile=book.save_or_stop if book else lambda: None)

@@ -2,7 +2,6 @@
 and finds it here."""
 
 import contextlib
-import contextvars
 import dataclasses
 import hashlib
 import json
@@ -17,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from rcjax._errors import Stopped
-from rcjax.engine import devices, progress
+from rcjax.engine import context, devices, progress
 from rcjax.engine.blocks import Layout
 from rcjax.engine.checkpoints import Arrays, Checkpoints
 from rcjax.engine.store import ResultStore
@@ -32,8 +31,6 @@ BYTES_PER_SECOND = 10**9
 
 # The step that some cells have reached, their keys, and their arrays.
 Running = Callable[[], tuple[int, list[str], Arrays]]
-
-_current: contextvars.ContextVar["Journal | None"] = contextvars.ContextVar("journal", default=None)
 
 
 class Journal:
@@ -109,21 +106,16 @@ def _layout_key(keys: Sequence[str]) -> str:
     return f"layout-{hashlib.sha256(text.encode()).hexdigest()[:32]}"
 
 
-def current() -> Journal | None:
-    return _current.get()
-
-
 @contextlib.contextmanager
 def kept(journal: Journal) -> Iterator[None]:
     """Stages inside use `journal`. SIGTERM and Ctrl-C make it save, and then stop them."""
     is_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
     handlers = {number: signal.signal(number, journal.hear) for number in numbers}
-    token = _current.set(journal)
     try:
-        yield
+        with context.changed(journal=journal):
+            yield
     finally:
-        _current.reset(token)
         journal.store.close()
         for number, handler in handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)

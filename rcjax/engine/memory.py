@@ -1,7 +1,5 @@
 """What a stage will need, before anything compiles, and the largest block that fits."""
 
-import contextlib
-import contextvars
 import dataclasses
 import re
 from collections.abc import Callable, Iterator
@@ -9,7 +7,7 @@ from collections.abc import Callable, Iterator
 import jax
 
 from rcjax._errors import InputError
-from rcjax.engine import blocks, devices, limits, progress
+from rcjax.engine import blocks, context, devices, limits, progress
 from rcjax.engine.blocks import Layout
 from rcjax.engine.programs import Program
 
@@ -28,8 +26,6 @@ PADDING = 1.15
 WORKSPACE = 40 * 2**20
 _POWERS = {"m": 2, "g": 3, "t": 4}
 
-_limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("limit", default=None)
-
 
 def parse(size: str | int | None) -> int | None:
     """Bytes, from a number of them or from text such as `2GB` or `1.5 GiB`."""
@@ -45,19 +41,10 @@ def stated(size: float) -> str:
     return f"{size / 1e9:,.2f} GB" if size >= 1e8 else f"{size / 1e6:.2g} MB"
 
 
-@contextlib.contextmanager
-def limited(size: int | None) -> Iterator[None]:
-    token = _limit.set(size)
-    try:
-        yield
-    finally:
-        _limit.reset(token)
-
-
 def limit() -> int:
     """For the process on a CPU, and for each device otherwise. Never what happens to be free."""
     whole = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)
-    return _limit.get() or int(USABLE * whole) or limits.memory()
+    return context.current().memory or int(USABLE * whole) or limits.memory()
 
 
 def narrower(layout: Layout, error: Exception) -> Layout:
@@ -102,13 +89,12 @@ def fitted(
     size: int,
     cells: int,
     reports: int,
-    saving: bool,
 ) -> Program:
     """The program for the `wanted` block of `size` cells, or else for the largest that fits."""
     program = build(wanted)
     need, layout = Need.of(program, cells, reports), wanted
     for layout in _narrowing(wanted, size):
-        to_save = layout.size * _to_save(program) * bool(saving)
+        to_save = layout.size * _to_save(program) if context.current().journal else 0
         can_save = layout.size == 1 or to_save <= limits.memory()
         if need.total(layout) <= limit() and can_save:
             return build(layout)

@@ -25,7 +25,11 @@ LARGE_ARRAY = 2**20
 
 
 class Algorithm(Protocol):
-    """An iteration for one cell. Equal algorithms share programs, and have equal `repr`s."""
+    """An iteration for one cell. Equal algorithms share programs, and have equal `repr`s.
+
+    It may also have `figures(report)`, the numbers that a callback is to hear of, and
+    `one_per_device`, as any node of a cell may.
+    """
 
     def __hash__(self) -> int: ...
 

@@ -1,38 +1,46 @@
-"""Progress and the time left, on standard error or in a notebook."""
+"""Progress and the time left: on standard error, in a notebook, or to the user's callback."""
 
 import contextlib
-import contextvars
 import datetime
 import math
+import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
+from typing import SupportsFloat
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from rcjax._options import Event
+from rcjax.engine import context
+
 SECONDS_BETWEEN_LOG_LINES = 5.0
 
-_console: contextvars.ContextVar[Console | None] = contextvars.ContextVar("console", default=None)
+Figures = Mapping[str, SupportsFloat]
 
 
-@contextlib.contextmanager
-def shown(enabled: bool) -> Iterator[None]:
-    """Show the progress of every stage that runs inside."""
-    token = _console.set(Console(stderr=True, markup=False, highlight=False) if enabled else None)
-    try:
-        yield
-    finally:
-        _console.reset(token)
+def new_console() -> Console:
+    return Console(stderr=True, markup=False, highlight=False)
 
 
 def is_shown() -> bool:
-    return _console.get() is not None
+    return context.current().console is not None
 
 
 def announce(stage: str) -> None:
-    if console := _console.get():
+    if console := context.current().console:
         console.print(stage, soft_wrap=True)
+
+
+def tell(stage: str, progress: float, cells: Sequence[Figures]) -> None:
+    """The user's callback hears of each figure's mean, over the cells in which it is finite."""
+    if callback := context.current().callback:
+        finite: dict[str, list[float]] = {}
+        for name, value in (item for figures in cells for item in figures.items()):
+            if math.isfinite(value):
+                finite.setdefault(name, []).append(float(value))
+        callback(Event(stage, progress, {name: statistics.fmean(x) for name, x in finite.items()}))
 
 
 def clock(seconds: float) -> str:
@@ -42,22 +50,29 @@ def clock(seconds: float) -> str:
 class Clock:
     """Estimates the time left from the work after the first piece, which includes compilation."""
 
-    def __init__(self, total: int, show: Callable[["Clock"], None] = lambda clock: None) -> None:
-        self.total, self.done = total, 0
-        self._show = show
+    def __init__(self, label: str, total: int) -> None:
+        self.label, self.total, self.done = label, total, 0
+        self.show: Callable[[], None] = lambda: None
         self._timed, self._since = 0, math.nan
+        self._figures: Sequence[Figures] = ()
 
     def skip(self, amount: int) -> None:
         """Count work that was done before."""
         self.done += amount
 
-    def tick(self, amount: int = 1) -> None:
-        self.done += amount
+    def tick(self, amount: int = 1, figures: Sequence[Figures] = ()) -> None:
+        self.done, self._figures = self.done + amount, figures
         if math.isnan(self._since):
             self._since = time.monotonic()
         else:
             self._timed += amount
-        self._show(self)
+        self.show()
+        if self.done < self.total:
+            tell(self.label, self.done / self.total, figures)
+
+    def finish(self) -> None:
+        if self.total:
+            tell(self.label, 1.0, self._figures)
 
     def time_left(self) -> str:
         if not self._timed:
@@ -70,16 +85,18 @@ class Clock:
 @contextlib.contextmanager
 def track(label: str, total: int) -> Iterator[Clock]:
     """A clock for so many equal pieces of work."""
-    console = _console.get()
-    if console is None:
-        yield Clock(total)
-    elif find_spec("ipywidgets") if console.is_jupyter else console.is_terminal:
-        yield from _bar(console, label, total)
-    else:
-        yield Clock(total, _log(console, label))
+    console, clock = context.current().console, Clock(label, total)
+    with contextlib.ExitStack() as stack:
+        if console and (find_spec("ipywidgets") if console.is_jupyter else console.is_terminal):
+            clock.show = stack.enter_context(_bar(console, clock))
+        elif console:
+            clock.show = _log(console, clock)
+        yield clock
+    clock.finish()
 
 
-def _bar(console: Console, label: str, total: int) -> Iterator[Clock]:
+@contextlib.contextmanager
+def _bar(console: Console, clock: Clock) -> Iterator[Callable[[], None]]:
     columns = (
         TextColumn("  {task.description}", markup=False),
         BarColumn(),
@@ -87,17 +104,17 @@ def _bar(console: Console, label: str, total: int) -> Iterator[Clock]:
         TextColumn("{task.fields[left]}"),
     )
     with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
-        task = bar.add_task(label, total=total, left="starting")
-        yield Clock(total, lambda now: bar.update(task, completed=now.done, left=now.time_left()))
+        task = bar.add_task(clock.label, total=clock.total, left="starting")
+        yield lambda: bar.update(task, completed=clock.done, left=clock.time_left())
 
 
-def _log(console: Console, label: str) -> Callable[[Clock], None]:
+def _log(console: Console, clock: Clock) -> Callable[[], None]:
     last_line_at = time.monotonic()
 
-    def show(clock: Clock) -> None:
+    def show() -> None:
         nonlocal last_line_at
         if time.monotonic() - last_line_at > SECONDS_BETWEEN_LOG_LINES:
             last_line_at = time.monotonic()
-            console.print(f"  {label}: {clock.done / clock.total:.0%}, {clock.time_left()}")
+            console.print(f"  {clock.label}: {clock.done / clock.total:.0%}, {clock.time_left()}")
 
     return show

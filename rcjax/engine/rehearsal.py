@@ -1,48 +1,38 @@
-"""Compiling the programs of later stages in the background, while earlier stages run.
+"""Looking at a stage before its time: to compile it in the background, or to forecast its length.
 
-A rehearsal is the stage's own call, made with stand-ins for what is not known yet. It runs in
-another thread, and ends at its first stage, once that has compiled. So it cannot describe the
-program otherwise than the stage does, and it computes and stores nothing.
+A rehearsal is the stage's own call, made with stand-ins for what is not known yet, and it ends on
+reaching its first stage. So it cannot describe the program otherwise than the stage does, and it
+stores nothing.
 """
 
 import contextlib
-import threading
+import contextvars
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from rcjax.engine import devices, hosts, journal, limits, memory
+import jax
+
+from rcjax.engine import context, devices, hosts, limits, memory, purity, stages
+from rcjax.engine.blocks import Layout
+from rcjax.engine.programs import Iteration
 
 MAX_THREADS = 8
+# A forecast calls the program for about so long. The first call also shows how long a step is.
+TIMED_SECONDS = (0.0, 0.3, 1.0)
 
-_thread = threading.local()
-
-
-class Compiled(BaseException):
-    """Ends a rehearsal."""
-
-
-def under_way() -> bool:
-    return hasattr(_thread, "processes")
-
-
-def processes() -> int:
-    """How many share a stage's cells. A rehearsal knows that, but has no part in their exchange."""
-    return _thread.processes if under_way() else hosts.count()
-
-
-def saving() -> bool:
-    """Whether the run keeps checkpoints, for which the host needs room."""
-    return _thread.saving if under_way() else journal.current() is not None
+Call = Callable[[], object]
 
 
 @contextlib.contextmanager
-def ahead(stages: Iterable[Callable[[], object]]) -> Iterator[None]:
-    """Rehearse these, in their order, while the code inside runs."""
+def ahead(calls: Iterable[Call]) -> Iterator[None]:
+    """Compile the first stage of each call, in their order, while the code inside runs."""
     # Each compilation holds some hundred megabytes, for which a low limit has no room.
     tight = devices.on_cpu() and memory.limit() < memory.ROOM_TO_REHEARSE
     pool = ThreadPoolExecutor(min(max(1, limits.cores() - 1), MAX_THREADS), "rcjax-compiler")
-    for stage in () if tight else stages:
-        pool.submit(_rehearse, stage, memory.limit(), hosts.count(), saving())
+    for call in () if tight else calls:
+        # An error stays in its future: the stage itself will meet it too, and report it.
+        pool.submit(contextvars.copy_context().run, _compile, call)
     try:
         yield
     except BaseException:
@@ -51,8 +41,46 @@ def ahead(stages: Iterable[Callable[[], object]]) -> Iterator[None]:
     pool.shutdown(cancel_futures=True)
 
 
-def _rehearse(stage: Callable[[], object], limit: int, processes: int, saves: bool) -> None:
-    """An error stays in its future: the stage itself will meet it too, and report it."""
-    _thread.processes, _thread.saving = processes, saves
-    with memory.limited(limit), contextlib.suppress(Compiled):
-        stage()
+@dataclasses.dataclass(frozen=True)
+class Forecast:
+    """How a stage's cells would run, and the seconds that one block would take for all steps."""
+
+    layout: Layout
+    need: memory.Need
+    seconds_per_block: float
+
+    def seconds(self, cells: int) -> float:
+        return -(-cells // (self.layout.size * hosts.count())) * self.seconds_per_block
+
+
+def forecast(call: Call) -> Forecast:
+    """Of the call's first stage, from a few steps of its largest cells."""
+    stage = _first_stage(call)
+    group = max(stage.groups, key=lambda each: each.spec.record.itemsize)
+    with purity.aside(), devices.numerics():
+        program = stage.program(group)
+        assert isinstance(program, Iteration)
+        layout, rows = program.block.layout, [*group.members.values()]
+        given = jax.device_put(stage.shared, layout.whole), program.block.place(rows[: layout.size])
+        state, step = program.placed({}), 0
+        for seconds in TIMED_SECONDS:
+            stop = step + program.steps_in(seconds)
+            (state, _), step = program.advance(given, state, layout.size, step, stop), stop
+    need = memory.Need.of(program, len(stage.cells), len(stage.ends))
+    return Forecast(layout, need, stage.ends[-1] * program.seconds_per_step)
+
+
+def _compile(call: Call) -> None:
+    stage = _first_stage(call)
+    with purity.aside(), devices.numerics():
+        for group in stage.groups:
+            stage.program(group).compile_unless_begun()
+
+
+def _first_stage(call: Call) -> stages.Stage:
+    try:
+        with context.changed(console=None, callback=None, rehearsing=True):
+            call()
+    except stages.Reached as reached:
+        return reached.stage
+    raise LookupError("the call has no stage")

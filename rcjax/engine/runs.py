@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import numbers
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -11,7 +12,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rcjax import _errors
-from rcjax.engine import blocks, caches, devices, host_faults, hosts, journal, memory, progress
+from rcjax.engine import (
+    blocks,
+    caches,
+    context,
+    devices,
+    host_faults,
+    hosts,
+    journal,
+    memory,
+    progress,
+)
 from rcjax.engine.digests import code_digest
 from rcjax.results import files, folder, loading
 from rcjax.results.claim import claim
@@ -20,6 +31,7 @@ from rcjax.results.manifest import Manifest
 RECORDED_PACKAGES = ("rcjax", "jax", "jaxlib", "flax", "optax", "mujoco", "gymnasium")
 
 
+T = TypeVar("T")
 R = TypeVar("R", bound=folder.Result)
 
 
@@ -30,25 +42,41 @@ class Run:
         self.out: Any = options.get("out")
         self._memory = memory.parse(options.get("memory"))
         self._shown, self._started = options.get("progress", True), time.monotonic()
+        self._callback = options.get("callback")
+        if callable(self._shown):
+            raise _errors.InputError("progress is True or False; give a function as callback=")
+        if not (self._callback is None or callable(self._callback)):
+            raise _errors.InputError(f"callback must be a function, not {self._callback!r}")
         period = options.get("checkpoint_every")
         self._period = period and _errors.quantity("checkpoint_every", period, may_vanish=True)
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
         """Stages inside show their progress, keep their programs and stay within the memory."""
-        shown = progress.shown(self._shown and hosts.rank() == 0)
-        with shown, caches.compiled_programs(), memory.limited(self._memory):
+        is_first = hosts.rank() == 0
+        console = progress.new_console() if self._shown and is_first else None
+        callback = self._callback if is_first else None
+        own = context.changed(console=console, callback=callback, memory=self._memory)
+        with own, caches.compiled_programs():
             yield
 
     def timed(self, result: Any) -> Any:
         seconds = round(time.monotonic() - self._started, 1)
         return dataclasses.replace(result, seconds=seconds) if "seconds" in vars(result) else result
 
+    def told(self, result: T) -> T:
+        """The callback's last event has the result's own numbers."""
+        public = {name: x for name, x in vars(result).items() if not name.startswith("_")}
+        figures = {name: x for name, x in public.items() if isinstance(x, numbers.Real)}
+        with context.changed(callback=self._callback if hosts.rank() == 0 else None):
+            progress.tell("Finished", 1.0, [figures])
+        return result
+
     def result(self, wanted: Callable[[], Manifest], compute: Callable[[], R]) -> R:
         """That of `compute`, saved; or the folder's own, if it has finished this very run."""
         with hosts.together(), self.working(), contextlib.ExitStack() as stack:
             if self.out is None:
-                return self.timed(compute())
+                return self.told(self.timed(compute()))
             manifest, claims = wanted(), []
 
             def take() -> bytes:
@@ -67,7 +95,7 @@ class Run:
                     with files.saving_in(place, result):
                         for taken in claims:
                             taken.restore(result)
-                    return result
+                    return self.told(result)
             refused = claims[0].withdraw if claims else lambda: None
             with self.recorded(place, str(hosts.rank()), manifest, on_refusal=refused):
                 result = self.timed(compute())
@@ -77,7 +105,7 @@ class Run:
                     for taken in claims:
                         taken.write(result)
                         taken.finish()
-        return result
+            return self.told(result)
 
     @contextlib.contextmanager
     def recorded(
@@ -111,7 +139,7 @@ class Run:
 
 
 def save_journal() -> None:
-    if book := journal.current():
+    if book := context.current().journal:
         book.save()
 
 

@@ -4,30 +4,28 @@ holds are not computed again, and those that it holds in part go on from there."
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from rcjax.engine import (
     blocks,
+    context,
     devices,
     hosts,
-    journal,
     memory,
     programs,
     progress,
     purity,
-    rehearsal,
     tree_specs,
 )
 from rcjax.engine.batch import Batch
 from rcjax.engine.blocks import Block, Layout, Row
 from rcjax.engine.digests import digest
 from rcjax.engine.programs import Algorithm, Application, Iteration, Program
+from rcjax.engine.progress import Figures
 from rcjax.engine.tree_specs import TreeSpec
-
-TRIAL_SECONDS = (0.0, 0.3, 1.0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +46,6 @@ def run(
     steps: int,
     chunks: int,
     label: str,
-    one_per_device: bool = False,
     block: int | None = None,
     until: Callable[[Any], Any] | None = None,
     names: Sequence[Any] | None = None,
@@ -57,7 +54,6 @@ def run(
     """Take `steps` steps in every cell, in `chunks` nearly equal chunks.
 
     Args:
-        one_per_device: for work so dear that vmap gains less than padding costs.
         block: the cells in an accelerator's block, for stages that share a program; else all.
         until: a cell ends early with the first report of which this is true.
         names: cells that have them are listed in the run folder as they finish.
@@ -65,9 +61,9 @@ def run(
     """
     ends = np.unique(np.linspace(0, steps, chunks + 1).astype(int))[1:].tolist()
     description = f"{algorithm!r}{ends}{digest(shared)}{until and _name(until)}"
-    stage = _Stage(algorithm, description, ends, one_per_device, block, until, shared)
-    runs = stage.complete(cells, label, names)
-    return [Outcome(_up_to(until, reports) if until else reports) for reports in runs]
+    figures = getattr(algorithm, "figures", None)
+    stage = Stage(algorithm, cells, label, description, block, figures, ends, until, names, shared)
+    return [Outcome(_up_to(until, reports) if until else reports) for reports in stage.complete()]
 
 
 def apply(
@@ -75,102 +71,80 @@ def apply(
     cells: Sequence[Any],
     *,
     label: str,
-    one_per_device: bool = False,
     block: int | None = None,
+    figures: Callable[[Any], Figures] | None = None,
 ) -> list[Any]:
     """`function(cell)` for every cell. The journal knows the function by its name alone."""
-    stage = _Stage(function, _name(function), None, one_per_device, block)
-    return [result for [result] in stage.complete(cells, label, None)]
+    stage = Stage(function, cells, label, _name(function), block, figures)
+    return [result for [result] in stage.complete()]
+
+
+class Group(NamedTuple):
+    """A stage's cells with one spec, by their places, and which of their leaves are `common`."""
+
+    spec: TreeSpec
+    members: Mapping[int, Row]
+    common: tuple[bool, ...]
+    one_per_device: bool
 
 
 @dataclasses.dataclass(frozen=True)
-class Trial:
-    """How cells would run, and the `seconds` that one step of a block takes."""
-
-    layout: Layout
-    need: memory.Need
-    seconds: float
-
-    def total(self, count: int, steps: int) -> float:
-        """The seconds for so many cells and steps."""
-        return -(-count // self.layout.size) * steps * self.seconds
-
-
-def trial(
-    algorithm: Algorithm,
-    cells: Sequence[Any],
-    *,
-    count: int,
-    steps: int,
-    chunks: int,
-    one_per_device: bool,
-    shared: Any = None,
-) -> Trial:
-    """Of a run of `count` cells like the first of these. It takes a few steps."""
-    spec, members = next(iter(tree_specs.grouped(cells).items()))
-    rows = [*members.values()]
-    stage = _Stage(algorithm, "", [steps] * chunks, one_per_device, shared=shared)
-    with purity.aside(), devices.numerics():
-        program = stage.program(spec, blocks.common_leaves(cells[0], rows), count, count)
-        assert isinstance(program, Iteration)
-        layout = program.block.layout
-        given = jax.device_put(shared, layout.whole), program.block.place(rows[: layout.size])
-        state, step = program.placed({}), 0
-        for seconds in TRIAL_SECONDS:
-            stop = step + program.steps_in(seconds)
-            (state, _), step = program.advance(given, state, layout.size, step, stop), stop
-    return Trial(layout, memory.Need.of(program, count, chunks), program.seconds_per_step)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Stage:
-    """An algorithm with the `ends` of its chunks, or a function with none."""
+class Stage:
+    """An algorithm with the `ends` of its chunks, or a function, which takes one step."""
 
     work: Any
+    cells: Sequence[Any]
+    label: str
     description: str
-    ends: list[int] | None
-    one_per_device: bool
-    block: int | None = None
+    block: int | None
+    figures: Callable[[Any], Figures] | None
+    ends: Sequence[int] = (1,)
     until: Callable[[Any], Any] | None = None
+    names: Sequence[Any] | None = None
     shared: Any = None
 
-    def complete(
-        self, cells: Sequence[Any], label: str, names: Sequence[Any] | None
-    ) -> list[list[Any]]:
-        results: list[Any] = [None] * len(cells)
-        groups, steps = tree_specs.grouped(cells), self.ends[-1] if self.ends else 1
-        own = sum(len(hosts.share([*members])) for members in groups.values())
-        with purity.aside(), devices.numerics(), progress.track(label, own * steps) as clock:
-            for spec, members in groups.items():
-                common = blocks.common_leaves(cells[next(iter(members))], [*members.values()])
-                found = self._group(spec, members, common, len(cells), names, clock)
-                for place, reports in zip(members, found, strict=False):
-                    results[place] = reports
-        if rehearsal.under_way():
-            raise rehearsal.Compiled
-        return results
+    @functools.cached_property
+    def groups(self) -> list[Group]:
+        found = []
+        for spec, members in tree_specs.grouped(self.cells).items():
+            cell = self.cells[next(iter(members))]
+            common = blocks.common_leaves(cell, [*members.values()])
+            alone = blocks.one_per_device(self.work, cell, self.shared)
+            found.append(Group(spec, members, common, alone))
+        return found
 
-    def _group(
-        self,
-        spec: TreeSpec,
-        members: Mapping[int, Row],
-        common: tuple[bool, ...],
-        total: int,
-        names: Sequence[Any] | None,
-        clock: progress.Clock,
-    ) -> list[list[Any]]:
-        """The reports of cells with one spec, of which this process computes its share."""
-        book, places = journal.current(), hosts.share([*members])
-        rows = [members[place] for place in places]
-        keys: Sequence[Any] = book.keys(self.description, spec, rows) if book else places
-        share = -(-len(members) // rehearsal.processes())
-        program = self.program(spec, common, share, total, book.layout(keys) if book else None)
-        if rehearsal.under_way():
-            program.compile_unless_begun()
-            return []
-        if book:
-            book.keep_layout(keys, program.block.layout)
-        named = {k: names[p] for k, p in zip(keys, places, strict=True)} if names else {}
+    def program(self, group: Group, recorded: Layout | None = None) -> Program:
+        """For this process's share of the group. A `recorded` layout is kept if it fits."""
+
+        def build(layout: Layout) -> Program:
+            block = Block(group.spec, layout, group.common)
+            if callable(self.work):
+                return programs.program(Application, self.work, block)
+            return programs.program(Iteration, self.work, TreeSpec.of(self.shared), block)
+
+        size = self.block or -(-len(group.members) // hosts.count())
+        layout = recorded or blocks.usual_layout(size, group.one_per_device)
+        return memory.fitted(build, layout, size, len(self.cells), len(self.ends))
+
+    def complete(self) -> list[list[Any]]:
+        """Each cell's reports."""
+        if context.current().rehearsing:
+            raise Reached(self)
+        results: dict[int, list[Any]] = {}
+        own = sum(len(hosts.share([*group.members])) for group in self.groups)
+        tracked = progress.track(self.label, own * self.ends[-1])
+        with purity.aside(), devices.numerics(), tracked as clock:
+            for group in self.groups:
+                results.update(zip(group.members, self._reports(group, clock), strict=True))
+        return [results[place] for place in range(len(self.cells))]
+
+    def _reports(self, group: Group, clock: progress.Clock) -> list[list[Any]]:
+        """This process computes its share of them."""
+        book, places = context.current().journal, hosts.share([*group.members])
+        rows = [group.members[place] for place in places]
+        keys: Sequence[Any] = book.keys(self.description, group.spec, rows) if book else places
+        program = self.program(group, book.layout(keys) if book else None)
+        named = {k: self.names[p] for k, p in zip(keys, places, strict=True)} if self.names else {}
 
         def note(key: Any, data: bytes) -> dict[str, Any] | None:
             if key not in named:
@@ -181,37 +155,24 @@ class _Stage:
             found: dict[Any, bytes] = {}
             narrowed = program
             while True:
-                batch = Batch(narrowed, self.ends or [1], self.until, self.shared, clock, note)
+                if book:
+                    book.keep_layout(keys, narrowed.block.layout)
+                batch = Batch(narrowed, self, self.shared, clock, note)
                 try:
                     batch.complete(dict(zip(keys, rows, strict=True)), found)
                     return [found[key] for key in keys]
                 except jax.errors.JaxRuntimeError as error:
                     layout = memory.narrower(narrowed.block.layout, error)
-                narrowed = self.program(spec, common, share, total, layout)
-                if book:
-                    book.keep_layout(keys, narrowed.block.layout)
+                narrowed = self.program(group, layout)
 
-        return [*map(program.result.decode, hosts.pooled(own, len(members)))]
+        return [*map(program.result.decode, hosts.pooled(own, len(group.members)))]
 
-    def program(
-        self,
-        spec: TreeSpec,
-        common: tuple[bool, ...],
-        count: int,
-        total: int,
-        recorded: Layout | None = None,
-    ) -> Program:
-        """For `count` cells, in a stage of `total`. A `recorded` layout is kept if it fits."""
 
-        def build(layout: Layout) -> Program:
-            block = Block(spec, layout, common)
-            if self.ends is None:
-                return programs.program(Application, self.work, block)
-            return programs.program(Iteration, self.work, TreeSpec.of(self.shared), block)
+class Reached(BaseException):
+    """Ends a rehearsal at its first stage."""
 
-        size = self.block or count
-        layout = recorded or blocks.usual_layout(size, self.one_per_device)
-        return memory.fitted(build, layout, size, total, len(self.ends or [1]), rehearsal.saving())
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
 
 
 def _name(function: Callable) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from rcjax.engine import caches, devices, hosts, journal, progress
+from rcjax.engine import caches, context, devices, hosts, progress
 from rcjax.engine.digests import code_digest, digest
 from rcjax.engine.seeds import Seed
 from rcjax.experts import training
@@ -65,7 +65,8 @@ def _paths(key: str, share: bool) -> list[Path]:
     The processes of one run must all find the same entries, so they write none, and leave out the
     caches of their hosts.
     """
-    book, shared = journal.current(), caches.folder() if share and hosts.count() == 1 else None
+    book = context.current().journal
+    shared = caches.folder() if share and hosts.count() == 1 else None
     own = [book.work / "experts" / f"{key}.npz"] if book else []
     return own + ([shared / "experts" / f"{key}-{slug(devices.kind())}.npz"] if shared else [])
 

@@ -88,6 +88,5 @@ def _imitated(teacher: Policy, student: Policy, task: Environment, seed: Seed) -
         steps=IMITATION_ITERATIONS,
         chunks=1,
         label="Studying the policy",
-        one_per_device=task.dynamics.one_per_device,
     )
     return None if outcome.failed else outcome.reports[-1]

@@ -184,7 +184,6 @@ def train_runs(
         steps=iterations,
         chunks=effort.expert_checkpoints,
         label="Training",
-        one_per_device=environments[0].dynamics.one_per_device,
         block=effort.expert_runs * len(environments),
     )
     runs = [

@@ -47,6 +47,7 @@ class _Fit:
 
     name: str
     loss: Callable[..., jax.Array] = dataclasses.field(repr=False)
+    one_per_device: bool
 
     def init(self, cell: Any) -> TrainState:
         return TrainState.start(cell[1]["start"])
@@ -144,12 +145,11 @@ def _fit(
 ) -> list[stages.Outcome]:
     common = {"seed": seed, "learning_rate": Schedule.decaying(rate, iterations)}
     return stages.run(
-        _Fit(loss.__name__, loss),
+        _Fit(loss.__name__, loss, one_per_device=len(cells) == 1),
         [{"start": start, "given": given, **common} for start, given in cells],
         steps=iterations,
         chunks=1,
         label="Aligning",
-        one_per_device=len(cells) == 1,
         shared=jax.tree.map(np.float32, steps),
     )
 

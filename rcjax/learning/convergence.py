@@ -86,6 +86,10 @@ class _Watching:
             converged &= progress.best > progress.first
         return (state, progress), Watched(report, converged)
 
+    def figures(self, watched: Watched) -> dict[str, jax.Array]:
+        is_training = isinstance(self.algorithm, Training)
+        return self.algorithm.figures(watched.report) if is_training else {}
+
 
 def run(
     algorithm: Training | Imitation, cells: list[Any], *, must_learn: bool, **stage: Any

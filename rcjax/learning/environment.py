@@ -57,6 +57,11 @@ class Environment(struct.PyTreeNode):
         )
 
     @property
+    def one_per_device(self) -> bool:
+        """The engine asks this of every cell that holds the task."""
+        return self.dynamics.one_per_device
+
+    @property
     def typical_reward(self) -> float:
         """The size of a step's reward, once `reward_scale` has been fitted and applied."""
         return TYPICAL_VALUE * max(1 - MAX_DISCOUNT, 1 / self.dynamics.horizon)

@@ -164,8 +164,8 @@ def returns_of_cells(cells: Sequence[tuple[Environment, Any, Seed, int]]) -> lis
         _play_cell,
         [_Cell(*each) for each in cells],
         label="Scoring",
-        one_per_device=any(each[0].dynamics.one_per_device for each in cells),
         block=blocks.recurring(len(cells)),
+        figures=lambda returns: {"return": returns.mean()},
     )
 
 

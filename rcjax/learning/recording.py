@@ -36,8 +36,7 @@ def record(
 ) -> list[dict[str, Any]]:
     """`features`, `action`, `reward`, `ended` and `states`, with time first and the batch last."""
     cells = [_Cell(*each, explores, seed, environments, steps, keep_states) for each in players]
-    one_per_device = any(cell.environment.dynamics.one_per_device for cell in cells)
-    return stages.apply(_record, cells, label="Recording", one_per_device=one_per_device)
+    return stages.apply(_record, cells, label="Recording")
 
 
 def _record(cell: _Cell) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, Generic, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from flax import struct
 
 from rcjax.engine.seeds import Seed
@@ -27,11 +28,16 @@ class TrainingCell(struct.PyTreeNode, Generic[AnyActor]):
 
 @storable
 class TrainingReport(NamedTuple):
-    """`solved` says that the actor reaches the threshold even while it explores."""
+    """`solved` says that the actor reaches the threshold even while it explores.
+
+    `earned` is the exploring actor's mean return if that is `known`. A NaN would fail the cell.
+    """
 
     parameters: Any
     critic_weights: Any
     solved: jax.Array
+    earned: jax.Array
+    known: jax.Array
 
 
 def is_solved(report: TrainingReport) -> bool:
@@ -70,5 +76,9 @@ class Training:
         latest = sampler.episodes.last_return
         least = latest.mean() - SOLVED_MARGIN * latest.std() / len(latest) ** 0.5
         solved = least >= cell.environment.threshold  # false if either is not known yet
-        report = TrainingReport(train_state.parameters, sampler.critic.parameters, solved)
+        weights, known = (train_state.parameters, sampler.critic.parameters), jnp.isfinite(least)
+        report = TrainingReport(*weights, solved, jnp.where(known, latest.mean(), 0.0), known)
         return (train_state, sampler), report
+
+    def figures(self, report: TrainingReport) -> dict[str, jax.Array]:
+        return {"return": report.earned} if report.known else {}

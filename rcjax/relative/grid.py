@@ -79,6 +79,10 @@ class Playing:
             now.policy.parameters, now.parameters, state.alpha, curves
         )
 
+    def figures(self, report: GameReport) -> dict[str, float]:
+        latest = np.where(report.curves.known, report.curves.values, np.nan)
+        return dict(zip(Metrics._fields, latest[report.curves.iterations.argmax()], strict=True))
+
 
 def _adapted(cell: GameCell, alpha: jax.Array, task2_return: jax.Array) -> jax.Array:
     """Dual ascent on the constraint that π₂ be admissible, whose multiplier is 1/α."""
@@ -164,7 +168,6 @@ def _played(
         steps=settings.iterations,
         chunks=kept_iterates(settings),
         label="Playing",
-        one_per_device=any(problem.one_per_device for problem in problems),
         names=[[*problems[index].names.values(), at.seed, at.alpha] for index, at in places],
     )
     games: list[list[PlayedGame]] = [[] for _ in problems]

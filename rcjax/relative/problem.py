@@ -236,10 +236,7 @@ class Problem:
     @property
     def one_per_device(self) -> bool:
         """Whether a cell that steps both tasks should have a device to itself."""
-        return (
-            self.first.unscaled.dynamics.one_per_device
-            or self.second.unscaled.dynamics.one_per_device
-        )
+        return self.first.unscaled.one_per_device or self.second.unscaled.one_per_device
 
     @property
     def is_blind(self) -> bool:

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rcjax.engine import rehearsal
 from rcjax.engine.seeds import Seed
@@ -15,28 +15,31 @@ from rcjax.relative.game import Setup
 from rcjax.relative.prepare import Prepared, stand_in
 from rcjax.relative.problem import Problem
 
-Stage = Callable[[], object]
-
 
 def of(problems: Sequence[Problem]) -> contextlib.AbstractContextManager[None]:
     """For problems that have the same settings, and play their games together."""
     return rehearsal.ahead(_up_to_the_game([*map(stand_in, problems)]) if problems else ())
 
 
-def _up_to_the_game(problems: list[Prepared]) -> Iterator[Stage]:
+def games(problems: list[Prepared]) -> rehearsal.Call:
+    """The call that plays them, with one point standing for each of their grids' own."""
+    point = grid.GridPoint(seed=0, alpha=1.0)
+    return functools.partial(grid.play, problems, lambda each: [point] * grid.size(each.settings))
+
+
+def _up_to_the_game(problems: list[Prepared]) -> Iterator[rehearsal.Call]:
     problem, settings = problems[0], problems[0].settings
     first, second, seed = problem.first, problem.second, problem.seed("rehearsal")
-    point, size = grid.GridPoint(seed=0, alpha=1.0), grid.size(settings)
     yield functools.partial(_score, problem.task1, first.explorer(seed), 1)
     yield functools.partial(_score, problem.task2, second.explorer(seed), 1)
-    yield functools.partial(grid.play, problems, lambda _: [point] * size)
+    yield games(problems)
     for profile in (second, first):
         if not profile.expert and (not settings.as_printed or profile.task.threshold is None):
             yield functools.partial(training.train_experts, profile.unscaled, profile.effort, seed)
 
     played = Setup.of(problem).networks
     parts = -(-problem.screening(problem.task1) // evaluation.EPISODES_PER_CELL)
-    cells = size * (parts if settings.as_printed else grid.kept_iterates(settings))
+    cells = grid.size(settings) * (parts if settings.as_printed else grid.kept_iterates(settings))
     yield functools.partial(_score, problem.task1, played, cells)
     yield functools.partial(_score, problem.task2, played.policy, cells)
 

@@ -74,6 +74,9 @@ class Fitting:
         totals = jax.lax.map(score, jnp.arange(0, len(held_out), SCORED_AT_ONCE))
         return state, totals.sum(0) / cell.rows[1]
 
+    def figures(self, errors: np.ndarray) -> dict[str, float]:
+        return {"squared_error": errors.sum()}
+
     def _squared_errors(self, cell: FitCell, weights: Any, rows: jax.Array) -> jax.Array:
         table = rows.T
         guess = forward(weights, table[: len(cell.input_mask)] * cell.input_mask, jax.nn.relu)

@@ -66,7 +66,6 @@ def collect(profile: TaskProfile, value: str, settings: Settings) -> tuple[Datas
         _trajectories,
         [(environment, actor, seed.child(index)) for index in range(cells)],
         label="Collecting",
-        one_per_device=environment.dynamics.one_per_device,
     )
     rows = jax.tree.map(lambda *each: np.concatenate(each)[: settings.transitions], *parts)
     states, ended = rows.pop("states"), rows.pop("ended")
@@ -185,12 +184,10 @@ def _monte_carlo(
         return environment, agent.policy, starts, np.zeros(steps), seed.child("rollouts", index)
 
     steps = dataset.steps_that_count(environment.discount)
-    one_per_device = environment.dynamics.one_per_device
     parts = stages.apply(
         _returns,
         [*map(cell, range(cells), chosen)],
         label="Rolling out",
-        one_per_device=one_per_device,
     )
     returns = np.reshape(parts, (-1, ROLLOUTS)).astype(float)
     if not np.isfinite(returns).all():

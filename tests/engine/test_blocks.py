@@ -11,7 +11,7 @@ import pytest
 from flax import struct
 
 from rcjax._errors import Stopped
-from rcjax.engine import blocks, journal, memory, programs, stages
+from rcjax.engine import blocks, context, journal, programs, rehearsal, stages
 
 pytestmark = pytest.mark.usefixtures("accelerated")
 
@@ -70,12 +70,15 @@ def test_cells_that_need_several_blocks_fill_them_evenly(cells, largest, width):
 
 
 def test_a_resumed_run_keeps_the_width_with_which_it_began(used, tmp_path):
-    cell = Cell({"table": np.ones(3), "slope": 0.0}, 1.0)
-    need = stages.trial(Climb(), [cell], count=12, steps=4, chunks=4, one_per_device=False).need
+    need = rehearsal.forecast(lambda: climb(12)).need
     narrow = blocks.Layout(jax.local_device_count(), 3)
     book = journal.Journal(tmp_path / "work", "0", 3600)
     book.hear(signal.SIGTERM, None)
-    with pytest.raises(Stopped), journal.kept(book), memory.limited(need.total(narrow) + 10**6):
+    with (
+        pytest.raises(Stopped),
+        journal.kept(book),
+        context.changed(memory=need.total(narrow) + 10**6),
+    ):
         climb(12)
     used.clear()
     with journal.kept(journal.Journal(tmp_path / "work", "0", 3600)):

@@ -166,9 +166,10 @@ def test_a_checkpoint_resumes_on_another_number_of_devices(steps, tmp_path, devi
     stop_after(steps, tmp_path, 8 * 7, period=3600)
     script = (
         "from tests.engine.test_journal import *; import pathlib\n"
-        "from rcjax.engine import progress\n"
+        "from rcjax.engine import context, progress\n"
         "place = pathlib.Path(sys.argv[1])\n"
-        "with kept(place, 3600), progress.shown(True): np.save(place / 'found', wander())"
+        "with kept(place, 3600), context.changed(console=progress.new_console()):\n"
+        "    np.save(place / 'found', wander())"
     )
     environment = {**os.environ, "JAX_NUM_CPU_DEVICES": str(devices)}
     done = subprocess.run(

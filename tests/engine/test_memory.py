@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from rcjax.engine import footprint, memory, stages
+from rcjax.engine import context, footprint, memory, rehearsal, stages
 from tests import probes
 
 MEGABYTE = 10**6
@@ -25,7 +25,7 @@ class Hoard:
 
 
 def trial():
-    return stages.trial(Hoard(), [0.0], count=10, steps=2, chunks=1, one_per_device=False)
+    return rehearsal.forecast(lambda: stages.run(Hoard(), [0.0] * 10, steps=2, chunks=1, label=""))
 
 
 @pytest.mark.parametrize(
@@ -47,21 +47,21 @@ def test_blocks_narrow_and_then_leave_devices_out_until_they_fit():
     need = trial().need
     assert 4 * MEGABYTE <= need.per_cell <= 7 * MEGABYTE  # the buffer, and its copies in a save
     for room, layout in ((8, (2, 4)), (7, (2, 2)), (3, (2, 1)), (1, (1, 1))):
-        with memory.limited(need.fixed + room * need.per_cell):
+        with context.changed(memory=need.fixed + room * need.per_cell):
             assert dataclasses.astuple(trial().layout) == layout
             outcomes = stages.run(Hoard(), [*map(float, range(10))], steps=2, chunks=1, label="")
         assert [each.reports[0] for each in outcomes] == [3 * cell + 1 for cell in range(10)]
 
 
 def test_what_cannot_fit_is_refused_before_it_compiles(compilations):
-    with memory.limited(2 * 10**9), pytest.raises(ValueError, match="even one at a time"):
+    with context.changed(memory=2 * 10**9), pytest.raises(ValueError, match="even one at a time"):
         stages.apply(lambda cell: jnp.sort(jnp.full(10**9, cell))[0], [1.0], label="")
     assert compilations == []
 
 
 HUNGRY = """
 import resource, psutil, jax.numpy as jnp
-from rcjax.engine import progress, stages
+from rcjax.engine import context, progress, stages
 
 def hungry(cell):
     return jnp.full(6 * 10**7, cell).at[cell.astype(int)].add(1)[:9].max()
@@ -69,7 +69,7 @@ def hungry(cell):
 stages.apply(lambda cell: -cell, [0.0], label="")
 room = psutil.Process().memory_info().data + 7 * 10**8
 resource.setrlimit(resource.RLIMIT_DATA, (room, room))
-with progress.shown(True):
+with context.changed(console=progress.new_console()):
     print(*stages.apply(hungry, [0.0, 1.0, 2.0, 3.0], label=""))
 """
 

@@ -7,9 +7,10 @@ import sys
 import jax
 import numpy as np
 import pytest
+from flax import struct
 from scipy import stats
 
-from rcjax.engine import progress, stages
+from rcjax.engine import progress, rehearsal, stages
 from rcjax.engine.seeds import Seed, split
 from tests import probes
 
@@ -101,7 +102,7 @@ def test_sweeps_run_in_float32_whatever_the_caller_set():
 
 
 def test_time_left_leaves_out_compilation(monkeypatch):
-    clock, times = progress.Clock(total=12), iter([100.0, 107.0])
+    clock, times = progress.Clock("", total=12), iter([100.0, 107.0])
     monkeypatch.setattr(progress.time, "monotonic", lambda: next(times))
     clock.tick()
     assert clock.time_left() == "starting"
@@ -131,3 +132,25 @@ def test_a_cell_stops_with_its_first_final_report_whatever_its_neighbours_do():
     assert [len(outcome.reports) for outcome in cut] == [3, 3, 8]
     for long, short in zip(whole, cut, strict=True):
         assert long.reports[: len(short.reports)] == short.reports
+
+
+class Dear(struct.PyTreeNode):
+    value: float
+    one_per_device: bool = struct.field(pytree_node=False)
+
+
+@probes.cpu_only
+@pytest.mark.parametrize(("dear", "width"), [(True, 1), (False, 4)])
+def test_a_cell_has_a_device_to_itself_if_some_part_of_it_asks(dear, width):
+    cells = [{"task": (Dear(1.0, dear),), "rate": 2.0}]
+    shown = rehearsal.forecast(lambda: stages.run(Hold(), cells, steps=2, chunks=1, label=""))
+    assert shown.layout.width == width
+
+
+@dataclasses.dataclass(frozen=True)
+class Hold:
+    def init(self, cell):
+        return cell["rate"]
+
+    def step(self, cell, state, index):
+        return state, state

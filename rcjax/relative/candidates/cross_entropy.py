@@ -130,7 +130,6 @@ def search(problem: Prepared) -> list[list[Wrapped]]:
         steps=generations,
         chunks=CHECKPOINTS,
         label="Searching",
-        one_per_device=problem.one_per_device,
     )
 
     # In the experts' architecture, the policies share the compiled programs of other candidates.

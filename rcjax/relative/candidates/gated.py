@@ -189,10 +189,7 @@ def search(problem: Prepared) -> list[list[Wrapped]]:
         GateCell(each, gates.new_gate(task2.observations, each.seed), learning_rate)
         for each in scripts
     ]
-    alone = problem.one_per_device
-    outcomes = stages.run(
-        training, cells, steps=rounds, chunks=1, label="Fitting gates", one_per_device=alone
-    )
+    outcomes = stages.run(training, cells, steps=rounds, chunks=1, label="Fitting gates")
     runs = [
         [
             gates.gated(script.expert, outcome.reports[-1], level, script.fallback)
@@ -219,7 +216,6 @@ def _scripts(problem: Prepared, experts: list[Policy], adapter: Adapter) -> list
         _scripted_score,
         tried,
         label="Probing",
-        one_per_device=problem.one_per_device,
         block=blocks.recurring(len(tried)),
     )
     scores, lengths = np.transpose(found)

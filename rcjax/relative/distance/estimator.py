@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from rcjax.engine import blocks, progress, stages
+from rcjax.engine import blocks, progress, rehearsal
 from rcjax.experts import evidence
 from rcjax.experts.evidence import Offer
 from rcjax.learning import evaluation
@@ -186,17 +186,13 @@ def _forecast(family: Family, members: list[Member], targets: Targets) -> None:
         f"Forecast: playing them on {len(members):,} targets takes about {progress.clock(seconds)}"
     )
     if family.change_size:
-        task, cells = trained[0].task, count * len(members) * family.restarts
-        algorithm = Evolution.of(family.effort(task), task)
+        task, pairs = trained[0].task, count * len(members)
         start = near_identity(trained[0].policies[0], task.observations, task.actions)
-        trial = stages.trial(
-            algorithm,
-            [evolution.cell(task, start, 0.0, family.seed("forecast"), 0)],
-            count=blocks.recurring(cells),
-            steps=algorithm.generations,
-            chunks=1,
-            one_per_device=task.dynamics.one_per_device,
+        starts, seed = [(task, start)] * min(pairs, blocks.widest()), family.seed("forecast")
+        algorithm, search = Evolution.of(family.effort(task), task), Search(lambda _: [], seed)
+        forecast = rehearsal.forecast(
+            lambda: evolution.evolve(search, starts, algorithm, 0.0, family.restarts, seed)
         )
-        seconds = (len(family.radii) - 1) * trial.total(cells, algorithm.generations)
+        seconds = (len(family.radii) - 1) * forecast.seconds(pairs * family.restarts)
         text += f", and the search up to {progress.clock(seconds)}, if no gap closes"
     progress.announce(f"{text}.")

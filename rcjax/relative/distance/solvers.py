@@ -9,14 +9,13 @@ from typing import TypeVar
 import numpy as np
 
 from rcjax._errors import TaskFault
-from rcjax.engine import blocks, devices, progress, stages
+from rcjax.engine import blocks, devices, progress, rehearsal
 from rcjax.experts import evidence, training
 from rcjax.experts import profile as profiles
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Scale
 from rcjax.experts.training import Expert
 from rcjax.learning.environment import Environment
-from rcjax.learning.training import Training
 from rcjax.networks.maps import Map
 from rcjax.networks.policies import Policy, unrestricted
 from rcjax.relative.distance.family import Family
@@ -93,20 +92,9 @@ def most_seconds(family: Family) -> float:
     """Of a first try at every task, if no run stops early. It times a few iterations."""
     seconds = 0.0
     for group in _groups(family):
-        lot, effort, task = next(lots(group, family.solvers)), group[0].effort, group[0].task
-        iterations = effort.expert_iterations * (
-            effort.expert_calibration if task.threshold is None else 1
-        )
-        mask, seed = np.ones(lot[0].unscaled.actions.size), family.seed("forecast")
-        trial = stages.trial(
-            Training(effort.expert_learner),
-            [training.training_cell(s.unscaled, effort, mask, iterations, seed) for s in lot],
-            count=len(lot) * family.solvers,
-            steps=iterations,
-            chunks=effort.expert_checkpoints,
-            one_per_device=lot[0].unscaled.dynamics.one_per_device,
-        )
-        seconds += trial.total(len(group) * family.solvers, iterations)
+        tasks = [each.unscaled for each in next(lots(group, family.solvers))]
+        call = functools.partial(training.train_together, tasks, group[0].effort, family.seed())
+        seconds += rehearsal.forecast(call).seconds(len(group) * family.solvers)
     return seconds
 
 
@@ -126,7 +114,7 @@ def _groups(family: Family) -> list[list[TaskProfile]]:
     groups = collections.defaultdict(list)
     bases = [profile.base for profile in family.members if profile.base]
     for profile in dict.fromkeys([*family.members, *bases]):
-        alone = profile.unscaled.dynamics.one_per_device
+        alone = profile.unscaled.one_per_device
         groups[profile.effort, profile.task.threshold is None, alone].append(profile)
     return [*groups.values()]
 

@@ -1,6 +1,7 @@
 """Policies played as they are on every target. A cell is one policy, and a step some targets."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rcjax.engine import blocks, devices, stages, tree_specs
+from rcjax.engine import blocks, devices, rehearsal, stages, tree_specs
 from rcjax.learning.environment import Environment
 from rcjax.learning.episodes import play
 from rcjax.networks.policies import Policy
@@ -33,7 +34,7 @@ class ZeroShot:
             actor = unadapted(policy, target.observations, target.actions)
             return play(target, actor, seed.key(), self.episodes).mean()
 
-        index %= len(earned)  # a trial goes round
+        index %= len(earned)  # a forecast goes round
         earned = earned.at[index].set(
             jax.vmap(mean_return)(jax.tree.map(lambda x: x[index], targets))
         )
@@ -63,39 +64,31 @@ class Targets:
         """`[policies, targets]`. All policies meet the same episodes."""
         found = np.zeros((len(policies), self._count))
         for stack in self._stacks:
-            outcomes = stages.run(
-                stack.algorithm,
-                [(policy, self._seed) for policy in policies],
-                steps=stack.steps,
-                chunks=1,
-                label="Scoring",
-                one_per_device=stack.targets.dynamics.one_per_device,
-                block=self._width,
-                shared=stack.targets,
-            )
+            outcomes = self._play(stack, policies)
             for row, outcome in zip(found, outcomes, strict=True):
                 row[stack.places] = outcome.reports[-1].ravel()[: len(stack.places)]
         return found
 
     def seconds(self, sample: list[Policy], count: int) -> float:
         """For `count` policies like these. It times a few targets."""
-        return sum(
-            stages.trial(
-                stack.algorithm,
-                [(policy, self._seed) for policy in sample],
-                count=self._width,
-                steps=stack.steps,
-                chunks=1,
-                one_per_device=stack.targets.dynamics.one_per_device,
-                shared=stack.targets,
-            ).total(count, stack.steps)
-            for stack in self._stacks
+        calls = (functools.partial(self._play, stack, sample) for stack in self._stacks)
+        return sum(rehearsal.forecast(call).seconds(count) for call in calls)
+
+    def _play(self, stack: _Stack, policies: list[Policy]) -> list[stages.Outcome]:
+        return stages.run(
+            stack.algorithm,
+            [(policy, self._seed) for policy in policies],
+            steps=stack.steps,
+            chunks=1,
+            label="Scoring",
+            block=self._width,
+            shared=stack.targets,
         )
 
     def _stacked(self, family: Family, targets: list[Environment]) -> Iterator[_Stack]:
         for spec, members in tree_specs.grouped(targets).items():
             places, first = [*members], targets[next(iter(members))]
-            wide = devices.accelerated() and not first.dynamics.one_per_device
+            wide = devices.accelerated() and not first.one_per_device
             steps = -(-len(places) // max(1, wide * blocks.MAX_WIDTH // self._width))
             order = np.resize(places, (steps, -(-len(places) // steps)))
             leaves = [

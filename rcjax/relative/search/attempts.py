@@ -95,7 +95,6 @@ class Search(Generic[A]):
             steps=steps,
             chunks=chunks,
             label=label,
-            one_per_device=any(cell.environment.dynamics.one_per_device for cell in cells),
             block=blocks.recurring(len(cells)),
         )
         self.runs += len(outcomes)

@@ -176,7 +176,6 @@ def _regressed(blank: Map, examples: dict[str, np.ndarray], seed: Seed) -> Map |
             steps=ITERATIONS,
             chunks=1,
             label="Observing",
-            one_per_device=True,
             shared=examples,
         )
         if outcome.failed:
@@ -187,6 +186,8 @@ def _regressed(blank: Map, examples: dict[str, np.ndarray], seed: Seed) -> Map |
 
 @dataclasses.dataclass(frozen=True)
 class _Regression:
+    one_per_device = True  # it has one cell
+
     def init(self, cell: Any) -> TrainState:
         return TrainState.start(cell[1]["start"].weights)
 

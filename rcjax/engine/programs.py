@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rcjax.engine import compiler, devices, footprint, host_faults, traces
+from rcjax.engine import compiler, devices, footprint, host_faults, lapack, traces
 from rcjax.engine.blocks import Block, Row
 from rcjax.engine.tree_specs import TreeSpec, named
 
@@ -64,6 +64,7 @@ class Program:
 
     def _spread(self, function: Callable, arguments: tuple) -> Any:
         layout, specs = self.block.layout, jax.tree.map(lambda leaf: leaf.sharding.spec, arguments)
+        function = lapack.unbatched(function)
         if layout.devices == 1:  # partitioning would only take time to compile
             return jax.jit(function, out_shardings=layout.split)
         # Cells never communicate, so there is nothing for the check of varying axes to find.

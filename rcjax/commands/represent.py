@@ -19,6 +19,7 @@ from rcjax.representation.dataset import Dataset
 from rcjax.representation.logs import files
 from rcjax.representation.settings import Settings
 from rcjax.results.representation import Representation
+from rcjax.tasks import mjcf
 from rcjax.tasks.names import make_task
 from rcjax.tasks.task import Task
 
@@ -96,6 +97,8 @@ class Subject:
             data, discount = self.source, settings.discount
         else:
             data, agent_return = trajectories.collect(self.source, self.value, settings)
+            notes = (*data.notes, *mjcf.physics_notes({self.name: self.source.task.params}))
+            data = dataclasses.replace(data, notes=notes)
             discount = 1.0 if self.value == "exact" else self.source.unscaled.discount
         return Representation(
             source=self.name,

@@ -77,7 +77,7 @@ def _trained(own: TaskProfile, budget: Budget, seed: int, preset: str) -> Traini
         constant_return=known(constant.mean),
         random_return=known(own.play_randomly().mean),
         curve=[[steps, known(earned)] for steps, earned in experts.curve],  # type: ignore[list-item]
-        notes=advice.on_training(own, Return.of(returns)),
+        notes=advice.on_physics(own) + advice.on_training(own, Return.of(returns)),
         budget={
             "preset": preset,
             "policy_space": own.effort.policy_space.name,

@@ -8,6 +8,7 @@ from rcjax.networks.memory import History
 from rcjax.relative import verdict
 from rcjax.relative.estimate import Estimate
 from rcjax.relative.problem import Problem
+from rcjax.tasks import mjcf
 from rcjax.tasks.spaces import outline
 from rcjax.tasks.variants import DELAYS
 
@@ -25,6 +26,7 @@ def on_task(
     the memory that the task needs.
     """
     name = profile.name
+    yield from on_physics(profile)
     if scale.floor_source == "random" and scale.is_known:
         yield (
             f"The default floor of 0 is no lower than success on {name}, so its floor is the "
@@ -56,6 +58,10 @@ def on_task(
             f"The best expert for {name} returns {earned:.4g}, below the threshold of "
             f"{scale.threshold:.4g}. If more is possible, {remedy}."
         )
+
+
+def on_physics(*profiles: TaskProfile) -> list[str]:
+    return mjcf.physics_notes({profile.name: profile.task.params for profile in profiles})
 
 
 def on_training(profile: TaskProfile, earned: Return) -> list[str]:

@@ -100,7 +100,8 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
     kept = closing[0] if closing else max(scored, key=lambda i: rows[i]["return"], default=None)
     wrapped = None if kept is None else climbed[kept].wrapped
     notes = [
-        *advice.on_task(target, scale, "--expert", is_moot=bool(closing or problem.lacks_memory))
+        *advice.on_physics(source),
+        *advice.on_task(target, scale, "--expert", is_moot=bool(closing or problem.lacks_memory)),
     ]
     return Transfer(
         policy=imported.name,

@@ -40,6 +40,7 @@ class Distance(Displayed, Saved):
         searches: for adapters: how many in `total`, and how many `failed`.
         faults: for each task None, or why it has no threshold, and so no row or column.
         experts: each task's own best `return`, as in `Comparison`.
+        physics_notes: where the engine only approximates MuJoCo on a task's model.
         chosen: the indices of the tasks to train on, if any were asked for.
         coverage: the mean over graded targets of the best zero-shot score of a chosen source.
     """
@@ -58,6 +59,7 @@ class Distance(Displayed, Saved):
     floor_sources: list[str | None]
     experts: list[dict[str, Any]]
     budget: dict[str, Any]
+    physics_notes: list[str] = dataclasses.field(default_factory=list)
     tolerance: float
     preset: str
     seed: int

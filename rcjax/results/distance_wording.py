@@ -99,7 +99,7 @@ def notes(result: "Distance") -> list[str]:
             f"For {count:,} pairs the radius that closes the gap also halves that of untrained "
             "policies, so the adapter may do the solver's work; see random_gaps."
         )
-    return found
+    return found + result.physics_notes
 
 
 def task_rows(result: "Distance") -> list[dict[str, Any]]:

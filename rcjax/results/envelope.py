@@ -54,6 +54,7 @@ class Envelope(Displayed, Saved):
         returns: `[policy][point]`: the mean over so many `point_episodes`, with its standard
             error in `return_errors`. Every point plays at least `episodes`.
         diverged: at how many points each policy or its task did. Those count as failed.
+        physics_notes: where the engine only approximates MuJoCo on a task's model.
         curves: for each option alone, its `values`, the `thresholds` there, and the `returns`
             as `[policy][value]`.
     """
@@ -85,6 +86,7 @@ class Envelope(Displayed, Saved):
     return_errors: list[list[float | None]]
     diverged: list[int]
     curves: dict[str, dict[str, list]]
+    physics_notes: list[str] = dataclasses.field(default_factory=list)
     grid: bool
     episodes: int
     preset: str

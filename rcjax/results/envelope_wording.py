@@ -135,7 +135,7 @@ def notes(result: "Envelope") -> list[str]:
         found.append(
             "Where an episode diverged, `rcjax check` on that variant tells if it is sound."
         )
-    return found
+    return found + result.physics_notes
 
 
 def _fails_as_named(result: "Envelope", policy: int) -> bool:

@@ -180,8 +180,8 @@ def _playground(name: str, options: dict[str, Any]) -> tuple[Any, None]:
 
     name = _listed(name, registry.ALL_ENVS)
     _check_options(options, [*registry.get_default_config(name)])
-    options = options if warp_worlds.on_gpu() else {"impl": "jax", **options}
-    if options.get("impl") == "warp":
+    options = {"impl": "jax", **options}  # in Playground's Warp a seed does not repeat on a GPU
+    if options["impl"] == "warp":
         warp_worlds.library()
     return registry.load(name, config_overrides=options), None
 

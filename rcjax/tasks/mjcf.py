@@ -1,6 +1,7 @@
 """A task from the user's MuJoCo model, and their reward, observation and termination."""
 
 import contextlib
+import dataclasses
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -20,6 +21,15 @@ if TYPE_CHECKING:
     from rcjax.tasks.physics.model import State
 
 MAX_SUBSTEPS = 1000
+MAX_NOTES = 3
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class _Mismatch:
+    """It lies in `params`, so that a task which wraps this one keeps it. No program sees it."""
+
+    message: str | None = dataclasses.field(default=None, compare=False, repr=False)
 
 
 def mjcf_task(
@@ -99,7 +109,12 @@ def mjcf_task(
         earned = jnp.where(jnp.isnan(state.qpos[0]), jnp.nan, reward(state, action, own))
         return state, observe(state, own), earned, terminated(state, own) if terminated else False
 
-    params = {"own": rig.params, "model": body.params, "start": rig.start.params(body)}
+    params = {
+        "own": rig.params,
+        "model": body.params,
+        "start": rig.start.params(body),
+        "mismatch": _Mismatch(),
+    }
     zeros: Any = map(np.zeros, (robot.nq, robot.nv, robot.na, robot.nsensordata))
     blank = models.State(*zeros)
     _try("reward(state, action, params)", reward, blank, np.zeros(robot.nu), params["own"])
@@ -129,7 +144,18 @@ def mjcf_task(
         if mismatch.wrong:
             raise InputError(mismatch.message)
         warnings.warn(mismatch.message, stacklevel=2)
+        return dataclasses.replace(task, params=params | {"mismatch": _Mismatch(mismatch.message)})
     return task
+
+
+def physics_notes(params: Mapping[str, Any]) -> list[str]:
+    """Where an engine only approximates MuJoCo, from each task's `params` under its name."""
+    found: dict[str, str] = {}
+    for name, tree in params.items():
+        for node in jax.tree.leaves(tree, lambda node: isinstance(node, _Mismatch)):
+            if isinstance(node, _Mismatch) and node.message:
+                found.setdefault(node.message, f"On {name}, {node.message}.")
+    return [*found.values()][:MAX_NOTES]
 
 
 def _check_supported(robot: "mujoco.MjModel") -> None:

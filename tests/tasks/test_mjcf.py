@@ -124,6 +124,30 @@ def test_a_payload_leaves_gains_and_springs_as_they_were_compiled():
         assert not np.allclose(getattr(heavy, field), getattr(light, field))
 
 
+@pytest.mark.parametrize(
+    ("body", "actuator"),
+    [
+        ("", '<muscle joint="j" lengthrange="-1 1"/>'),
+        ("", '<muscle tendon="t" lengthrange="-1 1" scale="50"/>'),
+        ('gravcomp="1"', '<motor joint="j"/>'),
+    ],
+    ids=["muscle", "muscle on a tendon", "gravity compensation"],
+)
+def test_a_load_does_not_strengthen_what_carries_it(body, actuator):
+    text = f"""<mujoco><worldbody><body name="load" {body}><joint name="j" type="slide"/>
+    <geom size="0.05" mass="1"/></body></worldbody><actuator>{actuator}</actuator>
+    <tendon><fixed name="t"><joint joint="j" coef="1"/></fixed></tendon></mujoco>"""
+
+    def force(kg):
+        task, key = arm(text, masses={"load": kg}, spread=0), jax.random.key(0)
+        state = task.reset(key, task.params)[0]
+        state = task.step(key, state.replace(act=state.act + 1), np.ones(1, "f"), task.params)[0]
+        return kg * (float(state.qvel[0]) / 0.002 + 9.81)
+
+    assert abs(force(1)) > 10
+    assert force(10) == pytest.approx(force(1), rel=1e-4)
+
+
 def test_a_feature_that_mjx_lacks_is_named():
     model = ARM.format(option='solver="PGS"', mass=1)
     with pytest.raises(ValueError, match=r"MJX lacks .*PGS.*physics=c"):

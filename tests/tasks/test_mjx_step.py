@@ -120,6 +120,59 @@ def test_friction_lies_along_a_capsule_however_steep_and_mjx_itself_is_unchanged
         assert np.allclose(theirs.frame[row].ravel(), frame, atol=1e-5) == (pair[1] == 3)
 
 
+def stepped_by_both(model, datas):
+    """One step from each of `datas`, which MuJoCo then takes in place."""
+    names = "qpos", "qvel", "act", "sensordata", "ctrl"
+    *state, control = (np.float32([getattr(d, name) for d in datas]) for name in names)
+    body = Simulator(model, model.opt.timestep, "mjx")
+    for data in datas:
+        mujoco.mj_step(model, data)
+    return jit(jax.vmap(body.step, (0, 0, None)))(State(*state), control, body.params)
+
+
+def test_a_capsule_that_stands_square_on_any_wall_sticks():
+    normals = "1 0 0", "-1 0 0", "0 1 0", "1 1 0"
+    scenes = "".join(
+        f"""<frame zaxis="{normal}"><geom type="plane" size="9 9 1" contype="{2**i}"
+        conaffinity="0"/><body pos="0 0 0.149"><joint type="slide" axis="0 0 1"/>
+        <joint type="slide" axis="1 0 0"/><joint type="slide" axis="0 1 0"/>
+        <geom type="capsule" size="0.05 0.1" contype="0" conaffinity="{2**i}"/></body></frame>"""
+        for i, normal in enumerate(normals)
+    )
+    model = mujoco.MjModel.from_xml_string(
+        f'<mujoco><option gravity="0 0 0"/><worldbody>{scenes}</worldbody></mujoco>'
+    )
+    data = mujoco.MjData(model)
+    data.qvel[:] = np.tile([-0.5, 0.1, 0.1], len(normals))
+    ours = stepped_by_both(model, [data]).qvel[0]
+    assert (data.qvel.reshape(-1, 3)[:, 1:] < 0.09).all()
+    np.testing.assert_allclose(ours, data.qvel, atol=1e-4)
+
+
+# Servos that are held by each kind of limit, a muscle, and a loose body that spins.
+SERVOS = """<mujoco><option integrator="implicitfast" timestep="0.004"/>
+<default><geom size="0.1" contype="0" conaffinity="0"/><joint armature="0.1"/>
+<position kp="500" kv="30"/></default><worldbody>
+<body><joint name="a"/><geom/></body>
+<body><joint name="b" actuatorfrcrange="-10 10"/><geom/></body>
+<body><joint name="c"/><geom/></body><body><joint name="d"/><geom/></body>
+<body><freejoint/><geom type="box" size="0.1 0.2 0.4" pos="0.1 0 0"/></body></worldbody>
+<tendon><fixed name="t" actuatorfrclimited="true" actuatorfrcrange="-10 10">
+<joint joint="c" coef="1"/></fixed></tendon>
+<actuator><position joint="a" forcerange="-10 10"/><position joint="b"/><position tendon="t"/>
+<muscle joint="d" lengthrange="-2 2" force="500"/></actuator></mujoco>"""
+
+
+def test_implicit_steps_are_mujocos_whether_or_not_a_servo_is_saturated():
+    model = mujoco.MjModel.from_xml_string(SERVOS)
+    datas = [*moments(model)]
+    saturated = np.array([abs(data.qfrc_actuator[:3]) > 9.99 for data in datas])
+    assert saturated.any(0).all()
+    assert not saturated.all(0).any()
+    ours = stepped_by_both(model, datas)
+    np.testing.assert_allclose(ours.qvel, [data.qvel for data in datas], atol=2e-5)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "option",
@@ -135,11 +188,7 @@ def test_a_model_of_many_features_steps_as_in_mujoco(option):
     assert {"EQUALITY", "FRICTION_DOF", "LIMIT_JOINT", "LIMIT_TENDON"} <= met
     assert max(data.ncon for data in datas) > 1
     names = "qpos", "qvel", "act", "sensordata"
-    *state, control = (np.float32([getattr(d, name) for d in datas]) for name in (*names, "ctrl"))
-    body = Simulator(model, model.opt.timestep, "mjx")
-    ours = jit(jax.vmap(body.step, (0, 0, None)))(State(*state), control, body.params)
-    for data in datas:
-        mujoco.mj_step(model, data)
+    ours = stepped_by_both(model, datas)
     # These go to MJX's own solver, which stops further from the answer in float32.
     factor = 10 if option.startswith(("cone", "solver")) else 1
     for name, allowed in zip(names, factor * np.array([1e-5, 1e-3, 1e-6, 2e-2]), strict=True):

@@ -1,5 +1,7 @@
 """Users' models against plain MuJoCo, in both engines."""
 
+import warnings
+
 import jax
 import mujoco
 import numpy as np
@@ -9,8 +11,9 @@ from hypothesis import strategies as st
 
 import rcjax
 from rcjax.engine import devices
+from rcjax.tasks import mjcf
 from rcjax.tasks.dynamics import COSTLY_OPERATIONS, separate
-from rcjax.tasks.physics import c_workers, memory, side_by_side
+from rcjax.tasks.physics import agreement, c_workers, memory, mjx_engine, side_by_side
 from rcjax.tasks.physics.model import from_gymnasium
 
 KEY = jax.random.key(0)
@@ -116,11 +119,7 @@ def test_each_row_of_a_batch_keeps_its_own_memory_and_divergence(monkeypatch):
         (pendulum(motor='damping="5"'), "ignores the damping of actuator 'm'"),
         (pendulum(motor='damping="0.01"'), "ignores the damping of actuator 'm'"),
         (pendulum(motor='armature="0.1"'), "ignores the armature of actuator 'm'"),
-        pytest.param(
-            puck(floor='surfacevel="1 0 0 0 0 0"'),
-            "ignores the surfacevel of geom 'belt'",
-            marks=pytest.mark.slow,
-        ),
+        (puck(floor='surfacevel="1 0 0 0 0 0"'), "the surfacevel of geom 'belt'"),
         (MODELS["delay"], "the delay of actuator 'm'"),
         (MODELS["interval"], "the interval of sensor 0"),
         (MODELS["plastic"], "Plastic"),
@@ -141,10 +140,101 @@ def test_mjx_is_held_to_mujoco_as_an_accelerators_default(monkeypatch):
     ].one_per_device  # so it makes no call to the C engine
 
 
-def test_two_missing_features_that_mask_each_other_are_refused_too():
-    text = pendulum(joint='stiffness="1 2 3"').replace('damping="0.1"', 'damping="0.1 0.3 0.3"')
-    with pytest.raises(ValueError, match=r"poly of joint 'j'.*physics=c"):
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (pendulum(joint='stiffness="1 2 3"'), "stiffnesspoly of joint 'j'"),
+        (puck(option='noslip_iterations="3"'), "noslip_iterations"),
+        (puck(option='integrator="discrete"'), "discrete integrator"),
+    ],
+    ids=["polynomial", "noslip", "discrete"],
+)
+def test_what_mjx_never_reads_is_refused_with_no_trial(text, cause):
+    with pytest.raises(ValueError, match=f"MJX lacks .*{cause}.*physics=c"):
         task_of(text, physics="mjx")
+
+
+CUBE = """<body pos="1 0 0.05"><joint type="slide" axis="0 0 1"/>
+<geom name="cube" type="box" size="0.05 0.05 0.05"/></body></worldbody>"""
+
+
+def spoil(monkeypatch, field, factor):
+    """Gives MJX, and not MuJoCo, another value: a fault that no feature of the model explains."""
+    converted = mjx_engine.converted
+
+    def spoiled(model):
+        return converted(model).replace(**{field: np.float32(getattr(model, field) * factor)})
+
+    monkeypatch.setattr(mjx_engine, "converted", spoiled)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("text", "field", "factor"),
+    [
+        (puck().replace("</worldbody>", CUBE), "actuator_gear", 1.05),
+        (puck().replace("</worldbody>", CUBE), "geom_friction", 0.01),
+        (puck(option='iterations="5"'), "actuator_gear", 1.05),
+        (puck(option='iterations="5"'), "geom_friction", 0.01),
+    ],
+    ids=["cube, motor", "cube, friction", "few iterations, motor", "few iterations, friction"],
+)
+def test_a_resting_box_or_few_iterations_excuse_no_other_fault(text, field, factor, monkeypatch):
+    text = text.replace("0 0 0.3", "0 0 0.1")
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        task_of(text, physics="mjx")
+    spoil(monkeypatch, field, factor)
+    with pytest.raises(ValueError, match=r"of joint .* in MJX and .* in MuJoCo.*physics=c"):
+        task_of(text, physics="mjx")
+
+
+ROUGH = """
+import dataclasses
+import rcjax
+from tests.tasks.test_physics import pendulum
+
+def make(mass=0.2):
+    text = pendulum().replace('mass="0.2"', f'mass="{mass}"')
+    reward = lambda state, action, params: 1 + state.qpos[0]
+    inner = rcjax.mjcf_task(text, reward=reward, horizon=5, physics="mjx")
+    return rcjax.Task(
+        reset=lambda key, params: inner.reset(key, params["inner"]),
+        step=lambda key, state, action, params: inner.step(key, state, action, params["inner"]),
+        params={"inner": inner.params},
+        observation_space=inner.observation_space,
+        action_space=inner.action_space,
+        horizon=5,
+        threshold=4,
+    )
+"""
+BRIEF = {"preset": "quick", "progress": False}
+VERBS = {
+    "envelope": lambda name, out: rcjax.envelope(
+        name, policies=lambda seen: seen[:1], vary="mass=0.2,0.3", out=out, **BRIEF
+    ),
+    "train": lambda name, out: rcjax.train(name, expert_steps=2000, out=out, **BRIEF),
+    "distance": lambda name, out: rcjax.distance(
+        name, vary="mass=0.2,0.3", zero_shot=True, expert_steps=2000, out=out, **BRIEF
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    "verb",
+    [
+        pytest.param(x, marks=pytest.mark.slow if x == "envelope" else pytest.mark.long)
+        for x in VERBS
+    ],
+)
+def test_a_stored_result_keeps_a_mismatch_that_only_warned(verb, tmp_path, monkeypatch):
+    monkeypatch.setattr(agreement, "mismatch", lambda *_: agreement.Mismatch("it is rough", False))
+    (tmp_path / "rough.py").write_text(ROUGH)
+    with pytest.warns(UserWarning, match="it is rough"):
+        VERBS[verb](f"{tmp_path}/rough.py:make", tmp_path / "run")
+    stored = rcjax.load(tmp_path / "run")
+    [note] = [each for each in stored.to_dict()["notes"] if each.endswith(", it is rough.")]
+    assert "rough.py:make" in note
+    assert note in repr(stored)
 
 
 @pytest.mark.slow
@@ -153,8 +243,10 @@ def test_other_contact_points_in_mjx_give_a_warning():
     <body pos="0 0 0.11"><freejoint/>
     <geom name="can" type="cylinder" size="0.1 0.1" mass="1"/><site name="s"/></body></worldbody>
     <actuator><motor site="s" gear="3 0 0 0 0 0.1" ctrlrange="-1 1"/></actuator></mujoco>"""
-    with pytest.warns(UserWarning, match="other contact points than MuJoCo on geom 'table'"):
-        task_of(text, physics="mjx", horizon=800)
+    with pytest.warns(UserWarning, match="other contact points than MuJoCo on geom 'can'"):
+        task = task_of(text, physics="mjx", horizon=800)
+    [note] = mjcf.physics_notes({"the can": task.params})
+    assert note.startswith("On the can, MJX finds other contact points")
 
 
 @pytest.mark.long

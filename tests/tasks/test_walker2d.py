@@ -59,7 +59,6 @@ def test_the_c_engine_matches_by_the_route_that_an_accelerator_takes(stock, monk
     assert_matches("walker2d,solver=stock,physics=c", stock)
 
 
-@pytest.mark.slow
 def test_mjx_matches_gymnasium_to_the_precision_of_float32(stock):
     observations, rewards, fell = step("walker2d,solver=stock,physics=mjx", *stock[:3])
     errors = np.abs(observations - stock[3])

@@ -7,6 +7,7 @@ import pytest
 
 import rcjax
 from rcjax.engine import host_faults
+from rcjax.tasks import environments
 from rcjax.tasks.dynamics import separate
 from rcjax.tasks.physics import libraries, model, warp_engine, warp_worlds
 from tests.tasks.test_physics import pendulum, puck, task_of
@@ -51,11 +52,43 @@ def test_any_nesting_of_vmaps_becomes_one_batch_of_the_right_worlds():
         counts.append(count)
         return push / mass + shared, 0
 
-    step = warp_worlds.flattened(world, None, "")
+    step = warp_worlds.flattened(world, None, "", "")
     masses, pushes = jnp.array([1.0, 2.0]), jnp.array([2.0, 4.0, 6.0])
     nested = jax.vmap(jax.vmap(step, (None, 0, None)), (0, None, None))
     assert nested(masses, pushes, 10.0).tolist() == [[12, 14, 16], [11, 12, 13]]
     assert counts[-1] == 6
+
+
+@pytest.mark.parametrize(
+    ("flag", "advice"),
+    [
+        ("HFIELD", "fewer rows and columns"),
+        ("CONTACT_MATCH", "contact_sensor_maxmatch"),
+        ("EPA_HORIZON", "simplify their meshes"),
+        ("NEFC", "more room"),
+    ],
+)
+def test_each_overflow_has_its_own_cure(flag, advice):
+    lost = int(libraries.mjx_warp.mjwp_types.OverflowType[flag])
+    step = warp_worlds.flattened(lambda _, x: (x, lost), None, "more room", "physics=c")
+    with pytest.raises(ValueError, match=f"{advice}.*physics=c") as raised:
+        host_faults.run(step, 1.0)
+    assert ("more room" in str(raised.value)) == (flag == "NEFC")
+
+
+def test_no_early_stage_of_rk4_can_run_out_of_room():
+    def room(option):
+        text = puck(option=option).replace("<world", '<size nconmax="1" njmax="2"/><world')
+        return warp_engine.room(model.load(text))
+
+    assert (room(""), room('integrator="RK4"')) == ((1, 2), (2, 8))
+
+
+def test_playground_is_in_mjxs_jax_on_a_gpu_too(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(warp_worlds.library(), "is_cuda_available", lambda: True)
+    environment, _ = environments.LIBRARIES["playground"]("CartpoleBalance", {})
+    assert environment.mjx_model.impl == libraries.mjx.Impl.JAX
 
 
 @pytest.mark.long
@@ -101,11 +134,12 @@ def test_check_holds_warp_to_mujoco(monkeypatch):
 
 
 @pytest.mark.long
-def test_playgrounds_default_configuration_steps_as_mjxs_jax_does(monkeypatch):
+def test_playgrounds_default_configuration_steps_as_mjxs_jax_does():
     from mujoco_playground import registry
 
-    monkeypatch.setattr(warp_worlds, "on_gpu", lambda: True)
-    ours = play(["playground/CheetahRun", rcjax.make_task(registry.load("CheetahRun"))], 5)
+    ours = play(
+        ["playground/CheetahRun,impl=warp", rcjax.make_task(registry.load("CheetahRun"))], 5
+    )
     np.testing.assert_allclose(ours[:1], play(["playground/CheetahRun,impl=jax"], 5), atol=1e-2)
 
 

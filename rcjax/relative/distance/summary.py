@@ -14,7 +14,7 @@ from rcjax.networks.coordinates import Coordinates, OneHot, unscaled
 from rcjax.networks.policies import Policy
 from rcjax.networks.wrapped import Wrapped, near_identity
 from rcjax.policy_io import storage
-from rcjax.relative import summary
+from rcjax.relative import advice, summary
 from rcjax.relative.distance.estimator import Curves
 from rcjax.relative.distance.family import Family
 from rcjax.relative.distance.solvers import Member
@@ -73,6 +73,7 @@ def summarise(family: Family, members: list[Member], found: Iterable[Curves]) ->
         ],
         **scales,
         experts=_experts(members),
+        physics_notes=advice.on_physics(*profiles),
         budget=_budget(family),
         tolerance=family.tolerance,
         preset=family.preset,

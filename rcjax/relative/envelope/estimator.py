@@ -24,6 +24,7 @@ from rcjax.relative.envelope.shares import Share
 from rcjax.relative.summary import known
 from rcjax.results.envelope import DRAWN, Envelope
 from rcjax.results.wording import exactly
+from rcjax.tasks import mjcf
 from rcjax.tasks.names import make_task
 from rcjax.tasks.variation import Point
 
@@ -207,6 +208,10 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thre
         return_errors=[[known(each.error) for each in one.sampled] for one in found],
         diverged=np.isnan(means).sum(1).tolist(),
         curves={axis.key: curve(at) for at, axis in enumerate(axes)},
+        physics_notes=mjcf.physics_notes(
+            {variation.text: variation.task.params}
+            | {variation.name(point): variation.at(point)[1] for point in plan.points}
+        ),
         grid=plan.is_grid,
         episodes=plan.episodes,
         preset=plan.preset,

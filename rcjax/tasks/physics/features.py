@@ -1,7 +1,7 @@
 """The optional features that a model uses, found without a list that could go stale."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import mujoco
@@ -27,6 +27,14 @@ def without_each(model: mujoco.MjModel) -> Iterator[tuple[str, mujoco.MjModel]]:
         owner = reduced.opt if hasattr(model.opt, field) else reduced
         setattr(owner, field, np.zeros_like(value)[()])
         yield _name(model, field, value), reduced
+
+
+def among(model: mujoco.MjModel, fields: Iterable[str]) -> list[str]:
+    """The names of those of the model's `fields`, or its options, that are not 0."""
+    values = {
+        x: np.array(getattr(model.opt if hasattr(model.opt, x) else model, x)) for x in fields
+    }
+    return [_name(model, field, value) for field, value in values.items() if value.any()]
 
 
 def _used(model: mujoco.MjModel) -> Iterator[tuple[str, np.ndarray]]:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from rcjax.tasks.physics import warp_worlds
 from rcjax.tasks.physics.libraries import mjx, portable
 
-_REMEDY = "raise the environment's naconmax or njmax, or use impl=jax"
+_REMEDY = "raise the environment's naconmax, naccdmax or njmax"
 _ROOM = "naconmax", "naccdmax", "njmax"
 
 
@@ -33,5 +33,7 @@ def adapted(environment: Any, owner: Any) -> Any:
         data = state.data.replace(_impl=warp_worlds.blank(owner.mj_model, **room)._impl)
         return kept(step(state.replace(data=data), action))
 
-    flat = functools.partial(warp_worlds.flattened, model=(model, first), remedy=_REMEDY)
+    flat = functools.partial(
+        warp_worlds.flattened, model=(model, first), remedy=_REMEDY, otherwise="impl=jax"
+    )
     return types.SimpleNamespace(reset=flat(lambda _, key: kept(reset(key))), step=flat(stepped))

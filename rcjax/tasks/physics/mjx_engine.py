@@ -9,31 +9,45 @@ import mujoco
 import numpy as np
 
 from rcjax._errors import InputError
-from rcjax.tasks.physics import mjx_step
+from rcjax.tasks.physics import features, mjx_step
 from rcjax.tasks.physics.libraries import mjx, portable
-from rcjax.tasks.physics.model import State, label
+from rcjax.tasks.physics.model import State
+
+# MJX accepts these, and keeps no state for them.
+MEMORIES = "actuator_delay", "sensor_delay", "sensor_interval"
+# It never reads these, and they may act only where a good policy goes, which no trial would show.
+_UNREAD = (
+    *("geom_surfacevel", "geom_adhesion", "pair_adhesion", "noslip_iterations"),
+    *("jnt_stiffnesspoly", "dof_dampingpoly", "tendon_stiffnesspoly", "tendon_dampingpoly"),
+)
 
 
 def converted(model: mujoco.MjModel) -> Any:
     try:
-        refuse_memories(model)
+        refuse(model, *MEMORIES, *_UNREAD)
+        if model.opt.integrator == mujoco.mjtIntegrator.mjINT_DISCRETE:
+            raise NotImplementedError("the discrete integrator")
         with portable():
-            return mjx.put_model(model).tree_replace({"opt.jacobian": mjx.JacobianType.DENSE})
+            there = mjx.put_model(model)
     except NotImplementedError as error:
         raise InputError(
             f"MJX lacks a feature of the model ({str(error).rstrip('.')}); take it out, or use "
             "physics=c"
         ) from error
+    # MJX counts these numbers as structure, though no step reads them. Variants would not share.
+    unused = ["body_margin", *(name for name in vars(there) if name.startswith("key_"))]
+    blanks = {name: np.zeros_like(getattr(there, name)) for name in unused}
+    if not model.nhfield:
+        blanks["_impl.geom_rbound_hfield"] = np.zeros(model.ngeom)
+    return there.tree_replace({**blanks, "opt.jacobian": mjx.JacobianType.DENSE})
 
 
-def refuse_memories(model: mujoco.MjModel) -> None:
-    """MJX accepts these, and keeps no state for them. Older MuJoCos have no delays."""
+def refuse(model: mujoco.MjModel, *fields: str) -> None:
+    """Plugins, and any of these `fields` that is not 0."""
     if (model.actuator_plugin >= 0).any() or (model.body_plugin >= 0).any():
         raise NotImplementedError("plugins")
-    for field in ("actuator_delay", "sensor_delay", "sensor_interval"):
-        kind, attribute = field.split("_")
-        for index, *_ in np.argwhere(getattr(model, field, [])):
-            raise NotImplementedError(f"the {attribute} of {label(model, kind, index)}")
+    if used := features.among(model, fields):
+        raise NotImplementedError(" and ".join(used))
 
 
 class Program(NamedTuple):

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rcjax.tasks.physics import newton, tree
+from rcjax.tasks.physics import implicit, newton, tree
 from rcjax.tasks.physics.algebra import cross, matvec, solve
 from rcjax.tasks.physics.libraries import mjx
 
@@ -42,9 +42,12 @@ def _along_capsules(m: Any, d: Any) -> Any:
     if not (d._impl.ncon and np.isin(kinds, m.geom_type).all()):
         return d
     normal, axis = contact.frame[:, 0], d.geom_xmat[contact.geom[:, 1], :, 2]
-    along = axis - normal * (normal * axis).sum(1, keepdims=True)
-    length = jnp.linalg.norm(along, axis=1, keepdims=True)
-    along = jnp.where(length < UPRIGHT, np.eye(1, 3), along / length)
+    # An upright capsule has no direction. The x axis then serves, or on a wall that faces it, y.
+    along = jnp.zeros_like(normal)
+    for hint in (jnp.eye(1, 3, 1), jnp.eye(1, 3), axis):
+        flat = cross(normal, cross(hint, normal))
+        length = jnp.linalg.norm(flat, axis=1, keepdims=True)
+        along = jnp.where(length < UPRIGHT, along, flat / length)
     turned = jnp.stack([normal, along, cross(normal, along)], 1)
     concerned = (jnp.asarray(m.geom_type)[contact.geom] == np.array(kinds)).all(1)
     frame = jnp.where(concerned[:, None, None], turned, contact.frame)
@@ -56,10 +59,10 @@ def step(m: Any, d: Any, *, senses_late: bool) -> Any:
     if m.opt.integrator == mjx.IntegratorType.RK4:
         return _runge_kutta(m, d, senses_late)
     d = forward(m, d)
-    if m.opt.integrator != mjx.IntegratorType.EULER:
-        return mjx.implicit(m, d)
     qacc = d.qacc
-    if not m.opt.disableflags & _EXPLICIT:
+    if m.opt.integrator == mjx.IntegratorType.IMPLICITFAST:
+        qacc = implicit.acceleration(m, d)
+    elif not m.opt.disableflags & _EXPLICIT:
         damped = d._impl.M + np.eye(m.nv) * m.opt.timestep * m.dof_damping
         qacc = solve(damped, d.qfrc_smooth + d.qfrc_constraint)
     return _advanced(m, d, qacc=qacc).replace(qacc_warmstart=d.qacc)

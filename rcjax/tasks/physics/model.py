@@ -108,7 +108,10 @@ def vary(
     friction: float = 1.0,
     gravity: float | None = None,
 ) -> None:
-    """The named bodies get `masses`, and then `mass` scales all. Shapes stay; inertias follow."""
+    """The named bodies get `masses`, and then `mass` scales all. Shapes stay; inertias follow.
+
+    What drives the robot was made for its old masses, and does not grow with them.
+    """
     factors = np.full(model.nbody, quantity("mass", mass))
     massive = {model.body(i).name: i for i in np.flatnonzero(model.body_mass) if model.body(i).name}
     for name, kilograms in masses.items():
@@ -116,8 +119,12 @@ def vary(
         factors[body] *= quantity(f"the mass of {name}", kilograms) / model.body_mass[body]
     model.body_mass[:] *= factors
     model.body_inertia[:] *= factors[:, None]
+    model.body_gravcomp[:] /= factors
     model.geom_friction[:, 0] *= quantity("friction", friction)
     if gravity is not None:
         model.opt.gravity[:] = 0.0, 0.0, -quantity("gravity", gravity, may_vanish=True)
     # Contacts and limits take their stiffness from constants that follow from the masses.
+    # A muscle's strength is worked out from another such constant.
+    strengths = model.actuator_acc0.copy()
     mujoco.mj_setConst(model, mujoco.MjData(model))
+    model.actuator_acc0[:] = strengths

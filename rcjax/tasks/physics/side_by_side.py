@@ -1,5 +1,6 @@
 """Short runs of one of our engines on the user's model, which plain MuJoCo can repeat."""
 
+import copy
 import dataclasses
 from collections.abc import Callable
 from operator import itemgetter
@@ -20,7 +21,7 @@ EPISODES, MOMENTS = 8, 8
 MAX_SCOUTED_STEPS, MAX_FOLLOWED_STEPS = 2000, 400
 # MJX is slow on a CPU, and the little that it remembers shows at once.
 MJX_STEPS = 4
-KEPT_PROGRAMS = 4
+KEPT_PROGRAMS = 8
 
 _PARTS = "qpos", "qvel", "act", "sensordata"
 _programs: dict[Any, Callable[..., State]] = {}
@@ -35,6 +36,7 @@ class Steps:
 
     rig: Rig
     substeps: int
+    starts: State
     controls: np.ndarray
     before: np.ndarray
     after: np.ndarray
@@ -68,13 +70,26 @@ def run(rig: Rig, physics: str, horizon: int) -> Steps:
         steps = max(2, min(horizon, MAX_FOLLOWED_STEPS // rig.substeps))
     generator = np.random.default_rng(0)
     with devices.numerics():
-        states = [_moments(rig, body, horizon, generator)]
-        controls = _controls(rig.model, (EPISODES * MOMENTS, steps), generator)
-        step = _program(body)
+        starts = _moments(rig, body, horizon, generator)
+    return _taken(rig, body, starts, _controls(rig.model, (EPISODES * MOMENTS, steps), generator))
+
+
+def retaken(steps: Steps, physics: str, **options: Any) -> Steps:
+    """The same runs, with other values for some of the model's options."""
+    model = copy.copy(steps.rig.model)
+    for name, value in options.items():
+        setattr(model.opt, name, value)
+    rig = dataclasses.replace(steps.rig, model=model)
+    return _taken(rig, rig.simulator(physics, steps.substeps), steps.starts, steps.controls)
+
+
+def _taken(rig: Rig, body: Simulator, starts: State, controls: np.ndarray) -> Steps:
+    states, step = [starts], _program(body)
+    with devices.numerics():
         for control in controls.swapaxes(0, 1):
             states.append(jax.device_get(host_faults.run(step, states[-1], control, body.params)))
     rows = np.stack([_row(state) for state in states], axis=1).astype(np.float64)
-    return Steps(rig, body.substeps, controls, rows[:, :-1], rows[:, 1:])
+    return Steps(rig, body.substeps, starts, controls, rows[:, :-1], rows[:, 1:])
 
 
 def _program(body: Simulator) -> Callable[..., State]:

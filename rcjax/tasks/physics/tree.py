@@ -90,7 +90,7 @@ def _chained(product: Callable[..., jax.Array], parts: jax.Array, parents: np.nd
 
 def dynamics(m: Any, d: Any) -> Any:
     """MJX's `com_pos`, `crb`, `com_vel` and `rne`."""
-    below = _descent(m.body_parentid).T
+    below = descent(m.body_parentid).T
     moves = below[m.dof_bodyid].T  # whether each body moves with each degree of freedom
 
     masses = m.body_mass[:, None]
@@ -115,7 +115,7 @@ def dynamics(m: Any, d: Any) -> Any:
     arms = centres[m.body_rootid[m.dof_bodyid]] - d.xanchor[m.dof_jntid]
     cdof = jnp.concatenate([axes * ~slides, jnp.where(slides, axes, cross(axes, arms))], 1)
 
-    above = _descent(m.dof_parentid)
+    above = descent(m.dof_parentid)
     pairs = matmul(matvec(_sums(moves.T, inertias), cdof), cdof.T)
     mass = pairs * above + (pairs * np.tril(above, -1)).T + np.eye(m.nv) * m.dof_armature
 
@@ -143,7 +143,7 @@ def dynamics(m: Any, d: Any) -> Any:
     )
 
 
-def _descent(parents: np.ndarray) -> np.ndarray:
+def descent(parents: np.ndarray) -> np.ndarray:
     """Whether each row is the column, or descends from it. Parents come before their children."""
     mask = np.eye(len(parents), dtype=bool)
     for child, parent in enumerate(parents):

@@ -16,13 +16,13 @@ from rcjax.tasks.physics.model import ROUND, State
 MAX_CONTACTS = 64
 # Between two shapes that are planes, spheres or capsules, and between any two.
 ROUND_CONTACTS, PAIR_CONTACTS = 2, 8
-_REMEDY = 'raise them for each world with <size nconmax="…" njmax="…"/>, or use physics=c'
+_REMEDY = 'raise them for each world with <size nconmax="…" njmax="…"/>'
 
 
 def converted(model: mujoco.MjModel) -> Any:
     warp_worlds.library()
     try:
-        mjx_engine.refuse_memories(model)
+        mjx_engine.refuse(model, *mjx_engine.MEMORIES)
         there = mjx.put_model(model, impl="warp")
     except (NotImplementedError, ValueError) as error:
         raise InputError(
@@ -40,11 +40,16 @@ def room(model: mujoco.MjModel) -> tuple[int, int]:
     bodies = model.body_weldid[model.geom_bodyid]
     pairs = ((meets | meets.T) & (bodies[:, None] < bodies)).sum() + model.npair
     each = ROUND_CONTACTS if np.isin(model.geom_type, ROUND).all() else PAIR_CONTACTS
-    contacts = model.nconmax if model.nconmax >= 0 else int(np.clip(pairs * each, 1, MAX_CONTACTS))
+    possible = max(1, int(pairs * each))
     edges = max(1, 2 * (np.concatenate([model.geom_condim, model.pair_dim]).max(initial=1) - 1))
     limits = model.jnt_limited, model.tendon_limited
     frictions = model.dof_frictionloss, model.tendon_frictionloss
     others = 6 * model.neq + model.ncap + sum(map(np.count_nonzero, (*limits, *frictions)))
+    if model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4:
+        # Warp looks for an overflow only in the last stage, so none must be possible.
+        contacts = max(possible, model.nconmax)
+        return contacts, max(int(contacts * edges + others), model.njmax)
+    contacts = model.nconmax if model.nconmax >= 0 else min(possible, MAX_CONTACTS)
     return contacts, model.njmax if model.njmax >= 0 else int(contacts * edges + others)
 
 
@@ -61,8 +66,8 @@ class Engine:
         self._arrays = {mjx.tree_path_to_attr_str(path): array for path, array in arrays}
         self.params = {k: x for k, x in self._arrays.items() if varies.get(k, True) and x.size}
         settings = there, {room(model): ()}
-        self.step = warp_worlds.flattened(self._step, settings, _REMEDY)
-        self.sense = warp_worlds.flattened(self._sense, settings, _REMEDY)
+        self.step = warp_worlds.flattened(self._step, settings, _REMEDY, "physics=c")
+        self.sense = warp_worlds.flattened(self._sense, settings, _REMEDY, "physics=c")
 
     def _step(self, worlds: int, state: State, control: jax.Array, params: Any) -> tuple[Any, ...]:
         model, data = self._unpacked(worlds, state, params)

@@ -19,11 +19,17 @@ from rcjax.engine import host_faults
 from rcjax.tasks import host_calls
 from rcjax.tasks.physics.libraries import mjx, mjx_warp, portable
 
-
-def on_gpu() -> bool:
-    """Whether JAX computes on a card that Warp can use."""
-    usable = mjx_warp.WARP_INSTALLED and jax.default_backend() == "gpu"
-    return bool(usable and library().is_cuda_available())
+# Limits that more room for contacts and constraints does not lift, by Warp's names for them.
+_OTHER_LIMITS = {
+    "HFIELD": "a shape covers more of a height field's cells than Warp can collide; give the "
+    "height field fewer rows and columns",
+    "CONTACT_MATCH": "a contact sensor matches more contacts than Warp keeps; raise the model's "
+    '<custom><numeric name="contact_sensor_maxmatch" data="…"/>',
+    "TACTILE": "a tactile sensor touches more shapes than Warp keeps; join some of those shapes",
+    "EPA_HORIZON": "two shapes meet in more edges than Warp can follow; simplify their meshes",
+    "NJMAX_NNZ": "the constraints' sparse Jacobian outgrew Warp's estimate of it; set "
+    '<option jacobian="dense"/>',
+}
 
 
 def library() -> Any:
@@ -55,14 +61,17 @@ def _admit_wide_integers() -> None:
     ffi.jax_callable_variadic_tuple = lambda *a, **k: functools.partial(call, make(*a, **k))
 
 
-def flattened(function: Callable[..., Any], model: Any, remedy: str) -> Callable[..., Any]:
+def flattened(
+    function: Callable[..., Any], model: Any, remedy: str, otherwise: str
+) -> Callable[..., Any]:
     """A function of one world, which runs `function(worlds, *arguments)` under a single vmap.
 
     `function` gives its results, and the `overflow` of Warp's data. `model` is any pytree whose
     structure holds the settings that Warp is called with, since a trace does not show them.
+    An error gives the `remedy` for too little room, and the option that leaves Warp `otherwise`.
     """
     settings = re.sub(r" at 0x\w+", "", str(jax.tree.structure(model)))
-    complaint = _Complaint(hashlib.sha256(settings.encode()).hexdigest(), remedy)
+    complaint = _Complaint(hashlib.sha256(settings.encode()).hexdigest(), remedy, otherwise)
 
     # The first axis of each array has either every world, or one that stands for all.
     @jax.custom_batching.custom_vmap
@@ -130,12 +139,16 @@ def _losses() -> int:
 
 
 class _Complaint(host_calls.HostFunction):
-    def __init__(self, settings: str, remedy: str) -> None:
+    def __init__(self, settings: str, remedy: str, otherwise: str) -> None:
         super().__init__(f"Warp {library().__version__} with settings {settings}")
-        self._remedy = remedy
+        self._remedy, self._otherwise = remedy, otherwise
 
     def __call__(self, lost: Any) -> np.ndarray:
-        flags = mjx_warp.mjwp_types.OverflowType(int(np.asarray(lost))).name
-        message = f"Warp ran out of room for contacts or constraints ({flags}); {self._remedy}"
-        host_faults.report(InputError(message))
+        flags = [each.name for each in mjx_warp.mjwp_types.OverflowType(int(np.asarray(lost)))]
+        causes = [_OTHER_LIMITS[name] for name in flags if name in _OTHER_LIMITS]
+        if room := "|".join(name for name in flags if name not in _OTHER_LIMITS):
+            causes.append(
+                f"Warp ran out of room for contacts or constraints ({room}); {self._remedy}"
+            )
+        host_faults.report(InputError(f"{'; also, '.join(causes)}, or use {self._otherwise}"))
         return np.asarray(lost)

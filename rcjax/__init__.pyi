@@ -19,7 +19,7 @@ from .policy_io.names import import_policy as import_policy
 from .policy_io.recurrent import Recurrent as Recurrent
 from .relative.game import Game as Game
 from .representation.circuits.circuit import Circuit as Circuit
-from .representation.circuits.names import circuit as circuit
+from .representation.circuits.mdps import circuit as circuit
 from .results.checkup import Checkup as Checkup
 from .results.comparison import Comparison as Comparison
 from .results.distance import Distance as Distance

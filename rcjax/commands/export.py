@@ -10,7 +10,6 @@ from rcjax import _options
 from rcjax._errors import InputError, user_path
 from rcjax.engine import devices
 from rcjax.policy_io import kept
-from rcjax.policy_io.stateful import Stateful, stacked_by
 from rcjax.results import files, loading
 
 # In a file's metadata: a digest of the run and the graph.
@@ -39,7 +38,7 @@ def export(
 
     The answer has the `path`, and the `largest_error` of an action on those samples.
     """
-    from rcjax.policy_io import export_check, onnx_export  # ONNX is slow to import
+    from rcjax.policy_io import onnx_export  # ONNX is slow to import
 
     place = user_path(path)
     if place.suffix.lower() != ".onnx" or place.is_dir():
@@ -54,7 +53,7 @@ def export(
             f"{place} exists, and is no export of this run; choose another name, or replace it "
             "with --force"
         )
-    policy = Stateful(act, stacked_by(kept.task_of(result, options)))
+    policy = onnx_export.Stateful(act, onnx_export.stacked_by(kept.task_of(result, options)))
     with devices.numerics():
         if policy.size:
             about = {LAYOUT: json.dumps(policy.layout)}
@@ -63,7 +62,7 @@ def export(
             )
         else:
             saved = onnx_export.convert(act, policy.shape, policy.discrete)
-        error, is_allowed = export_check.largest_error(policy, saved)
+        error, is_allowed = onnx_export.largest_error(policy, saved)
     if not is_allowed:
         raise InputError(
             f"in onnxruntime an action differs from the policy's by {error:.3g}, so {place} was "

@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rcjax._errors import InputError, summarise
-from rcjax.policy_io import pickles, torch_weights
+from rcjax.policy_io import pickles
 
 MAX_BYTES = 10**8
 _VERSION = "_stable_baselines3_version"
@@ -56,7 +56,7 @@ def read(file: Path | io.BytesIO) -> Saved:
             if sum(archive.getinfo(name).file_size for name in names) > MAX_BYTES:
                 raise InputError(f"it holds over {MAX_BYTES // 10**6} MB; use a smaller network")
             data = json.loads(archive.read("data"))
-            weights = torch_weights.read(archive.read("policy.pth"), MAX_BYTES)
+            weights = pickles.state_dictionary(archive.read("policy.pth"), MAX_BYTES)
             version = archive.read(_VERSION).decode() if _VERSION in names else ""
         module = data["policy_class"]["__module__"]
         is_known = module.startswith(("stable_baselines3.", "sb3_contrib."))

@@ -13,10 +13,10 @@ from gymnasium import spaces
 
 from rcjax._errors import InputError, summarise
 from rcjax.engine import devices
-from rcjax.policy_io import axes, baselines_file, baselines_frames, baselines_layers, samples
+from rcjax.policy_io import axes, baselines_file, baselines_layers, samples, stable_baselines
 from rcjax.policy_io.baselines_file import Entries, Saved
-from rcjax.policy_io.baselines_frames import Window
 from rcjax.policy_io.recurrent import Recurrent
+from rcjax.policy_io.stable_baselines import Window
 from rcjax.policy_io.statistics import Moments
 from rcjax.tasks.spaces import Box, Discrete, Space
 
@@ -153,4 +153,4 @@ def _entries(value: Any) -> Entries:
 
 def _flat(space: Any, frames: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     flat = np.array([spaces.flatten(space, each) for each in frames], np.float32)
-    return flat[:, axes.places(baselines_frames.shape_of(space), shape).ravel()]
+    return flat[:, axes.places(stable_baselines.shape_of(space), shape).ravel()]

@@ -238,7 +238,7 @@ def _onnx(path: Path, task: Task, options: dict[str, Any]) -> _Source:
 
 
 def _zipped(path: Path, task: Task, options: dict[str, Any]) -> _Source:
-    from rcjax.policy_io import baselines_file, baselines_frames, stable_baselines
+    from rcjax.policy_io import baselines_file, stable_baselines
 
     if "actions" in options:
         raise InputError("a model of Stable-Baselines3 knows its range; leave out actions=")
@@ -247,8 +247,8 @@ def _zipped(path: Path, task: Task, options: dict[str, Any]) -> _Source:
     if "stats" in options:
         file, moments = options.pop("stats"), {}
         if file is not None:
-            moments = statistics.load(user_path(str(file)), clip=baselines_frames.DEFAULT_CLIP)
-        baselines_frames.check_clip(saved, moments)
+            moments = statistics.load(user_path(str(file)), clip=stable_baselines.DEFAULT_CLIP)
+        stable_baselines.check_clip(saved, moments)
     stack = None if stack is None else whole_number("stack", stack, low=1, high=MAX_SIZE)
     network, arrays, _ = stable_baselines.network(saved, task, moments, stack)
     return _network("baselines", network, arrays, None)

@@ -14,8 +14,8 @@ from onnx import helper, numpy_helper
 
 from rcjax._errors import InputError, one_of
 from rcjax.policy_io import axes
-from rcjax.policy_io.onnx_cells import CELLS, FIRST_STATE
 from rcjax.policy_io.onnx_graph import RESHAPING, dependants, input_shape, nodes_for
+from rcjax.policy_io.onnx_operators import CELLS, FIRST_STATE
 from rcjax.tasks.spaces import Discrete, Space
 
 _ACTION = ("action", "actions")

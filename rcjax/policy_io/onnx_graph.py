@@ -13,8 +13,7 @@ from onnx import external_data_helper, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from rcjax._errors import InputError, summarise
-from rcjax.policy_io.onnx_cells import CELLS, FIRST_STATE
-from rcjax.policy_io.onnx_operators import OPERATORS, at_opset
+from rcjax.policy_io.onnx_operators import CELLS, FIRST_STATE, OPERATORS, at_opset
 from rcjax.policy_io.recurrent import Recurrent
 
 MAX_BYTES = 10**8

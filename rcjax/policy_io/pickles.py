@@ -5,8 +5,10 @@ functions and classes, which stay names here, so nothing in a file can run.
 """
 
 import dataclasses
+import io
 import pickletools
 import re
+import zipfile
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,6 +16,10 @@ import numpy as np
 _VALUES = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _LITERALS = r"BININT.?|LONG[14]|BINFLOAT|GLOBAL|(SHORT_)?BIN(UNICODE|BYTES)8?|BYTEARRAY8"
 _MARK = object()
+_TYPES = {
+    **{"FloatStorage": "<f4", "DoubleStorage": "<f8", "HalfStorage": "<f2"},
+    **{"LongStorage": "<i8", "IntStorage": "<i4", "BoolStorage": "u1", "ByteStorage": "u1"},
+}
 
 
 @dataclasses.dataclass
@@ -92,3 +98,37 @@ def array(value: Any) -> np.ndarray:
         raise ValueError(f"an array holds {code}, and no numbers")
     found = np.frombuffer(data, kind.state[1] + code).reshape(shape, order=order)
     return found.transpose(*moved) if moved else found
+
+
+def state_dictionary(saved: bytes, most_bytes: int) -> dict[str, np.ndarray]:
+    """The arrays that `torch.save` wrote. Anything else raises ValueError or a LookupError."""
+    if not saved.startswith(b"PK"):
+        return _before_archives(io.BytesIO(saved))
+    with zipfile.ZipFile(io.BytesIO(saved)) as archive:
+        if sum(each.file_size for each in archive.infolist()) > most_bytes:
+            raise ValueError("its weights are too large")
+        parts = {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}
+    tensors = follow(parts["data.pkl"]).items()
+    return {name: _tensor(call, parts[f"data/{_storage(call)[0]}"]) for name, call in tensors}
+
+
+def _before_archives(file: io.BytesIO) -> dict[str, np.ndarray]:
+    """Up to PyTorch 1.5: five pickles, and then each storage after its length."""
+    *_, tensors, keys = (follow(file) for _ in range(5))
+    types, storages = dict(map(_storage, tensors.values())), {}
+    for key in keys:
+        storages[key] = file.read(int.from_bytes(file.read(8), "little") * types[key].itemsize)
+    return {name: _tensor(call, storages[_storage(call)[0]]) for name, call in tensors.items()}
+
+
+def _storage(call: Call) -> tuple[str, np.dtype]:
+    _, kind, key, *_ = call.arguments[0]
+    return key, np.dtype(_TYPES[kind.split()[-1]])
+
+
+def _tensor(call: Call, storage: bytes) -> np.ndarray:
+    flat, (offset, shape, strides) = np.frombuffer(storage, _storage(call)[1]), call.arguments[1:4]
+    if np.prod(shape, dtype=float) > len(flat):
+        raise ValueError("a tensor is larger than its storage")
+    places = sum(map(np.multiply, np.indices(shape, sparse=True), strides), np.array(offset))
+    return flat[places].astype(np.float32)

@@ -1,11 +1,16 @@
-"""A wrapped policy as arrays with a JSON description, and back again as a plain function."""
+"""A wrapped policy as arrays with a JSON description, and back again as a plain function.
+
+Code is never stored. A run keeps its *signature*, a few outputs by which to know the code again.
+"""
 
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError
+from rcjax.engine import devices
 from rcjax.engine.seeds import Seed
 from rcjax.networks import coordinates, function_spaces, policies
 from rcjax.networks.coordinates import Coordinates, OneHot
@@ -13,7 +18,7 @@ from rcjax.networks.function_spaces import FunctionSpace, Perceptron
 from rcjax.networks.maps import Map
 from rcjax.networks.modules import Custom, Module
 from rcjax.networks.wrapped import Adapter, Wrapped
-from rcjax.policy_io import signatures
+from rcjax.policy_io import samples
 from rcjax.policy_io.acting import Acting, acting
 from rcjax.policy_io.imported import Function, Imported, adjusted, from_network
 from rcjax.results.comparison import Comparison
@@ -21,6 +26,9 @@ from rcjax.results.stored_policy import StoredPolicy
 from rcjax.results.training import Training
 from rcjax.results.transfer import Transfer
 from rcjax.tasks.spaces import Box
+
+# In the target's coordinates. Another device rounds otherwise.
+TOLERANCE = 1e-3
 
 
 def kept_by(result: Comparison | Training | Transfer) -> StoredPolicy:
@@ -68,7 +76,7 @@ def _blank(stored: StoredPolicy, role: str, code: dict[str, Any]) -> Map:
 
 def _recognise(stored: StoredPolicy, role: str, network: Map) -> None:
     signature = stored.within(f"signatures/{role}/")
-    if signature and (difference := signatures.difference(network, signature)):
+    if signature and (difference := _difference(network, signature)):
         name = stored.description[role]["space"]
         raise InputError(f"{role}= is not this run's {name}: it {difference}")
 
@@ -90,7 +98,7 @@ def store(wrapped: Wrapped, like: Wrapped | None = None) -> StoredPolicy:
         arrays |= {f"imported/{name}": array for name, array in space.stored.arrays.items()}
     for role, network in maps.items():
         if _is_code(network.space):
-            signature, axes = signatures.take(network), (None, None) if like else ()
+            signature, axes = _signature(network), (None, None) if like else ()
             arrays |= {f"signatures/{role}/{k}": v[axes] for k, v in signature.items()}
     return StoredPolicy(description, arrays)
 
@@ -151,3 +159,43 @@ def _filled(blank: Any, part: str, arrays: dict[str, np.ndarray]) -> Any:
         return arrays[name]
 
     return jax.tree.map_with_path(stored, blank)
+
+
+def _signature(network: Map) -> dict[str, np.ndarray]:
+    """In the source's coordinates, small offsets are observations like the task's own."""
+    size, discrete = network.source.size, isinstance(network.source, OneHot)
+    # Of a discrete set, all elements, and as their numbers: one-hot, they would take size².
+    inputs = np.arange(size, dtype=np.int32) if discrete else samples.offsets((size,)).T
+    return {"inputs": inputs, "outputs": _outputs(network, inputs)}
+
+
+def _difference(network: Map, signature: dict[str, np.ndarray]) -> str | None:
+    """How the network differs from the one whose signature this is, if it does."""
+    found = _outputs(network, signature["inputs"])
+    tolerance = TOLERANCE if found.dtype.kind == "f" else 0
+    agree = np.isclose(found, signature["outputs"], tolerance, tolerance, equal_nan=True).all(0)
+    if agree.all():
+        return None
+    return (
+        f"gives something else for {np.sum(~agree)} of the {agree.size} inputs that the run kept; "
+        "pass the code as it was in the run"
+    )
+
+
+def _outputs(network: Map, inputs: np.ndarray) -> np.ndarray:
+    def apply(inputs: jax.Array) -> jax.Array:
+        discrete = isinstance(network.source, OneHot)
+        seen = OneHot(network.source.size).features(inputs) if discrete else inputs
+        now = jnp.pad(seen, ((0, network.memory_size), (0, 0)))
+        if network.memory_size:  # a second step shows what it keeps
+            action = jnp.zeros((network.target.size, seen.shape[1]))
+            now = jnp.concatenate([seen[:, ::-1], network.remember(now, action)])
+        outputs = network(now)
+        # A policy's logits may be its guide's, which is not restored. Its choices are its own.
+        if isinstance(network.space, Imported) and isinstance(network.target, OneHot):
+            return outputs.argmax(0, keepdims=True)
+        return outputs
+
+    # The user may load a policy inside a function that is being traced.
+    with devices.numerics(), jax.core.eval_context():
+        return np.asarray(jax.jit(apply)(inputs))

@@ -14,9 +14,9 @@ from rcjax.engine.seeds import Seed
 from rcjax.networks import coordinates, function_spaces, policies
 from rcjax.networks.maps import Map
 from rcjax.networks.wrapped import Adapter, Wrapped
-from rcjax.policy_io import export_check, onnx_check, onnx_export
+from rcjax.policy_io import onnx_check, onnx_export
 from rcjax.policy_io.acting import Acting
-from rcjax.policy_io.stateful import Stateful
+from rcjax.policy_io.onnx_export import Stateful
 from tests.pendulum import energy_shaping
 from tests.policy_io.test_importing import FREE, OBSERVATIONS, RANDOM, acted, graph, op, sized
 
@@ -159,7 +159,7 @@ def test_the_opset_is_the_lowest_that_serves():
 def test_the_check_meets_zeros_and_allows_either_side_of_a_jump():
     def check(policy, graph):
         saved = onnx_export.convert(graph, FREE.observation_space.shape, False)
-        return export_check.largest_error(Stateful(rcjax.import_policy(policy, FREE), 1), saved)[1]
+        return onnx_export.largest_error(Stateful(rcjax.import_policy(policy, FREE), 1), saved)[1]
 
     assert not check(jnp.sign, lambda x: x / jnp.abs(x))
     assert check(lambda x: 1.0 * (3 * x > 0.1 * x[0] + 0.1), lambda x: 1.0 * (30 * x >= x[0] + 1))

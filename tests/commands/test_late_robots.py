@@ -12,8 +12,8 @@ import onnxruntime
 import pytest
 
 import rcjax
-from rcjax.policy_io import export_check, onnx_export
-from rcjax.policy_io.stateful import Stateful, stacked_by
+from rcjax.policy_io import onnx_export
+from rcjax.policy_io.onnx_export import Stateful, stacked_by
 
 QUICK = {"preset": "quick", "progress": False}
 LATE = "cartpole-up,obs.hide=1+3,act.delay=3"
@@ -112,7 +112,7 @@ def test_a_graph_stacks_observations_as_its_task_does(space):
     task = rcjax.make_task(plain, "obs.history=3")
     policy = Stateful(rcjax.import_policy(lambda seen: 1.0 * seen.ravel(), task), 3)
     saved = onnx_export.convert(policy, policy.shape, policy.discrete, state_size=policy.size)
-    assert export_check.largest_error(policy, saved) == (0, True)
+    assert onnx_export.largest_error(policy, saved) == (0, True)
     session, state = onnxruntime.InferenceSession(saved), np.zeros((1, policy.size), "f4")
     keys = jax.random.split(jax.random.key(0), 7)
     now, stack = task.reset(keys[0], task.params)
@@ -131,7 +131,7 @@ def test_every_kind_of_memory_is_written(encoder, policy):
     game = rcjax.Game(LATE, "cartpole-up", policy=policy, encoder=encoder, progress=False)
     act = Stateful(game.wrapped(game.init(jax.random.key(0), 1.0)), 1)
     saved = onnx_export.convert(act, act.shape, False, state_size=act.size)
-    assert export_check.largest_error(act, saved) == (0, True)
+    assert onnx_export.largest_error(act, saved) == (0, True)
 
 
 def test_a_graph_that_forgets_is_not_written():
@@ -142,7 +142,7 @@ def test_a_graph_that_forgets_is_not_written():
         return 0 * state, policy(state, seen)[1]
 
     saved = onnx_export.convert(forgetful, policy.shape, False, state_size=policy.size)
-    assert not export_check.largest_error(policy, saved)[1]
+    assert not onnx_export.largest_error(policy, saved)[1]
 
 
 @pytest.mark.long

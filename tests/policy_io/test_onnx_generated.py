@@ -10,9 +10,8 @@ from onnx import helper, numpy_helper
 
 import rcjax
 from rcjax.policy_io import onnx_check
-from rcjax.policy_io.onnx_cells import CELLS
 from rcjax.policy_io.onnx_graph import Graph, untyped
-from rcjax.policy_io.onnx_operators import OPERATORS
+from rcjax.policy_io.onnx_operators import CELLS, OPERATORS
 from tests.policy_io.test_importing import FLOAT, GRAPHS, INT64, UNARY
 
 LIMITS = [-(2**63), 2**63 - 1]

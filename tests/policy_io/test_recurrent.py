@@ -13,7 +13,7 @@ from jax.flatten_util import ravel_pytree
 from onnx import helper, numpy_helper
 
 import rcjax
-from rcjax.policy_io import names, onnx_cells, onnx_export
+from rcjax.policy_io import names, onnx_export, onnx_operators
 from rcjax.policy_io.imported import from_network
 from tests import documented
 from tests.policy_io.test_importing import FLOAT, FREE, OBSERVATIONS, onnxruntime, sized
@@ -170,8 +170,8 @@ def test_a_state_is_paired_by_its_node_whatever_the_order_and_is_stored(tmp_path
 
 
 def test_a_misread_state_is_named_though_the_action_is_right(tmp_path, monkeypatch):
-    lstm = onnx_cells._lstm
-    monkeypatch.setattr(onnx_cells, "_lstm", lambda *given: [lstm(*given)[0], given[1]])
+    lstm = onnx_operators._lstm
+    monkeypatch.setattr(onnx_operators, "_lstm", lambda *given: [lstm(*given)[0], given[1]])
     with pytest.raises(ValueError, match=r"LSTM node .* is the first to differ"):
         rcjax.import_policy(cell(tmp_path / "policy.onnx", "LSTM"), FREE)
 

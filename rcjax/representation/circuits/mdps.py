@@ -1,14 +1,48 @@
-"""Circuits for the two MDPs. A model takes a state and then an action; the others take a state."""
+"""The paper's circuits: addition and maximum at constant depth, and those of the two MDPs.
+
+A number's top bit comes first. A model takes a state and then an action; the others take a state.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
 
-from rcjax._errors import InputError
-from rcjax.representation.circuits import arithmetic
+from rcjax._errors import InputError, one_of, suggest, whole_number
 from rcjax.representation.circuits.circuit import Builder, Circuit, Wire
-from rcjax.tasks.bits import BitsMDP, Majority, Parity, to_bits
+from rcjax.tasks.bits import MAX_BITS, BitsMDP, Majority, Parity, to_bits
 
 MAX_TABLE_BITS = 15
+
+
+def addition(*, n: int) -> Circuit:
+    """A carry reaches a place if a lower one makes it, and every place between passes it on."""
+    builder, pairs = _two_numbers(n)
+    makes, passes = [*map(builder.all, pairs)], [*map(builder.any, pairs)]
+    carries = [
+        builder.any(builder.all([*passes[top:low], makes[low]]) for low in range(top, n))
+        for top in range(n + 1)
+    ]
+    digits = (builder.differ(builder.differ(*pairs[i]), carries[i + 1]) for i in range(n))
+    return builder.finish([carries[0], *digits])
+
+
+def maximum(*, n: int) -> Circuit:
+    """The first is greater if it leads at some place, and trails at none above that."""
+    builder, pairs = _two_numbers(n)
+    keeps_up = [builder.any([first, builder.negated(second)]) for first, second in pairs]
+    greater = builder.any(
+        builder.all([*keeps_up[:place], first, builder.negated(second)])
+        for place, (first, second) in enumerate(pairs)
+    )
+    return builder.finish(builder.choose(greater, *pair) for pair in pairs)
+
+
+def _two_numbers(n: int) -> tuple[Builder, list[tuple[Wire, Wire]]]:
+    builder = Builder(2 * whole_number("n", n, low=1, high=MAX_BITS))
+    return builder, [(place, n + place) for place in range(n)]
 
 
 def reward(mdp: BitsMDP) -> Circuit:
@@ -78,5 +112,40 @@ def majority_from(value: Circuit, mdp: Majority) -> Circuit:
     # In b bits, n + 1 - V is -V: the complement of V, plus 1.
     complement = map(builder.negated, builder.apply(value, state)[-width:])
     one = map(builder.constant, to_bits(np.array(1), width))
-    count = builder.apply(arithmetic.addition(n=width), [*complement, *one])
+    count = builder.apply(addition(n=width), [*complement, *one])
     return builder.finish([count[-len(free).bit_length()]])
+
+
+# What takes the options, and what makes a circuit of its result.
+CIRCUITS: dict[str, tuple[Callable[..., Any], Callable[[Any], Circuit]]] = {
+    "addition": (addition, lambda made: made),
+    "maximum": (maximum, lambda made: made),
+    "parity-model": (Parity, parity_model),
+    "parity-reward": (Parity, reward),
+    "parity-value": (Parity, value),
+    "parity-reduction": (Parity, lambda mdp: parity_from(value(mdp))),
+    "majority-model": (Majority, majority_model),
+    "majority-reward": (Majority, reward),
+    "majority-value": (Majority, value),
+    "majority-reduction": (Majority, lambda mdp: majority_from(value(mdp), mdp)),
+}
+
+
+def circuit(name: str, *, n: int, **options: Any) -> Circuit:
+    """A circuit of the paper on representation complexity.
+
+    Example:
+        >>> rcjax.circuit("addition", n=2).inputs
+        4
+
+    Args:
+        name: `"addition"` or `"maximum"`; or `"parity-"` or `"majority-"` with `"model"`,
+            `"reward"`, `"value"` or `"reduction"`.
+        n: the number of bits.
+        options: the other options of the `majority` task.
+    """
+    subject, build = CIRCUITS[one_of("circuit", name, CIRCUITS)]
+    known = inspect.signature(subject).parameters
+    for key in options.keys() - known.keys():
+        raise InputError(f"{name} has no option {key!r}; {suggest(key, known)}")
+    return build(subject(n=n, **options))

@@ -10,7 +10,7 @@ import numpy as np
 
 from rcjax._errors import InputError
 from rcjax.representation import dataset
-from rcjax.representation.logs import episodes, log, marks, stacks
+from rcjax.representation.logs import episodes, log, stacks
 from rcjax.representation.logs.log import Log
 
 # Other names that arrays go by. `dones` does not say why an episode ended, so it is no terminal.
@@ -78,7 +78,7 @@ class Group:
     @classmethod
     def of(cls, tree: Tree, is_episode: bool) -> Self:
         # robomimic sets `dones` in every step at which the task is solved.
-        keys = [key for key in tree if not (is_episode and _matches(marks.DONES, key))]
+        keys = [key for key in tree if not (is_episode and _matches(episodes.DONES, key))]
         wanted = _wanted(keys)
         parts, names = {}, [str(key) for key in tree if key not in wanted.values()]
         for name, key in wanted.items():
@@ -132,7 +132,7 @@ class Group:
         named = [
             key
             for key, stored in self.marks.items()
-            if _matches(marks.ENVIRONMENTS, key) and np.shape(stored) in ((rows,), (rows, 1))
+            if _matches(episodes.ENVIRONMENTS, key) and np.shape(stored) in ((rows,), (rows, 1))
         ]
         return whole, episodes.combined([np.zeros(rows), *map(self.marks.get, named)]), named
 
@@ -147,15 +147,15 @@ class Group:
                 continue
             values = np.asarray(stored).ravel()
             values = values[order] if len(values) == rows else values
-            if marks.is_mark(key.lower()):
-                if (ends := marks.ends(key.lower(), values, rows)) is None:
+            if episodes.is_mark(key.lower()):
+                if (ends := episodes.marked_ends(key.lower(), values, rows)) is None:
                     continue
                 arrays["timeouts"] = np.maximum(arrays.get("timeouts", False), ends)
             elif len(values) != rows:
                 continue
-            elif _matches(marks.NAMES, key) and names is None:
+            elif _matches(episodes.NAMES, key) and names is None:
                 names = values
-            elif _matches(marks.STEPS, key) and not step and _counts(values, arrays):
+            elif _matches(episodes.STEPS, key) and not step and _counts(values, arrays):
                 step = key, values.astype(float)
             else:
                 continue
@@ -207,8 +207,8 @@ def _matches(pattern: str, key: Any) -> bool:
 
 
 def _marks(key: Any) -> bool:
-    labels = f"{marks.NAMES}|{marks.STEPS}|{marks.ENVIRONMENTS}"
-    return marks.is_mark(str(key).lower()) or _matches(labels, key)
+    labels = f"{episodes.NAMES}|{episodes.STEPS}|{episodes.ENVIRONMENTS}"
+    return episodes.is_mark(str(key).lower()) or _matches(labels, key)
 
 
 def _wanted(keys: Any) -> dict[str, Any]:
@@ -220,7 +220,7 @@ def _wanted(keys: Any) -> dict[str, Any]:
         if matches := [key for key in keys if _matches(pattern, key)]:
             found[name] = min(
                 matches,
-                key=lambda key: (not _matches(f"{name}?", key), _matches(marks.DONES, key)),
+                key=lambda key: (not _matches(f"{name}?", key), _matches(episodes.DONES, key)),
             )
     return found
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 
 from rcjax._errors import InputError
-from rcjax.representation.logs import marks
+from rcjax.representation.logs import episodes
 from rcjax.representation.logs.log import listed, numbered
 
 _PART = r"([^a-z].*)?"
@@ -73,7 +73,7 @@ class Columns:
                 raise InputError(f"two columns are called {name!r}; rename one")
         # Parallel environments may each count their own episodes.
         if "episode" not in named:
-            found = (name for name in rest if re.fullmatch(marks.ENVIRONMENTS, _plain(name)))
+            found = (name for name in rest if re.fullmatch(episodes.ENVIRONMENTS, _plain(name)))
             roles["episode"][:0] = [name for name in found if counts[name] == 1]
         for group in (("observations", "next_observations"), ("actions",)):
             if not named.keys() & {*group} and all(_is_series(roles[role]) for role in group):

@@ -68,9 +68,9 @@ def _read(path: Path, columns: Columns) -> Log:
         with COMPRESSIONS.get(path.suffix.lower(), open)(path, "rb") as file:
             return delimited.read(file, columns)
     if kind == ".parquet":
-        from rcjax.representation.logs import parquet
+        from rcjax.representation.logs import tables
 
-        return parquet.read(path, columns)
+        return tables.read_parquet(path, columns)
     if kind == ".npz":
         with zipfile.ZipFile(path) as archive:
             members = (name for name in archive.namelist() if name.endswith(".npy"))

@@ -11,7 +11,7 @@ import numpy as np
 from rcjax._errors import InputError
 from rcjax.representation import dataset
 from rcjax.representation.dataset import Dataset
-from rcjax.representation.logs import parallel, resets
+from rcjax.representation.logs import pairing
 
 MATRICES = ("observations", "actions", "next_observations")
 FLAGS = ("terminals", "timeouts")
@@ -77,8 +77,10 @@ def to_dataset(source: Log, discount: float) -> Dataset:
         rewards=None if rewards is None else rewards[rows],
         values=None if values is None else values[rows],
     )
-    suspects = resets.suspects(data)
-    certain = resets.automatic(data, suspects, continues(data.next_observations, data.observations))
+    suspects = pairing.suspected_resets(data)
+    certain = pairing.automatic_resets(
+        data, suspects, continues(data.next_observations, data.observations)
+    )
     if len(jumps := np.flatnonzero(paired)[suspects | certain]):
         at_ends = (ended | np.roll(~paired, -1))[jumps].sum()
         notes.append(
@@ -102,7 +104,7 @@ def _refuse_mixed(source: Log, log: dict[str, np.ndarray], ended: np.ndarray) ->
     if "next_observations" in log:
         doubtful[:-1] &= ~continues(log["next_observations"], seen)
     places = np.arange(len(seen)) if source.places is None else source.places
-    if count := parallel.mispaired(seen, log["actions"], places, doubtful):
+    if count := pairing.mispaired(seen, log["actions"], places, doubtful):
         raise InputError(
             f"each row continues the one {count:,} rows before it, and not its episode's last, as "
             "if parallel environments took turns; give each row's environment in a column or an "

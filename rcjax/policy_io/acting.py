@@ -1,6 +1,7 @@
 """A network of rcjax as the plain function that users get."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -64,7 +65,7 @@ class Acting:
         return memory, action
 
     @functools.cached_property
-    def _jitted(self) -> Any:
+    def _jitted(self) -> Callable[..., tuple[jax.Array, jax.Array]]:
         def step(memory: jax.Array, observation: jax.Array) -> tuple[jax.Array, jax.Array]:
             inputs = self._source.features(observation[..., None])
             inputs = jnp.concatenate([inputs, memory[:, None]]) if memory.size else inputs

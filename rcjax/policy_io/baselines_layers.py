@@ -116,7 +116,8 @@ def _module(
         layers = [("scale", own["ra_mean"], own["scale"] / spread, own["bias"])]
     elif own.keys() - {"bias"} == {"weight"} and own["weight"].ndim == 2:
         layers = [("affine", own["weight"], own.get("bias", 0))]
-        layers += [(activation,)] * (not is_last and activation != "PReLU")
+        if not is_last and activation != "PReLU":
+            layers.append((activation,))
     elif own.keys() == {"weight"} and activation == "PReLU":
         layers = [("PReLU", own["weight"])]
     else:
@@ -138,7 +139,7 @@ def _bounding(saved: Saved, family: _Family) -> list[Layer]:
         layers.append(("clip", -most, most))
     low, high = (bound.ravel().astype(float) for bound in (saved.actions.low, saved.actions.high))
     last = ("scale", 0, (high - low) / 2, (high + low) / 2) if stretches else ("clip", low, high)
-    return [*layers, *[("Tanh",)] * bool(squashes), last]
+    return [*layers, ("Tanh",), last] if squashes else [*layers, last]
 
 
 def choices(space: Any) -> list[int]:
@@ -148,7 +149,7 @@ def choices(space: Any) -> list[int]:
     return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
 
 
-def _choosing(space: Any, outputs: int) -> list[Layer]:
+def _choosing(space: spaces.Space, outputs: int) -> list[Layer]:
     """To a logit for each combination of choices, in the task's order. It is the sum of theirs."""
     counts = choices(space)
     if len(counts) == 1 and outputs > counts[0]:  # the mean of QR-DQN's quantiles
@@ -158,4 +159,4 @@ def _choosing(space: Any, outputs: int) -> list[Layer]:
     if outputs < sum(counts):  # a logit for each bit
         return [("affine", np.column_stack(table), 0)]
     picks = [np.eye(count)[chosen] for count, chosen in zip(counts, table, strict=True)]
-    return [("affine", np.hstack(picks), 0)] * (len(counts) > 1)
+    return [("affine", np.hstack(picks), 0)] if len(counts) > 1 else []

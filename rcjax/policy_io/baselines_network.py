@@ -38,7 +38,7 @@ _LAYERS: dict[str, Callable[..., jax.Array]] = {
 }
 
 
-def function(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
+def function(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Callable | Recurrent:
     """From the task's observation to the action, or to the logits of all.
 
     The description has the `layers`, each a name and its number of arrays; and for a discrete
@@ -91,7 +91,9 @@ def function(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
     return Recurrent(step, zeros) if zeros else lambda observation: step({}, observation)[1]
 
 
-def _lstm(x: jax.Array, state: jax.Array, weight: Any, recurrence: Any, bias: Any) -> jax.Array:
+def _lstm(
+    x: jax.Array, state: jax.Array, weight: np.ndarray, recurrence: np.ndarray, bias: np.ndarray
+) -> jax.Array:
     """The state is the output above the cell. The gates are in PyTorch's order."""
     enter, keep, new, leave = jnp.split(x @ weight.T + state[0] @ recurrence.T + bias, 4)
     cell = jax.nn.sigmoid(keep) * state[1] + jax.nn.sigmoid(enter) * jnp.tanh(new)

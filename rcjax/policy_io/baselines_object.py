@@ -67,7 +67,7 @@ class Model:
         )
         seen = windows.reshape(*episodes.shape, -1)[..., np.argsort(window.places, None)]
         if isinstance(space, Discrete):
-            seen = seen.argmax(-1) + getattr(space, "start", 0)
+            seen = seen.argmax(-1) + space.start
         with devices.numerics():
             play = functools.partial(_played, function)
             found = jax.jit(jax.vmap(play))(seen.reshape(*episodes.shape, *space.shape))
@@ -78,7 +78,7 @@ class Model:
     def _of(self, kind: str) -> list[Any]:
         return [each for each in self._wrappers if _kind(each) == kind]
 
-    def _samples(self, key: str, space: Any) -> np.ndarray:
+    def _samples(self, key: str, space: spaces.Space) -> np.ndarray:
         """Like those of its training, since most others would be clipped."""
         if not isinstance(space, spaces.Box):
             (own := copy.deepcopy(space)).seed(0)
@@ -151,6 +151,6 @@ def _entries(value: Any) -> Entries:
     return {**value} if isinstance(value, dict) else {"": value}
 
 
-def _flat(space: Any, frames: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _flat(space: spaces.Space, frames: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     flat = np.array([spaces.flatten(space, each) for each in frames], np.float32)
     return flat[:, axes.places(stable_baselines.shape_of(space), shape).ravel()]

@@ -142,7 +142,8 @@ def _compare(
 
         found, expected = map(np.asarray, jax.jit(jax.vmap(both))(observations))
     agree = np.isclose(found, expected, TOLERANCE, TOLERANCE, equal_nan=True)
-    for row, entry in np.argwhere(~agree):
+    if not agree.all():
+        row, entry = np.argwhere(~agree)[0]
         raise InputError(
             f"its layers are read as in brax, yet entry {entry} of an action is "
             f"{found[row, entry]:.6g} here and {expected[row, entry]:.6g} in brax's own inference; "

@@ -7,7 +7,7 @@ import re
 import sys
 import types
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -25,7 +25,7 @@ _COMPILED = type(jax.jit(abs))
 _OPAQUE = (Iterator, random.Random, np.random.Generator, np.random.RandomState)
 
 
-def is_kept(policy: Any, seen: Coordinates, horizon: int) -> bool:
+def is_kept(policy: Callable, seen: Coordinates, horizon: int) -> bool:
     """Whether some call of an episode traces to another program than the first call.
 
     Two calls settle that if the second changes nothing that the policy can reach. Otherwise, as
@@ -46,7 +46,7 @@ def is_kept(policy: Any, seen: Coordinates, horizon: int) -> bool:
         return True
 
 
-def _program(policy: Any, seen: Coordinates) -> list[Any]:
+def _program(policy: Callable, seen: Coordinates) -> list[Any]:
     """The text of a call's program, and its constants. A new function is always traced anew."""
     state = [policy.initial_state] if isinstance(policy, Recurrent) else []
     element = jax.ShapeDtypeStruct(seen.shape, np.int32 if isinstance(seen, OneHot) else np.float32)
@@ -57,7 +57,7 @@ def _program(policy: Any, seen: Coordinates) -> list[Any]:
     return [text, *(x if isinstance(x, jax.core.Tracer) else _digest(x) for x in constants)]
 
 
-def _reachable(policy: Any) -> list[Any]:
+def _reachable(policy: Callable) -> list[Any]:
     """The global generators, and each object that the policy holds or names."""
     generator: Any = np.random.get_state(legacy=False)  # noqa: NPY002
     found: list[Any] = [str(random.getstate()), str(generator)]
@@ -76,7 +76,7 @@ def _reachable(policy: Any) -> list[Any]:
     return found
 
 
-def _parts(value: Any) -> list[Any]:
+def _parts(value: object) -> list[Any]:
     # What the user has compiled is traced once in the user's own loop too.
     if isinstance(value, jax.Array | types.ModuleType | types.CodeType | _COMPILED):
         return []

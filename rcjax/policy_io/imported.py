@@ -98,7 +98,9 @@ class Imported(Written):
         return reason
 
 
-def adjusted(function: Any, description: dict[str, Any], arrays: dict[str, Any]) -> Any:
+def adjusted(
+    function: Function, description: dict[str, Any], arrays: dict[str, np.ndarray]
+) -> Function:
     """A function or a `Recurrent`, between the statistics and range that its file leaves out."""
 
     def seen(observation: jax.Array) -> jax.Array:
@@ -107,7 +109,7 @@ def adjusted(function: Any, description: dict[str, Any], arrays: dict[str, Any])
         standard = (observation - arrays["stats/mean"]) / arrays["stats/std"]
         return jnp.clip(standard, -arrays["stats/clip"], arrays["stats/clip"])
 
-    def acted(output: Any) -> jax.Array:
+    def acted(output: jax.typing.ArrayLike) -> jax.Array:
         action = jnp.asarray(output)
         if action.size == np.prod(description["shape"]):
             action = action.reshape(description["shape"])
@@ -125,7 +127,7 @@ def adjusted(function: Any, description: dict[str, Any], arrays: dict[str, Any])
     return lambda observation: acted(function(seen(observation)))
 
 
-def from_network(kind: str, description: Any, arrays: dict[str, np.ndarray]) -> Any:
+def from_network(kind: str, description: Any, arrays: dict[str, np.ndarray]) -> Function:
     """A function, or a `Recurrent`."""
     if kind == "onnx":
         from rcjax.policy_io import onnx_graph  # ONNX is slow to import

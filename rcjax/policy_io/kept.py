@@ -77,7 +77,13 @@ def task_of(result: Any, options: Mapping[str, Any]) -> str:
     return result.tasks[_index(role, options[role], result.tasks)]
 
 
-def _solver(result: Distance, source: Any, target: Any, solver: Any, code: dict) -> StoredPolicy:
+def _solver(
+    result: Distance,
+    source: int | str | None,
+    target: int | str | None,
+    solver: int | None,
+    code: dict,
+) -> StoredPolicy:
     place = _index("source", source, result.tasks)
     if not (count := result.solvers[place]["admissible"]):
         raise InputError(f"no solver reached the threshold of {result.tasks[place]!r}")

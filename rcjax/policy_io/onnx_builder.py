@@ -6,7 +6,8 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import JaxprEqn
+import onnx
+from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 from rcjax._errors import InputError
@@ -34,8 +35,8 @@ class Builder:
     """`batched` names an input whose first axis is the batch."""
 
     def __init__(self, batched: str) -> None:
-        self.nodes: list[Any] = []
-        self.weights: list[Any] = []
+        self.nodes: list[onnx.NodeProto] = []
+        self.weights: list[onnx.TensorProto] = []
         self._batched = batched
 
     def node(self, operator: str, *inputs: Any, **attributes: Any) -> str:
@@ -44,7 +45,7 @@ class Builder:
         self.nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 
-    def cast(self, value: Value, dtype: Any) -> str:
+    def cast(self, value: Value, dtype: DTypeLike) -> str:
         return self.node("Cast", value, to=element_type(dtype))
 
     def shape(self, sizes: Sequence[Any]) -> Value:
@@ -61,13 +62,13 @@ class Builder:
     def _batch(self) -> str:
         return self.node("Gather", self.node("Shape", self._batched), whole(0))
 
-    def _weight(self, array: Any) -> str:
+    def _weight(self, array: ArrayLike) -> str:
         name = f"weight_{len(self.weights)}"
         self.weights.append(numpy_helper.from_array(np.asarray(array), name))
         return name
 
 
-def element_type(dtype: Any) -> int:
+def element_type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
@@ -75,16 +76,14 @@ def whole(*numbers: Any) -> np.ndarray:
     return np.array(numbers, np.int64)
 
 
-def translate(graph: Builder, equation: JaxprEqn, inputs: list[Value]) -> Value | list[Value]:
+def translate(graph: Builder, equation: Any, inputs: list[Value]) -> Value | list[Value]:
     name = equation.primitive.name
-    made = _arithmetic(graph, name, inputs, equation)
-    if made is None:
-        made = _layout(graph, name, inputs, equation)
-    if made is None:
-        raise InputError(
-            f"the policy uses JAX's {name}, which rcjax cannot write in ONNX; write it without"
-        )
-    return made
+    for kind in (_arithmetic, _layout):
+        if (made := kind(graph, name, inputs, equation)) is not None:
+            return made
+    raise InputError(
+        f"the policy uses JAX's {name}, which rcjax cannot write in ONNX; write it without"
+    )
 
 
 def _arithmetic(graph: Builder, name: str, inputs: list[Value], equation: Any) -> Value | None:
@@ -145,7 +144,7 @@ def _arithmetic(graph: Builder, name: str, inputs: list[Value], equation: Any) -
     return None
 
 
-def _select(graph: Builder, which: Value, cases: list[Value], dtype: Any) -> Value:
+def _select(graph: Builder, which: Value, cases: list[Value], dtype: np.dtype) -> Value:
     # onnxruntime chooses among numbers only.
     chosen, *others = (graph.cast(each, "f4") if dtype.kind == "b" else each for each in cases)
     for index, case in enumerate(others, 1):
@@ -196,7 +195,9 @@ def _floor_divide(graph: Builder, x: Value, divisor: np.ndarray) -> str:
     return graph.node("Div", graph.node("Sub", x, graph.node("Mod", x, divisor)), divisor)
 
 
-def _layout(graph: Builder, name: str, inputs: list[Value], equation: Any) -> Any:
+def _layout(
+    graph: Builder, name: str, inputs: list[Value], equation: Any
+) -> Value | list[Value] | None:
     """Reshaping, indexing and products. None for any other operation."""
     node, options, shape = graph.node, equation.params, equation.outvars[0].aval.shape
     given = [each.aval.shape for each in equation.invars]

@@ -45,20 +45,15 @@ def compare(graph: Graph, space: Space) -> None:
     observations, states, expected, actions = reference.play(observations)
     with devices.numerics():
         found = jax.jit(jax.vmap(graph.step))(states, observations)
-        gaps = np.max(
-            [[*map(_gap, *map(np.asarray, each))] for each in _leaves(found, expected)], 0
-        )
+        pairs = zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True)
+        gaps = np.max([[*map(_gap, np.asarray(ours), theirs)] for ours, theirs in pairs], 0)
         for index in np.argsort(-gaps)[:EXAMINED]:
             if gaps[index] > OUTPUT_TOLERANCE:
                 state = {name: each[index] for name, each in states.items()}
                 _examine(graph, reference.values(state, observations[index]))
-    if graph.output != graph.action:
+    if graph.chooser and graph.output != graph.action:
         for logits, action in zip(expected[1], actions, strict=True):
-            _check_choice(graph, logits, action)
-
-
-def _leaves(*trees: Any) -> Any:
-    return zip(*map(jax.tree.leaves, trees), strict=True)
+            _check_choice(graph.chooser, logits, action)
 
 
 def outputs(saved: bytes, *inputs: np.ndarray) -> list[np.ndarray]:
@@ -71,7 +66,7 @@ def outputs(saved: bytes, *inputs: np.ndarray) -> list[np.ndarray]:
         raise _unusable(error) from error
 
 
-def _session(saved: bytes) -> Any:
+def _session(saved: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4  # its errors are raised too
@@ -209,14 +204,14 @@ def _difference(found: np.ndarray, expected: np.ndarray, rounding: float) -> str
     return f"{found.flat[errors.argmax()]:.6g} for {expected.flat[errors.argmax()]:.6g}"
 
 
-def _check_choice(graph: Graph, logits: Any, action: np.ndarray) -> None:
+def _check_choice(chooser: onnx.NodeProto, logits: np.ndarray, action: np.ndarray) -> None:
     """The nodes that were left off must choose the largest logit. A softmax may round it away."""
     if not np.isfinite(logits.max()):
         return
     best = np.flatnonzero(logits >= logits.max() - NODE_TOLERANCE)
     if action.size != 1 or action[0] not in best:
         raise InputError(
-            f"{label(graph.chooser)} gives {action[:8].tolist()} in onnxruntime, but the largest "
+            f"{label(chooser)} gives {action[:8].tolist()} in onnxruntime, but the largest "
             f"of its {logits.size} logits is number {logits.argmax()}; export a policy that makes "
             "one choice, along the axis of the actions"
         )

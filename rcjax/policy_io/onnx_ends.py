@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import GraphProto, ValueInfoProto, helper, numpy_helper
 
 from rcjax._errors import InputError, one_of
 from rcjax.policy_io import axes
@@ -25,7 +25,7 @@ _BEFORE = {"in", "input", "prev", "previous", "last", "old", "initial"}
 _AFTER = {"out", "output", "next", "new", "final"}
 _MOVING = (*RESHAPING, "Concat", "Gather", "Slice", "Split", "Transpose")
 
-Ends = dict[str, onnx.ValueInfoProto]
+Ends = dict[str, ValueInfoProto]
 
 
 def arranged(saved: bytes, seen: Space, acted: Space, options: dict[str, Any]) -> bytes:
@@ -67,7 +67,7 @@ def arranged(saved: bytes, seen: Space, acted: Space, options: dict[str, Any]) -
         [outputs[action], *(outputs[pairs[name]] for name in states)],
     )
     for listed, kept in zip((graph.input, graph.output), ends, strict=True):
-        copies = [onnx.ValueInfoProto.FromString(each.SerializeToString()) for each in kept]
+        copies = [ValueInfoProto.FromString(each.SerializeToString()) for each in kept]
         del listed[:]
         listed.extend(copies)
     return model.SerializeToString()
@@ -80,7 +80,7 @@ def _named(option: str, options: dict[str, Any], ends: Ends, usual: list[str]) -
     return usual[0] if len(usual) == 1 else None
 
 
-def _draws(graph: Any, name: str) -> bool:
+def _draws(graph: GraphProto, name: str) -> bool:
     kinds = (node.op_type for node in nodes_for(graph, name))
     return any(kind.startswith(("Random", "Multinomial", "Bernoulli")) for kind in kinds)
 
@@ -96,7 +96,9 @@ def _observation(inputs: Ends, outputs: Ends, states: set[str]) -> str:
     )
 
 
-def _action(graph: Any, inputs: Ends, outputs: Ends, pairs: dict[str, str], acted: Space) -> str:
+def _action(
+    graph: GraphProto, inputs: Ends, outputs: Ends, pairs: dict[str, str], acted: Space
+) -> str:
     """A constant is no action. A next state may be one as well, if it has an action's size."""
     if len(outputs) == 1:
         return next(iter(outputs))
@@ -112,11 +114,11 @@ def _action(graph: Any, inputs: Ends, outputs: Ends, pairs: dict[str, str], acte
     )
 
 
-def _size(end: onnx.ValueInfoProto) -> int:
+def _size(end: ValueInfoProto) -> int:
     return math.prod(max(each.dim_value, 1) for each in end.type.tensor_type.shape.dim)
 
 
-def _paired_by_cells(graph: Any, inputs: list[str], outputs: list[str]) -> dict[str, str]:
+def _paired_by_cells(graph: GraphProto, inputs: list[str], outputs: list[str]) -> dict[str, str]:
     """The states that the same recurrent nodes take and give."""
     cells = [node for node in graph.node if node.op_type in CELLS]
     moving = [node for node in graph.node if node.op_type in _MOVING]
@@ -136,7 +138,7 @@ def _paired_by_cells(graph: Any, inputs: list[str], outputs: list[str]) -> dict[
     return pairs
 
 
-def _paired_by_names(graph: Any, inputs: list[str], outputs: list[str]) -> dict[str, str]:
+def _paired_by_names(graph: GraphProto, inputs: list[str], outputs: list[str]) -> dict[str, str]:
     """The inputs whose next value an output's name says that it is. An echo is no next value."""
     reshaping = [node for node in graph.node if node.op_type in RESHAPING]
     pairs = {}
@@ -162,7 +164,7 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[a-z]+|\d+", name)
 
 
-def _paired_by_user(text: Any, inputs: list[str], outputs: list[str]) -> dict[str, str]:
+def _paired_by_user(text: object, inputs: list[str], outputs: list[str]) -> dict[str, str]:
     """A name may hold a colon itself, so each pair is looked up whole."""
     possible = {f"{given}:{made}": (given, made) for given in inputs for made in outputs}
     pairs = {}
@@ -179,7 +181,7 @@ def _paired_by_user(text: Any, inputs: list[str], outputs: list[str]) -> dict[st
     return pairs
 
 
-def _read(graph: Any, inputs: list[str], action: str, pairs: dict[str, str]) -> list[str]:
+def _read(graph: GraphProto, inputs: list[str], action: str, pairs: dict[str, str]) -> list[str]:
     """The inputs that an action depends on, now or by way of the state."""
     found: list[str] = []
     for _ in inputs:
@@ -189,7 +191,9 @@ def _read(graph: Any, inputs: list[str], action: str, pairs: dict[str, str]) -> 
     return found
 
 
-def _in_order(graph: Any, given: Any, observed: tuple[int, ...]) -> Any:
+def _in_order(
+    graph: GraphProto, given: ValueInfoProto, observed: tuple[int, ...]
+) -> ValueInfoProto:
     """The input; or a flat one before it, if the graph orders the entries otherwise."""
     places = axes.places(observed, tuple(input_shape(given, observed)))
     if (places.ravel() == np.arange(places.size)).all():

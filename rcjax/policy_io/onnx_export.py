@@ -138,7 +138,7 @@ def convert(
     return model.SerializeToString()
 
 
-def _outer(array: Any) -> str:
+def _outer(array: jax.ShapeDtypeStruct | jax.core.ShapedArray) -> str:
     return "f4" if jax.dtypes.issubdtype(array.dtype, np.floating) else "i8"
 
 
@@ -164,8 +164,9 @@ def _run(graph: Builder, closed: Any, arguments: Sequence[Value]) -> list[Value]
     values.update(zip(jaxpr.invars, arguments, strict=True))
 
     def read(atom: Any) -> Value:
-        is_literal = isinstance(atom, core.Literal)
-        return np.asarray(atom.val, atom.aval.dtype) if is_literal else values[atom]
+        if isinstance(atom, core.Literal):
+            return np.asarray(atom.val, atom.aval.dtype)
+        return values[atom]
 
     for equation in jaxpr.eqns:
         made = _equation(graph, equation, [*map(read, equation.invars)])

@@ -124,7 +124,7 @@ class Graph:
         following = {name: jnp.asarray(values[made]) for name, made in self.states.items()}
         return following, values[self.output].ravel()
 
-    def _check_memory(self, node: Any) -> None:
+    def _check_memory(self, node: onnx.NodeProto) -> None:
         """An exporter makes constants of the state that a module keeps in buffers."""
         starts = [*node.input[FIRST_STATE:], "", ""][: 1 + (node.op_type == "LSTM")]
         if not self._remembered.issuperset(starts):
@@ -133,7 +133,7 @@ class Graph:
                 "and outputs, as docs/transfer.md shows"
             )
 
-    def evaluate(self, node: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    def evaluate(self, node: onnx.NodeProto, values: Mapping[str, Any]) -> dict[str, Any]:
         """The node's outputs by name, from the `values` before it."""
         try:
             if self.varying.intersection(node.input):
@@ -147,7 +147,7 @@ class Graph:
         except Exception as error:
             raise InputError(f"{label(node)} fails ({summarise(error)})") from error
 
-    def _in_jax(self, node: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    def _in_jax(self, node: onnx.NodeProto, values: Mapping[str, Any]) -> dict[str, Any]:
         def argument(name: str) -> Any:
             value = _narrowed(values[name])
             return jnp.asarray(value) if name in self.varying else value
@@ -159,7 +159,7 @@ class Graph:
         made = at_opset(node.op_type, self.opset)(*arguments, **keywords)
         return dict(zip(node.output, made if isinstance(made, list) else [made], strict=False))
 
-    def _folded(self, node: Any, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    def _folded(self, node: onnx.NodeProto, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """Shapes must be known while tracing, and in 64 bits, so onnx computes them in NumPy."""
         given = {name: values[name] for name in node.input if name}
         made = [*filter(None, node.output)]
@@ -167,7 +167,9 @@ class Graph:
         results = ReferenceEvaluator(alone, opsets={"": self.opset}).run(None, given)
         return dict(zip(made, map(np.asarray, results), strict=True))
 
-    def _last(self, name: str, *kinds: str, skipped: tuple[str, ...] = RESHAPING) -> Any:
+    def _last(
+        self, name: str, *kinds: str, skipped: tuple[str, ...] = RESHAPING
+    ) -> onnx.NodeProto | None:
         """The node that makes a value, behind any that are `skipped`, if it is of these kinds."""
         node = self._makers.get(name)
         for _ in self._makers:  # bounded, in case a damaged graph has a cycle
@@ -177,7 +179,7 @@ class Graph:
         return node if node is not None and node.op_type in kinds else None
 
 
-def input_shape(given: Any, observed: tuple[int, ...]) -> list[int]:
+def input_shape(given: onnx.ValueInfoProto, observed: tuple[int, ...]) -> list[int]:
     """The input's shape for one observation, with the dimensions that the file leaves open."""
     tensor, size = given.type.tensor_type, math.prod(observed)
     if not tensor.HasField("shape"):
@@ -198,7 +200,7 @@ def input_shape(given: Any, observed: tuple[int, ...]) -> list[int]:
     return shape
 
 
-def nodes_for(graph: Any, *names: str) -> list[Any]:
+def nodes_for(graph: onnx.GraphProto, *names: str) -> list[onnx.NodeProto]:
     """The nodes that these values depend on, in the file's order."""
     needed, nodes = {*names}, []
     for node in reversed(graph.node):
@@ -208,7 +210,7 @@ def nodes_for(graph: Any, *names: str) -> list[Any]:
     return nodes[::-1]
 
 
-def dependants(nodes: list[Any], names: Iterable[str]) -> set[str]:
+def dependants(nodes: Iterable[onnx.NodeProto], names: Iterable[str]) -> set[str]:
     """These values, and those that depend on more than their shapes."""
     found = {*names}
     for node in nodes:
@@ -217,7 +219,7 @@ def dependants(nodes: list[Any], names: Iterable[str]) -> set[str]:
     return found
 
 
-def _zeros(given: Any) -> np.ndarray:
+def _zeros(given: onnx.ValueInfoProto) -> np.ndarray:
     """One dimension may be left open, for the batch."""
     tensor = given.type.tensor_type
     stated = [each.dim_value for each in tensor.shape.dim]
@@ -228,13 +230,13 @@ def _zeros(given: Any) -> np.ndarray:
     return OPERATORS["Cast"](np.zeros(shape), tensor.elem_type)
 
 
-def label(node: Any) -> str:
+def label(node: onnx.NodeProto) -> str:
     """Nodes need not have names, but their outputs do."""
     known_by = repr(node.name) if node.name else f"that gives {node.output[0]!r}"
     return f"the {node.op_type} node {known_by}"
 
 
-def attributes(node: Any) -> dict[str, Any]:
+def attributes(node: onnx.NodeProto) -> dict[str, Any]:
     return {each.name: helper.get_attribute_value(each) for each in node.attribute}
 
 

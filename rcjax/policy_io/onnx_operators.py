@@ -13,6 +13,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from onnx import helper
 
 Operator = Callable[..., Any]
@@ -20,7 +21,7 @@ Operator = Callable[..., Any]
 CELLS = {"LSTM": ("Sigmoid", "Tanh", "Tanh"), "GRU": ("Sigmoid", "Tanh"), "RNN": ("Tanh",)}
 # A node's inputs from this one on are its state, as are its outputs after the first.
 FIRST_STATE = 5
-_KNOWN = {"hidden_size", "direction", "activations", "clip", "linear_before_reset"}
+_CELL_ATTRIBUTES = {"hidden_size", "direction", "activations", "clip", "linear_before_reset"}
 
 
 def at_opset(name: str, opset: int) -> Operator:
@@ -35,17 +36,17 @@ def _axes(axes: Any) -> tuple[int, ...] | None:
     return None if axes is None else tuple(np.ravel(axes).tolist()) or None
 
 
-def _flatten(x: Any, axis: int = 1) -> Any:
+def _flatten(x: Array, axis: int = 1) -> Array:
     return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 
-def _gemm(a: Any, b: Any, c: Any = None, **attributes: Any) -> Any:
+def _gemm(a: Array, b: Array, c: Array | None = None, **attributes: Any) -> Array:
     a, b = (x.T if attributes.get(f"trans{name}") else x for name, x in (("A", a), ("B", b)))
     product = attributes.get("alpha", 1.0) * (a @ b)
     return product if c is None else product + attributes.get("beta", 1.0) * c
 
 
-def _convolve(x: Any, kernel: Any, bias: Any = None, **attributes: Any) -> Any:
+def _convolve(x: Array, kernel: Array, bias: Array | None = None, **attributes: Any) -> Array:
     ones = [1] * (x.ndim - 2)
     pads, automatic = attributes.get("pads", [0] * 2 * len(ones)), attributes.get("auto_pad")
     stated = [*zip(pads[: len(ones)], pads[len(ones) :], strict=True)]
@@ -60,14 +61,16 @@ def _convolve(x: Any, kernel: Any, bias: Any = None, **attributes: Any) -> Any:
     return images if bias is None else images + bias.reshape(-1, *ones)
 
 
-def _divide(a: Any, b: Any) -> Any:
+def _divide(a: Array, b: Array) -> Array:
     """Whole numbers round towards zero."""
     whole = jnp.issubdtype(a.dtype, jnp.integer)
     return jax.lax.div(*jnp.broadcast_arrays(a, b.astype(a.dtype))) if whole else a / b
 
 
 def _reduction(function: Operator) -> Operator:
-    def reduce(x: Any, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Any:
+    def reduce(
+        x: Array, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0
+    ) -> Array:
         if not _axes(axes) and noop_with_empty_axes:
             return x
         return function(x, axis=_axes(axes), keepdims=bool(keepdims)).astype(x.dtype)
@@ -76,7 +79,7 @@ def _reduction(function: Operator) -> Operator:
 
 
 def _choice(function: Operator) -> Operator:
-    def choose(x: Any, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Any:
+    def choose(x: Array, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Array:
         ordered = jnp.flip(x, axis) if select_last_index else x
         first = function(ordered, axis, keepdims=bool(keepdims))
         return x.shape[axis] - 1 - first if select_last_index else first
@@ -84,42 +87,53 @@ def _choice(function: Operator) -> Operator:
     return choose
 
 
-def _length(x: Any, **over: Any) -> Any:
+def _length(x: Array, **over: Any) -> Array:
     """With a gradient of 0 at the origin, where a root's is infinite."""
     squares = jnp.sum(x * x, **over)
     return jnp.where(squares == 0, 0, jnp.sqrt(jnp.where(squares == 0, 1, squares)))
 
 
-def _hard_sigmoid(x: Any, alpha: float = 0.2, beta: float = 0.5) -> Any:
+def _hard_sigmoid(x: Array, alpha: float = 0.2, beta: float = 0.5) -> Array:
     return jnp.clip(alpha * x + beta, 0, 1)
 
 
 def _layer_norm(
-    x: Any, scale: Any, bias: Any = None, axis: int = -1, epsilon: float = 1e-5, **_: Any
-) -> Any:
+    x: Array,
+    scale: Array,
+    bias: Array | None = None,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    **_: Any,
+) -> Array:
     axes = tuple(range(axis % x.ndim, x.ndim))
     normal = jax.nn.standardize(x, axes, variance=x.var(axes, keepdims=True), epsilon=epsilon)
     return normal * scale + (0.0 if bias is None else bias)
 
 
 def _batch_norm(
-    x: Any, scale: Any, bias: Any, mean: Any, var: Any, epsilon: float = 1e-5, **_: Any
-) -> Any:
+    x: Array,
+    scale: Array,
+    bias: Array,
+    mean: Array,
+    var: Array,
+    epsilon: float = 1e-5,
+    **_: Any,
+) -> Array:
     channels_last = jnp.moveaxis(x, 1, -1)
     return jnp.moveaxis((channels_last - mean) / jnp.sqrt(var + epsilon) * scale + bias, -1, 1)
 
 
-def _cast(x: Any, to: int, **_: Any) -> Any:
+def _cast(x: Array, to: int, **_: Any) -> Array:
     dtype = helper.tensor_dtype_to_np_dtype(to)
     return x.astype(jax.dtypes.canonicalize_dtype(dtype))
 
 
-def _reshape(x: Any, shape: Any, allowzero: int = 0) -> Any:
+def _reshape(x: Array, shape: np.ndarray, allowzero: int = 0) -> Array:
     sizes = [x.shape[i] if size == 0 and not allowzero else size for i, size in enumerate(shape)]
     return x.reshape(sizes)
 
 
-def _slice(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Any:
+def _slice(x: Array, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Array:
     cuts = [slice(None)] * x.ndim
     for index, axis in enumerate(range(len(starts)) if axes is None else axes):
         step = 1 if steps is None else int(steps[index])
@@ -129,18 +143,18 @@ def _slice(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) 
     return x[tuple(cuts)]
 
 
-def _split(x: Any, split: Any = None, axis: int = 0, *, num_outputs: int) -> list[Any]:
+def _split(x: Array, split: Any = None, axis: int = 0, *, num_outputs: int) -> list[Array]:
     sizes = [-(-x.shape[axis] // num_outputs)] * num_outputs if split is None else split
     return jnp.split(x, np.cumsum(sizes)[:-1], axis)
 
 
-def _gather_nd(x: Any, indices: Any, batch_dims: int = 0) -> Any:
+def _gather_nd(x: Array, indices: Array, batch_dims: int = 0) -> Array:
     if batch_dims:
         return jax.vmap(functools.partial(_gather_nd, batch_dims=batch_dims - 1))(x, indices)
     return jnp.asarray(x)[tuple(jnp.moveaxis(indices, -1, 0))]
 
 
-def _one_hot(indices: Any, depth: Any, values: Any, axis: int = -1) -> Any:
+def _one_hot(indices: Array, depth: np.ndarray, values: Array, axis: int = -1) -> Array:
     size = int(np.ravel(depth)[0])
     whole = indices.astype(np.int32)
     chosen = jax.nn.one_hot(jnp.where(whole < 0, whole + size, whole), size, dtype=bool, axis=axis)
@@ -150,11 +164,11 @@ def _one_hot(indices: Any, depth: Any, values: Any, axis: int = -1) -> Any:
 def _recurrent(kind: str) -> Operator:
     """A policy's sequences are short, so they are unrolled."""
 
-    def run(*inputs: Any, **attributes: Any) -> list[Any]:
+    def run(*inputs: Any, **attributes: Any) -> list[Array]:
         padded: list[Any] = [*inputs, *[None] * (8 - len(inputs))]
         x, weights, recurrence, biases, lengths, *rest = padded
-        for name in (name for name in attributes.keys() - _KNOWN if attributes[name]):
-            raise ValueError(f"its {name} is not supported")
+        if unknown := [key for key in attributes.keys() - _CELL_ATTRIBUTES if attributes[key]]:
+            raise ValueError(f"its {unknown[0]} is not supported")
         if lengths is not None and (np.asarray(lengths) != len(x)).any():
             raise ValueError("its sequences have lengths of their own")
         count, size, limit = len(weights), recurrence.shape[-1], attributes.get("clip")
@@ -191,7 +205,9 @@ def _recurrent(kind: str) -> Operator:
     return run
 
 
-def _lstm(gates: Any, cell: Any, peepholes: Any, functions: list[Callable]) -> list[Any]:
+def _lstm(
+    gates: Array, cell: Array, peepholes: Array | None, functions: list[Callable]
+) -> list[Array]:
     gate, candidate, output = functions[:3]
     enter, leave, keep, new = jnp.split(gates, 4, -1)
     peeps = (0, 0, 0) if peepholes is None else jnp.split(peepholes, 3)
@@ -200,8 +216,13 @@ def _lstm(gates: Any, cell: Any, peepholes: Any, functions: list[Callable]) -> l
 
 
 def _gru(
-    given: Any, hidden: Any, recurrence: Any, bias: Any, functions: list[Callable], is_linear: Any
-) -> list[Any]:
+    given: Array,
+    hidden: Array,
+    recurrence: Array,
+    bias: Array,
+    functions: list[Callable],
+    is_linear: int | None,
+) -> list[Array]:
     gate, candidate = functions[:2]
     inputs, matrices, biases = jnp.split(given, 3, -1), jnp.split(recurrence, 3), jnp.split(bias, 3)
     keep, reset = (gate(inputs[at] + hidden @ matrices[at].T + biases[at]) for at in (0, 1))

@@ -62,7 +62,7 @@ def network(
     arrays |= {"places": window.places.astype(np.int32), "order": order.astype(np.int32)}
     seen = task.observation_space
     description = {
-        "one_hot": [getattr(seen, "start", 0), seen.n] if isinstance(seen, Discrete) else None,
+        "one_hot": [seen.start, seen.n] if isinstance(seen, Discrete) else None,
         "layers": [[name, len(weights)] for name, *weights in layers],
     }
     return description, arrays, window
@@ -81,7 +81,7 @@ def check_masks(saved: Saved, options: dict[str, Any]) -> None:
         )
 
 
-def _check_actions(own: Any, space: Space) -> None:
+def _check_actions(own: spaces.Space, space: Space) -> None:
     if isinstance(own, spaces.Box):
         made = f"gives {math.prod(own.shape)} continuous actions"
         fits = not isinstance(space, Discrete) and math.prod(own.shape) == math.prod(space.shape)
@@ -207,7 +207,7 @@ def _history(task: Task) -> int:
     return own // plain
 
 
-def shape_of(space: Any) -> tuple[int, ...]:
+def shape_of(space: spaces.Space) -> tuple[int, ...]:
     return (isinstance(space, spaces.Box) and space.shape) or (spaces.flatdim(space),)
 
 
@@ -215,7 +215,9 @@ def _size(saved: Saved) -> int:
     return sum(map(spaces.flatdim, saved.seen.values()))
 
 
-def _frame(space: Any, count: int, observed: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
+def _frame(
+    space: spaces.Space, count: int, observed: tuple[int, ...]
+) -> tuple[tuple[int, ...], int]:
     """Its shape, and the axis of the stack: an image's channels, or else by default the last."""
     shape, found = shape_of(space), []
     for axis in (0, -1) if baselines_layers.is_image(space) else (-1, 0):
@@ -228,7 +230,7 @@ def _frame(space: Any, count: int, observed: tuple[int, ...]) -> tuple[tuple[int
     return next((each for each in found if each[0] in (observed, observed[1:])), found[0])
 
 
-def _run(space: Any) -> int:
+def _run(space: spaces.Space) -> int:
     """The bounds come in runs of this length, since `VecFrameStack` repeats each for its frames."""
     if not isinstance(space, spaces.Box):
         return 1

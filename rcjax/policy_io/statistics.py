@@ -66,8 +66,10 @@ def joined(found: Mapping[str, Moments], shapes: Mapping[str, tuple[int, ...]]) 
     """Flat, for entries of these shapes side by side. Those without statistics stay as they are."""
     if "" in found and "" not in shapes:
         shapes = {"": (sum(map(math.prod, shapes.values())),)}
-    for key in found.keys() - shapes.keys():
-        raise InputError(f"the statistics have an entry {key!r}, and the observations have none")
+    if unknown := sorted(found.keys() - shapes.keys()):
+        raise InputError(
+            f"the statistics have an entry {unknown[0]!r}, and the observations have none"
+        )
     parts = []
     for key, shape in shapes.items():
         mean, std, clip = found.get(key, (np.zeros(shape), np.ones(shape), np.inf))

@@ -109,7 +109,7 @@ def _is_code(space: FunctionSpace) -> bool:
     return isinstance(space, Custom)
 
 
-def _name(prefix: str, path: Any) -> str:
+def _name(prefix: str, path: jax.tree_util.KeyPath) -> str:
     return prefix + jax.tree_util.keystr(path, simple=True, separator="/")
 
 
@@ -152,7 +152,7 @@ def _imported(stored: StoredPolicy, code: Any) -> Imported:
 
 
 def _filled(blank: Any, part: str, arrays: dict[str, np.ndarray]) -> Any:
-    def stored(path: Any, leaf: Any) -> np.ndarray:
+    def stored(path: jax.tree_util.KeyPath, leaf: Any) -> np.ndarray:
         name = _name(f"{part}/", path)
         if name not in arrays or arrays[name].shape != np.shape(leaf):
             raise InputError(f"the stored policy has no array {name} of shape {np.shape(leaf)}")

@@ -1,6 +1,7 @@
 """The fits of one dataset at every size, as plain data."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,9 @@ def _size(design: Design, settings: Settings, depth: int, width: int, root: Seed
     }
 
 
-def _by_measure(values: dict[str, dict[str, np.ndarray]], reduce: Any) -> dict[str, Any]:
+def _by_measure(
+    values: dict[str, dict[str, np.ndarray]], reduce: Callable[[np.ndarray], object]
+) -> dict[str, Any]:
     return {
         measure: {
             name: reduce(values[name][measure]) if name in values else None for name in TARGETS
@@ -81,7 +84,7 @@ def _by_measure(values: dict[str, dict[str, np.ndarray]], reduce: Any) -> dict[s
     }
 
 
-def _number(value: Any) -> float | None:
+def _number(value: float | np.ndarray) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 

@@ -19,8 +19,9 @@ from rcjax.learning import episodes as loop
 from rcjax.learning.environment import Environment
 from rcjax.learning.episodes import Episodes
 from rcjax.learning.sac import QCritic
-from rcjax.networks.coordinates import OneHot
+from rcjax.networks.coordinates import Coordinates, OneHot
 from rcjax.networks.distributions import Categorical
+from rcjax.networks.maps import Map
 from rcjax.networks.policies import Memoryless
 from rcjax.representation import dataset
 from rcjax.representation.dataset import Dataset
@@ -152,11 +153,11 @@ class _Choosing(Memoryless):
         return Categorical(self.shares)
 
 
-def _judged(critic: Any, features: jax.Array, action: jax.Array) -> jax.Array:
+def _judged(critic: Map | QCritic, features: jax.Array, action: jax.Array) -> jax.Array:
     return critic(features, action).min(0) if isinstance(critic, QCritic) else critic(features)[0]
 
 
-def _raw(space: Any, features: jax.Array) -> jax.Array:
+def _raw(space: Coordinates, features: jax.Array) -> jax.Array:
     """In the task's own units, or one-hot."""
     return (
         features if isinstance(space, OneHot) else space.elements(features).reshape(space.size, -1)

@@ -146,6 +146,6 @@ def circuit(name: str, *, n: int, **options: Any) -> Circuit:
     """
     subject, build = CIRCUITS[one_of("circuit", name, CIRCUITS)]
     known = inspect.signature(subject).parameters
-    for key in options.keys() - known.keys():
+    if key := min(options.keys() - known.keys(), default=None):
         raise InputError(f"{name} has no option {key!r}; {suggest(key, known)}")
     return build(subject(n=n, **options))

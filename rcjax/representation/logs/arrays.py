@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -42,16 +42,18 @@ def read(tree: Tree) -> Log:
     groups = {path: Group.of(found[path], len(found) > 1) for path in paths}
     (first_path, first), *others = groups.items()
     for path, group in others:
-        for name in sorted({name for name, _ in group.rows().items() ^ first.rows().items()}):
+        if differing := group.rows().items() ^ first.rows().items():
+            name, _ = min(differing)
             raise InputError(f"{name} differs between {first_path} and {path}; make them alike")
     widths = {name: math.prod(row) for name, row in first.rows().items()}
     dataset.check_widths(sum(group.length() for group in groups.values()), widths)
 
     whole, used = _joined(groups) if others else first.read()
-    unused = [name for name in first.names if name not in used]
     notes = [f"Arrays: {log.listed(used)}."]
-    notes += [f"Each of the groups {log.listed(groups)} is an episode."] * bool(others)
-    notes += [f"Arrays that are not used: {log.listed(unused)}."] * bool(unused)
+    if others:
+        notes.append(f"Each of the groups {log.listed(groups)} is an episode.")
+    if unused := [name for name in first.names if name not in used]:
+        notes.append(f"Arrays that are not used: {log.listed(unused)}.")
     if beside := [*_beside(tree, "", groups.keys())]:
         notes.append(f"Not used outside those groups: {log.listed(beside)}.")
     return dataclasses.replace(whole, notes=[*notes, *whole.notes])
@@ -153,7 +155,7 @@ class Group:
                 arrays["timeouts"] = np.maximum(arrays.get("timeouts", False), ends)
             elif len(values) != rows:
                 continue
-            elif _matches(episodes.NAMES, key) and names is None:
+            elif _matches(episodes.LABELS, key) and names is None:
                 names = values
             elif _matches(episodes.STEPS, key) and not step and _counts(values, arrays):
                 step = key, values.astype(float)
@@ -202,16 +204,16 @@ def _joined(groups: dict[str, Group]) -> tuple[Log, list[str]]:
     return Log(arrays, [*notes], place="row {} (from 0, over all groups)"), [*used]
 
 
-def _matches(pattern: str, key: Any) -> bool:
+def _matches(pattern: str, key: Hashable) -> bool:
     return bool(re.fullmatch(pattern, str(key).lower()))
 
 
-def _marks(key: Any) -> bool:
-    labels = f"{episodes.NAMES}|{episodes.STEPS}|{episodes.ENVIRONMENTS}"
+def _marks(key: Hashable) -> bool:
+    labels = f"{episodes.LABELS}|{episodes.STEPS}|{episodes.ENVIRONMENTS}"
     return episodes.is_mark(str(key).lower()) or _matches(labels, key)
 
 
-def _wanted(keys: Any) -> dict[str, Any]:
+def _wanted(keys: Iterable[Hashable]) -> dict[str, Any]:
     """For each of D4RL's names that is there, the user's own. D4RL's are preferred."""
     keys = [*keys]
     has_observations = any(_matches(ALIASES["observations"], key) for key in keys)
@@ -234,7 +236,7 @@ def _groups(tree: Tree, path: str, depth: int) -> Iterator[tuple[str, Tree]]:
             yield from _groups(tree[key], f"{path}{key}/", depth - 1)
 
 
-def _beside(tree: Tree, path: str, groups: Any) -> Iterator[str]:
+def _beside(tree: Tree, path: str, groups: Collection[str]) -> Iterator[str]:
     """What lies outside the groups that were read."""
     if "" in groups:
         return

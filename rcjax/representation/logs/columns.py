@@ -69,8 +69,8 @@ class Columns:
                     f"{' and '.join(names[:2])} could both be the {option}; choose one with "
                     f"--{option}-columns"
                 )
-            for name in (name for name in names if counts[name] > 1):
-                raise InputError(f"two columns are called {name!r}; rename one")
+            if repeated := [name for name in names if counts[name] > 1]:
+                raise InputError(f"two columns are called {repeated[0]!r}; rename one")
         # Parallel environments may each count their own episodes.
         if "episode" not in named:
             found = (name for name in rest if re.fullmatch(episodes.ENVIRONMENTS, _plain(name)))
@@ -105,10 +105,8 @@ def notes(roles: Roles, header: Sequence[str]) -> list[str]:
     taken = {*used(roles)}
     parts = (f"{ROLES[role][0]} {listed(names)}" for role, names in roles.items())
     unused = [name for name in header if name and name not in taken]
-    return [
-        f"Columns: {'; '.join(parts)}.",
-        *[f"Columns that are not used: {listed(unused)}."] * bool(unused),
-    ]
+    note = f"Columns: {'; '.join(parts)}."
+    return [note, f"Columns that are not used: {listed(unused)}."] if unused else [note]
 
 
 def _plain(name: str) -> str:

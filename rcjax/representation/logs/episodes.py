@@ -12,8 +12,9 @@ from rcjax.representation.logs.log import Log, continues
 
 # A step this many times longer than the usual one has skipped rows.
 GAP = 1.5
+# The names that libraries give to the arrays that tell episodes apart.
 _EPISODE = "(episodes?|eps?|traj|trajector(y|ies)|paths?)"
-NAMES = rf"{_EPISODE}(.?(ids?|idx|index|indices|numbers?|num))?"
+LABELS = rf"{_EPISODE}(.?(ids?|idx|index|indices|numbers?|num))?"
 STEPS = r"(time.?)?steps?|(step|frame).?(ids?|idx|index)"
 ENVIRONMENTS = (
     r"(env|environment|worker)(.?(ids?|idx|index|indices|numbers?|num|no|rank))?|rank"
@@ -88,7 +89,7 @@ def _gaps(
             "episode a name of its own, and each of its steps a number"
         )
     gaps = within & (strides > GAP * np.median(strides[within])) if within.any() else within
-    return gaps, [f"Episodes are cut at {gaps.sum():,} gaps in their steps."] * bool(gaps.any())
+    return gaps, [f"Episodes are cut at {gaps.sum():,} gaps in their steps."] if gaps.any() else []
 
 
 def _restarts(log: Log, within: np.ndarray, apart: np.ndarray) -> tuple[np.ndarray, list[str]]:

@@ -116,10 +116,11 @@ def listed(names: Iterable[str]) -> str:
     """For a message of one line, whatever the file holds."""
     names = [*names]
     shown = (name if name.isprintable() else repr(name) for name in names[:LISTED])
-    return ", ".join(name[:NAME_LENGTH] for name in shown) + ", …" * (len(names) > LISTED)
+    text = ", ".join(name[:NAME_LENGTH] for name in shown)
+    return f"{text}, …" if len(names) > LISTED else text
 
 
-def numbered(name: str) -> list[Any]:
+def numbered(name: str) -> list[int | str]:
     """A key that sorts demo_2 before demo_10."""
     parts = re.split("([0-9]+)", name.lower())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
@@ -147,7 +148,7 @@ def numbers(name: str, value: Any) -> np.ndarray:
 
 def check_shapes(log: dict[str, np.ndarray]) -> None:
     rows, columns = log["observations"].shape
-    for name in (name for name in log if len(log[name]) != rows):
+    if name := next((name for name in log if len(log[name]) != rows), None):
         raise InputError(
             f"observations has {rows:,} rows and {name} has {len(log[name]):,}; give each array "
             "one row for each step"

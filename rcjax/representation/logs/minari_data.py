@@ -37,7 +37,7 @@ def read(place: Path) -> Log:
     unused = unseen + unacted
     return Log(
         dict(zip(log.NAMES, map(np.concatenate, zip(*pieces, strict=True)), strict=True)),
-        [f"Text and pictures are not used: {log.listed(unused)}."] * bool(unused),
+        [f"Text and pictures are not used: {log.listed(unused)}."] if unused else [],
     )
 
 

@@ -45,10 +45,11 @@ class Stack(NamedTuple):
     def note(self) -> str:
         count, steps = self.kept.shape
         padding = self.kept.size - self.kept.sum()
-        return (
+        note = (
             f"The arrays are read as {count:,} sequences of {steps:,} steps, with time along axis "
-            f"{self.axis}." + f" {padding:,} steps of padding are left out." * bool(padding)
+            f"{self.axis}."
         )
+        return f"{note} {padding:,} steps of padding are left out." if padding else note
 
 
 def is_padding(name: str) -> bool:

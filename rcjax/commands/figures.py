@@ -38,7 +38,8 @@ def reproduce(figure: str, run: runs.Run, **options: Any) -> Reproduction:
             *dict.fromkeys(profile for each in problems for profile in (each.first, each.second))
         ]
         spent = {"budget": summary.budget(settings, profiled), "experts": summary.experts(profiled)}
-        return Reproduction(figure, panels, settings.to_dict() | spent, runs.machine())
+        asked = settings.to_dict() | spent
+        return Reproduction.of(figure, panels, settings=asked, machine=runs.machine())
 
     return run.result(manifests.of(f"reproduce {figure}", problems), compute)
 

@@ -38,10 +38,7 @@ def record(problem: Prepared, wrapped: Wrapped) -> tuple[list[dict[str, Any]], l
         steps, task = episode(profile, actor, problem.seed("episode")), profile.survey()
         numbers = in_own_units(task, steps)
         if all(np.isfinite(each).all() for each in numbers.values()):
-            listed = {key: _short(each) for key, each in numbers.items() if key != "extent"}
-            episodes.append(
-                {"role": role, "task": number, **listed, "extent": numbers["extent"].tolist()}
-            )
+            episodes.append({"role": role, "task": number, **numbers})
         if profile.task._scene and role != "expert":
             replays.append(profile.task._scene.replay(role, steps["states"]))
     return episodes, [*filter(None, replays)]
@@ -58,16 +55,16 @@ def episode(profile: TaskProfile, actor: Actor, seed: Seed) -> dict[str, Any]:
     return jax.tree.map(itemgetter((slice(ends[0] + 1 if len(ends) else None), ..., 0)), steps)
 
 
-def in_own_units(task: Environment, steps: dict[str, Any]) -> dict[str, np.ndarray]:
+def in_own_units(task: Environment, steps: dict[str, Any]) -> dict[str, Any]:
     """`extent` has the entries of a whole observation and action, and 1 if the episode ended."""
     seen = _elements(task.observations, steps["features"][:MAX_STEPS])
     actions = _elements(task.actions, steps["action"][:MAX_STEPS])
     kept = MAX_NUMBERS // len(seen)
     return {
-        "observations": seen[:, :kept],
-        "actions": actions[:, :kept],
-        "rewards": steps["reward"][:MAX_STEPS],
-        "extent": np.array([seen.shape[1], actions.shape[1], steps["ended"][:MAX_STEPS].any()]),
+        "observations": seen[:, :kept].astype(np.float32),
+        "actions": actions[:, :kept].astype(np.float32),
+        "rewards": np.float32(steps["reward"][:MAX_STEPS]),
+        "extent": [seen.shape[1], actions.shape[1], int(steps["ended"][:MAX_STEPS].any())],
     }
 
 
@@ -76,8 +73,3 @@ def _elements(space: Coordinates, features: np.ndarray) -> np.ndarray:
         return space.start + features.argmax(1, keepdims=True)
     elements = np.clip(space.colouring @ features.T + space.centre, space.low, space.high)
     return elements.T
-
-
-def _short(numbers: np.ndarray) -> list:
-    """To five digits, which keeps the stored run small."""
-    return np.char.mod("%.5g", numbers).astype(float).tolist()

@@ -47,11 +47,11 @@ def summarise(
         **problem.settings.to_dict(),
         seconds=0.0,
         machine=machine(),
-        _cell_rows=[
+        _cells=[
             cell_row(game, cell, estimate.audited.get(cell))
             for game, cell in zip(estimate.games, estimate.cells, strict=True)
         ],
-        _candidate_rows=[
+        _candidates=[
             {"origin": each.origin, **findings(each, estimate.audited.get(each))}
             for each in estimate.other_candidates
         ],

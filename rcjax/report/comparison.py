@@ -1,31 +1,26 @@
 """The figures and the page of a comparison."""
 
-from pathlib import Path
-
 import numpy as np
 from matplotlib.figure import Figure
 
-from rcjax.report import curves, episodes, page, plots
+from rcjax.report import curves, episodes, plots
 from rcjax.report.plots import ANSWER, AUDIT, GAME, VERDICT_COLOURS
 from rcjax.results import wording
 from rcjax.results.comparison import Comparison
 
 
-def write(result: Comparison, place: Path) -> None:
-    figures = {"alpha": alpha_plot(result)}
+def figures(result: Comparison) -> plots.Figures:
     if result.ladder:
-        figures["ladder"] = ladder_plot(result)
+        yield "ladder", ladder_plot(result)
+    yield "alpha", alpha_plot(result)
     if result._replays:
-        figures["speed"] = speed_plot(result)
+        yield "speed", speed_plot(result)
     if curves.is_drawn(result):
-        figures["curves"] = curves.plot(result)
+        yield "curves", curves.plot(result)
     if result._episodes:
-        figures["episodes"] = episodes.plot(result)
-    page.write(place, "comparison.html", figures, result=result, found=vars(result))
-
-
-def plot(result: Comparison) -> Figure:
-    return (ladder_plot if result.ladder else alpha_plot)(result)
+        tasks = sorted({each["task"] for each in result._episodes})
+        columns = {f"Task {n}": [x for x in result._episodes if x["task"] == n] for n in tasks}
+        yield "episodes", episodes.plot(columns)
 
 
 def alpha_plot(result: Comparison) -> Figure:
@@ -39,7 +34,7 @@ def alpha_plot(result: Comparison) -> Figure:
             "shown": row["status"] == "admissible",
             "audited_gap": row["audited_gap"] if audited else None,
         }
-        for row in result._cell_rows
+        for row in result._cells
     ]
     places = [f"{alpha:g}" for alpha in result.alphas]
     places += ["adaptive"] * any(cell["adaptive"] for cell in cells)
@@ -67,7 +62,7 @@ def ladder_plot(result: Comparison) -> Figure:
             colour = VERDICT_COLOURS[rung["verdict"]]
             axes.vlines(place, *rung["interval"], color=colour)
             axes.scatter(place, values[place], color=colour, zorder=2)
-            label = "≥ " * wording.is_lower_bound(rung) + wording.share(values[place])
+            label = wording.signed(rung)
             axes.annotate(label, (place, values[place]), xytext=(5, 5), textcoords="offset points")
     names = [f"{rung['space']}\n{rung['verdict']}" for rung in rungs]
     axes.set_xticks(range(len(rungs)), names, parse_math=False, fontsize=min(10, 52 / len(rungs)))

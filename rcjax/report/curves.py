@@ -1,6 +1,5 @@
 """Learning curves: of the experts, and of the game's cells."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
@@ -8,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from rcjax.report import plots
@@ -31,7 +29,7 @@ def is_drawn(result: Comparison) -> bool:
 def plot(result: Comparison) -> Figure:
     """A column for each task. The adapter plays task 1, and the policy task 2."""
     game = result._curves.get("game", [])
-    cells = [game[at] for at in np.linspace(0, len(game) - 1, min(len(game), MAX_CELLS), dtype=int)]
+    cells = plots.spaced(game, MAX_CELLS)
     colours = _colours(cells)
     rows = [_draw_experts] * bool(_experts(result, 0) or _experts(result, 1))
     rows += [_draw_returns] * bool(cells)
@@ -50,14 +48,11 @@ def plot(result: Comparison) -> Figure:
 
     named = [*colours][:: -(-len(colours) // MAX_NAMED) or 1]
     named += [None] * (None in colours and None not in named)
-    keys = [Line2D([], [], label=name, **style) for name, style in _SCALE.items()]
-    keys += [
-        Line2D([], [], color=colours[a], label="adaptive α" if a is None else f"α = {a:g}")
-        for a in named
-    ]
-    shown = f"{len(cells)} of {len(game):,} cells" if len(cells) < len(game) else None
-    keys += [Line2D([], [], linestyle="", label=shown)] * bool(shown)
-    plots.add_legend(figure, 5, handles=keys)
+    keys = [plots.key(name, **style) for name, style in _SCALE.items()]
+    keys += [plots.key("adaptive α" if a is None else f"α = {a:g}", c=colours[a]) for a in named]
+    if len(cells) < len(game):
+        keys.append(plots.key(f"{len(cells)} of {len(game):,} cells", linestyle=""))
+    plots.add_legend(figure, 5, keys)
     return figure
 
 
@@ -102,17 +97,18 @@ def _draw_losses(axes: Axes, result: Comparison, task: int, cells: Coloured) -> 
 
 def _draw_lines(axes: Axes, curves: Coloured, x: str, y: str) -> None:
     """Unknown values are passed over. A curve of one point is a dot."""
-    lines: list[Sequence[Any]] = []
+    lines, colours = [], []
     for curve, colour in curves:
         points = np.array([curve[x], curve[y]], float).T
-        lines.append(points[np.isfinite(points).all(1)].tolist())
-        if len(lines[-1]) == 1:
-            axes.plot(*lines[-1][0], color=colour, marker="o", markersize=3)
-    drawn = [(line, colour) for line, (_, colour) in zip(lines, curves, strict=True) if line]
-    if drawn:
-        segments, colours = zip(*drawn, strict=True)
-        opacity = 1.0 if len(drawn) < 8 else 0.6
-        axes.add_collection(LineCollection(segments, colors=colours, linewidths=1, alpha=opacity))
+        points = points[np.isfinite(points).all(1)]
+        if len(points) == 1:
+            axes.plot(*points[0], color=colour, marker="o", markersize=3)
+        if len(points):
+            lines.append(points)
+            colours.append(colour)
+    if lines:
+        opacity = 1.0 if len(lines) < 8 else 0.6
+        axes.add_collection(LineCollection(lines, colors=colours, linewidths=1, alpha=opacity))
 
 
 def _label(axes: Axes, title: str, x: str, y: str) -> None:

@@ -1,20 +1,18 @@
 """A family's matrix, its map in a plane, and gaps against its option and against the radius."""
 
 import contextlib
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.legend import Legend
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from rcjax.report import page, plots
-from rcjax.results import distance_wording
-from rcjax.results.distance import Distance
+from rcjax.report import plots
+from rcjax.results import wording
+from rcjax.results.distance import Distance, entry, title
 
 # The most tasks whose entries are written out, that are named, and whose curves are drawn.
 WRITTEN, NAMED, SOURCES, TARGETS = 12, 32, 9, 10
@@ -47,11 +45,10 @@ class _Labels(NamedTuple):
         return f"{role}: {self.heading}" if self.heading else role
 
 
-def write(result: Distance, place: Path) -> None:
-    figures = {"map": plot(result)}
+def figures(result: Distance) -> plots.Figures:
+    yield "map", plot(result)
     if result.distance is not None and len(result.unsolved) < len(result.tasks):
-        figures["curves"] = curves(result)
-    page.write(place, "distance.html", figures, result=result, words=distance_wording)
+        yield "curves", curves(result)
 
 
 def plot(result: Distance) -> Figure:
@@ -86,26 +83,26 @@ def curves(result: Distance) -> Figure:
     columns, names = min(3, len(sources)), labels.ticks
     rows, colours = -(-len(sources) // columns), matplotlib.colormaps["tab10"]
     width = 3.3 * columns + 1.2 + 0.08 * max(map(len, names))
-    figure = plots.Plot(figsize=(width, 2.3 * rows + 1.1), layout="constrained")
-    panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
-    few = len(result.tasks) <= TARGETS
+    figure, grid = plots.grid((width, 2.3 * rows + 1.1), rows, columns, sharex=True, sharey=True)
+    panels, few = grid.ravel(), len(result.tasks) <= TARGETS
     for axes, source in zip(panels, sources, strict=False):
-        targets = range(len(names)) if few else _spaced(result._shown[:, source].argsort(), TARGETS)
-        for place, target in enumerate(targets):
+        targets = range(len(names)) if few else result._shown[:, source].argsort()
+        for place, target in enumerate(plots.spaced(targets, TARGETS)):
             axes.plot(result.radii, result.random_gaps[target, source], ":", color=UNKNOWN)
             gaps = result.gaps[target, source]
             label = f" {names[target] if few else names[target][-18:]}"
             axes.plot(result.radii, gaps, ".-", color=colours(place), label=label)
         plots.entitle(axes, f"From {names[source]}", 9)
         axes.set_ylim(-0.04, 1.04)
-        axes.spines[["top", "right"]].set_visible(False)
         if not few:
-            _as_text(axes.legend(fontsize=6, ncols=2, frameon=False, loc="upper right"))
+            plots.as_text(axes.legend(fontsize=6, ncols=2, frameon=False, loc="upper right"))
     for axes in panels[len(sources) :]:
         axes.set_visible(False)
     if few:
         entries = panels[0].get_legend_handles_labels()
-        _as_text(figure.legend(*entries, title="target", loc="outside right center", frameon=False))
+        plots.as_text(
+            figure.legend(*entries, title="target", loc="outside right center", frameon=False)
+        )
     if labels.heading:
         figure.suptitle(f"Tasks are named by {labels.heading}", fontsize=10, parse_math=False)
     figure.supxlabel(
@@ -123,12 +120,12 @@ def _draw_matrix(
     colours = matplotlib.colormaps["Blues"].with_extremes(bad=UNKNOWN)
     image = axes.imshow(values, colours, vmin=0, vmax=top, aspect="auto", interpolation="nearest")
     axes.figure.colorbar(image, key).ax.tick_params(labelsize=8)
-    axes.set_title(distance_wording.title(result), fontsize=10, y=1, pad=16)
+    axes.set_title(title(result), fontsize=10, y=1, pad=16)
     for row, column in np.ndindex(values.shape if len(order) <= WRITTEN else (0, 0)):
-        entry = distance_wording.entry(result, order[row], order[column]).replace("0.", ".")
+        text = entry(result, order[row], order[column]).replace("0.", ".")
         ink = "white" if values[row, column] > 0.6 * top else "black"
-        axes.text(column, row, entry, ha="center", va="center", fontsize=7, color=ink)
-    ticks = _spaced(range(len(order)), NAMED)
+        axes.text(column, row, text, ha="center", va="center", fontsize=7, color=ink)
+    ticks = plots.spaced(range(len(order)), NAMED)
     names = [labels.ticks[order[at]] for at in ticks]
     slant: Any = (
         {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if _is_crowded(labels) else {}
@@ -152,7 +149,7 @@ def _draw_returns(axes: Axes, result: Distance, order: np.ndarray) -> None:
     axes.tick_params(labelsize=8)
     axes.locator_params("x", nbins=2)
     axes.margins(x=0.15)
-    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines["left"].set_visible(False)
 
 
 def _draw_gaps(axes: Axes, result: Distance, labels: _Labels, targets: np.ndarray) -> None:
@@ -168,10 +165,9 @@ def _draw_gaps(axes: Axes, result: Distance, labels: _Labels, targets: np.ndarra
     axes.set_ylabel("zero-shot gap", fontsize=9)
     axes.locator_params("x", nbins=5, integer=not np.mod(values[targets], 1).any())
     axes.tick_params(labelsize=8)
-    axes.spines[["top", "right"]].set_visible(False)
     if sources:
         beside: Any = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
-        _as_text(axes.legend(title="source (○)", fontsize=8, title_fontsize=8, **beside))
+        plots.as_text(axes.legend(title="source (○)", fontsize=8, title_fontsize=8, **beside))
 
 
 def _draw_plane(axes: Axes, result: Distance, apart: np.ndarray, labels: _Labels) -> None:
@@ -192,22 +188,21 @@ def _draw_plane(axes: Axes, result: Distance, apart: np.ndarray, labels: _Labels
             )
     # Tasks that nearly coincide share one label.
     spots: dict[tuple, list[int]] = {}
-    for index in dict.fromkeys([*chosen, *_spaced(range(len(places)), WRITTEN if few else 0)]):
+    for index in dict.fromkeys([*chosen, *plots.spaced(range(len(places)), WRITTEN if few else 0)]):
         spots.setdefault((*(12 * places[index] / (np.ptp(places) or 1)).round(),), []).append(index)
     for members in spots.values():
-        text = "\n".join(labels.ticks[at] for at in members[:3]) + " …" * (len(members) > 3)
+        text = wording.some([labels.ticks[at] for at in members], 3, "\n")
         above: Any = {"textcoords": "offset points", "ha": "center", "parse_math": False}
         axes.annotate(text, places[members[0]], (0, 6), fontsize=8, **above)
     shares = variances[:-3:-1].clip(0) / (abs(variances).sum() or 1)
     for axis, share, along in zip((axes.xaxis, axes.yaxis), shares, places.T, strict=True):
-        words = f"{share:.0%} of the spread{_followed(along, labels) * bool(share >= 0.01)}"
+        words = f"{share:.0%} of the spread{_followed(along, labels) if share >= 0.01 else ''}"
         axis.set_label_text(words, fontsize=9, parse_math=False)
     unit = "zero-shot gaps" if result.distance is None else "distances"
     plots.entitle(axes, f"The {unit} in a plane", 10)
     axes.set_aspect("equal", "datalim")
     axes.margins(0.25)
     axes.tick_params(labelsize=8)
-    axes.spines[["top", "right"]].set_visible(False)
     if chosen or result.unsolved:
         axes.legend(fontsize=8)
 
@@ -240,10 +235,8 @@ def _labels(names: list[str]) -> _Labels:
                 numbers[key][index] = float(value)
     alike = all([*each] == [*numbers] and all(each.values()) for each in options)
     ticks = map(", ".join, [each.values() for each in options] if alike else own)
-    short = [
-        each if len(each) <= LONGEST_NAME else "…" + each[1 - LONGEST_NAME :] for each in ticks
-    ]
-    return _Labels(", ".join(numbers) * alike, short, numbers)
+    short = [plots.shortened(each, LONGEST_NAME) for each in ticks]
+    return _Labels(", ".join(numbers) if alike else "", short, numbers)
 
 
 def _is_crowded(labels: _Labels) -> bool:
@@ -252,14 +245,6 @@ def _is_crowded(labels: _Labels) -> bool:
 
 def _sources(result: Distance) -> list[int]:
     solved = [index for index in range(len(result.tasks)) if index not in result.unsolved]
-    return sorted([*dict.fromkeys([*(result.chosen or []), *_spaced(solved, SOURCES)])][:SOURCES])
-
-
-def _as_text(legend: Legend) -> None:
-    for text in legend.get_texts():
-        text.set_parse_math(False)
-
-
-def _spaced(items: "list[int] | range | np.ndarray", count: int) -> list[int]:
-    places = np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)
-    return [int(items[place]) for place in places]
+    return sorted(
+        [*dict.fromkeys([*(result.chosen or []), *plots.spaced(solved, SOURCES)])][:SOURCES]
+    )

@@ -2,18 +2,15 @@
 
 import itertools
 import textwrap
-from pathlib import Path
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from rcjax.report import episodes, page, plots
-from rcjax.results import envelope_wording
+from rcjax.report import episodes, plots
 from rcjax.results.envelope import DRAWN, Envelope
 from rcjax.results.wording import exactly
 
@@ -23,26 +20,27 @@ FAILED, OTHERS = "#D55E00", "#CCCCCC"
 PANELS = 66
 # A region's shading has up to so many bins each way, and failures are marked up to this many.
 BINS, MARKED = 12, 1500
+LONGEST_NAME = 28
 
 
-def write(result: Envelope, place: Path) -> None:
-    figures = {"returns": plot(result)}
+def figures(result: Envelope) -> plots.Figures:
+    yield "returns", plot(result)
     if any(result.shares) and len(result.options) > 1:
-        figures["regions"] = regions(result)
-    recorded = [at for at in result._order if f"{at}/failed/rewards" in result._episodes]
+        yield "regions", regions(result)
+    recorded = [*dict.fromkeys(each["policy"] for each in result._episodes)]
     for number, first in enumerate(range(0, len(recorded), 2), 1):
-        figures[f"episodes-{number}"] = _episodes(result, recorded[first : first + 2])
-    page.write(place, "envelope.html", figures, result=result, words=envelope_wording)
+        yield f"episodes-{number}", _episodes(result, recorded[first : first + 2])
 
 
 def plot(result: Envelope) -> Figure:
     named, rest = result._order[:DRAWN], result._order[DRAWN:]
-    keys = [_key(_short(result.policies[at]), color=COLOURS[n]) for n, at in enumerate(named)]
-    keys += [_key(f"{len(rest)} more", color=OTHERS)] * bool(rest)
-    keys.append(_key("as named", color="grey", linestyle=":"))
+    names = (plots.shortened(result.policies[at], LONGEST_NAME) for at in named)
+    keys = [plots.key(name, color=colour) for name, colour in zip(names, COLOURS, strict=False)]
+    keys += [plots.key(f"{len(rest)} more", color=OTHERS)] * bool(rest)
+    keys.append(plots.key("as named", color="grey", linestyle=":"))
     if result.threshold is not None:
-        keys.append(_key("threshold", color="grey", linestyle="--"))
-        keys.append(_key("a bar spans the limits", color="grey", linewidth=4))
+        keys.append(plots.key("threshold", color="grey", linestyle="--"))
+        keys.append(plots.key("a bar spans the limits", color="grey", linewidth=4))
     figure, panels = _panels(len(result.options), keys, height=2.1, above=0.1 + 0.07 * len(named))
     finite = [x for each in result.curves.values() for row in each["returns"] for x in row]
     goals = [x for each in result.curves.values() for x in each.get("thresholds", ())]
@@ -54,7 +52,7 @@ def plot(result: Envelope) -> Figure:
             axes.plot(values, returns[rest].T, color=OTHERS, linewidth=0.7)
         for rank, at in enumerate(named):
             # Each line is thinner than the one under it, so that equal returns all show.
-            width, marker = 1 + 0.45 * (len(named) - 1 - rank), "o" * (len(values) <= 16)
+            width, marker = 1 + 0.45 * (len(named) - 1 - rank), "o" if len(values) <= 16 else ""
             style: Any = {"color": COLOURS[rank], "linewidth": width, "markersize": 2 + 1.5 * width}
             axes.plot(values, returns[at], marker=marker, **style)
             if None not in (ends := result.limits[at][key]):
@@ -82,8 +80,8 @@ def regions(result: Envelope) -> Figure:
     named = {"marker": "o", "color": "white", **dot}
     nearest = {"marker": "*", "color": FAILED, "markersize": 12, **dot}
     cross: dict[str, Any] = {"marker": "x", "color": FAILED, "linestyle": "", "markersize": 3}
-    keys = [_key("as named", **named), _key("nearest failure", **nearest)]
-    keys.append(_key("failed" if len(pairs) == 1 else "failed at all points there", **cross))
+    keys = [plots.key("as named", **named), plots.key("nearest failure", **nearest)]
+    keys.append(plots.key("failed" if len(pairs) == 1 else "failed at all points there", **cross))
     figure, panels = _panels(len(policies) * len(pairs), keys, height=1.9, above=0.3, right=0.75)
     colours = matplotlib.colormaps["Blues"].with_extremes(bad=OTHERS)
     columns = {key: np.array([point[key] for point in result.points]) for key in result.options}
@@ -101,7 +99,7 @@ def regions(result: Envelope) -> Figure:
         axes.plot(*(result.options[key]["named"] for key in pair), **named)
         if point := result.failure_points[at]:
             axes.plot(*(point[key] for key in pair), **nearest)
-        plots.entitle(axes, _short(result.policies[at]), 9)
+        plots.entitle(axes, plots.shortened(result.policies[at], LONGEST_NAME), 9)
         _label(axes.xaxis, result, pair[0])
         _label(axes.yaxis, result, pair[1])
     across, up = figure.get_size_inches()
@@ -119,16 +117,10 @@ def _episodes(result: Envelope, policies: list[int]) -> Figure:
             f"{key}={exactly(x)}" for key, x in point.items() if x != result.options[key]["named"]
         )
         where = textwrap.shorten(", ".join(moved), 46, placeholder=" …")
-        columns[f"{result._order.index(at) + 1}. {_short(result.policies[at])}\n{where}"] = [
-            _episode(result, at, role) for role in ("sound", "failed")
-        ]
-    return episodes.side_by_side(columns)
-
-
-def _episode(result: Envelope, policy: int, role: str) -> dict[str, Any]:
-    start = f"{policy}/{role}/"
-    own = {key: x for key, x in result._episodes.items() if key.startswith(start)}
-    return {"role": role, **{key.removeprefix(start): x.tolist() for key, x in own.items()}}
+        name = plots.shortened(result.policies[at], LONGEST_NAME)
+        own = [each for each in result._episodes if each["policy"] == at]
+        columns[f"{result._order.index(at) + 1}. {name}\n{where}"] = own
+    return episodes.plot(columns)
 
 
 def _solved(result: Envelope, policy: int) -> np.ndarray:
@@ -152,7 +144,7 @@ def _edges(result: Envelope, key: str, values: np.ndarray) -> np.ndarray:
 
 
 def _panels(
-    count: int, keys: list[Line2D], *, height: float, above: float, right: float = 0.15
+    count: int, keys: list[Any], *, height: float, above: float, right: float = 0.15
 ) -> tuple[Figure, list[Axes]]:
     """In rows of up to three, with the legend below. Lengths are in inches."""
     columns = 2 if count == 4 else min(count, 3)
@@ -165,9 +157,7 @@ def _panels(
         plots.add_axes(figure, 0.7 + column * step, legend + 0.55 + row * cell, step - 0.72, height)
         for row, column in itertools.islice(places, count)
     ]
-    plots.add_legend(figure, 3, handles=keys, labels=[" "] * len(keys))
-    for text, key in zip(figure.legends[0].get_texts(), keys, strict=True):
-        text.set(text=key.get_label(), parse_math=False)  # a name may begin with _ or hold a $
+    plots.add_legend(figure, 3, keys)
     return figure, panels
 
 
@@ -176,11 +166,3 @@ def _label(axis: Any, result: Envelope, key: str) -> None:
     axis.set_major_locator(MaxNLocator(5, integer=whole, steps=[1, 2, 5, 10]))
     axis.set_label_text(key, fontsize=9, parse_math=False)
     axis.axes.tick_params(labelsize=8)
-
-
-def _key(label: str, **style: Any) -> Line2D:
-    return Line2D([], [], label=label, **style)
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= 28 else f"…{name[-27:]}"

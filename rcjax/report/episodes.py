@@ -1,4 +1,4 @@
-"""Episodes of the hardest policy beside the expert's, for any task."""
+"""Recorded episodes side by side, for any task."""
 
 from typing import Any
 
@@ -6,11 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from rcjax.report import plots
-from rcjax.results.comparison import Comparison
 
 # The most entries that are drawn of each series.
 ENTRIES = {"observations": 4, "actions": 2}
@@ -28,15 +26,10 @@ SHORT = 12
 Lane = tuple[str, list[np.ndarray]]
 
 
-def plot(result: Comparison) -> Figure:
-    order = [*ROLES]
-    episodes = sorted(result._episodes, key=lambda each: order.index(each["role"]))
-    tasks = sorted({each["task"] for each in episodes})
-    return side_by_side({f"Task {n}": [x for x in episodes if x["task"] == n] for n in tasks})
-
-
-def side_by_side(tasks: dict[str, list[dict[str, Any]]]) -> Figure:
+def plot(tasks: dict[str, list[dict[str, Any]]]) -> Figure:
     """A column for each title. Lanes have their own scales, and share one axes for speed."""
+    order = [*ROLES]
+    tasks = {task: sorted(own, key=lambda x: order.index(x["role"])) for task, own in tasks.items()}
     columns = {task: _lanes(own) for task, own in tasks.items()}
     height = LANE * max(map(len, columns.values()))
     figure = plots.Plot(figsize=(plots.WIDTH, height + 1.25 + 0.15 * any("\n" in x for x in tasks)))
@@ -45,11 +38,9 @@ def side_by_side(tasks: dict[str, list[dict[str, Any]]]) -> Figure:
         axes = plots.add_axes(figure, 0.85 + width * place, 0.8, width - 1, height)
         _draw(axes, lanes, [ROLES[each["role"]][0] for each in tasks[task]])
         plots.entitle(axes, "\n".join(filter(None, [task, _omitted(tasks[task])])), fontsize=9)
-    roles = [
-        role for role in ROLES if any(x["role"] == role for own in tasks.values() for x in own)
-    ]
-    keys = [Line2D([], [], color=ROLES[role][0], label=ROLES[role][1]) for role in roles]
-    plots.add_legend(figure, len(keys), handles=keys)
+    roles = {each["role"] for own in tasks.values() for each in own}
+    keys = [plots.key(name, c=colour) for role, (colour, name) in ROLES.items() if role in roles]
+    plots.add_legend(figure, len(keys), keys)
     return figure
 
 
@@ -57,12 +48,11 @@ def _lanes(episodes: list[dict[str, Any]]) -> list[Lane]:
     """Each lane's name, with its values in every episode."""
     lanes = []
     for name, most in ENTRIES.items():
-        series = [each[name] for each in episodes]
-        size = max((len(steps[0]) for steps in series if steps), default=0)
+        size = episodes[0][name].shape[1]
         for entry in range(min(size, most)):
-            label = name[:3] + f"[{entry}]" * (size > 1)
-            lanes.append((label, [np.array([s[entry] for s in steps], float) for steps in series]))
-    return [*lanes, ("reward", [np.array(each["rewards"], float) for each in episodes])]
+            label = f"{name[:3]}[{entry}]" if size > 1 else name[:3]
+            lanes.append((label, [each[name][:, entry] for each in episodes]))
+    return [*lanes, ("reward", [each["rewards"] for each in episodes])]
 
 
 def _omitted(episodes: list[dict[str, Any]]) -> str:
@@ -73,7 +63,7 @@ def _omitted(episodes: list[dict[str, Any]]) -> str:
             size = int(episodes[0]["extent"][at])
             count = f"{size:,}"
         else:
-            size = max((len(each[name][0]) for each in episodes if each[name]), default=0)
+            size = episodes[0][name].shape[1]
             count = "32 or more" if size == 32 else f"{size:,}"
         if size > most:
             parts.append(f"{most} of {count} {name}")

@@ -1,38 +1,32 @@
 """The matrix of C beside the Hasse diagram."""
 
 import textwrap
-from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
-from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from rcjax.report import page
-from rcjax.report.plots import VERDICT_COLOURS, Plot
-from rcjax.results import preorder
+from rcjax.report import plots
+from rcjax.report.plots import VERDICT_COLOURS
+from rcjax.results import preorder, wording
 from rcjax.results.order import Order
 
 LONGEST_NAME = 44
 
 
-def write(order: Order, place: Path) -> None:
-    page.write(place, "order.html", {"order": plot(order)}, order=order)
-
-
-def plot(order: Order) -> Figure:
+def figures(order: Order) -> plots.Figures:
     levels = preorder.levels(len(order.classes), order.edges)
     side = max(3.2, 0.62 * len(order.tasks))
     labels = 0.085 * min(max(map(len, order.tasks)), LONGEST_NAME)
     widths = side, max(3.0, 1.1 * max(map(len, levels)))
-    figure = Plot(figsize=(sum(widths) + labels + 1, side + 1.1), layout="constrained")
-    matrix, diagram = figure.subplots(ncols=2, width_ratios=widths)
+    size = sum(widths) + labels + 1, side + 1.1
+    figure, [[matrix, diagram]] = plots.grid(size, 1, 2, width_ratios=widths)
     _draw_matrix(matrix, order)
     _draw_diagram(diagram, order, levels)
     patches = [Patch(color=colour, label=name) for name, colour in VERDICT_COLOURS.items()]
-    figure.legend(handles=patches, loc="outside lower center", ncols=3, frameon=False)
-    return figure
+    plots.add_legend(figure, 3, patches)
+    yield "order", figure
 
 
 def _draw_matrix(axes: Axes, order: Order) -> None:
@@ -40,8 +34,9 @@ def _draw_matrix(axes: Axes, order: Order) -> None:
     edges = np.arange(len(order.tasks) + 1) - 0.5
     axes.pcolormesh(edges, edges, np.array(colours), edgecolors="white")
     for row, column in np.ndindex(len(order.tasks), len(order.tasks)):
-        axes.text(column, row, order._entry(row, column), ha="center", va="center", fontsize=9)
-    names = [f"{_shortened(name)}  {index}" for index, name in enumerate(order.tasks)]
+        entry = wording.signed(order._pair(row, column))
+        axes.text(column, row, entry, ha="center", va="center", fontsize=9)
+    names = [f"{plots.shortened(name, LONGEST_NAME)}  {at}" for at, name in enumerate(order.tasks)]
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.set_xticks(range(len(names)))
     axes.tick_params(length=0)
@@ -66,12 +61,8 @@ def _draw_diagram(axes: Axes, order: Order, levels: list[list[int]]) -> None:
         bend = 0.25 if (end[1] - start[1]) * len(levels) > 1.5 else 0.0
         style = {"arrowstyle": "-", "connectionstyle": f"arc3,rad={bend}"}
         axes.annotate("", end, start, arrowprops={**style, "ls": "-" if edge["strict"] else "--"})
-    dashed = not all(edge["strict"] for edge in order.edges)
-    title = "Classes, harder ones higher" + "\ndashed: the reverse is undecided" * dashed
+    title = "Classes, harder ones higher"
+    if not all(edge["strict"] for edge in order.edges):
+        title += "\ndashed: the reverse is undecided"
     axes.set_title(title, fontsize=11)
     axes.set_axis_off()
-
-
-def _shortened(name: str) -> str:
-    """Variants differ at the end of their names."""
-    return name if len(name) <= LONGEST_NAME else "…" + name[1 - LONGEST_NAME :]

@@ -4,7 +4,7 @@ import collections
 import io
 import textwrap
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
 
 from rcjax.results import files
 
@@ -20,9 +22,10 @@ GAME, AUDIT, ANSWER = "#E69F00", "#0072B2", "#000000"
 VERDICT_COLOURS = {"reduces": "#56B4E9", "does-not-reduce": "#E69F00", "undecided": "#BBBBBB"}
 # In inches: the width of a page's text, and the height of a line of a title or a legend.
 WIDTH, LINE = 7.2, 0.2
-_PDF_FONTS = {"pdf.fonttype": 42, "pdf.use14corefonts": False}
+_PDF_FONTS: dict[Any, Any] = {"pdf.fonttype": 42, "pdf.use14corefonts": False}
 # Matplotlib's settings and its parser of formulas belong to the whole process.
 _DRAWING = threading.Lock()
+Figures = Iterator[tuple[str, Figure]]
 
 
 class Plot(Figure):
@@ -74,6 +77,15 @@ def single(title: str, *, below: float, height: float = 2.9) -> tuple[Figure, Ax
     return figure, axes
 
 
+def grid(size: tuple[float, float], rows: int, columns: int, **options: Any) -> tuple[Figure, Any]:
+    """A figure of so many inches, and the array of its axes, which a layout engine places."""
+    figure = Plot(figsize=size, layout="constrained")
+    panels = figure.subplots(rows, columns, squeeze=False, **options)
+    for axes in panels.flat:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure, panels
+
+
 def add_axes(figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
     """At a place in inches."""
     across, up = figure.get_size_inches()
@@ -87,8 +99,33 @@ def entitle(axes: Axes, title: str, fontsize: int) -> None:
     axes.set_title(title, y=1, fontsize=fontsize, parse_math=False)
 
 
-def add_legend(figure: Figure, columns: int, **options: Any) -> None:
-    figure.legend(loc="lower center", ncols=columns, frameon=False, fontsize=9, **options)
+def key(label: str, **style: Any) -> Line2D:
+    return Line2D([], [], label=label, **style)
+
+
+def add_legend(figure: Figure, columns: int, keys: Sequence[Any] = ()) -> None:
+    """Below the axes. Without `keys`, it has the labelled lines of the first axes."""
+    keys = keys or figure.axes[0].get_legend_handles_labels()[0]
+    place: Any = "outside lower center" if figure.get_constrained_layout() else "lower center"
+    labels = [f" {each.get_label()}" for each in keys]  # one that begins with _ would be left out
+    as_text(figure.legend(keys, labels, loc=place, ncols=columns, frameon=False, fontsize=9))
+
+
+def as_text(legend: Legend) -> None:
+    """A user's name may hold a $."""
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
+def shortened(name: str, length: int) -> str:
+    """Variants differ at the end of their names."""
+    return name if len(name) <= length else "…" + name[1 - length :]
+
+
+def spaced(items: "Sequence[Any] | np.ndarray", count: int) -> list[Any]:
+    """At most so many, evenly from the first to the last."""
+    places = np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)
+    return [items[place] for place in places]
 
 
 def draw_gaps(
@@ -117,7 +154,6 @@ def draw_gaps(
     ticks = range(0, len(places), -(-len(places) // 10))
     axes.set_xticks(ticks, [_tick(places[at], statuses[places[at]]) for at in ticks])
     axes.set(xlim=(-0.5, len(places) - 0.5), ylim=(-0.04, 1.04), ylabel="gap on task 1")
-    axes.spines[["top", "right"]].set_visible(False)
 
 
 def _tick(place: str, statuses: list[str]) -> str:

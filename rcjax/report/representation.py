@@ -1,28 +1,20 @@
 """Plots of how well networks fit."""
 
 import textwrap
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from rcjax.report import page, plots
-from rcjax.results.representation import MEASURES, TARGETS, Representation, shown
+from rcjax.report import plots
+from rcjax.results.representation import MEASURES, TARGETS, Representation
 
 COLOURS = dict(zip(TARGETS, ("#0072B2", "#009E73", "#D55E00", "#999999"), strict=True))
 
 
-def write(result: Representation, place: Path) -> None:
-    words = {"measures": MEASURES, "targets": TARGETS, "shown": shown}
-    page.write(place, "representation.html", {"errors": plot(result)}, result=result, **words)
-
-
-def plot(result: Representation) -> Figure:
-    figure = plots.Plot(figsize=(9, 6.6), layout="constrained")
-    grid = figure.subplots(2, 2, sharey="row", sharex="col")
+def figures(result: Representation) -> plots.Figures:
+    figure, grid = plots.grid((9, 6.6), 2, 2, sharey="row", sharex="col")
     for (by_epoch, by_size), measure in zip(grid, ("unexplained", "relative_error"), strict=True):
         draw_curves(by_epoch, result, measure)
         draw_sizes(by_size, result, measure)
@@ -32,7 +24,7 @@ def plot(result: Representation) -> Figure:
     title = textwrap.fill(result.source, 90, max_lines=2)
     figure.suptitle(f"{title}\nheld-out error, with 95% intervals over seeds", parse_math=False)
     add_legend(figure)
-    return figure
+    yield "errors", figure
 
 
 def draw_curves(axes: Axes, result: Representation, measure: str) -> None:
@@ -66,12 +58,10 @@ def draw_sizes(axes: Axes, result: Representation, measure: str) -> None:
 def logarithmic(axes: Axes) -> None:
     if any((np.asarray(line.get_ydata()) > 0).any() for line in axes.lines):
         axes.set_yscale("log")
-    axes.spines[["top", "right"]].set_visible(False)
 
 
 def add_legend(figure: Figure, targets: tuple[str, ...] = TARGETS) -> None:
-    keys = [Line2D([], [], color=COLOURS[target], label=target) for target in targets]
-    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
+    plots.add_legend(figure, len(targets), [plots.key(each, c=COLOURS[each]) for each in targets])
 
 
 def _visible(low: np.ndarray, mean: np.ndarray) -> np.ndarray:

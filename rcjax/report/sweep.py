@@ -1,12 +1,8 @@
 """C for each comparison of a sweep."""
 
 import textwrap
-from pathlib import Path
 
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-
-from rcjax.report import page, plots
+from rcjax.report import plots
 from rcjax.results import wording
 from rcjax.results.sweep import Sweep
 
@@ -14,14 +10,9 @@ from rcjax.results.sweep import Sweep
 MAX_LABELS = 60
 
 
-def write(sweep: Sweep, place: Path) -> None:
-    page.write(place, "sweep.html", {"sweep": plot(sweep)}, sweep=sweep, gaps=sweep._gaps())
-
-
-def plot(sweep: Sweep) -> Figure:
+def figures(sweep: Sweep) -> plots.Figures:
     rows = sweep.comparisons
-    figure = plots.Plot(figsize=(9, 1.7 + 0.28 * min(len(rows), MAX_LABELS)), layout="constrained")
-    axes = figure.subplots()
+    figure, [[axes]] = plots.grid((9, 1.7 + 0.28 * min(len(rows), MAX_LABELS)), 1, 1)
     for place, row in enumerate(rows):
         if row["complexity"] is not None:
             colour = plots.VERDICT_COLOURS[row["verdict"]]
@@ -46,15 +37,14 @@ def plot(sweep: Sweep) -> Figure:
     else:
         axes.set_ylabel("comparison")
     axes.set(xlim=(-0.03, 1.03), ylim=(len(rows) - 0.5, -0.5), xlabel="C, with its 95% interval")
-    axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", color="0.93")
     keys = [
-        Line2D([], [], color=colour, marker="o", markeredgecolor="0.3", label=verdict)
+        plots.key(verdict, color=colour, marker="o", markeredgecolor="0.3")
         for verdict, colour in plots.VERDICT_COLOURS.items()
     ]
     if any(row["bounds"] for row in rows):
-        keys.append(Line2D([], [], color="grey", linewidth=6, alpha=0.25, label="bounds on C"))
+        keys.append(plots.key("bounds on C", color="grey", linewidth=6, alpha=0.25))
     if any(map(wording.is_lower_bound, rows)):
-        keys.append(Line2D([], [], color="grey", marker=">", linestyle="", label="at least"))
-    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
-    return figure
+        keys.append(plots.key("at least", color="grey", marker=">", linestyle=""))
+    plots.add_legend(figure, len(keys), keys)
+    yield "sweep", figure

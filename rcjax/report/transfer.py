@@ -1,19 +1,12 @@
 """The figure and the page of a transfer."""
 
-from pathlib import Path
-
 import numpy as np
-from matplotlib.figure import Figure
 
-from rcjax.report import page, plots
+from rcjax.report import plots
 from rcjax.results.transfer import Transfer
 
 
-def write(result: Transfer, place: Path) -> None:
-    page.write(place, "transfer.html", {"transfer": plot(result)}, result=result)
-
-
-def plot(result: Transfer) -> Figure:
+def figures(result: Transfer) -> plots.Figures:
     title = f"{result.policy}, from {result.source} to {result.target}"
     (figure, axes), rungs = plots.single(title, below=0.85), result.adapters
     for prefix, label, colour, marker in (
@@ -29,4 +22,4 @@ def plot(result: Transfer) -> Figure:
     axes.set(xlim=(-0.5, len(rungs) - 0.5), ylim=(-0.04, 1.04), xlabel="adapter")
     axes.set_ylabel("gap on the target, with its 95% interval")
     plots.add_legend(figure, 2)
-    return figure
+    yield "transfer", figure

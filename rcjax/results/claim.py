@@ -5,7 +5,7 @@ import dataclasses
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -47,12 +47,8 @@ class Claim:
             names = json.loads((self.place / files.WORK / files.WRITTEN).read_bytes())
             if all((self.place / name).exists() for name in names):
                 return
-        with tempfile.TemporaryDirectory(prefix=files.DRAFT, dir=self.place) as draft:
-            result._write(Path(draft))
-            self._list(Path(draft))
-            for path in [*Path(draft).iterdir()]:
-                if not (self.place / path.name).exists():
-                    path.replace(self.place / path.name)
+        with _drafted(result, self.place) as draft:
+            self._list(draft)
 
     def _list(self, place: Path) -> None:
         names = sorted(each.name for each in place.iterdir() if not each.name.startswith("."))
@@ -115,15 +111,20 @@ def saved(out: folder.Location | None, compute: Callable[[], R]) -> R:
             error.result = compute()
             raise
         result = compute()
-        with (
-            files.saving_in(place, result),
-            tempfile.TemporaryDirectory(prefix=files.DRAFT, dir=place) as draft,
-        ):
-            result._write(Path(draft))
+        with files.saving_in(place, result), _drafted(result, place):
             folder.check_free(place)  # where there are no locks, only this keeps two apart
-            for path in [*Path(draft).iterdir()]:
-                path.replace(place / path.name)
     return result
+
+
+@contextlib.contextmanager
+def _drafted(result: folder.Result, place: Path) -> Iterator[Path]:
+    """A folder with the result's files. Those that `place` lacks then move there."""
+    with tempfile.TemporaryDirectory(prefix=files.DRAFT, dir=place) as draft:
+        result._write(Path(draft))
+        yield Path(draft)
+        for path in [*Path(draft).iterdir()]:
+            if not (place / path.name).exists():
+                path.replace(place / path.name)
 
 
 def _missing(place: Path) -> list[Path]:

@@ -1,20 +1,20 @@
 """The result of a comparison."""
 
 import dataclasses
+import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Annotated, Any
 
 from rcjax._errors import one_of
-from rcjax.results import files, folder, traces, wording
+from rcjax.results import codec, files, wording
 from rcjax.results.result import Displayed, Saved
-from rcjax.results.stored_policy import StoredPolicy
+from rcjax.results.stored_policy import IN_NPZ, StoredPolicy
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-CELL_NUMBERS = ("alpha", "policy_score", "game_gap", "audited_gap")
-CELL_RETURNS = ("policy_return", "game_return", "audited_return")
-CELL_COLUMNS = ("seed", "alpha", "adaptive", "start", "status", *CELL_NUMBERS[1:], *CELL_RETURNS)
+CURVES = "curves.json"
+CELL_COLUMNS = (
+    *("seed", "alpha", "adaptive", "start", "status", "policy_score", "game_gap", "audited_gap"),
+    *("policy_return", "game_return", "audited_return"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,15 +31,37 @@ class Recording:
     def file(self) -> str:
         return f"replay-{self.role}.html"
 
-    def with_page(self, place: Path) -> Self:
-        one_of("replay", self.role, ("hardest", "adapted"))  # it names a file
-        path = place / self.file
-        return dataclasses.replace(self, page=path.read_text("utf-8")) if path.is_file() else self
+
+def _write_replays(place: Path, replays: list[Recording]) -> list[dict[str, Any]]:
+    for replay in replays:
+        if replay.page:
+            files.write(place / replay.file, replay.page)
+    return [{key: x for key, x in vars(each).items() if key != "page"} for each in replays]
+
+
+def _read_replays(place: Path, entries: list[dict[str, Any]]) -> list[Recording]:
+    def with_page(replay: Recording) -> Recording:
+        one_of("replay", replay.role, ("hardest", "adapted"))  # it names a file
+        path = place / replay.file
+        return dataclasses.replace(replay, page=path.read_text("utf-8") if path.is_file() else None)
+
+    return [with_page(Recording(**each)) for each in entries]
+
+
+def _write_curves(place: Path, curves: dict[str, Any]) -> bool:
+    files.write(place / CURVES, json.dumps(curves, allow_nan=False))
+    return True
+
+
+_IN_PAGES = codec.Part(_write_replays, _read_replays)
+_IN_JSON = codec.Part(_write_curves, lambda place, _: json.loads((place / CURVES).read_bytes()))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class Comparison(Displayed, Saved):
     """C of task 1 relative to task 2, with all that defines it. `compare` and `load` make these.
+
+    `to_dataframe` has one row for each cell of the game.
 
     Example:
         >>> result = rcjax.compare("cartpole-up", "cartpole-down", preset="quick", progress=False)
@@ -112,57 +134,16 @@ class Comparison(Displayed, Saved):
     floor_sources: tuple[str, str] | None
     returns: dict[str, float | None] | None
     notes: tuple[str, ...]
-    _curves: traces.Curves
-    _episodes: traces.Episodes
-    _cell_rows: list[dict[str, Any]]
-    _candidate_rows: list[dict[str, Any]]
-    _replays: list[Recording]
-    _policy: StoredPolicy | None = dataclasses.field(compare=False)
+    _cells: list[dict[str, Any]]
+    _candidates: list[dict[str, Any]]
+    _curves: Annotated[dict[str, list[dict[str, Any]]], _IN_JSON]
+    _replays: Annotated[list[Recording], _IN_PAGES]
+    _episodes: codec.Episodes = dataclasses.field(compare=False)
+    _policy: Annotated[StoredPolicy | None, IN_NPZ] = dataclasses.field(compare=False)
+    _section = "comparison"
 
-    def to_dataframe(self) -> "pd.DataFrame":
-        """One row for each cell of the game."""
-        import pandas as pd
-
-        table = pd.DataFrame(self._cell_rows, columns=CELL_COLUMNS)
-        return table.astype(dict.fromkeys(CELL_NUMBERS + CELL_RETURNS, float))
-
-    def _write(self, place: Path) -> None:
-        # The data comes first, so that a fault in drawing cannot lose the run.
-        (place / folder.REPORT).unlink(missing_ok=True)
-        document = {
-            "comparison": self.to_dict(),
-            "cells": self._cell_rows,
-            "candidates": self._candidate_rows,
-            "policy": self._policy and self._policy.write(place),
-            "replays": [
-                {key: value for key, value in vars(replay).items() if key != "page"}
-                for replay in self._replays
-            ],
-            **traces.write(place, self._curves, self._episodes),
-        }
-        folder.write(place / folder.RESULT, document)
-        files.write_table(place / folder.CELLS, self._cell_rows, CELL_COLUMNS)
-        for replay in self._replays:
-            if replay.page:
-                files.write(place / replay.file, replay.page)
-        self._report(place)
-
-    @classmethod
-    def _read(cls, place: Path, document: dict[str, Any]) -> Self:
-        fields: dict[str, Any] = {
-            key: tuple(value) if isinstance(value, list) else value
-            for key, value in document["comparison"].items()
-        }
-        curves, episodes = traces.read(place, document)
-        return cls(
-            **fields,
-            _curves=curves,
-            _episodes=episodes,
-            _cell_rows=document["cells"],
-            _candidate_rows=document["candidates"],
-            _replays=[Recording(**each).with_page(place) for each in document["replays"]],
-            _policy=document["policy"] and StoredPolicy.read(place, document["policy"]),
-        )
+    def _tables(self) -> dict[str, files.Rows]:
+        return {"cells": files.tabled(self._cells, CELL_COLUMNS)}
 
     def __repr__(self) -> str:
         lines = [

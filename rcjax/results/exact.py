@@ -1,9 +1,7 @@
 """The exact answer for two finite tasks."""
 
 import dataclasses
-from pathlib import Path
 
-from rcjax.results import folder
 from rcjax.results.result import Saved
 
 
@@ -40,9 +38,6 @@ class ExactComparison(Saved):
     floors: tuple[float, float]
     tolerance: float
     method: str = "exact"
-
-    def _write(self, place: Path) -> None:
-        folder.write(place / folder.EXACT, self.to_dict())
 
     def __repr__(self) -> str:
         return (

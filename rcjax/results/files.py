@@ -3,14 +3,17 @@
 import contextlib
 import csv
 import io
-import itertools
 import math
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
+
+# A header, and then the rows.
+Rows = list[list[Any]]
 # The folder of a run's unfinished and reusable work, and the folders inside it.
 WORK = "work"
 RESULTS, CHECKPOINTS, NOTES, SCRATCH = "results", "checkpoints", "played", "scratch"
@@ -41,12 +44,23 @@ def write(path: Path, content: str | bytes, scratch: Path | None = None) -> None
         file.write(content.encode() if isinstance(content, str) else content)
 
 
-def write_table(path: Path, rows: Sequence[Mapping[Any, Any]], columns: Sequence[str] = ()) -> None:
-    columns = columns or [*{key: None for row in rows for key in row}]
-    write_rows(path, columns, ([row.get(column) for column in columns] for row in rows))
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
 
 
-def write_rows(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with np.load(path) as arrays:
+        return dict(arrays)
+
+
+def tabled(records: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> Rows:
+    """With those `columns`, or else with every key."""
+    header = [*(columns or {key: None for each in records for key in each})]
+    return [header, *([each.get(column) for column in header] for each in records)]
+
+
+def write_rows(path: Path, rows: Rows) -> None:
     """As CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
 
     def shown(cell: Any) -> Any:
@@ -54,8 +68,8 @@ def write_rows(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]])
             return f"'{cell}"
         return None if isinstance(cell, float) and math.isnan(cell) else cell
 
-    text, lines = io.StringIO(), itertools.chain([header], rows)
-    csv.writer(text, lineterminator="\n").writerows(map(shown, line) for line in lines)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(shown, line) for line in rows)
     write(path, text.getvalue())
 
 

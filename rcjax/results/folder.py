@@ -8,33 +8,44 @@ import time
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from rcjax._errors import InputError, summarise, user_path
 from rcjax.results import files, migration
 
 FORMAT = 2
-RESULT = "result.json"
-POLICY = "policy.npz"
-EXACT = "exact.json"
-ORDER = "order.json"
-DISTANCE = "distance.json"
-MATRICES = "matrices.npz"
-FIGURE = "figure.json"
-REPRESENTATION = "representation.json"
-APPROXIMATION = "approximation.json"
-SEPARATION = "separation.json"
-VERIFICATION = "verification.json"
-TRANSFER = "transfer.json"
-TRAINING = "training.json"
-ENVELOPE = "envelope.json"
-MANIFEST = "run.json"
-CELLS = "cells.csv"
-REPORT = "report.html"
-_RESULTS = (
-    *(RESULT, EXACT, VERIFICATION, TRANSFER, TRAINING, ORDER, DISTANCE, ENVELOPE),
-    *(FIGURE, REPRESENTATION, APPROXIMATION, SEPARATION),
-)
+MANIFEST, REPORT, POLICY = "run.json", "report.html", "policy.npz"
+
+
+class Kind(NamedTuple):
+    """The module that defines a result, the file that stores it, and the module that draws it."""
+
+    module: str
+    document: str = ""
+    view: str = ""
+
+
+# Every kind of result that has a folder, by the name of its class.
+KINDS = {
+    "Comparison": Kind("rcjax.results.comparison", "result.json", "rcjax.report.comparison"),
+    "ExactComparison": Kind("rcjax.results.exact", "exact.json"),
+    "Verification": Kind("rcjax.results.verification", "verification.json"),
+    "Transfer": Kind("rcjax.results.transfer", "transfer.json", "rcjax.report.transfer"),
+    "Training": Kind("rcjax.results.training", "training.json", "rcjax.report.training"),
+    "Order": Kind("rcjax.results.order", "order.json", "rcjax.report.order"),
+    "Distance": Kind("rcjax.results.distance", "distance.json", "rcjax.report.distance"),
+    "Envelope": Kind("rcjax.results.envelope", "envelope.json", "rcjax.report.envelope"),
+    "Sweep": Kind("rcjax.results.sweep", view="rcjax.report.sweep"),
+    "Reproduction": Kind("rcjax.results.reproduction", "figure.json", "rcjax.report.reproduction"),
+    "Representation": Kind(
+        "rcjax.results.representation", "representation.json", "rcjax.report.representation"
+    ),
+    "Approximation": Kind(
+        "rcjax.results.fit_figures", "approximation.json", "rcjax.report.fit_figures"
+    ),
+    "Separation": Kind("rcjax.results.fit_figures", "separation.json", "rcjax.report.fit_figures"),
+}
+RESULT = KINDS["Comparison"].document
 
 Location = str | os.PathLike[str]
 _DAMAGE = (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile)
@@ -95,7 +106,7 @@ def reading(path: Path) -> Iterator[dict[str, Any]]:
         document = json.loads(path.read_bytes())
         if (version := document.pop("format")) not in (1, FORMAT):
             raise InputError(f"{path.parent} has format {version!r}; upgrade rcjax to read it")
-        yield document if version == FORMAT else migration.document(path.name, document)
+        yield migration.document(path.name, version, document)
 
 
 @contextlib.contextmanager
@@ -110,7 +121,9 @@ def blamed_on(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def result_file(folder: Path) -> Path:
-    for path in (folder / name for name in _RESULTS if (folder / name).is_file()):
-        return path
-    raise InputError(f"{folder} has no {RESULT} or {MANIFEST}; name a folder that rcjax wrote")
+def kind_in(folder: Path) -> str:
+    """The name of the class of the result that it holds."""
+    names = [name for name, kind in KINDS.items() if (folder / kind.document).is_file()]
+    if not names:
+        raise InputError(f"{folder} has no {RESULT} or {MANIFEST}; name a folder that rcjax wrote")
+    return names[0]

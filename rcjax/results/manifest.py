@@ -76,7 +76,7 @@ class Manifest:
             return f"a run of {len(self.parts)} {kind}, which are now {len(new.parts)}"
         pairs = list(zip(self.parts, new.parts, strict=True))
         for before, now in [*pairs, (self.versions, new.versions)]:
-            for key in (k for k in before if k not in _FREE and before[k] != now.get(k)):
+            if key := next((k for k in before if k not in _FREE and before[k] != now.get(k)), None):
                 return f"a run with {key} {before[key]!r}, which is now {now.get(key)!r}"
         for before, now in pairs:
             home = place / (before.get("folder") or ".")
@@ -92,17 +92,17 @@ class Manifest:
 def _loss(before: dict[str, Any], now: dict[str, Any]) -> str | None:
     if now["seeds"] < before["seeds"]:
         return f"a run with {before['seeds']} seeds, which are now {now['seeds']}"
-    for alpha in (each for each in before.get("alphas", ()) if each not in now["alphas"]):
-        return f"a run whose alphas include {alpha:g}, which is now left out"
-    for name, _ in (each for each in before.get("played", ()) if each not in now["played"]):
-        return f"a run of the policy {name}, which has changed or is now left out"
+    if alphas := [each for each in before.get("alphas", ()) if each not in now["alphas"]]:
+        return f"a run whose alphas include {alphas[0]:g}, which is now left out"
+    if names := [each[0] for each in before.get("played", ()) if each not in now["played"]]:
+        return f"a run of the policy {names[0]}, which has changed or is now left out"
     return None
 
 
 def _answered(home: Path, asked: dict[str, Any]) -> dict[str, Any]:
     """The seeds and alphas of the stored result. Those that were only asked for can be dropped."""
     try:
-        with folder.reading(folder.result_file(home)) as document:
+        with folder.reading(home / folder.KINDS[folder.kind_in(home)].document) as document:
             return {**asked, **document.get("comparison", document)}
     except InputError:
         return {"seeds": 0}

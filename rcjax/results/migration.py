@@ -4,30 +4,53 @@ from typing import Any
 
 import numpy as np
 
+# Marks the description of a map's policies that `solvers` must convert.
+AS_VECTORS = "as vectors"
 _SPENT: dict[str, Any] = {"budget": None, "experts": [], "notes": []}
 _COMPARISON = {"ladder": [], "exhaustive": False, **_SPENT} | dict.fromkeys(
     ("smallest_reducing", "bounds", "threshold_sources", "floor_sources", "returns", "observer")
 )
-# For each document of format 1: where its fields are, and those that it may lack.
-_ADDED: dict[str, tuple[str | None, dict[str, Any]]] = {
-    "result.json": ("comparison", _COMPARISON),
-    "transfer.json": ("transfer", {**_SPENT, "matrices": {}, "threshold_source": None}),
-    "verification.json": (None, {**_SPENT, "returns": None}),
-}
 
 
-def document(name: str, stored: dict[str, Any]) -> dict[str, Any]:
-    """From format 1."""
-    key, added = _ADDED.get(name, (None, {}))
-    if name == "result.json":
-        stored = {"replays": [], **stored}
-    if name == "transfer.json":
-        stored["transfer"]["adapters"] = [
-            {"observer": False, **x} for x in stored["transfer"]["adapters"]
-        ]
-    if name == "distance.json":
-        stored = {**stored, "as_vectors": True}
-    return {**added, **stored} if key is None else {**stored, key: {**added, **stored[key]}}
+def document(name: str, version: int, stored: dict[str, Any]) -> dict[str, Any]:
+    """With the keys that the release which wrote it did not have."""
+    match name:
+        case "result.json":
+            stored["comparison"] = _COMPARISON | stored["comparison"]
+            stored["curves"] = stored.get("curves") or {}
+            return {"replays": [], "episodes": [], **stored}
+        case "transfer.json":
+            found = {**_SPENT, "matrices": {}, "threshold_source": None, **stored["transfer"]}
+            found["adapters"] = [{"observer": False, **each} for each in found["adapters"]]
+            return {**stored, "transfer": found}
+        case "verification.json":
+            return {**_SPENT, "returns": None, **stored}
+        case "order.json":
+            return {"policies": None, **stored}
+        case "distance.json" if version == 1:
+            return {**stored, "policies": {AS_VECTORS: stored["policies"]}}
+        case "envelope.json" if "episodes" not in stored:
+            return _envelope(stored["envelope"])
+    return stored
+
+
+def _envelope(found: dict[str, Any]) -> dict[str, Any]:
+    """Of release d62660a. All points had one threshold and one number of episodes."""
+    count = len(found["points"])
+    added = {
+        "limit_intervals": None,
+        "inert": [],
+        "thresholds": [found["threshold"]] * count,
+        "point_episodes": [[found["episodes"]] * count for _ in found["policies"]],
+    }
+    # It recorded those of its six best policies that fail somewhere, but not as named.
+    labels = [
+        {"policy": at, "role": role}
+        for at in (found["ranking"] or [])[:6]
+        if found["failures"][at] and None not in next(iter(found["limits"][at].values()))
+        for role in ("sound", "failed")
+    ]
+    return {"envelope": added | found, "episodes": labels}
 
 
 def solvers(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[dict, dict]:

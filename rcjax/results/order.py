@@ -2,16 +2,13 @@
 
 import collections
 import dataclasses
+import itertools
 import json
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Annotated, Any, Self
 
-from rcjax.results import folder, wording
+from rcjax.results import files, wording
 from rcjax.results.result import Displayed, Saved
-from rcjax.results.stored_policy import StoredPolicy
-
-if TYPE_CHECKING:
-    import pandas as pd
+from rcjax.results.stored_policy import IN_NPZ, StoredPolicy
 
 MARKS = {"reduces": "≤", "does-not-reduce": " ", "undecided": "?"}
 _MATRICES = {"complexity": "complexity", "intervals": "interval", "verdicts": "verdict"}
@@ -22,6 +19,7 @@ class Order(Displayed, Saved):
     """C for every pair of tasks, and what follows from it. `order` and `load` make these.
 
     Matrices have the row's task relative to the column's. Tasks are given by index into `tasks`.
+    `to_dataframe` has one row for each ordered pair.
 
     Example:
         >>> rcjax.order("cartpole-up", "cartpole-down", preset="quick", progress=False).tasks
@@ -73,7 +71,9 @@ class Order(Displayed, Saved):
     floor_sources: list[str] | None = None
     notes: list[str] = dataclasses.field(default_factory=list)
     pairs: list[list[dict[str, Any]]]
-    _policies: StoredPolicy | None = dataclasses.field(default=None, compare=False)
+    _policies: Annotated[StoredPolicy | None, IN_NPZ] = dataclasses.field(
+        default=None, compare=False
+    )
 
     @classmethod
     def of(cls, pairs: list[list[dict[str, Any]]], **fields: Any) -> Self:
@@ -87,37 +87,18 @@ class Order(Displayed, Saved):
             fields[role] = " or ".join(dict.fromkeys(pair[role] for row in pairs for pair in row))
         return cls(pairs=pairs, **fields, **preorder.structure(fields["verdicts"]))
 
-    def to_dataframe(self) -> "pd.DataFrame":
-        """One row for each ordered pair."""
-        import pandas as pd
-
-        rows = []
-        for i, first in enumerate(self.tasks):
-            for j, second in enumerate(self.tasks):
-                low, high = self.intervals[i][j] or (None, None)
-                value = {"complexity": self.complexity[i][j], "low": low, "high": high}
-                said = {"verdict": self.verdicts[i][j], "basis": self.pairs[i][j]["basis"]}
-                rows.append({"task1": first, "task2": second, **value, **said})
-        return pd.DataFrame(rows).astype(dict.fromkeys(("complexity", "low", "high"), float))
-
-    def _write(self, place: Path) -> None:
-        policies = self._policies and self._policies.write(place)
-        folder.write(place / folder.ORDER, self.to_dict() | {"policies": policies})
-        self._report(place)
-
-    @classmethod
-    def _read(cls, place: Path, document: dict[str, Any]) -> Self:
-        policies = document.pop("policies", None)
-        return cls(**document, _policies=StoredPolicy.read(place, policies) if policies else None)
+    def _tables(self) -> dict[str, files.Rows]:
+        rows: files.Rows = [["task1", "task2", "complexity", "low", "high", "verdict", "basis"]]
+        for (i, first), (j, second) in itertools.product(enumerate(self.tasks), repeat=2):
+            pair = self._pair(i, j)
+            ends = pair["interval"] or (None, None)
+            rows.append([first, second, pair["complexity"], *ends, pair["verdict"], pair["basis"]])
+        return {"pairs": rows}
 
     def _pair(self, row: int, column: int) -> dict[str, Any]:
         """All that was found for a pair."""
         matrices = {key: getattr(self, name)[row][column] for name, key in _MATRICES.items()}
         return {**self.pairs[row][column], **matrices}
-
-    def _entry(self, row: int, column: int) -> str:
-        pair = self._pair(row, column)
-        return "≥" * wording.is_lower_bound(pair) + wording.share(pair["complexity"])
 
     def _scales(self) -> wording.Table:
         scales = wording.scales(vars(self), self.tasks)
@@ -133,7 +114,8 @@ class Order(Displayed, Saved):
             f"{'':{width + 3}}{numbers}",
         ]
         for i, name in enumerate(self.tasks):
-            entries = (f"{self._entry(i, j):>7}{MARKS[self.verdicts[i][j]]}" for j in indices)
+            pairs = (self._pair(i, j) for j in indices)
+            entries = (f"{wording.signed(each):>7}{MARKS[each['verdict']]}" for each in pairs)
             lines.append(f"{i:>2} {name:{width}}{''.join(entries)}")
         if any(wording.is_lower_bound(self._pair(i, j)) for i in indices for j in indices):
             lines.append(wording.LOWER_BOUNDS)
@@ -148,7 +130,7 @@ class Order(Displayed, Saved):
 
     def _ungraded(self) -> list[str]:
         lacking = [name for name, x in zip(self.tasks, self.thresholds, strict=True) if x is None]
-        return [wording.no_threshold(lacking)] * bool(lacking)
+        return [wording.no_threshold(lacking)] if lacking else []
 
     def _findings(self) -> list[str]:
         sets = ["{" + ", ".join(map(str, members)) + "}" for members in self.classes]
@@ -174,7 +156,8 @@ class Order(Displayed, Saved):
         by_reason = collections.defaultdict(list)
         for i, j in self.undecided:
             graded = None not in (self.thresholds[i], self.thresholds[j])
-            by_reason[self.pairs[i][j].get("reason", "") * graded].append(f"{i} relative to {j}")
+            reason = self.pairs[i][j].get("reason", "") if graded else ""
+            by_reason[reason].append(f"{i} relative to {j}")
         return found + [
             f"Undecided: {'; '.join(items)}. {reason}".rstrip()
             for reason, items in by_reason.items()

@@ -1,14 +1,10 @@
 """The result of `represent`."""
 
 import dataclasses
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rcjax.results import files, folder
+from rcjax.results import files
 from rcjax.results.result import Displayed, Saved
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 TARGETS = ("model", "reward", "value", "policy")
 MEASURES = {
@@ -31,6 +27,7 @@ class Representation(Displayed, Saved):
     """How well networks fit each of `model`, `reward`, `value` and `policy`, on held-out episodes.
 
     Each measure maps those targets to a mean over seeds, or to None where it is undefined.
+    `to_dataframe` has one row for each size and target, where the linear fit has depth 0.
 
     Example:
         >>> "model" in rcjax.represent("parity,n=4", preset="quick", progress=False).unexplained
@@ -74,11 +71,11 @@ class Representation(Displayed, Saved):
     machine: dict[str, str | int]
     sizes: list[dict[str, Any]]
 
-    def to_dataframe(self) -> "pd.DataFrame":
-        """One row for each size and target. The linear fit has depth 0."""
-        import pandas as pd
+    def _tables(self) -> dict[str, files.Rows]:
+        return {"errors": files.tabled(self._errors())}
 
-        rows = [
+    def _errors(self) -> list[dict[str, Any]]:
+        return [
             {
                 "depth": size["depth"],
                 "width": size["width"],
@@ -88,12 +85,6 @@ class Representation(Displayed, Saved):
             for size in ({"depth": 0, "width": 0, **self.linear}, *self.sizes)
             for target in TARGETS
         ]
-        return pd.DataFrame(rows).astype(dict.fromkeys(MEASURES, float))
-
-    def _write(self, place: Path) -> None:
-        folder.write(place / folder.REPRESENTATION, self.to_dict())
-        files.write_table(place / "errors.csv", self.to_dataframe().to_dict("records"))
-        self._report(place)
 
     def _remarks(self) -> list[str]:
         remarks = [f"The value is {VALUES[self.value]}."] if self.valued else []

@@ -1,20 +1,14 @@
 """A paper's figure as rcjax measured it."""
 
 import dataclasses
-import json
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+import statistics
+from typing import Any, NamedTuple, Self
 
-from rcjax.results import files, folder
-from rcjax.results.comparison import CELL_NUMBERS
-from rcjax.results.result import Displayed
-
-if TYPE_CHECKING:
-    import pandas as pd
+from rcjax.results import files, wording
+from rcjax.results.result import Displayed, Saved
 
 
-@dataclasses.dataclass(frozen=True)
-class Panel:
+class Panel(NamedTuple):
     """Gaps along one axis.
 
     Attributes:
@@ -29,73 +23,62 @@ class Panel:
     known: dict[str, float | None]
     rows: list[dict[str, Any]]
 
-    def cells(self) -> "pd.DataFrame":
-        import pandas as pd
+    def point(self, place: str) -> dict[str, Any]:
+        cells = [row for row in self.rows if row["place"] == place]
+        statuses = [row["status"] for row in cells]
 
-        return pd.DataFrame(self.rows).astype(dict.fromkeys(CELL_NUMBERS, float))
+        def mean(key: str) -> float | None:
+            gaps = [row[key] for row in cells if row["shown"] and row[key] is not None]
+            return statistics.fmean(gaps) if gaps else None
 
-    def means(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        cells = self.cells()
-        shown = cells[cells["shown"]].groupby("place")
-        statuses = cells.groupby("place")["status"]
-        columns = {
-            "cells": statuses.size(),
-            "admissible": statuses.agg(lambda each: (each == "admissible").sum()),
-            "failed": statuses.agg(lambda each: (each == "failed").sum()),
-            "threshold": cells.groupby("place")["threshold1"].first(),
-            "paper": shown["game_gap"].mean(),
-            "audited": shown["audited_gap"].mean(),
-            "known": pd.Series(self.known, dtype=float),
+        return {
+            "place": place,
+            "cells": len(cells),
+            "admissible": statuses.count("admissible"),
+            "failed": statuses.count("failed"),
+            "threshold": cells[0]["threshold1"],
+            "paper": mean("game_gap"),
+            "audited": mean("audited_gap"),
+            "known": self.known[place],
         }
-        return pd.DataFrame(columns).reindex(self.known).rename_axis("place").reset_index()
 
 
 @dataclasses.dataclass(frozen=True)
-class Reproduction(Displayed):
+class Reproduction(Displayed, Saved):
+    """Each of `panels` has its `points`, which sum up the `rows` of its `_cells`."""
+
     figure: str
-    panels: list[Panel]
     settings: dict[str, Any]
     machine: dict[str, Any]
-
-    def to_dict(self) -> dict[str, Any]:
-        panels = [
-            {
-                "title": panel.title,
-                "axis": panel.axis,
-                "published": panel.published,
-                "points": json.loads(panel.means().to_json(orient="records")),
-            }
-            for panel in self.panels
-        ]
-        return {"figure": self.figure, **self.settings, "machine": self.machine, "panels": panels}
-
-    def _write(self, place: Path) -> None:
-        cells = [{"known": each.known, "rows": each.rows} for each in self.panels]
-        folder.write(place / folder.FIGURE, {**self.to_dict(), "cells": cells})
-        rows = [
-            {**row, "tasks": panel.title, "axis": panel.axis}
-            for panel in self.panels
-            for row in panel.rows
-        ]
-        files.write_table(place / folder.CELLS, rows)
-        self._report(place)
+    panels: list[dict[str, Any]]
+    _cells: list[dict[str, Any]]
+    _inline = "settings"
 
     @classmethod
-    def _read(cls, place: Path, document: dict[str, Any]) -> Self:
-        figure, machine = document.pop("figure"), document.pop("machine")
-        panels = [
-            Panel(panel["title"], panel["axis"], panel["published"], **cells)
-            for panel, cells in zip(document.pop("panels"), document.pop("cells"), strict=True)
+    def of(cls, figure: str, panels: list[Panel], **fields: Any) -> Self:
+        shown = [
+            {
+                "title": each.title,
+                "axis": each.axis,
+                "published": each.published,
+                "points": [*map(each.point, each.known)],
+            }
+            for each in panels
         ]
-        return cls(figure, panels, document, machine)
+        cells = [{"known": each.known, "rows": each.rows} for each in panels]
+        return cls(figure, panels=shown, _cells=cells, **fields)
+
+    def _tables(self) -> dict[str, files.Rows]:
+        rows = [
+            {**row, "tasks": panel["title"], "axis": panel["axis"]}
+            for panel, cells in zip(self.panels, self._cells, strict=True)
+            for row in cells["rows"]
+        ]
+        return {"cells": files.tabled(rows)}
 
     def __str__(self) -> str:
-        return "\n\n".join(
-            f"{panel.title}. The paper reports: {panel.published}.\n"
-            + panel.means()
-            .rename(columns={"place": panel.axis})
-            .to_string(index=False, na_rep="–", float_format="{:.3f}".format)
-            for panel in self.panels
-        )
+        lines = []
+        for panel in self.panels:
+            lines.append(f"{panel['title']}. The paper reports: {panel['published']}.")
+            lines += [*wording.listed(panel["points"], wording.share, first=panel["axis"]), ""]
+        return "\n".join(lines).rstrip()

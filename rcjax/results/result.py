@@ -1,27 +1,56 @@
-"""What results have in common, and the one way from them to their plots and pages."""
+"""What results have in common, and the one way from them to their tables, plots and pages."""
 
 import copy
-import gc
 import importlib
 import os
-import threading
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from rcjax.results import claim
+from rcjax.results import claim, codec, files, folder
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
-
-# A report turns the process's garbage collector off, so threads take turns.
-_REPORTING = threading.Lock()
 
 
 class Result:
+    """A frozen dataclass. `codec` says what `_section` and `_inline` do."""
+
+    _section: ClassVar[str | None] = None
+    _inline: ClassVar[str | None] = None
+
     def to_dict(self) -> dict[str, Any]:
         """The public attributes, as `--json` prints them."""
-        return copy.deepcopy({key: x for key, x in vars(self).items() if not key.startswith("_")})
+        return copy.deepcopy(codec.public(self))
+
+
+class Displayed(Result):
+    """It is drawn by the view that `folder.KINDS` names."""
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """Its main table, with the rows that its class describes."""
+        import pandas as pd
+
+        header, *rows = next(iter(self._tables().values()))
+        frame = pd.DataFrame(rows, columns=header)
+        return frame.astype({name: float for name in header if frame[name].isna().all()})
+
+    def plot(self) -> "Figure":
+        """The main figure of its report."""
+        return _page().plot(self)
+
+    def _repr_html_(self) -> str:
+        return _page().in_notebook(self)
+
+    def _tables(self) -> dict[str, files.Rows]:
+        """By the names of their CSV files, the main one first."""
+        raise NotImplementedError
+
+    def _report(self, place: Path) -> None:
+        for name, rows in self._tables().items():
+            files.write_rows(place / f"{name}.csv", rows)
+        _page().write(self, place)
 
 
 class Saved(Result):
@@ -30,31 +59,13 @@ class Saved(Result):
         claim.saved(path, lambda: self)
 
     def _write(self, place: Path) -> None:
-        raise NotImplementedError
+        # The report comes last: it marks a whole run, and a fault in drawing must lose no data.
+        (place / folder.REPORT).unlink(missing_ok=True)
+        codec.write(self, place)
+        if isinstance(self, Displayed):
+            self._report(place)
 
 
-class Displayed(Result):
-    """It is drawn by the module of `rcjax.report` that has its name."""
-
-    def plot(self) -> "Figure":
-        """The main figure of its report."""
-        return _view(type(self).__name__).plot(self)
-
-    def _repr_html_(self) -> str:
-        return _view("page").in_notebook(self)
-
-    def _report(self, place: Path) -> None:
-        # Drawing makes many objects, and each full collection that they set off walks all of JAX's.
-        with _REPORTING:
-            collecting = gc.isenabled()
-            gc.disable()
-            try:
-                _view(type(self).__name__).write(self, place)
-            finally:
-                if collecting:
-                    gc.enable()
-
-
-def _view(name: str) -> ModuleType:
+def _page() -> ModuleType:
     """It is looked up late: it imports results, and Matplotlib."""
-    return importlib.import_module(f"rcjax.report.{name.lower()}")
+    return importlib.import_module("rcjax.report.page")

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rcjax.results import files, folder
+from rcjax.results import codec, files, folder, migration
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,13 +33,17 @@ class StoredPolicy:
     def within(self, prefix: str) -> dict[str, np.ndarray]:
         return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}
 
-    def write(self, place: Path) -> dict[str, Any]:
-        """Saves the arrays, and returns the description."""
-        with files.replacing(place / folder.POLICY) as file:
-            np.savez(file, allow_pickle=False, **self.arrays)
-        return self.description
 
-    @classmethod
-    def read(cls, place: Path, description: dict[str, Any]) -> Self:
-        with np.load(place / folder.POLICY) as arrays:
-            return cls(description, dict(arrays))
+def _write(place: Path, policy: StoredPolicy) -> dict[str, Any]:
+    files.write_arrays(place / folder.POLICY, policy.arrays)
+    return policy.description
+
+
+def _read(place: Path, description: dict[str, Any]) -> StoredPolicy:
+    arrays = files.read_arrays(place / folder.POLICY)
+    if migration.AS_VECTORS in description:
+        return StoredPolicy(*migration.solvers(description[migration.AS_VECTORS], arrays))
+    return StoredPolicy(description, arrays)
+
+
+IN_NPZ = codec.Part(_write, _read)

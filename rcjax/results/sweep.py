@@ -5,16 +5,13 @@ import contextlib
 import dataclasses
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from rcjax._errors import InputError
-from rcjax.results import files, folder, wording
-from rcjax.results.comparison import CELL_COLUMNS, CELL_NUMBERS, CELL_RETURNS, Comparison
+from rcjax.results import codec, files, folder, wording
+from rcjax.results.comparison import CELL_COLUMNS, Comparison
 from rcjax.results.manifest import FAILURE, Manifest
 from rcjax.results.result import Displayed
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 NAMES = ("task1", "task2", "encoder", "decoder")
 STATUSES = ("admissible", "inadmissible", "failed", "played", "missing")
@@ -31,6 +28,8 @@ _LISTED = 6
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class Sweep(Displayed):
     """A sweep, or any run that has no result yet. `sweep` and `load` make these.
+
+    `to_dataframe` has one row for each cell, missing ones included.
 
     Example:
         >>> text = 'task1 = "cartpole-up"\\ntask2 = "cartpole-down"\\npreset = "quick"'
@@ -57,7 +56,7 @@ class Sweep(Displayed):
     comparisons: list[dict[str, Any]]
     versions: dict[str, str]
     machines: list[dict[str, Any]]
-    _cell_rows: list[dict[str, Any]]
+    _cells: list[dict[str, Any]]
 
     @classmethod
     def read(cls, place: Path) -> Self:
@@ -80,25 +79,20 @@ class Sweep(Displayed):
             comparisons=comparisons,
             versions=manifest.versions,
             machines=manifest.machines,
-            _cell_rows=cells,
+            _cells=cells,
         )
 
-    def to_dataframe(self) -> "pd.DataFrame":
-        """One row for each cell, missing ones included."""
-        import pandas as pd
-
-        table = pd.DataFrame(self._cell_rows, columns=_COLUMNS)
-        return table.astype(dict.fromkeys(CELL_NUMBERS + CELL_RETURNS, float))
+    def _tables(self) -> dict[str, files.Rows]:
+        return {"cells": files.tabled(self._cells, _COLUMNS)}
 
     def _write(self, place: Path) -> None:
         """The views. They follow from the other files, so anyone may write them at any time."""
-        files.write_table(place / folder.CELLS, self._cell_rows, _COLUMNS)
         self._report(place)
 
     def _gaps(self) -> dict[int, list[str]]:
         """For each comparison, in words, which cells failed and which are missing."""
         rows = collections.defaultdict(list)
-        for row in self._cell_rows:
+        for row in self._cells:
             rows[row["comparison"], row["status"]].append(row)
         return {
             index: [
@@ -127,9 +121,7 @@ class Sweep(Displayed):
                 lines.append(f"{title} {wording.answer(each)}: {each['verdict']}")
                 lines += [f"      {line}" for line in _details(each)]
             else:
-                lines.append(
-                    f"{title}: {each['status']}" + f": {each['reason']}" * bool(each["reason"])
-                )
+                lines.append(": ".join(filter(None, [title, each["status"], each["reason"]])))
             lines += [f"      {gap}" for gap in gaps[index]]
         lines += self._budgets()
         counts = ", ".join(f"{self.cells[status]:,} {status}" for status in STATUSES)
@@ -151,7 +143,7 @@ def is_settled(place: Path, entry: dict[str, Any]) -> bool:
     if (here / folder.REPORT).exists():  # the report is written last
         # A damaged result is written again.
         with contextlib.suppress(ValueError), folder.reading(here / folder.RESULT) as document:
-            return _covers(Comparison._read(here, document).to_dict(), entry)
+            return _covers(vars(codec.read(Comparison, here, document)), entry)
     return False
 
 
@@ -212,6 +204,6 @@ def _named(rows: list[dict[str, Any]], total: int) -> str:
         return f"all {total:,} cells"
     names = [
         f"seed {row['seed']} at " + ("adaptive α" if row["adaptive"] else f"α {row['alpha']:g}")
-        for row in rows[:_LISTED]
+        for row in rows
     ]
-    return ", ".join(names) + f" and {len(rows) - _LISTED:,} more" * (len(rows) > _LISTED)
+    return wording.some(names, _LISTED, ", ")

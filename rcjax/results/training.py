@@ -1,12 +1,11 @@
 """The result of training a policy on one task."""
 
 import dataclasses
-from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any
 
-from rcjax.results import files, folder, wording
+from rcjax.results import files, wording
 from rcjax.results.result import Displayed, Saved
-from rcjax.results.stored_policy import StoredPolicy
+from rcjax.results.stored_policy import IN_NPZ, StoredPolicy
 from rcjax.results.wording import amount
 
 
@@ -26,7 +25,7 @@ class Training(Displayed, Saved):
         learner: `"ppo"`, or `"sac"` if PPO was stuck and SAC did better.
         runs: how many there were in `total`, and how many `failed` by diverging.
         constant_return: that of the best constant action, beside the `random_return`.
-        curve: the steps and the mean return at each of its run's checkpoints.
+        curve: the steps and the mean return at each of its run's checkpoints, as in `to_dataframe`.
     """
 
     task: str
@@ -47,20 +46,14 @@ class Training(Displayed, Saved):
     seed: int
     seconds: float
     machine: dict[str, str | int]
-    _policy: StoredPolicy = dataclasses.field(compare=False)
+    _policy: Annotated[StoredPolicy, IN_NPZ] = dataclasses.field(compare=False)
+    _section = "training"
 
     def to_dict(self) -> dict[str, Any]:
         return {key.removeprefix("mean_"): x for key, x in super().to_dict().items()}
 
-    def _write(self, place: Path) -> None:
-        document = {"training": super().to_dict(), "policy": self._policy.write(place)}
-        folder.write(place / folder.TRAINING, document)
-        files.write_rows(place / "curve.csv", ["steps", "return"], self.curve)
-        self._report(place)
-
-    @classmethod
-    def _read(cls, place: Path, document: dict[str, Any]) -> Self:
-        return cls(**document["training"], _policy=StoredPolicy.read(place, document["policy"]))
+    def _tables(self) -> dict[str, files.Rows]:
+        return {"curve": [["steps", "return"], *self.curve]}
 
     def _findings(self) -> list[str]:
         return [

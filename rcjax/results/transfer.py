@@ -1,27 +1,24 @@
 """The result of carrying one policy to another task."""
 
 import dataclasses
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Annotated, Any
 
-from rcjax.results import files, folder, wording
+from rcjax.results import files, wording
 from rcjax.results.result import Displayed, Saved
-from rcjax.results.stored_policy import StoredPolicy
+from rcjax.results.stored_policy import IN_NPZ, StoredPolicy
 from rcjax.results.wording import amount, share
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 WIDEST_PRINTED = 12
 _TAKES = {"encoder": "the target's observation", "decoder": "the policy's action"}
-_NUMBERS = ("gap", "low", "high", "return", "random_gap", "random_return")
+_COLUMNS = ("space", "gap", "low", "high", "return", "random_gap", "random_return")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class Transfer(Displayed, Saved):
     """The gap that one policy leaves on a target, with each adapter. `transfer` makes these.
 
-    A gap is the share of the target's threshold that is lost. It is not C.
+    A gap is the share of the target's threshold that is lost. It is not C. `to_dataframe` has one
+    row for each rung.
 
     Example:
         >>> push = lambda seen: jnp.where(seen @ jnp.array([0.1, 0.5, 5.0, 1.0]) > 0, 2, 1)
@@ -68,32 +65,15 @@ class Transfer(Displayed, Saved):
     experts: list[dict[str, Any]]
     notes: list[str]
     matrices: dict[str, dict[str, list]]
-    _policy: StoredPolicy | None = dataclasses.field(compare=False)
+    _policy: Annotated[StoredPolicy | None, IN_NPZ] = dataclasses.field(compare=False)
+    _section = "transfer"
 
-    def to_dataframe(self) -> "pd.DataFrame":
-        """One row for each rung."""
-        import pandas as pd
-
-        table = pd.DataFrame(self._rows(), columns=["space", *_NUMBERS])
-        return table.astype(dict.fromkeys(_NUMBERS, float))
-
-    def _rows(self) -> list[dict[str, Any]]:
-        return [
+    def _tables(self) -> dict[str, files.Rows]:
+        rows = [
             {**row, **dict(zip(("low", "high"), row["interval"] or (), strict=False))}
             for row in self.adapters
         ]
-
-    def _write(self, place: Path) -> None:
-        policy = self._policy and self._policy.write(place)
-        folder.write(place / folder.TRANSFER, {"transfer": self.to_dict(), "policy": policy})
-        files.write_table(place / "adapters.csv", self._rows(), ["space", *_NUMBERS])
-        self._report(place)
-
-    @classmethod
-    def _read(cls, place: Path, document: dict[str, Any]) -> Self:
-        fields, policy = document["transfer"], document["policy"]
-        fields["source_interval"] = tuple(fields["source_interval"])
-        return cls(**fields, _policy=policy and StoredPolicy.read(place, policy))
+        return {"adapters": files.tabled(rows, _COLUMNS)}
 
     def _findings(self) -> list[str]:
         high = self.source_interval[1]
@@ -136,7 +116,7 @@ class Transfer(Displayed, Saved):
         lines = []
         for role, found in self.matrices.items():
             if len(found["matrix"][0]) > WIDEST_PRINTED:
-                lines.append(f"The {role}'s matrix is in `matrices`, in {folder.TRANSFER}.")
+                lines.append(f"The {role}'s matrix is in `matrices`, in transfer.json.")
                 continue
             rows = zip(found["matrix"], found["offset"], strict=True)
             table = [[*(f"{x: .3f}" for x in row), "|", f"{offset: .3f}"] for row, offset in rows]
@@ -162,8 +142,7 @@ class Transfer(Displayed, Saved):
                 share(row["gap"]),
                 wording.shares_between(row["interval"]),
                 amount(row["return"]),
-                share(row["random_gap"])
-                + f" (return {amount(row['random_return'])})" * (row["random_return"] is not None),
+                wording.with_return(row["random_gap"], row["random_return"]),
             ]
             for row in self.adapters
         ]

@@ -2,18 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-from rcjax.results import folder, wording
-from rcjax.results.wording import amount, share, stated
+from rcjax.results import wording
+from rcjax.results.result import Saved
 
 # More policies than this are counted, and not listed.
 LISTED = 12
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
-class Verification:
+class Verification(Saved):
     """Whether an encoder and a decoder carry policies from task 2 to task 1. `verify` makes these.
 
     Example:
@@ -52,21 +51,14 @@ class Verification:
     experts: list[dict[str, Any]]
     notes: list[str]
     returns: dict[str, float | None] | None
-    hardest_policy: Callable[[Any], Any] | None = dataclasses.field(default=None, compare=False)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The attributes but `hardest_policy`, as `--json` prints them."""
-        return {key: value for key, value in vars(self).items() if key != "hardest_policy"}
-
-    def _write(self, place: Path) -> None:
-        folder.write(place / folder.VERIFICATION, self.to_dict())
+    hardest_policy: Callable | None = dataclasses.field(default=None, compare=False, repr=False)
 
     def __repr__(self) -> str:
         statuses = [row["status"] for row in self.policies]
         lines = [
             f"{self.task1} to {self.task2}, by encoder {self.encoder} and decoder {self.decoder}",
             f"{self.verdict}: {self.reason}",
-            f"The largest gap {stated(self.gap, self.interval)}.",
+            f"The largest gap {wording.stated(self.gap, self.interval)}.",
             *wording.aligned(wording.returns_table(vars(self))),
             *wording.budget_line(self.budget),
             f"Policies: {len(statuses)} tried, {statuses.count('admissible')} admissible, "
@@ -76,8 +68,7 @@ class Verification:
             lines[:3] = [f"{lines[0]}. {self.reason}"]
         for row in self.policies if len(statuses) <= LISTED else []:
             numbers = [
-                f"{key} {share(row[key])}"
-                + f" (return {amount(row.get(raw))})" * (row.get(raw) is not None)
+                f"{key} {wording.with_return(row[key], row.get(raw))}"
                 for key, raw in (("score", "return"), ("gap", "adapted_return"))
                 if row[key] is not None
             ]

@@ -4,7 +4,7 @@
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 Found = Mapping[str, Any]
@@ -68,9 +68,20 @@ def stated(value: float | None, interval: Sequence[float] | None, sign: str = "=
     return f"{sign} {value:.3f}, 95% interval {shares_between(interval)}"
 
 
+def with_return(score: float | None, earned: float | None) -> str:
+    """A score or a gap, and the return behind it."""
+    return share(score) if earned is None else f"{share(score)} (return {amount(earned)})"
+
+
+def some(names: Sequence[str], most: int, separator: str) -> str:
+    """The first ones, and the number of the others."""
+    first = separator.join(names[:most])
+    return f"{first} and {len(names) - most:,} more" if len(names) > most else first
+
+
 def no_threshold(tasks: Sequence[str], flags: str = "") -> str:
     """`flags` take a policy that solves them, if the command has such."""
-    own = f", or a policy that solves it with {flags}" * bool(flags)
+    own = f", or a policy that solves it with {flags}" if flags else ""
     return (
         f"Nothing that was measured on {' or '.join(tasks)} clearly beats a constant action, so "
         f"there is no gap and no verdict; give the task a threshold={own}."
@@ -93,6 +104,12 @@ def is_lower_bound(found: Found) -> bool:
 
 def sign(found: Found) -> str:
     return "≥" if is_lower_bound(found) else "="
+
+
+def signed(found: Found) -> str:
+    """C alone, and marked if it is a lower bound."""
+    value = share(found["complexity"])
+    return f"≥{value}" if is_lower_bound(found) else value
 
 
 def answer(found: Found) -> str:
@@ -135,8 +152,10 @@ def _expert(expert: Found | None) -> str:
         return "–"
     if expert["return"] is None:
         return "none: it diverged"
-    remark = "given" if expert.get("given") else "still improving" * bool(expert["still_improving"])
-    return amount(expert["return"]) + f" ({remark})" * bool(remark)
+    earned = amount(expert["return"])
+    if expert.get("given"):
+        return f"{earned} (given)"
+    return f"{earned} (still improving)" if expert["still_improving"] else earned
 
 
 def returns_table(found: Found) -> Table:
@@ -159,6 +178,15 @@ def returns_table(found: Found) -> Table:
         *map(list, zip(SCALE, first, second, strict=True)),
     ]
     return [["", "task 1", "task 2"], *(row for row in rows if row[1:] != ["–", "–"])]
+
+
+def listed(records: Sequence[Found], shown: Callable[[float | None], str], first: str) -> list[str]:
+    """With a column for each key, of which the `first` is so named. `shown` words the numbers."""
+    rows = [
+        [shown(x) if x is None or isinstance(x, float) else str(x) for x in each.values()]
+        for each in records
+    ]
+    return aligned([[first, *[*records[0]][1:]], *rows])
 
 
 def aligned(table: Table) -> list[str]:

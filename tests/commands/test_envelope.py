@@ -14,6 +14,7 @@ import rcjax
 from rcjax import cli
 from rcjax.engine import programs
 from rcjax.report import envelope as report
+from rcjax.report import page
 from tests import limited
 from tests.probes import quiz
 
@@ -25,7 +26,7 @@ QUICK = {"preset": "quick", "progress": False}
 
 @pytest.fixture
 def undrawn(monkeypatch):
-    monkeypatch.setattr(report, "write", lambda *_: None)
+    monkeypatch.setattr(page, "write", lambda *_: None)
 
 
 def test_the_command_finds_known_limits_and_a_failure_of_two_options(tmp_path, monkeypatch, capsys):
@@ -190,10 +191,10 @@ def test_a_stored_envelope_opens_whole_and_its_names_stay_text(tmp_path):
     assert found.to_dataframe()["return"].tolist() == np.ravel(stored["returns"]).tolist()
 
     dataclasses.replace(found, policies=[name, "_hidden"]).save(tmp_path)
-    page = (tmp_path / "report.html").read_text()
-    assert "<script" not in page
-    assert name in html.unescape(page)
-    assert page.count("<img") == 3
+    text = (tmp_path / "report.html").read_text()
+    assert "<script" not in text
+    assert name in html.unescape(text)
+    assert text.count("<img") == 3
     assert f"'{name}" in (tmp_path / "points.csv").read_text()
 
 

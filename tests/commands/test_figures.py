@@ -27,8 +27,8 @@ def test_figure_2_shows_the_paper_the_audit_and_the_known_answer(tmp_path):
 def test_figure_3_knows_no_answer_without_constants_in_g(tmp_path, monkeypatch):
     monkeypatch.setattr(figures, "CAPACITIES", ("identity",))
     panels = reproduce("cartpole-capacity", out=tmp_path, **SMALL).panels
-    assert [panel.axis for panel in panels] == ["encoder", "encoder", "decoder", "decoder"]
-    known = [panel.known["identity"] for panel in panels]
+    assert [panel["axis"] for panel in panels] == ["encoder", "encoder", "decoder", "decoder"]
+    known = [panel["points"][0]["known"] for panel in panels]
     assert known == [pytest.approx(0.753, abs=0.01), 0, None, None]
 
 

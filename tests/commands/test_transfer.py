@@ -114,7 +114,7 @@ def test_candidates_are_tested_with_the_others():
         candidates=candidates,
         **OPTIONS,
     )
-    given = [(row["origin"], row["status"]) for row in result._candidate_rows]
+    given = [(row["origin"], row["status"]) for row in result._candidates]
     assert {("given: echo", "admissible"), ("given: <lambda>", "inadmissible")} <= {*given}
 
 

@@ -29,7 +29,7 @@ def test_a_gate_gives_up_where_only_task_1_goes(tmp_path):
     # Task 2 never sees x above 0. There the worst action is 0, which misses by 1 + x.
     tasks = seen_from(0.2, 1.0), seen_from(-1.0, 0.0)
     result = rcjax.compare(*tasks, **IDENTITY, preset="quick", seeds=1, out=tmp_path)
-    gated = [row["audited_gap"] for row in result._candidate_rows if row["origin"] == "gated"]
+    gated = [row["audited_gap"] for row in result._candidates if row["origin"] == "gated"]
     assert max(filter(None, gated)) == result.complexity == 1
     assert result.exhaustive
     assert result.bounds == (1, 1)

@@ -37,7 +37,7 @@ def test_a_recording_keeps_the_entries_that_fit_and_says_how_many_there_are(size
     played |= {"reward": np.ones(steps), "ended": np.arange(steps) == steps - 1}
     numbers = replays.in_own_units(task, played)
     assert numbers["observations"].shape == (min(steps, replays.MAX_STEPS), kept)
-    assert numbers["extent"].tolist() == [size, 1, steps <= replays.MAX_STEPS]
+    assert numbers["extent"] == [size, 1, steps <= replays.MAX_STEPS]
 
 
 @pytest.mark.long

@@ -62,9 +62,9 @@ def episode(role, task, steps=200, width=4):
     return {
         "role": role,
         "task": task,
-        "observations": observations.tolist(),
-        "actions": (observations[:, :1] > 0).astype(int).tolist(),
-        "rewards": (-(observations[:, 0] ** 2)).tolist(),
+        "observations": observations,
+        "actions": (observations[:, :1] > 0).astype(int),
+        "rewards": -(observations[:, 0] ** 2),
     }
 
 
@@ -91,7 +91,7 @@ def comparison(**changes):
         "floor_sources": ("random", "given"),
         "returns": {"hardest": -152.0, "adapted": -1000.0, "constant": -1150.0},
         "notes": (NOTE,),
-        "_cell_rows": [{**row, **returns} for row in old._cell_rows],
+        "_cells": [{**row, **returns} for row in old._cells],
         "_curves": curves(),
         "_episodes": [episode(*each) for each in roles],
     }

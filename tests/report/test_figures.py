@@ -12,7 +12,7 @@ from tests.report import built
 
 
 def texts(figure):
-    return {text.get_text() for text in figure.findobj(Text)}
+    return {text.get_text().strip() for text in figure.findobj(Text)}
 
 
 def test_a_pdf_is_vector_with_truetype_fonts_and_the_same_every_time():
@@ -70,7 +70,7 @@ def test_curves_with_nothing_known_are_drawn_empty():
 def test_a_wide_episode_says_what_is_left_out_and_each_lane_gives_its_range():
     wide = built.episode("hardest", 2, steps=2048, width=376)
     wide["rewards"][5] = -37.5
-    figure = episodes.plot(built.comparison(_episodes=[wide]))
+    figure = episodes.plot({"Task 2": [wide]})
     assert {"Task 2\nthe first 4 of 376 observations", "-37.5"} <= texts(figure)
     lanes = figure.axes[0].collections[0].get_segments()
     assert (len(lanes), np.argmin(lanes[-1][:, 1])) == (6, 5)
@@ -86,12 +86,12 @@ def test_a_wide_episode_says_what_is_left_out_and_each_lane_gives_its_range():
 )
 def test_a_recording_that_was_cut_gives_the_tasks_own_sizes(extent, words):
     cut = built.episode("hardest", 2, width=32) | extent
-    assert f"Task 2\nthe first {words}" in texts(episodes.plot(built.comparison(_episodes=[cut])))
+    assert f"Task 2\nthe first {words}" in texts(episodes.plot({"Task 2": [cut]}))
 
 
 def test_episodes_of_one_step_or_with_a_fault_are_drawn():
     faulty = built.episode("adapted", 1, steps=3)
     faulty["observations"][2] = [np.inf, np.nan, 0, 0]
-    figure = episodes.plot(built.comparison(_episodes=[faulty, built.episode("expert", 2, 1)]))
+    figure = episodes.plot({"Task 1": [faulty], "Task 2": [built.episode("expert", 2, 1)]})
     assert plots.png(figure)
     assert [len(axes.lines) for axes in figure.axes] == [6, 6]

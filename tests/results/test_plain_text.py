@@ -61,4 +61,4 @@ def test_a_name_stays_text_in_reports_tables_plots_and_notebooks(write, tmp_path
     for table in (tmp_path / "run").glob("*.csv"):
         cells = {cell for row in csv.reader(table.read_text().splitlines()) for cell in row}
         assert not any(cell.startswith("=") for cell in cells)
-        assert (f"'{NAME}" in cells) == (write is sweep or write is distance)
+        assert (f"'{NAME}" in cells) == (write in (order, sweep, distance))

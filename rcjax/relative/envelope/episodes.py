@@ -18,7 +18,7 @@ RECORDED, RECORDED_NUMBERS = 32, 2**20
 TOGETHER = 16
 
 
-def of_failure(plan: Plan, player: Player, failure: Point) -> dict[str, np.ndarray]:
+def of_failure(plan: Plan, player: Player, failure: Point) -> list[dict[str, Any]]:
     """From one start, as named and at the failure. It is the start at which they differ most."""
     task, seed = plan.own.unscaled, Seed.of(plan.root, "episode")
     steps = min(task.dynamics.horizon, replays.MAX_STEPS)
@@ -27,13 +27,14 @@ def of_failure(plan: Plan, player: Player, failure: Point) -> dict[str, np.ndarr
     with np.errstate(all="ignore"):  # the failure may be a divergence, which then comes first
         sound, failed = (x["reward"].sum(0, where=on) for x, on in zip(both, running, strict=True))
         start = np.argmax(sound - failed)
-        return {
-            f"{role}/{name}": numbers.astype(np.float32)
-            for role, each, on in zip(("sound", "failed"), both, running, strict=True)
-            for name, numbers in replays.in_own_units(
-                task, {key: x[on[:, start], ..., start] for key, x in each.items() if x is not None}
-            ).items()
-        }
+        shown = [
+            {key: x[on[:, start], ..., start] for key, x in each.items() if x is not None}
+            for each, on in zip(both, running, strict=True)
+        ]
+        return [
+            {"role": role, **replays.in_own_units(task, steps)}
+            for role, steps in zip(("sound", "failed"), shown, strict=True)
+        ]
 
 
 def acts(plan: Plan, players: Sequence[Player], index: int, failures: Sequence[Point]) -> bool:

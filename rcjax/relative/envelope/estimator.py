@@ -217,14 +217,12 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thre
         preset=plan.preset,
         seed=plan.root,
         machine=runs.machine(),
-        _episodes={
-            f"{at}/{name}": numbers
+        _episodes=[
+            {"policy": at, **episode}
             for at in ranking[:DRAWN]
             if at in broken
-            for name, numbers in episodes.of_failure(
-                plan, plan.players[at], broken[at].point
-            ).items()
-        },
+            for episode in episodes.of_failure(plan, plan.players[at], broken[at].point)
+        ],
     )
 
 

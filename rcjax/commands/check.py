@@ -59,7 +59,7 @@ def check(task: str | Task, *, seed: int = 0) -> Checkup:
                 "in operations that jax.vmap supports"
             )
             return _checkup(task, {**found, "vmap": [("error", message)]})
-        same_trace = separate(task)[0].fingerprint == dynamics.fingerprint
+        same_trace = separate(dynamics.source)[0].fingerprint == dynamics.fingerprint
         found["purity"] = [*_purity(task, same_trace and episodes.equal(again))]
         if not found["purity"]:
             found["vmap"] = [*_independence(task, run, episodes)]

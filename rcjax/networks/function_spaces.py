@@ -18,7 +18,7 @@ from rcjax.networks.mlp import forward
 from rcjax.networks.modules import Custom, Module
 from rcjax.networks.perceptrons import Perceptron
 from rcjax.networks.products import product
-from rcjax.tasks.dynamics import fingerprint
+from rcjax.tasks.fingerprints import fingerprint
 
 MAX_DEPTH = 8
 MAX_WIDTH = 1024

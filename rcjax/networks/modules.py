@@ -15,7 +15,7 @@ from rcjax.networks import states
 from rcjax.networks.coordinates import Coordinates
 from rcjax.networks.mlp import forward
 from rcjax.networks.perceptrons import Perceptron
-from rcjax.tasks.dynamics import fingerprint
+from rcjax.tasks.fingerprints import fingerprint
 
 _READOUT = "rcjax_readout"
 Module = linen.Module | nnx.Module

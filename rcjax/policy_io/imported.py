@@ -16,7 +16,7 @@ from rcjax.networks.function_spaces import Perceptron, Written, as_given, as_out
 from rcjax.policy_io import baselines_network
 from rcjax.policy_io.recurrent import Recurrent
 from rcjax.results.stored_policy import StoredPolicy
-from rcjax.tasks.dynamics import fingerprint
+from rcjax.tasks.fingerprints import fingerprint
 
 Function = Callable[..., Any]
 

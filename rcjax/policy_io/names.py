@@ -26,7 +26,8 @@ from rcjax.results.comparison import Comparison
 from rcjax.results.stored_policy import StoredPolicy
 from rcjax.results.training import Training
 from rcjax.results.transfer import Transfer
-from rcjax.tasks.names import make_task, parse_options
+from rcjax.tasks.names import make_task
+from rcjax.tasks.recipes import parse_options
 from rcjax.tasks.spaces import MAX_SIZE, Box, Space
 from rcjax.tasks.task import Task
 from rcjax.tasks.user_code import FUNCTION_NAME, load_function

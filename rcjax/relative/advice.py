@@ -8,9 +8,8 @@ from rcjax.networks.memory import History
 from rcjax.relative import verdict
 from rcjax.relative.estimate import Estimate
 from rcjax.relative.problem import Problem
-from rcjax.tasks import mjcf
+from rcjax.tasks import mjcf, variants
 from rcjax.tasks.spaces import outline
-from rcjax.tasks.variants import DELAYS
 
 # Thresholds differ much if they are this share of the way to the floor apart.
 UNLIKE = 0.05
@@ -66,7 +65,7 @@ def on_physics(*profiles: TaskProfile) -> list[str]:
 
 def on_training(profile: TaskProfile, earned: Return) -> list[str]:
     threshold, remedy = profile.task.threshold, _remedy(profile, None)
-    hides = any(key in ("obs.hide", *DELAYS) for _, key, _ in profile.task._lineage())
+    hides = variants.needing_memory(profile.task._lineage())
     if hides and not profile.train_experts().ranked[0].policy.memory_size:
         remedy = "give it memory with --policy-space gru:32"
     if threshold is not None:

@@ -14,7 +14,7 @@ from rcjax.networks.modules import Custom
 from rcjax.relative.problem import Problem
 from rcjax.relative.settings import OPTIMIZERS
 from rcjax.results.manifest import Manifest
-from rcjax.tasks.dynamics import fingerprint
+from rcjax.tasks.fingerprints import fingerprint
 
 
 def of(

@@ -25,11 +25,11 @@ from rcjax.policy_io.imported import Imported
 from rcjax.policy_io.names import read
 from rcjax.relative import verdict
 from rcjax.relative.settings import Settings
+from rcjax.tasks import variants
 from rcjax.tasks.names import make_task
 from rcjax.tasks.spaces import Discrete, outline
 from rcjax.tasks.tapped import added_options
 from rcjax.tasks.task import Task
-from rcjax.tasks.variants import DELAYS
 
 # The paper's depths, as (encoder, decoder).
 DISCRETE_DEFAULTS = ("mlp:32x32", "mlp:32")
@@ -217,12 +217,7 @@ class Problem:
     @property
     def lacks_memory(self) -> list[str]:
         """Task 1's options that hide what only memory can recover, if the encoder has none."""
-        added = [
-            key
-            for _, key, x in added_options(self.first.task, self.second.task)
-            if x != 0 or key == "obs.hide"
-        ]
-        late = [key for key in added if key in ("obs.hide", *DELAYS)]
+        late = variants.needing_memory(added_options(self.first.task, self.second.task))
         return [] if memory_size(self.encoder, self.first.unscaled.observations) else late
 
     @property

@@ -64,9 +64,13 @@ class Axis:
                 f"{task} has {self.key}={named:g}, which is outside {self.low:g}..{self.high:g}; "
                 "widen the range, or give another value in the task's name"
             )
-        # A function that counts with a listed value could not use a float.
+        # Listed whole numbers are passed as they were written.
         counts = self.closed and isinstance(named, int) and not np.mod(self.levels, 1).any()
         return dataclasses.replace(self, named=float(named), whole=self.whole or counts)
+
+    @property
+    def span(self) -> ranges.Range:
+        return ranges.Range(self.low, self.high)
 
     @property
     def width(self) -> float:

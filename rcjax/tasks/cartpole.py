@@ -1,6 +1,5 @@
 """The paper's cartpole: keep the pole within 24° of an equilibrium for 200 steps."""
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -11,7 +10,7 @@ import numpy as np
 from rcjax._errors import one_of, quantity
 from rcjax.engine import devices
 from rcjax.tasks.spaces import Box, Discrete
-from rcjax.tasks.task import Task
+from rcjax.tasks.task import Pure, Task
 
 TIME_STEP = 0.02
 HORIZON = 200
@@ -52,8 +51,8 @@ def cartpole(
     }
     discrete = one_of("actions", actions, ("discrete", "continuous")) == "discrete"
     return Task(
-        reset=_reset,
-        step=_stepper(_engine(physics), discrete),
+        reset=Pure(_reset),
+        step=Pure(_step, _engine(physics), discrete),
         params=params,
         observation_space=Box(np.full(4, -np.inf), np.inf),
         action_space=Discrete(3) if discrete else Box([-1.0], [1.0]),
@@ -70,12 +69,6 @@ def _engine(physics: str | None) -> Accelerations:
     from rcjax.tasks import cartpole_mjx  # MuJoCo takes seconds to import
 
     return cartpole_mjx.accelerations
-
-
-@functools.cache
-def _stepper(accelerations: Accelerations, discrete: bool) -> Callable[..., tuple]:
-    """One function for a whole family, which is then traced once."""
-    return functools.partial(_step, accelerations, discrete)
 
 
 def _equations(state: jax.Array, force: jax.Array, params: Params) -> tuple[jax.Array, jax.Array]:

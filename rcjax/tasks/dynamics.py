@@ -1,11 +1,9 @@
 """The static part of a task: traced once, checked, and known by its fingerprint."""
 
-import contextvars
 import dataclasses
-import hashlib
-import re
-from collections.abc import Callable, Iterator
-from typing import Any
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,26 +14,34 @@ from rcjax._errors import LARGEST, InputError, summarise
 from rcjax.engine import devices
 from rcjax.engine.seeds import Seed
 from rcjax.engine.tree_specs import TreeSpec
+from rcjax.tasks import fingerprints
+from rcjax.tasks.fingerprints import HOST_CALLS, operations
 from rcjax.tasks.host_calls import HostFunction
 from rcjax.tasks.spaces import Discrete, Space, outline
-from rcjax.tasks.task import Task
+from rcjax.tasks.task import Pure, Task
 from rcjax.tasks.truncation import truncated
 
 # One of brax's robots with contacts has over 10,000 operations in a step.
 COSTLY_OPERATIONS = 4000
-_HOST_CALLS = ("pure_callback", "io_callback", "buffer_callback", "ffi_call")
 # A `Simulator` that steps on the device does so in a jitted function of this name.
 _SIMULATOR = "simulator_step"
-# Warp numbers its calls as they are traced, and a rule for vmap prints its address.
-_PASSING = re.compile(r"(?<=func_wrapper_)\d+|call_id\W+\d+|rule=<.*? at 0x\w+>")
 
-# While a family is built: the dynamics that it has met, and what tells its functions apart.
-FAMILY: contextvars.ContextVar[tuple[dict, Callable]] = contextvars.ContextVar("family")
+
+class _Kind(NamedTuple):
+    """All that a task's program depends on, besides its functions."""
+
+    spaces: tuple[str, str]
+    horizon: int
+    params: TreeSpec
+    accelerated: bool
 
 
 @dataclasses.dataclass(frozen=True)
 class Dynamics:
     """A task's functions. Equal fingerprints mean equal computations, so they share programs.
+
+    `reset` and `step` replay what was traced, so they stay as they are when something that the
+    user's functions read is changed later.
 
     Attributes:
         costly: whether a step calls a simulator, or is one. Budgets are then counted in steps.
@@ -43,6 +49,8 @@ class Dynamics:
         opaque: whether it calls code that the fingerprint cannot see, so that it means nothing
             in another process.
         truncates: whether it may cut an episode short before the horizon.
+        state: the structure, shapes and types of its state.
+        source: the task whose functions were traced.
     """
 
     fingerprint: str
@@ -56,37 +64,77 @@ class Dynamics:
     step: Callable[..., tuple[Any, jax.Array, jax.Array, jax.Array]] = dataclasses.field(
         compare=False, repr=False
     )
+    state: Hashable = dataclasses.field(compare=False, repr=False)
+    source: Task = dataclasses.field(compare=False, repr=False)
+    kind: _Kind = dataclasses.field(compare=False, repr=False)
 
 
 def separate(task: Task, known: dict[Any, Dynamics] | None = None) -> tuple[Dynamics, Any]:
     """A task's dynamics and its parameters as NumPy arrays. Compiles nothing.
 
-    Tasks that are given the same `known`, and differ only in their numbers, are traced once.
+    Tasks that are given the same `known`, and have the very same functions, are traced once. None
+    of the user's code may run between those calls, since it could change what the functions read.
 
     Raises:
         InputError: if the functions cannot be traced, or return the wrong things.
     """
-    known, identity = FAMILY.get(({} if known is None else known, id))
+    known = {} if known is None else known
     try:
         with devices.numerics():
             params = jax.tree.map(_parameter, task.params)
             spaces = outline(task.observation_space), outline(task.action_space)
-            functions = identity(task.reset), identity(task.step)
-            kind = functions, spaces, task.horizon, TreeSpec.of(params)
-            if kind not in known:
-                known[kind] = _dynamics(task, params)
+            kind = _Kind(spaces, task.horizon, TreeSpec.of(params), devices.accelerated())
+            if is_pure(task):
+                return _of_pure(_Request((task.reset, task.step, kind), task, params)), params
+            if (key := (id(task.reset), id(task.step), kind)) not in known:
+                known[key] = _dynamics(task, params, kind)
+            return known[key], params
     except InputError as error:
-        raise InputError(f"task {task.name!r}: {error}") from error
-    return known[kind], params
+        raise InputError(f"task {task.name!r}: {error}" if task.name else str(error)) from error
 
 
-def _dynamics(task: Task, params: Any) -> Dynamics:
-    @jax.jit
+def frozen(task: Task) -> Task:
+    """The task with its functions traced now. Whatever changes later cannot reach them."""
+    if is_pure(task):
+        return task
+    dynamics, _ = separate(task)
+    return dataclasses.replace(task, reset=Pure(_reset, dynamics), step=Pure(_step, dynamics))
+
+
+def is_pure(task: Task) -> bool:
+    return isinstance(task.reset, Pure) and isinstance(task.step, Pure)
+
+
+def _reset(dynamics: Dynamics, key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
+    return dynamics.reset(key, params)
+
+
+def _step(dynamics: Dynamics, key: jax.Array, state: Any, action: Any, params: Any) -> tuple:
+    return dynamics.step(key, state, action, params)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Request:
+    key: tuple[Any, Any, _Kind]
+    task: Task = dataclasses.field(compare=False)
+    params: Any = dataclasses.field(compare=False)
+
+
+@functools.lru_cache(64)
+def _of_pure(request: _Request) -> Dynamics:
+    reset, step, kind = request.key
+    if step.function is _step:
+        [dynamics] = step.arguments
+        if reset == Pure(_reset, dynamics) and kind == dynamics.kind:
+            return dynamics
+    return _dynamics(request.task, request.params, kind)
+
+
+def _dynamics(task: Task, params: Any, kind: _Kind) -> Dynamics:
     def reset(key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
         state, observation = _unpack("reset", task.reset(key, params), "state", "observation")
         return _arrays(state), _observation("reset", observation, task.observation_space)
 
-    @jax.jit
     def step(key: jax.Array, state: Any, action: jax.Array, params: Any) -> tuple[Any, ...]:
         outputs = task.step(key, state, action, params)
         following, observation, reward, terminated = _unpack(
@@ -99,34 +147,36 @@ def _dynamics(task: Task, params: Any) -> Dynamics:
             _scalar("terminated", terminated, jnp.bool_),
         )
 
-    key = jax.eval_shape(Seed.of().key)
+    key = _key_type()
     action = jax.ShapeDtypeStruct(task.action_space.shape, _dtype(task.action_space))
-    traced_reset = _trace("reset", reset, key, params)
-    traced_step = _trace("step", step, key, traced_reset.out_info[0], action, params)
-    operations = [*_operations(traced_reset.jaxpr.jaxpr), *_operations(traced_step.jaxpr.jaxpr)]
-    simulators = [e.params["jaxpr"] for e in operations if e.params.get("name") == _SIMULATOR]
-    on_device = {id(each) for simulator in simulators for each in _operations(simulator.jaxpr)}
-    calls = [e for e in operations if e.primitive.name in _HOST_CALLS and id(e) not in on_device]
+    traced_reset, replayed_reset = _trace(reset, key, params)
+    traced_step, replayed_step = _trace(step, key, traced_reset.out_info[0], action, params)
+    equations = [*operations(traced_reset.jaxpr.jaxpr), *operations(traced_step.jaxpr.jaxpr)]
+    simulators = [e.params["jaxpr"] for e in equations if e.params.get("name") == _SIMULATOR]
+    on_device = {id(each) for simulator in simulators for each in operations(simulator.jaxpr)}
+    calls = [e for e in equations if e.primitive.name in HOST_CALLS and id(e) not in on_device]
     if any(call.params.get("vmap_method", "") is None for call in calls):
         raise InputError("it has a callback that cannot vmap; set its vmap_method")
-    costly = bool(calls or simulators) or len(operations) > COSTLY_OPERATIONS
+    costly = bool(calls or simulators) or len(equations) > COSTLY_OPERATIONS
     return Dynamics(
-        fingerprint=fingerprint(traced_reset, traced_step),
+        fingerprint=fingerprints.remembered([traced_reset, traced_step]),
         horizon=task.horizon,
         costly=costly,
-        one_per_device=bool(calls) or (costly and not devices.accelerated()),
+        one_per_device=bool(calls) or (costly and not kind.accelerated),
         opaque=not all(isinstance(_callee(call), HostFunction) for call in calls),
         truncates=truncated(traced_reset.out_info[0]) is not None,
-        operations=len(operations),
-        reset=reset,
-        step=step,
+        operations=len(equations),
+        reset=replayed_reset,
+        step=replayed_step,
+        state=_types(traced_reset.out_info[0]),
+        source=task,
+        kind=kind,
     )
 
 
-def _operations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
-    yield from jaxpr.eqns
-    for inner in core.subjaxprs(jaxpr):
-        yield from _operations(inner)
+@functools.cache
+def _key_type() -> jax.ShapeDtypeStruct:
+    return jax.eval_shape(Seed.of().key)
 
 
 def _callee(call: core.JaxprEqn) -> Any:
@@ -134,38 +184,49 @@ def _callee(call: core.JaxprEqn) -> Any:
     return getattr(callback, "callback_func", callback)
 
 
-def _trace(name: str, function: Any, *arguments: Any) -> Any:
+def _trace(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Callable[..., Any]]:
+    """The trace, and a function that replays it. Arguments of other types are traced anew."""
     try:
-        return function.trace(*arguments)
+        traced = jax.jit(function).trace(*arguments)
     except InputError:
         raise
     except Exception as error:
         raise InputError(
-            f"{name} fails under jax.jit ({summarise(error)}); check its arguments, and write it "
-            "with jax.numpy, using jnp.where in place of `if`"
+            f"{function.__name__} fails under jax.jit ({summarise(error)}); check its arguments, "
+            "and write it with jax.numpy, using jnp.where in place of `if`"
         ) from error
+    types = _types(arguments)
+
+    @functools.wraps(function)
+    def replay(*given: Any) -> Any:
+        if _types(given) != types:
+            return function(*given)
+        results = core.jaxpr_as_fun(traced.jaxpr)(*jax.tree.leaves(given))
+        return jax.tree.unflatten(jax.tree.structure(traced.out_info), results)
+
+    return traced, jax.jit(replay)
 
 
-def fingerprint(*traces: Any) -> str:
-    digest = hashlib.sha256()
-    for traced in traces:
-        # The jaxpr tells host callbacks apart; only the lowered text spells out every constant.
-        # It is lowered for a CPU, so that a run can resume on another kind of device. JAX lowers
-        # a call out of the program only for the device at hand.
-        names = {each.primitive.name for each in _operations(traced.jaxpr.jaxpr)}
-        calls_out = names & {*_HOST_CALLS, "debug_callback", "debug_print"}
-        lowered = traced.lower(lowering_platforms=None if calls_out else ("cpu",))
-        digest.update(_PASSING.sub("", f"{traced.jaxpr}{lowered.as_text()}").encode())
-    return digest.hexdigest()
+def _types(tree: Any) -> Hashable:
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
 
 
 def _parameter(value: Any) -> np.ndarray:
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
         raise InputError(f"params holds {value!r}; keep numbers there, and close over the rest")
-    if (np.isfinite(array) & (np.abs(array.astype(float)) > LARGEST)).any():
+    if array.dtype.itemsize <= 4:
+        return array
+    if (np.isfinite(array) & (np.abs(array) > LARGEST)).any():
         raise InputError(f"params holds a number too large for float32; keep within ±{LARGEST:.1e}")
-    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
+    narrowed = array.astype(f"{array.dtype.kind}4")
+    if array.dtype.kind != "f" and (narrowed != array).any():
+        raise InputError(
+            f"params holds {array[narrowed != array][0]}, a whole number too large for "
+            f"{narrowed.dtype}; keep it smaller, or make it a float"
+        )
+    return narrowed
 
 
 def _unpack(function: str, outputs: Any, *names: str) -> Any:

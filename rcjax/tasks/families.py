@@ -66,4 +66,9 @@ def steps(text: str) -> list[str]:
         return [text]
     if not (count.strip().isdecimal() and 2 <= int(count[:20]) <= MAX_STEPS):
         raise InputError(f"cannot read {text!r}; ask for 2 or more steps, as in 0.5..2:4")
-    return [f"{value:.6g}" for value in np.linspace(*span, int(count)).round(12) + 0.0]
+    values, step = np.linspace(*span, int(count), retstep=True)
+    values[np.abs(values) < step / 1e6] = 0
+    # Six digits, or as many as it takes to write each value to a thousandth of a step.
+    digits = max(6, math.ceil(math.log10(1000 * np.abs(values).max() / step)))
+    rounded = [float(f"{value:.{digits}g}") for value in values]
+    return [repr(value).removesuffix(".0") for value in rounded]

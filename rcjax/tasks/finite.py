@@ -16,7 +16,7 @@ from rcjax._errors import InputError, finite_number, suggest, whole_number
 from rcjax.tasks import tables
 from rcjax.tasks.spaces import MAX_SIZE, Discrete
 from rcjax.tasks.tables import Tables
-from rcjax.tasks.task import MAX_HORIZON, Task
+from rcjax.tasks.task import MAX_HORIZON, Pure, Task
 
 MAX_TRANSITIONS = 2**22
 MAX_FILE_BYTES = 2**27
@@ -67,8 +67,8 @@ def remembering_task(*, threshold: float | None = None, **fields: Any) -> Task:
 
 def _task(table: Tables, threshold: float, **fields: Any) -> Task:
     return Task(
-        reset=_reset,
-        step=_step,
+        reset=Pure(_reset),
+        step=Pure(_step),
         params={
             key: getattr(table, key) for key in ("initial", "transition", "reward", "observation")
         },
@@ -111,7 +111,7 @@ def read(path: Path) -> dict[str, Any]:
 
 def tables_of(task: Task) -> Tables | None:
     """None unless the task is finite, with its functions and spaces as `finite_task` made them."""
-    if task.reset is not _reset or task.step is not _step:
+    if (task.reset, task.step) != (Pure(_reset), Pure(_step)):
         return None
     table = _checked(task.horizon, **task.params)
     spaces = Discrete(table.observations), Discrete(table.actions)

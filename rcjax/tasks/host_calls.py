@@ -19,6 +19,12 @@ class HostFunction:
     def __repr__(self) -> str:
         return f"<{self._description}>"
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, HostFunction) and self._description == other._description
+
+    def __hash__(self) -> int:
+        return hash(self._description)
+
 
 def call(function: Any, result: jax.ShapeDtypeStruct, *arguments: Any, vmap_method: str) -> Any:
     if devices.on_cpu():  # the buffers are the host's own, which halves the cost of a call

@@ -1,6 +1,6 @@
 """Options such as `mass=0.8..1.2`, which a task draws anew for each episode."""
 
-import dataclasses
+import functools
 import math
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
@@ -9,14 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rcjax._errors import InputError, summarise
+from rcjax._errors import InputError
 from rcjax.tasks.dynamics import Dynamics, separate
-from rcjax.tasks.task import Task
+from rcjax.tasks.task import Pure, Task
 
 # A range stands for so many even values. Each is a model to build, so a simulator gets fewer.
 LEVELS, COSTLY_LEVELS = 256, 64
+# Side by side, every episode pays for every program of its range.
+MAX_PROGRAMS = 8
 
-Builder = Callable[[dict[str, Any]], Task]
+Values = dict[str, Any]
 
 
 class Range(NamedTuple):
@@ -36,106 +38,152 @@ def parse(text: str) -> Range | None:
     return found
 
 
-def build(builder: Builder, options: dict[str, Any], whole: Collection[str] = ()) -> Task:
+def build(builder: Callable[[Values], Task], options: Values, whole: Collection[str]) -> Task:
     """The task with these options, of which any may be a `Range`. The `whole` ones count."""
     spans = {key: each for key, each in options.items() if isinstance(each, Range)}
     if not spans:
         return builder(options)
+    for key in spans.keys() & set(whole):
+        if spans[key].low % 1 or spans[key].high % 1:
+            raise InputError(f"{key} is a whole number, so its range needs whole ends, as in 0..3")
 
+    def at(numbers: Any) -> Task:
+        pairs = zip(spans, numbers, strict=True)
+        return builder(options | {key: math.floor(x) if key in whole else x for key, x in pairs})
+
+    # No level lies on an end, yet the function should get to refuse one.
     lows, highs = np.array([*spans.values()]).T
-    counts = np.array([key.lower() in whole for key in spans])
-    for key in (
-        key for key, span in spans.items() if key.lower() in whole and np.any(np.mod(span, 1))
-    ):
-        raise InputError(f"{key} is a whole number, so its range needs whole ends, as in 0..3")
-
-    def at(values: Any) -> Task:
-        typed = (
-            int(x) if isinstance(x, float) and c else x for x, c in zip(values, counts, strict=True)
-        )
-        return builder(options | dict(zip(spans, typed, strict=True)))
-
-    known: dict[Any, Dynamics] = {}
-    probes = [separate(at(each.tolist()), known)[0] for each in (lows, (lows + highs) / 2, highs)]
-    levels, widths = COSTLY_LEVELS if probes[0].costly else LEVELS, highs - lows + counts
-    if counts.all() and len(spans) == 1:  # each value then has the same chance exactly
-        levels = min(int(widths[0]), LEVELS)
-    values = lows + _latin_hypercube(levels, len(spans)) * widths
-    values = np.where(counts, np.floor(values), values)
-    tasks = [at(row) for row in values.tolist()]
-    if any(frame(task) != frame(tasks[0]) for task in tasks):
-        raise InputError(
-            f"its spaces or its horizon change with {' or '.join(spans)}, so that cannot be a range"
-        )
-    if len(set(probes)) == 1:
-        params, pick = _from_params(tasks)
-    else:
-        params, pick = values, _from_function(at, values.shape[1], " and ".join(spans))
-    return _drawn(tasks, params, pick)
+    low_end, _ = at(lows.tolist()), at(highs.tolist())
+    count = COSTLY_LEVELS if separate(low_end)[0].costly else LEVELS
+    widths = highs - lows + [key in whole for key in spans]
+    if len(spans) == 1 and spans.keys() <= set(whole):  # each value then has the same chance
+        count = min(int(widths[0]), LEVELS)
+    levels = lows + _latin_hypercube(count, len(spans)) * widths
+    return _drawn([functools.partial(at, row) for row in levels.tolist()], " or ".join(spans))
 
 
+def frame(task: Task) -> tuple:
+    """What all values of an option must have in common, for one policy to play them."""
+    return task.observation_space, task.action_space, task.horizon, task.reward_floor
+
+
+@functools.cache
 def _latin_hypercube(count: int, size: int) -> np.ndarray:
     """Each column has the middles of `count` equal parts of [0, 1], in an order of its own."""
     generator = np.random.default_rng(0)
     return (np.column_stack([generator.permutation(count) for _ in range(size)]) + 0.5) / count
 
 
-def frame(task: Task) -> tuple:
-    return task.observation_space, task.action_space, task.horizon, task.reward_floor
+class _Program(NamedTuple):
+    """That of some levels. It has a row of `params` for each, in the leaves that `vary`."""
+
+    dynamics: Dynamics
+    vary: tuple[bool, ...]
+
+    def row(self, params: Any, index: jax.Array) -> Any:
+        leaves, structure = jax.tree.flatten(params)
+        pairs = zip(leaves, self.vary, strict=True)
+        return structure.unflatten(jnp.asarray(x)[index] if many else x for x, many in pairs)
 
 
-def _from_params(tasks: list[Task]) -> tuple[Any, Callable[[Any, jax.Array], Task]]:
-    """For tasks that differ only in `params`. Of those, only what differs is held many times."""
-    structure: Any = jax.tree.structure(tasks[0].params)
-    columns = [*zip(*(structure.flatten_up_to(task.params) for task in tasks), strict=True)]
-    varies = [not all(np.array_equal(each, first) for each in rest) for first, *rest in columns]
-    leaves = [
-        np.stack(each) if many else each[0] for each, many in zip(columns, varies, strict=True)
-    ]
-
-    def pick(params: Any, level: jax.Array) -> Task:
-        pairs = zip(params, varies, strict=True)
-        drawn = [jnp.asarray(leaf)[level] if many else leaf for leaf, many in pairs]
-        return dataclasses.replace(tasks[0], params=structure.unflatten(drawn))
-
-    return leaves, pick
-
-
-def _from_function(
-    at: Callable[[Any], Task], size: int, keys: str
-) -> Callable[[Any, jax.Array], Task]:
-    """For options that a task's functions close over: it is built around traced values."""
-
-    def pick(params: Any, level: jax.Array) -> Task:
-        try:
-            return at([jnp.asarray(params)[level, index] for index in range(size)])
-        except Exception as error:
+def _drawn(levels: list[Callable[[], Task]], keys: str) -> Task:
+    tasks: list[Task] = []
+    known: dict[tuple, Dynamics] = {}
+    groups: dict[Dynamics, list[Any]] = {}
+    places = []
+    for level in levels:
+        tasks.append(task := level())
+        if frame(task) != frame(tasks[0]) or not _same(task.rest_action, tasks[0].rest_action):
             raise InputError(
-                f"{keys} cannot be drawn in each episode ({summarise(error)}); keep a value that "
-                "is to have a range in the task's params"
-            ) from error
+                f"its spaces, its action at rest or its horizon change with {keys}, so that "
+                "cannot be a range"
+            )
+        if (task.reset, task.step) not in known:
+            known[task.reset, task.step] = separate(task)[0]
+        dynamics = known[task.reset, task.step]
+        groups.setdefault(dynamics, []).append(task.params)
+        places.append([[*groups].index(dynamics), len(groups[dynamics]) - 1])
+        if len(groups) > MAX_PROGRAMS:
+            raise InputError(
+                f"its code changes with {keys}, which therefore cannot be drawn in each episode; "
+                "keep the value in the task's params, or use it only in jax.numpy arithmetic"
+            )
+    if len({each.state for each in groups}) > 1:
+        raise InputError(f"the shape of its state changes with {keys}, so that cannot be a range")
 
-    return pick
+    stacked, vary = zip(*map(_stacked, groups.values()), strict=True)
+    programs = tuple(map(_Program, groups, vary))
+    drawn = tasks[0]._at_many_values(
+        reset=Pure(_reset, programs),
+        step=Pure(_step, programs),
+        params=[np.array(places, np.int32), *stacked],
+        **_mean_scale(tasks),
+    )
+
+    def plainly(key: jax.Array) -> Task:
+        inner_key, level = _level(key, len(tasks))
+        return _drawn([lambda: tasks[int(level)]._plainly(inner_key)], keys)
+
+    return drawn._made_by(plainly)
 
 
-def _drawn(tasks: list[Task], params: Any, pick: Callable[[Any, jax.Array], Task]) -> Task:
-    def reset(key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
-        inner_key, own_key = jax.random.split(key)
-        level = jax.random.randint(own_key, (), 0, len(tasks))
-        task = pick(params, level)
-        state, seen = task.reset(inner_key, task.params)
-        return (state, level), seen
+def _stacked(rows: list[Any]) -> tuple[Any, tuple[bool, ...]]:
+    """One pytree for all rows, and which of its leaves vary. Only those are held many times."""
+    structure: Any = jax.tree.structure(rows[0])
+    columns = [*zip(*map(structure.flatten_up_to, rows), strict=True)]
+    vary = tuple(not all(_same(first, each) for each in rest) for first, *rest in columns)
+    leaves = [np.array(each) if many else each[0] for each, many in zip(columns, vary, strict=True)]
+    return structure.unflatten(leaves), vary
 
-    def step(key: jax.Array, state: Any, action: jax.Array, params: Any) -> tuple[Any, ...]:
-        task = pick(params, state[1])
-        inner, *outcome = task.step(key, state[0], action, task.params)
-        return (inner, state[1]), *outcome
 
-    scale: dict[str, Any] = {}
-    for end in ("threshold", "floor"):  # they are mean returns, so they average
-        if len(set(values := [getattr(task, end) for task in tasks])) > 1:
+def _same(first: Any, second: Any) -> bool:
+    return first is second or np.array_equal(first, second)
+
+
+def _mean_scale(tasks: list[Task]) -> dict[str, Any]:
+    """The threshold and the floor are mean returns, so where they differ they average."""
+    scale = {}
+    for end in ("threshold", "floor"):
+        values = [getattr(task, end) for task in tasks]
+        if len(set(values)) > 1:
             scale[end] = None if None in values else float(np.mean(values))
-    hidden: dict[str, Any] = dict.fromkeys(
-        ("_optimal", "_frame", "_rig")
-    )  # they describe one value alone
-    return dataclasses.replace(tasks[0], reset=reset, step=step, params=params, **scale | hidden)
+    return scale
+
+
+def _level(key: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
+    inner_key, own_key = jax.random.split(key)
+    return inner_key, jax.random.randint(own_key, (), 0, count)
+
+
+def _reset(programs: tuple[_Program, ...], key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
+    inner_key, level = _level(key, len(params[0]))
+    state, seen = _at_level(programs, params, level, lambda dynamics: dynamics.reset, inner_key)
+    return (state, level), seen
+
+
+def _step(
+    programs: tuple[_Program, ...], key: jax.Array, state: Any, action: jax.Array, params: Any
+) -> tuple[Any, ...]:
+    inner, level = state
+    inner, *outcome = _at_level(
+        programs, params, level, lambda dynamics: dynamics.step, key, inner, action
+    )
+    return (inner, level), *outcome
+
+
+def _at_level(
+    programs: tuple[_Program, ...],
+    params: Any,
+    level: jax.Array,
+    function: Callable[[Dynamics], Callable],
+    *arguments: Any,
+) -> Any:
+    """The `function` of that level's program, called with the level's own parameters."""
+    places, *tables = params
+    which, row = jnp.asarray(places)[level]
+
+    def call(program: _Program, table: Any) -> Any:
+        return function(program.dynamics)(*arguments, program.row(table, row))
+
+    branches = [functools.partial(call, *pair) for pair in zip(programs, tables, strict=True)]
+    return jax.lax.switch(which, branches)

@@ -83,3 +83,18 @@ def outline(space: Space) -> str:
     if isinstance(space, Box):
         return f"Box of shape {space.shape}"
     return f"Discrete({space.n}, start={space.start})" if space.start else f"Discrete({space.n})"
+
+
+def bounds(space: Space) -> tuple[ArrayLike, ArrayLike]:
+    return (space.low, space.high) if isinstance(space, Box) else (space.start, space.last)
+
+
+def contains(space: Space, element: ArrayLike) -> bool:
+    """One number stands for the same in every entry."""
+    try:
+        numbers = np.broadcast_to(np.asarray(element, np.float32), space.shape)
+    except (TypeError, ValueError):
+        return False
+    if isinstance(space, Discrete) and numbers % 1:
+        return False
+    return bool((np.isfinite(numbers) & (np.clip(numbers, *bounds(space)) == numbers)).all())

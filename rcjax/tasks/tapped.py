@@ -10,6 +10,7 @@ import numpy as np
 from rcjax.tasks import variants
 from rcjax.tasks.spaces import Box
 from rcjax.tasks.task import Task
+from rcjax.tasks.variants.delays import Pending
 
 
 class _Tap(NamedTuple):
@@ -44,7 +45,7 @@ def tapped(added: list[tuple[Task, str, Any]]) -> Task:
 
     def shown(state: Any, seen: jax.Array, *outcome: Any) -> tuple[Any, ...]:
         tap, delay = _found(state), jnp.zeros(1)
-        while isinstance(tap, variants.Pending):
+        while isinstance(tap, Pending):
             tap, delay = _found(tap.state), delay + tap.steps
         return state, jnp.concatenate([jnp.ravel(seen), tap.seen.ravel(), delay]), *outcome
 
@@ -59,4 +60,4 @@ def tapped(added: list[tuple[Task, str, Any]]) -> Task:
 
 def _found(state: Any) -> Any:
     """A variant keeps the state of what it varies first."""
-    return jax.tree.leaves(state, lambda node: isinstance(node, _Tap | variants.Pending))[0]
+    return jax.tree.leaves(state, lambda node: isinstance(node, _Tap | Pending))[0]

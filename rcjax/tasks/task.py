@@ -1,11 +1,11 @@
 """A task, as users write it."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from rcjax._errors import InputError, finite_number, whole_number
-from rcjax.tasks.spaces import Space
+from rcjax.tasks.spaces import Space, contains
 
 if TYPE_CHECKING:
     from rcjax.tasks.frames import Frame
@@ -28,6 +28,25 @@ class _Same:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Same) and other.value is self.value
+
+
+class Pure:
+    """A function of rcjax's own, with its first arguments bound. It reads nothing else.
+
+    Equal ones therefore compute the same, and need to be traced only once.
+    """
+
+    def __init__(self, function: Callable[..., Any], *arguments: Hashable) -> None:
+        self.function, self.arguments = function, arguments
+
+    def __call__(self, *rest: Any) -> Any:
+        return self.function(*self.arguments, *rest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pure) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash((self.function, self.arguments))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -94,6 +113,10 @@ class Task:
 
     # The task before its last dotted option, its key and value, and the step that it made.
     _parent: "tuple[Task, str, Any, Callable] | None" = dataclasses.field(default=None, repr=False)
+    # What `_plainly` calls, and the `_functions` for which that holds.
+    _maker: "tuple[Callable[[Any], Task], tuple] | None" = dataclasses.field(
+        default=None, repr=False
+    )
 
     def __post_init__(self) -> None:
         for field in ("reset", "step"):
@@ -116,13 +139,22 @@ class Task:
                 f"threshold {self.threshold:g} is not above floor {self.floor:g}; raise "
                 "threshold, or set floor to the return that counts as total failure"
             )
-        if self._varied != self._job():
+        if not (self.rest_action is None or callable(self.rest_action)):
+            self._check_rest_action()
+        if self._varied and self._varied != self._job():
             self._set("_base", None)
             self._set("_varied", ())
 
     @property
     def _has_default_floor(self) -> bool:
         return isinstance(self.floor, _DefaultFloor)
+
+    def _check_rest_action(self) -> None:
+        if not contains(self.action_space, self.rest_action):
+            raise InputError(
+                f"rest_action is {self.rest_action!r:.40}; give an action in "
+                f"{self.action_space!r:.80}"
+            )
 
     def _variant_of(self, task: "Task", key: str, value: Any) -> "Task":
         base, parent = task._base or task, (task, key, value, self.step)
@@ -134,11 +166,27 @@ class Task:
             return []
         return [*self._parent[0]._lineage(), self._parent[:3]]
 
+    def _at_many_values(self, **changes: Any) -> "Task":
+        """With these changes, and without what describes one value of its options alone."""
+        return dataclasses.replace(self, _optimal=None, _frame=None, _rig=None, **changes)
+
+    def _made_by(self, maker: Callable[[Any], "Task"]) -> "Task":
+        return dataclasses.replace(self, _maker=(maker, self._functions()))
+
+    def _plainly(self, key: Any) -> "Task":
+        """The task of the episode that `key` starts, built anew from plain values if it can be."""
+        if self._maker is None or self._maker[1] != self._functions():
+            return self
+        return self._maker[0](key)
+
+    def _functions(self) -> tuple[Any, ...]:
+        """Arrays have no plain equality, so they count by identity."""
+        return self.reset, self.step, _Same(self.params), _Same(self.rest_action)
+
     def _job(self) -> tuple[Any, ...]:
-        """All but the name. Arrays have no plain equality, so `params` counts by identity."""
-        functions = self.reset, self.step, _Same(self.params), _Same(self.rest_action)
+        """All but the name."""
         numbers = self.horizon, self.threshold, self.floor, self.reward_floor
-        return *functions, self.observation_space, self.action_space, *numbers
+        return *self._functions(), self.observation_space, self.action_space, *numbers
 
     def _set(self, field: str, value: Any) -> None:
         object.__setattr__(self, field, value)

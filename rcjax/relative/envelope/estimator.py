@@ -26,6 +26,7 @@ from rcjax.results.envelope import DRAWN, Envelope
 from rcjax.results.wording import exactly
 from rcjax.tasks import mjcf
 from rcjax.tasks.names import make_task
+from rcjax.tasks import ranges
 from rcjax.tasks.variation import Point
 
 Thresholds = Callable[[Point], float | None]
@@ -45,7 +46,7 @@ class _Found:
 
 
 def estimate(plan: Plan) -> Envelope:
-    if not plan.variation.shared:
+    if plan.variation.programs > ranges.MAX_PROGRAMS:
         progress.announce(
             "The task's code changes with its options, so each variant compiles; to spare that, "
             "keep them in its params"

@@ -1,0 +1,77 @@
+"""Variants of any task, named by dotted options such as `obs.delay=1`.
+
+Each module in this folder adds those in its `VARIANTS`.
+"""
+
+import dataclasses
+import functools
+import importlib
+import pkgutil
+from typing import Any
+
+import jax
+
+from rcjax._errors import one_of
+from rcjax.tasks import ranges
+from rcjax.tasks.dynamics import frozen, separate
+from rcjax.tasks.task import Pure, Task
+from rcjax.tasks.variants.variant import Inner, Variant, given_rest
+
+
+@functools.cache
+def known() -> dict[str, Variant]:
+    found: dict[str, Variant] = {}
+    for module in pkgutil.iter_modules(__path__, f"{__name__}."):
+        found |= getattr(importlib.import_module(module.name), "VARIANTS", {})
+    return found
+
+
+def named(key: str) -> Variant:
+    return known()[one_of("variant", key.lower(), known())]
+
+
+def needing_memory(lineage: list[tuple[Task, str, Any]]) -> list[str]:
+    """Those of a task's dotted options that hide what only memory can recover."""
+    changing = [key for _, key, value in lineage if value != named(key).neutral]
+    return [key for key in changing if named(key).needs_memory]
+
+
+def vary(task: Task, key: str, value: Any) -> Task:
+    """The task with one dotted option applied. `value` may be a `Range`."""
+    variant, task = named(key), frozen(task)
+    rest = task.rest_action if callable(task.rest_action) else None
+    inner = Inner(separate(task)[0], task.observation_space, task.action_space, rest)
+    most = value.high if isinstance(value, ranges.Range) else value
+
+    def at(values: dict[str, Any]) -> Task:
+        setting = variant.setting(inner, key, values[key], most)
+        varied = dataclasses.replace(
+            task,
+            reset=Pure(_reset, variant, inner),
+            step=Pure(_step, variant, inner),
+            params=(task.params, setting, given_rest(task)),
+            observation_space=variant.observation_space(inner, setting),
+            _optimal=None,
+        )
+        return varied._made_by(lambda start: vary(task._plainly(_keys(start)[0]), key, values[key]))
+
+    varied = ranges.build(at, {key: value}, [key] if variant.whole else [])
+    return varied._variant_of(task, key.lower(), value)
+
+
+def _keys(key: jax.Array) -> jax.Array:
+    """That of the task inside, and the variant's own."""
+    return jax.random.split(key)
+
+
+def _reset(variant: Variant, inner: Inner, key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
+    inner_key, own_key = _keys(key)
+    return variant.reset(inner.bound(inner_key, params[0], params[2]), own_key, params[1])
+
+
+def _step(
+    variant: Variant, inner: Inner, key: jax.Array, state: Any, action: jax.Array, params: Any
+) -> tuple[Any, ...]:
+    inner_key, own_key = _keys(key)
+    task = inner.bound(inner_key, params[0], params[2])
+    return variant.step(task, own_key, state, action, params[1])

@@ -9,6 +9,7 @@ from rcjax.tasks.dynamics import separate
 from rcjax.tasks.truncation import truncated
 
 HORIZON = 10
+BONUS = 0.0
 # Environments with equal spaces and horizons then share their programs.
 _TRACED = {}
 
@@ -38,6 +39,18 @@ class Echo(gymnasium.Env):
         self.shown, self.hits, self.time = self.draw(), self.hits + hit, self.time + 1
         reward = hit + (self.bonus() if self.hits == HORIZON else 0.0)
         return np.float32([self.shown]), reward, False, False, {}
+
+
+class FromItsModule(Echo):
+    def bonus(self):
+        return BONUS
+
+
+class FromItsClass(Echo):
+    BONUS = 0.0
+
+    def bonus(self):
+        return self.BONUS
 
 
 def limited(environment):

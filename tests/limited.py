@@ -1,5 +1,7 @@
 """One-step tasks whose limits are known. Each keeps its options in another way."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -34,6 +36,37 @@ def echo(gain=1.0, scale=1.0, threshold=0.8):
 def closed(gain=1.0, scale=1.0):
     """The same, with its options in a closure."""
     return _task(lambda x, a, _: _miss(x, a, {"gain": gain, "scale": scale}), threshold=0.8)
+
+
+@dataclasses.dataclass
+class _Options:
+    gain: float
+    scale: float
+
+
+def held(gain=1.0, scale=1.0):
+    """An object holds its options, and only their ratio counts."""
+    options = _Options(gain, scale)
+    return _task(
+        lambda x, a, _: _miss(x, a, {"gain": options.gain / options.scale, "scale": 1}),
+        threshold=0.8,
+    )
+
+
+_KEPT = {}
+
+
+def through_a_global(gain=1.0):
+    _KEPT["gain"] = float(gain)
+    return _task(lambda x, a, _: _KEPT["gain"] + 0 * a)
+
+
+def offset(origin=1e8):
+    return _task(lambda x, a, _: (origin - 1e8) + 0 * a)
+
+
+def counted(count: int = 1):
+    return _task(lambda x, a, params: params["count"] + 0 * a, {"count": count})
 
 
 def notched(gain=1.0):

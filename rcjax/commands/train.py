@@ -11,7 +11,7 @@ from rcjax.engine import runs
 from rcjax.engine.seeds import Seed
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Return
-from rcjax.learning import evaluation
+from rcjax.learning import evaluation, plain_loop
 from rcjax.learning.budget import Budget
 from rcjax.networks.wrapped import unadapted
 from rcjax.policy_io import storage
@@ -63,6 +63,7 @@ def _trained(own: TaskProfile, budget: Budget, seed: int, preset: str) -> Traini
     returns = evaluation.returns(task, policies, episodes, report).ravel()
     if not (policies and np.isfinite(returns).all()):
         raise TaskFault(f"training on {own.name!r} diverged; run `rcjax check` on it")
+    plain_loop.hold(own.task, task, policies[0], report)
     constant, threshold = own.constant_return(), own.task.threshold
     return Training(
         task=own.name,

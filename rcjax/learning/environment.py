@@ -11,7 +11,7 @@ from flax import struct
 
 from rcjax.engine.seeds import fold, split
 from rcjax.networks import coordinates
-from rcjax.networks.coordinates import Coordinates
+from rcjax.networks.coordinates import Coordinates, OneHot, Standardised
 from rcjax.tasks.dynamics import Dynamics, separate
 from rcjax.tasks.task import Task
 from rcjax.tasks.truncation import truncated
@@ -22,13 +22,16 @@ MAX_DISCOUNT = 0.99
 EPISODES_AHEAD = 5
 # Rewards are scaled so that a critic's targets are of about this size.
 TYPICAL_VALUE = 2.0
+# An observation may pass the bounds of its space by this much, and by this share of them.
+ROUNDING = 1e-4
 
 
 class Environment(struct.PyTreeNode):
     """Everything but `dynamics` is traced, so variants of a task run side by side in one program.
 
     `threshold` is NaN until an expert has calibrated it. `discount` and `reward_scale` serve
-    training only: scores are undiscounted sums of the task's own rewards.
+    training only: scores are undiscounted sums of the task's own rewards. If it is `strict`, an
+    observation outside its space has NaN features, and otherwise those of the nearest element.
     """
 
     dynamics: Dynamics = struct.field(pytree_node=False)
@@ -40,6 +43,7 @@ class Environment(struct.PyTreeNode):
     reward_floor: float
     discount: float
     reward_scale: float = 1.0
+    strict: bool = struct.field(pytree_node=False, default=False)
 
     @classmethod
     def of(cls, task: Task, known: dict[Any, Dynamics] | None = None) -> Self:
@@ -70,7 +74,7 @@ class Environment(struct.PyTreeNode):
         """Each `repeats` neighbours in the batch meet the same chance, here and in `step`."""
         reset = jax.vmap(self.dynamics.reset, in_axes=(0, None), out_axes=-1)
         states, observations = reset(fold(key, np.arange(count) // repeats), self.params)
-        features = self.observations.features(observations)
+        features = self._features(observations)
         chex.assert_shape(features, (self.observations.size, count))
         return states, features
 
@@ -84,7 +88,18 @@ class Environment(struct.PyTreeNode):
             keys, states, self.actions.elements(actions), self.params
         )
         chex.assert_shape([rewards, terminated], actions.shape[1:])
-        return states, self.observations.features(observations), rewards, terminated
+        return states, self._features(observations), rewards, terminated
+
+    def _features(self, observations: jax.Array) -> jax.Array:
+        space = self.observations
+        features = space.features(observations)
+        if self.strict and isinstance(space, OneHot):
+            return jnp.where(features.any(0), features, jnp.nan)
+        if self.strict and isinstance(space, Standardised) and space.bounded:
+            flat = observations.reshape(space.size, -1)
+            inside = jnp.isclose(flat, jnp.clip(flat, space.low, space.high), ROUNDING, ROUNDING)
+            return jnp.where(inside.all(0), features, jnp.nan)
+        return features
 
     def held(self, steps: int) -> Self:
         """The task whose one step repeats an action for so many of these, and sums the rewards."""

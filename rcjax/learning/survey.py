@@ -9,16 +9,15 @@ import numpy as np
 
 from rcjax._errors import TaskFault
 from rcjax.engine.seeds import Seed
-from rcjax.learning.environment import Environment
+from rcjax.learning.environment import ROUNDING, Environment
 from rcjax.learning.recording import ENVIRONMENTS, STEPS, record
 from rcjax.networks import coordinates
 from rcjax.networks.coordinates import Coordinates, OneHot, Standardised
 from rcjax.networks.policies import Policy
-from rcjax.tasks.spaces import Box
+from rcjax.tasks.spaces import Box, Discrete, Space
 
 BLIND_EPISODES = 1024
 HELD_STEPS = 64
-ROUNDING = 1e-4
 
 Player = tuple[Environment, Policy]
 
@@ -54,7 +53,7 @@ def _scaled(
     observations = environment.observations
     # Divergence is reported by the runs that meet it; here it must not spoil the units.
     features = features[:, np.isfinite(features).all(0)]
-    _check_inside(name, observations, features)
+    _check_features(name, observations, features)
     observations = _fitted(observations, features)
     rewards = rewards[np.isfinite(rewards)].astype(float)
     typical_reward = np.sqrt(np.mean(rewards**2)) if rewards.any() else 1.0
@@ -98,16 +97,27 @@ def _unclipped(environment: Environment) -> Environment:
     return environment.replace(observations=environment.observations.replace(bounded=False))
 
 
-def _check_inside(name: str, space: Coordinates, features: np.ndarray) -> None:
-    if isinstance(space, Standardised):
-        strays = outside(features, space.low, space.high)
-        if len(strays):
+def check_inside(name: str, space: Space, observations: np.ndarray) -> None:
+    """Of one observation, or of a column for each."""
+    if isinstance(space, Discrete):
+        if ((observations < space.start) | (observations > space.last)).any():
             raise TaskFault(
-                f"task {name!r} observes {features[*strays[0]]:.4g} in entry {strays[0, 0]}, "
-                "outside observation_space; widen the Box, whose bounds may be infinite"
+                f"task {name!r} observes an integer outside {space.start} to {space.last}; "
+                "make observation_space larger"
             )
-    elif not features.any(0).all():
+        return
+    columns = observations.reshape(space.low.size, -1)
+    strays = outside(columns, space.low.reshape(-1, 1), space.high.reshape(-1, 1))
+    if len(strays):
         raise TaskFault(
-            f"task {name!r} observes an integer outside {space.start} to {space.last}; "
-            "make observation_space larger"
+            f"task {name!r} observes {columns[*strays[0]]:.4g} in entry {strays[0, 0]}, "
+            "outside observation_space; widen the Box, whose bounds may be infinite"
         )
+
+
+def _check_features(name: str, space: Coordinates, features: np.ndarray) -> None:
+    if isinstance(space, Standardised):
+        check_inside(name, Box(space.low, space.high), features)
+    else:  # an integer outside the set has no feature
+        elements = np.where(features.any(0), space.start, space.start - 1)
+        check_inside(name, Discrete(space.size, space.start), elements)

@@ -216,7 +216,10 @@ def as_given(source: Coordinates, features: jax.Array) -> jax.Array:
     if isinstance(source, OneHot):
         return elements
     scale = abs(source.centre) + abs(source.colouring).sum(1, keepdims=True)
-    blurred = abs(elements - elements.round()) < BLUR * scale.reshape(*source.shape, 1)
+    # Features that are the elements themselves have no error, however small those are.
+    exact = (source.centre == 0).all() & (source.colouring == np.eye(source.size)).all()
+    blur = jnp.where(exact, 0, BLUR) * scale.reshape(*source.shape, 1)
+    blurred = abs(elements - elements.round()) < blur
     # Rounding has no gradient, so the difference, which is 0, passes that of the elements on.
     whole = elements.round() + (elements - jax.lax.stop_gradient(elements))
     return jnp.where(blurred, whole, elements)

@@ -8,6 +8,9 @@ from typing import Any
 
 from rcjax.engine import progress
 from rcjax.experts import evidence
+from rcjax.experts.profile import TaskProfile
+from rcjax.learning import plain_loop
+from rcjax.networks.policies import Actor
 from rcjax.relative import ladder, paper, starts, thresholds, verdict
 from rcjax.relative.audit.control import Control
 from rcjax.relative.audit.hardest import HardestPolicySearch
@@ -49,8 +52,20 @@ def on_all_evidence(
         if evidence.offer(itertools.chain(*map(thresholds.from_the_other_task, lacking))):
             continue
         if (found := estimate([each for each in problems if each.is_graded])) is not None:
+            _hold(found)
             known = {each.problem: each for each in found}
             return [known.get(each) or ungraded(each) for each in problems]
+
+
+def _hold(found: list[Estimate]) -> None:
+    """Each task is held to a plain loop once, under a policy that a result rests on."""
+    actors: dict[TaskProfile, Actor] = {}
+    for each in found:
+        if each.wrapped:
+            actors.setdefault(each.problem.second, each.wrapped.policy)
+            actors.setdefault(each.problem.first, each.wrapped)
+    for profile, actor in actors.items():
+        plain_loop.hold(profile.task, profile.survey(), actor, found[0].problem.seed("plain loop"))
 
 
 def ungraded(problem: Prepared) -> Estimate:

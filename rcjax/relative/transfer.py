@@ -14,7 +14,7 @@ from rcjax.experts.evidence import Offer
 from rcjax.experts.given import as_policy
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Return, Scale
-from rcjax.learning import evaluation
+from rcjax.learning import evaluation, plain_loop
 from rcjax.networks.maps import Map
 from rcjax.networks.perceptrons import Perceptron
 from rcjax.networks.policies import unrestricted
@@ -99,6 +99,8 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
     closing = [rung for rung in scored if _closes(problem, rows[rung])]
     kept = closing[0] if closing else max(scored, key=lambda i: rows[i]["return"], default=None)
     wrapped = None if kept is None else climbed[kept].wrapped
+    if wrapped:
+        plain_loop.hold(target.task, target.survey(), wrapped, seed("plain loop"))
     notes = [
         *advice.on_physics(source),
         *advice.on_task(target, scale, "--expert", is_moot=bool(closing or problem.lacks_memory)),
@@ -191,6 +193,7 @@ def _at_home(problem: Problem, frozen: list[Candidate]) -> dict[str, Any]:
     source, seed, [imported] = problem.second, problem.seed("source"), problem.given
     task, actors = source.survey(), [each.policy for each in frozen if each.policy]
     own, random = evaluation.returns(task, actors, problem.episodes(task), seed)
+    plain_loop.hold(source.task, task, actors[0], seed, imported)
     if not np.isfinite(own).all():
         raise TaskFault(
             f"the policy or its source {source.name!r} gives values that are not finite; "

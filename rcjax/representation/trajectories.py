@@ -1,6 +1,7 @@
 """A task's dataset: an agent's trajectories, with values from the source that the user chose."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -100,7 +101,8 @@ def _agent(profile: TaskProfile, value: str, settings: Settings) -> Expert:
             settings.agent,
             Seed.of(settings.seed),
         )
-        experts = cache.recall_or_train(*arguments, lambda: training.train_experts(*arguments))
+        train = functools.partial(training.train_experts, *arguments)
+        experts = cache.recall_or_train(*arguments, train, share=not profile.task._unseen)
     if not experts.ranked:
         raise TaskFault(f"the agent for {profile.name!r} diverged; try another seed")
     return experts.ranked[0]

@@ -6,6 +6,7 @@ import sys
 
 import gymnasium
 import pytest
+from gymnasium.envs.classic_control import acrobot
 
 import rcjax
 from rcjax._errors import InputError
@@ -13,6 +14,7 @@ from rcjax.engine import runs
 from rcjax.experts import cache
 from rcjax.relative.problem import profiles
 from rcjax.tasks.gym import guard
+from tests import gym_probes
 from tests.gym_probes import Echo, earned, limited
 
 
@@ -171,3 +173,42 @@ def test_only_gymnasiums_own_environments_have_cached_experts(task, shared, monk
     [profile] = profiles(task)
     profile._obtain("experts", lambda *_: "trained", profile.unscaled)
     assert len(kept) == shared
+
+
+def with_constant(bonus=0.0):
+    """Only a policy that hits at every step feels the constant."""
+    gym_probes.BONUS = bonus
+    return limited(gym_probes.FromItsModule())
+
+
+def with_class_constant(bonus=0.0):
+    gym_probes.FromItsClass.BONUS = bonus
+    return limited(gym_probes.FromItsClass())
+
+
+def with_installed_constant(speed=10.0):
+    """Gymnasium's Acrobot keeps its limit of speed on its class."""
+    acrobot.AcrobotEnv.MAX_VEL_1 = speed
+    return gymnasium.make("Acrobot-v1")
+
+
+@pytest.mark.parametrize("function", ["with_constant", "with_class_constant"])
+def test_variants_that_share_a_constant_are_refused(function):
+    first = rcjax.make_task(f"{__file__}:{function},bonus=1")
+    assert earned(first) == pytest.approx(11)
+    second = rcjax.make_task(f"{__file__}:{function},bonus=5")
+    assert earned(second) == pytest.approx(15)
+    with pytest.raises(ValueError, match="BONUS belongs to its class or its module"):
+        earned(first)
+
+
+def test_variants_that_share_a_constant_of_an_installed_class_are_refused(monkeypatch):
+    monkeypatch.setattr(acrobot.AcrobotEnv, "MAX_VEL_1", acrobot.AcrobotEnv.MAX_VEL_1)
+    with pytest.raises(ValueError, match="MAX_VEL_1 belongs to its class"):
+        rcjax.envelope(
+            f"{__file__}:with_installed_constant",
+            policies=lambda seen: (seen[5] > 0) * 2,
+            vary="speed=10,100",
+            preset="quick",
+            progress=False,
+        )

@@ -7,13 +7,6 @@ from rcjax.tasks import dynamics
 from rcjax.tasks.variation import Variation
 
 
-@pytest.fixture
-def traces(monkeypatch):
-    made, trace = [], dynamics._dynamics
-    monkeypatch.setattr(dynamics, "_dynamics", lambda *x: made.append(x) or trace(*x))
-    return made
-
-
 def first_step(built):
     functions, params = built
     state, _ = functions.reset(key := jax.random.key(0), params)
@@ -25,16 +18,15 @@ def first_step(built):
     [
         ("tests.limited:echo", ["gain=0..2", "obs.bias=-1..1", "act.delay=0..3"]),
         ("tests.limited:closed,obs.noise=0.1", ["gain=0..2", "scale=0..2"]),
+        ("tests.limited:held", ["gain=0.5..2", "scale=0.5..2"]),
+        ("tests.limited:closed,scale=0.9..1.1", ["gain=0..2"]),
         ("inverted-pendulum", ["mass=0.5..2"]),
     ],
 )
-def test_variants_share_a_trace_and_are_the_tasks_that_their_names_say(task, vary, traces):
+def test_variants_share_a_program_and_are_the_tasks_that_their_names_say(task, vary):
     variation = Variation(task, vary)
-    variation.at(variation.named)
-    traces.clear()
     points = [tuple(x.at(share) for x in variation.axes) for share in np.linspace(0.3, 0.9, 20)]
     assert len({variation.at(point)[0] for point in points}) == 1
-    assert not traces
     alone = dynamics.separate(rcjax.make_task(variation.name(points[-1])))
     for ours, theirs in zip(first_step(variation.at(points[-1])), first_step(alone), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5)
@@ -43,6 +35,31 @@ def test_variants_share_a_trace_and_are_the_tasks_that_their_names_say(task, var
 def test_code_that_differs_only_inside_the_range_is_not_shared():
     variation = Variation("tests.limited:notched", "gain=0..2")
     assert [first_step(variation.at((x,)))[1] for x in (1.1, 1.3, 1.5)] == [1, 0, 1]
+
+
+def test_options_whose_ratio_is_the_same_at_both_ends_still_count():
+    variation = Variation("tests.limited:held", ["gain=0.5..2", "scale=0.5..2"])
+    start = variation.at((1.0, 1.0))[0].reset(jax.random.key(0), variation.at((1.0, 1.0))[1])[0]
+    for gain, scale in [(2.0, 2.0), (2.0, 0.5), (0.7, 1.9)]:
+        reward = first_step(variation.at((gain, scale)))[1]
+        assert reward == pytest.approx(1 - 2 * abs(gain / scale - float(start[0])), rel=1e-5)
+
+
+def test_a_function_that_keeps_its_option_in_a_global_gives_each_point_its_own():
+    variation = Variation("tests.limited:through_a_global", "gain=0..2")
+    built = [variation.at((gain,)) for gain in (0.25, 1.5, 0.75)]
+    assert [first_step(each)[1] for each in built] == [0.25, 1.5, 0.75]
+
+
+def test_options_too_close_for_float32_stay_apart():
+    variation = Variation("tests.limited:offset", "origin=100000000..100000001")
+    built = [variation.at((1e8 + part,)) for part in (0.25, 0.5)]
+    assert [first_step(each)[1] for each in built] == [0.25, 0.5]
+
+
+def test_a_whole_number_that_int32_cannot_hold_is_refused():
+    with pytest.raises(ValueError, match="3000000000, a whole number too large for int32"):
+        Variation("tests.limited:counted", "count=1,3000000000").at((3e9,))
 
 
 @pytest.mark.parametrize(

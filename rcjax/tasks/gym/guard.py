@@ -45,6 +45,8 @@ class Guard:
         digest: of all that can be seen of it. Equal digests do not make two environments one.
         seconds: of a step.
         repeats: whether an episode follows from its seed and its actions.
+        kind: the class of the environment inside its wrappers.
+        constants: what that class and the modules of its methods hold, which all copies share.
     """
 
     def __init__(self, given: gymnasium.Env | Maker, horizon: int | None, own: bool) -> None:
@@ -78,6 +80,10 @@ class Guard:
             raise InputError(f"the environment {self.name}: {error}") from error
         except (Exception, SystemExit) as error:
             raise InputError(f"the environment {self.name} raised {summarise(error)}") from error
+        self.kind = type(first.unwrapped)
+        of_class = f"{contents.label(first.unwrapped)}.__class__"
+        shared = [each for each in contents.parts(first) if each[0].startswith(of_class)]
+        self.constants = contents.alike(contents.numbers(shared), lasting)
         known = [each.tolist() for each in self._records[:SIDE_BY_SIDE]] if self.repeats else None
         text = repr((sorted(lasting.items()), known, self._limit, gymnasium.__version__))
         self.digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()

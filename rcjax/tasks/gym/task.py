@@ -15,11 +15,12 @@ import numpy as np
 from rcjax._errors import InputError, TaskFault, summarise
 from rcjax.engine import host_faults, limits
 from rcjax.tasks import host_calls
-from rcjax.tasks.gym import identity, pool, workers
+from rcjax.tasks.gym import contents, identity, pool, workers
 from rcjax.tasks.gym.copies import Maker
 from rcjax.tasks.gym.guard import Guard
 from rcjax.tasks.gym.identity import WORDS
 from rcjax.tasks.spaces import Discrete, Space, outline
+from rcjax.tasks.task import Pure
 from rcjax.tasks.truncation import Truncation
 
 # Every step carries the episode's actions so far.
@@ -59,6 +60,8 @@ def fields(
     pays = guard.repeats and guard.seconds > WORKER_STEP_SECONDS and limits.cores() > 1
     asked = {"horizon": horizon, "digest": guard.digest}
     workers.stop()  # they would keep the modules and the environment variables of their start
+    for host in _hosts.values():
+        host.notice(guard)
     _hosts[params.tobytes()] = _Host(guard, json.dumps(recipe | asked) if recipe and pays else None)
     reset, step = _functions(live.observations, live.actions, *live.history())
     return {
@@ -110,7 +113,7 @@ def _functions(
         after = Episode(trail, episode.seed, elapsed, over, cut, past)
         return after, seen, reward, status == pool.TERMINATED
 
-    return reset, step
+    return Pure(reset), Pure(step)
 
 
 class _Host:
@@ -119,8 +122,24 @@ class _Host:
     def __init__(self, guard: Guard, recipe: str | None) -> None:
         self.name, self._live, self._recipe = guard.name, guard.live, recipe
         self._cores, self._seconds, self._moved = limits.cores(), 0.0, False
+        self._kind, self._constants = guard.kind, guard.constants
+        self._overwritten: list[str] = []
+
+    def notice(self, later: Guard) -> None:
+        """The constants of its class are now those that a `later` environment was made with."""
+        if later.kind is self._kind:
+            changed = contents.differences(self._constants, later.constants)
+            self._overwritten = [
+                x for x in changed if x in self._constants and x in later.constants
+            ]
 
     def __call__(self, rows: np.ndarray, histories: np.ndarray | None = None) -> np.ndarray:
+        if self._overwritten:
+            name = self._overwritten[0].rpartition(".")[2]
+            raise InputError(
+                f"{name} belongs to its class or its module, and another variant has changed it; "
+                "set the value on the environment itself, so that each variant has its own"
+            )
         if (recipe := self._recipe) and self._seconds > WORKER_JOB_SECONDS:
             ask = functools.partial(workers.ask, self._cores, recipe.encode(), self._live.width)
             try:

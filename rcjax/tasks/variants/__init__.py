@@ -38,7 +38,7 @@ def needing_memory(lineage: list[tuple[Task, str, Any]]) -> list[str]:
 
 def vary(task: Task, key: str, value: Any) -> Task:
     """The task with one dotted option applied. `value` may be a `Range`."""
-    variant, task = named(key), frozen(task)
+    variant, given, task = named(key), task, frozen(task)
     rest = task.rest_action if callable(task.rest_action) else None
     inner = Inner(separate(task)[0], task.observation_space, task.action_space, rest)
     most = value.high if isinstance(value, ranges.Range) else value
@@ -53,10 +53,12 @@ def vary(task: Task, key: str, value: Any) -> Task:
             observation_space=variant.observation_space(inner, setting),
             _optimal=None,
         )
+        if task._maker is None:
+            return varied
         return varied._made_by(lambda start: vary(task._plainly(_keys(start)[0]), key, values[key]))
 
     varied = ranges.build(at, {key: value}, [key] if variant.whole else [])
-    return varied._variant_of(task, key.lower(), value)
+    return varied._variant_of(given, key.lower(), value)
 
 
 def _keys(key: jax.Array) -> jax.Array:

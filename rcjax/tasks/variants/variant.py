@@ -76,7 +76,7 @@ class Variant:
         return action
 
     def reset(self, task: Inner, key: jax.Array, setting: Any) -> tuple[Any, jax.Array]:
-        """A variant with a state of its own overrides this and `step`, and puts the task's first."""
+        """A variant with its own state overrides this and `step`, and puts the task's first."""
         state, observation = task.reset()
         return state, self.observe(task, key, observation, setting)
 
@@ -111,7 +111,7 @@ def per_entry(space: Space, name: str, value: Any, check: Callable[..., float]) 
 
 def chosen(name: str, value: Any, size: int) -> np.ndarray:
     """A mask from indices such as `0+2`."""
-    parts = str(value).replace(" ", "").split("+")
+    parts = str(value).replace(" ", "").removesuffix(".0").split("+")
     if not all(re.fullmatch(r"[0-9]{1,9}", part) and int(part) < size for part in parts):
         raise InputError(f"{name} takes indices from 0 to {size - 1}, joined by +, not {value!r}")
     return np.isin(np.arange(size), [int(part) for part in parts])

@@ -57,6 +57,10 @@ def limited(environment):
     return gymnasium.wrappers.TimeLimit(environment, HORIZON)
 
 
+def echo(bonus=0.0):
+    return limited(Echo(bonus))
+
+
 def episodes(task, count=8, act=lambda seen: seen, steps=None):
     """Side by side: observations, rewards, terminations and truncations, with time first."""
     dynamics, params = separate(task, _TRACED)

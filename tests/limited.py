@@ -69,6 +69,18 @@ def counted(count: int = 1):
     return _task(lambda x, a, params: params["count"] + 0 * a, {"count": count})
 
 
+def typed(gain=1.0):
+    """It takes a traced option for a missing one."""
+    return closed(gain if isinstance(gain, float) else 1.0)
+
+
+def boxed(spread=1.0):
+    def reset(key, params):
+        return (spread * _reset(key, params)[0],) * 2
+
+    return dataclasses.replace(echo(), reset=reset, observation_space=Box([-2], [2]))
+
+
 def notched(gain=1.0):
     """Python decides, and only inside the range."""
     broken = 1.2 < gain < 1.4

@@ -41,6 +41,7 @@ class Variation:
         self._make = self._recipe.maker({axis.key: axis.span for axis in self.axes})
         self._programs: dict[Dynamics, Dynamics] = {}
         self._built: dict[Point, tuple[Dynamics, Any]] = {}
+        self._thresholds: dict[Point, float | None] = {}
 
     @property
     def programs(self) -> int:
@@ -59,9 +60,16 @@ class Variation:
     def at(self, point: Point) -> tuple[Dynamics, Any]:
         """The variant's dynamics and its parameters."""
         if point not in self._built:
-            program, params = dynamics.separate(self.variant(point))
+            task = self.variant(point)
+            program, params = dynamics.separate(task)
+            self._thresholds[point] = task.threshold
             self._built[point] = self._programs.setdefault(program, program), params
         return self._built[point]
+
+    def threshold(self, point: Point) -> float | None:
+        """That which the variant itself states."""
+        self.at(point)
+        return self._thresholds[point]
 
     def _checked(self, task: Task, keys: str) -> Task:
         if ranges.frame(task) != ranges.frame(self.task):

@@ -211,3 +211,27 @@ def test_a_policy_with_memory_in_gymnasium_returns_what_it_does_there():
             torques = 2 * np.sin(np.arange(50)[:, None] / 4)
             returns.append(sum(environment.step(torque)[1] for torque in torques))
         assert ours == pytest.approx(np.mean(returns), abs=3.5 * np.std(returns) / 8)
+
+
+def test_options_in_an_object_whose_ratio_cancels_at_the_ends_give_the_true_share():
+    vary = ["gain=0.5..2", "scale=0.5..2"]
+    found = rcjax.envelope("tests.limited:held", policies=limited.exact, vary=vary, **QUICK)
+    truth = np.mean([abs(each["gain"] / each["scale"] - 1) <= 0.2 for each in found.points])
+    assert found.shares[0] == pytest.approx(truth, abs=0.03)
+
+
+def test_an_observation_that_leaves_its_box_only_at_some_points_is_refused():
+    with pytest.raises(ValueError, match=r"spread=.* outside observation_space; widen the Box"):
+        rcjax.envelope("tests.limited:boxed", policies=limited.exact, vary="spread=1..3", **QUICK)
+
+
+def test_a_function_that_tells_traced_options_from_plain_ones_is_caught_by_the_plain_loop():
+    with pytest.raises(ValueError, match=r"gain=.* in a plain loop, but"):
+        rcjax.envelope("tests.limited:typed", policies=limited.exact, vary="gain=0..2", **QUICK)
+
+
+def test_a_finished_run_on_the_users_own_environment_is_not_used_again(tmp_path):
+    arguments = {"policies": limited.exact, "vary": "bonus=0,1", "out": tmp_path, **QUICK}
+    rcjax.envelope("tests.gym_probes:echo", threshold=5, **arguments)
+    with pytest.raises(ValueError, match="cannot see every edit"):
+        rcjax.envelope("tests.gym_probes:echo", threshold=5, **arguments)

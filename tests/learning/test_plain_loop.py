@@ -87,7 +87,7 @@ def test_a_policy_that_changes_late_in_python_is_refused():
         calls.append(None)
         return damp(seen) if len(calls) < 5 else 0 * seen + 1
 
-    with pytest.raises(ValueError, match="state of an rcjax.Recurrent"):
+    with pytest.raises(ValueError, match="from call to call"):
         PlainLoop("tiring", tiring).hold(walk(), SEED, side_by_side(walk(), damp))
 
 

@@ -204,11 +204,7 @@ def test_variants_that_share_a_constant_are_refused(function):
 
 def test_variants_that_share_a_constant_of_an_installed_class_are_refused(monkeypatch):
     monkeypatch.setattr(acrobot.AcrobotEnv, "MAX_VEL_1", acrobot.AcrobotEnv.MAX_VEL_1)
+    names = [f"{__file__}:with_installed_constant,speed={speed}" for speed in (50, 100)]
+    first, _ = map(rcjax.make_task, names)
     with pytest.raises(ValueError, match="MAX_VEL_1 belongs to its class"):
-        rcjax.envelope(
-            f"{__file__}:with_installed_constant",
-            policies=lambda seen: (seen[5] > 0) * 2,
-            vary="speed=10,100",
-            preset="quick",
-            progress=False,
-        )
+        gym_probes.episodes(first, act=lambda seen: (seen[:, 5] > 0) * 2, steps=1)

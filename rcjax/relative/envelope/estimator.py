@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import itertools
 import math
 import shlex
@@ -24,10 +23,11 @@ from rcjax.relative.envelope.shares import Share
 from rcjax.relative.summary import known
 from rcjax.results.envelope import DRAWN, Envelope
 from rcjax.results.wording import exactly
-from rcjax.tasks import mjcf
-from rcjax.tasks.names import make_task
-from rcjax.tasks import ranges
+from rcjax.tasks import mjcf, ranges
 from rcjax.tasks.variation import Point
+
+# So many points of each policy are held to a plain loop, and the first of them have diverged.
+HELD, HELD_DIVERGED = 6, 2
 
 Thresholds = Callable[[Point], float | None]
 
@@ -55,6 +55,7 @@ def estimate(plan: Plan) -> Envelope:
     for player, earned in zip(plan.players, named, strict=True):
         if math.isnan(earned.mean):
             _check_choices(plan, player)
+        plan.hold(player, [earned])
     grading = _grading(plan, [Return.of(each.returns) for each in named])
     threshold = math.nan if grading["threshold"] is None else grading["threshold"]
     own, floor, found = _thresholds(plan, grading), _floor(plan, threshold), []
@@ -62,7 +63,8 @@ def estimate(plan: Plan) -> Envelope:
     for player, earned in zip(plan.players, named, strict=True):
         progress.announce(f"Playing {player.name} at {len(plan.points):,} points")
         judge = dataclasses.replace(plan.judge(player, threshold), own=own, lowest=floor)
-        found.append(_explored(plan, judge, dataclasses.replace(earned, threshold=threshold)))
+        earned = dataclasses.replace(earned, threshold=threshold)
+        found.append(_explored(plan, player, judge, earned))
     return _summary(plan, found, grading, own)
 
 
@@ -92,11 +94,9 @@ def _grading(plan: Plan, named: list[Return]) -> dict[str, Any]:
 def _thresholds(plan: Plan, grading: dict[str, Any]) -> Thresholds:
     """Where the threshold is the task's own, each variant that states one is held to that."""
 
-    @functools.cache
     def at(point: Point) -> float | None:
-        stated = None
-        if grading["threshold_source"] == "task" and plan.variation.is_named:
-            stated = make_task(plan.variation.name(point)).threshold
+        is_own = grading["threshold_source"] == "task"
+        stated = plan.variation.threshold(point) if is_own else None
         return grading["threshold"] if stated is None else stated
 
     return at
@@ -112,7 +112,7 @@ def _floor(plan: Plan, threshold: float) -> float:
     return math.inf
 
 
-def _explored(plan: Plan, judge: Judge, named: Outcome) -> _Found:
+def _explored(plan: Plan, player: Player, judge: Judge, named: Outcome) -> _Found:
     axes, effort, floor = plan.variation.axes, plan.own.effort, judge.lowest
     judge = judge.having_seen([named])
     if math.isnan(judge.threshold):
@@ -136,7 +136,29 @@ def _explored(plan: Plan, judge: Judge, named: Outcome) -> _Found:
         )
     elif share:
         found.failure = named
+    plan.hold(player, _decisive(plan, found, sampled, [*scanned.values()]))
     return found
+
+
+def _decisive(
+    plan: Plan, found: _Found, sampled: list[Outcome], scanned: list[Outcome]
+) -> list[Outcome]:
+    """The points on which the answer rests most, besides the task as named."""
+    axes = plan.variation.axes
+    widths = np.array([axis.width for axis in axes])
+
+    def scanned_near(point: Point) -> Outcome:
+        return min(scanned, key=lambda each: np.abs(np.subtract(each.point, point) / widths).sum())
+
+    diverged = [each for each in (*sampled, *scanned) if math.isnan(each.mean)]
+    ends = [
+        scanned_near(limits.alone(axes, index, limit.value))
+        for index, pair in enumerate(found.limits or [])
+        for limit in pair
+    ]
+    worst = min(sampled, key=lambda each: np.nan_to_num(each.mean, nan=math.inf))
+    decisive = [*diverged[:HELD_DIVERGED], found.failure, worst, *ends]
+    return [each for each in dict.fromkeys(decisive) if each and each is not found.named][:HELD]
 
 
 def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thresholds) -> Envelope:

@@ -16,11 +16,12 @@ from rcjax.experts.profile import TaskProfile
 from rcjax.learning import evaluation
 from rcjax.learning.budget import Budget
 from rcjax.learning.environment import Environment
+from rcjax.learning.plain_loop import PlainLoop
 from rcjax.networks.maps import Map
 from rcjax.networks.policies import Policy, unrestricted
 from rcjax.policy_io import names
 from rcjax.relative.envelope import shares
-from rcjax.relative.envelope.judge import Judge
+from rcjax.relative.envelope.judge import Judge, Outcome
 from rcjax.relative.problem import checked_threshold, profile
 from rcjax.tasks.task import Task
 from rcjax.tasks.variation import Point, Variation
@@ -35,6 +36,7 @@ class Player(NamedTuple):
     text: str | None
     fingerprint: str
     actor: Policy
+    loop: PlainLoop
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -82,12 +84,22 @@ class Plan:
         """Of the task as named, and at every point."""
         built = [*map(self.variation.at, self.points)]
         code = [dynamics.fingerprint for dynamics, _ in built]
-        text = f"{self.own.fingerprint}{code}{digest([params for _, params in built])}"
-        return self.own.fingerprint and hashlib.sha256(text.encode()).hexdigest()[:32]
+        text = f"{code}{digest([params for _, params in built])}"
+        return (
+            self.own.fingerprint
+            and self.own.fingerprint + hashlib.sha256(text.encode()).hexdigest()[:32]
+        )
 
     def environment(self, point: Point) -> Environment:
         dynamics, params = self.variation.at(point)
-        return self.own.unscaled.replace(dynamics=dynamics, params=params)
+        return self.own.unscaled.replace(dynamics=dynamics, params=params, strict=True)
+
+    def hold(self, player: Player, outcomes: Sequence[Outcome]) -> None:
+        """The first batch of each, to a plain loop."""
+        for each in outcomes:
+            task, name = self.variation.variant(each.point), self.variation.name(each.point)
+            first = each.returns[: self.episodes]
+            player.loop.hold(dataclasses.replace(task, name=name), each.seed.child(0), first)
 
     def judge(self, player: Player, threshold: float = math.nan) -> Judge:
         def play(pairs: Sequence[tuple[Point, Seed]]) -> np.ndarray:
@@ -127,5 +139,6 @@ def _players(policies: list[tuple[str | None, Any]], own: TaskProfile) -> list[P
             name = f"{name} ({len(found) + 1})"
         # The journal knows a policy by its name, and a user's name may pass to another policy.
         known = dataclasses.replace(imported, name=fingerprint, strict=True)
-        found.append(Player(name, text, fingerprint, unrestricted(Map(known, {}, *ends))))
+        actor, loop = unrestricted(Map(known, {}, *ends)), PlainLoop.of(name, imported)
+        found.append(Player(name, text, fingerprint, actor, loop))
     return found

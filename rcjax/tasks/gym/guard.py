@@ -83,7 +83,7 @@ class Guard:
         self.kind = type(first.unwrapped)
         of_class = f"{contents.label(first.unwrapped)}.__class__"
         shared = [each for each in contents.parts(first) if each[0].startswith(of_class)]
-        self.constants = contents.alike(contents.numbers(shared), lasting)
+        self.constants = dict(contents.numbers(shared).items() & lasting.items())
         known = [each.tolist() for each in self._records[:SIDE_BY_SIDE]] if self.repeats else None
         text = repr((sorted(lasting.items()), known, self._limit, gymnasium.__version__))
         self.digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()

@@ -1,5 +1,6 @@
 """`rcjax.evaluate`."""
 
+import contextlib
 import dataclasses
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 
 from rcjax._errors import InputError, whole_number
 from rcjax.engine import purity
+from rcjax.engine.seeds import Seed, TracedSeed
 from rcjax.learning.budget import LIMITS
 from rcjax.learning.environment import Environment
 from rcjax.learning.evaluation import pure_returns
+from rcjax.learning.plain_loop import PlainLoop
 from rcjax.networks.maps import Map
 from rcjax.networks.policies import unrestricted
 from rcjax.policy_io import names
@@ -29,7 +32,8 @@ def evaluate(
 ) -> jax.Array:
     """The return of each episode, undiscounted; NaN where the task or the policy diverged.
 
-    It is also NaN where the policy chose an action outside a discrete space.
+    It is also NaN where the policy chose an action outside a discrete space. An observation outside
+    its space is an error, or under `jax.jit` and `jax.vmap` a NaN.
     It is pure, and vmaps over keys, over a policy's weights and over `params`. Put it under
     `jax.jit` to call it often. Equal keys give equal starts, whatever the policy.
 
@@ -52,14 +56,21 @@ def evaluate(
     count = whole_number("episodes", episodes, low=1, high=LIMITS["episodes"])
     with purity.aside():
         task = make_task(task)
-        blank = jax.tree.map(_stand_in, task.params)
-        environment = Environment.of(
-            dataclasses.replace(task, params=blank, name=task.name or "task")
-        )
+        task = dataclasses.replace(task, name=task.name or "task")
+    if params is not None:
+        task = dataclasses.replace(task, params=_replaced(task.params, params))
+    with purity.aside():
+        blank = dataclasses.replace(task, params=jax.tree.map(_stand_in, task.params))
+        environment = Environment.of(blank).replace(strict=True)
     imported = dataclasses.replace(names.read(policy, task), strict=True)
     actor = unrestricted(Map(imported, {}, environment.observations, environment.actions))
-    params = _replaced(task.params, params, environment.params)
-    return pure_returns(environment, actor, key, params, count)
+    params = jax.tree.map(lambda a, b: jnp.asarray(b, a.dtype), environment.params, task.params)
+    returns = pure_returns(environment, actor, key, params, count)
+    if not isinstance(returns, jax.core.Tracer) and (diverged := np.isnan(returns)).any():
+        # The plain loop refuses an observation outside its space, if that is the cause.
+        seed = Seed(np.asarray(TracedSeed.of_key(key).bits))
+        PlainLoop.of(imported.name, imported).episode(task, seed, int(diverged.argmax()))
+    return returns
 
 
 def _stand_in(leaf: Any) -> Any:
@@ -72,15 +83,23 @@ def _merged(own: Any, given: dict) -> Any:
     return own | given if isinstance(own, dict) else given
 
 
-def _replaced(own: Any, given: Any, like: Any) -> Any:
+def _replaced(own: Any, given: Any) -> Any:
     given = _merged(own, given) if isinstance(given, dict) else given
-    try:
-        found = jax.tree.map(
-            lambda a, b: jnp.asarray(b, a.dtype), like, own if given is None else given
-        )
-        if jax.tree.map(jnp.shape, found) == jax.tree.map(np.shape, like):
+    with contextlib.suppress(TypeError, ValueError):
+        found = jax.tree.map(_typed, own, given)
+        if jax.tree.map(np.shape, found) == jax.tree.map(np.shape, own):
             return found
-    except (TypeError, ValueError):
-        pass
-    shapes = f"{jax.tree.map(np.shape, like)}"
+    shapes = f"{jax.tree.map(np.shape, own)}"
     raise InputError(f"params must be like the task's own, whose shapes are {shapes:.300}")
+
+
+def _typed(own: Any, given: Any) -> Any:
+    """In the type of the task's own value, unless that might not hold it."""
+    dtype = jnp.result_type(own)
+    if any(isinstance(each, jax.core.Tracer) for each in jax.tree.leaves(given)):
+        given = jnp.asarray(given)
+        return given.astype(dtype) if jnp.issubdtype(dtype, jnp.floating) else given
+    given = np.asarray(given)
+    with np.errstate(all="ignore"):
+        narrowed = given.astype(dtype)
+    return narrowed if np.array_equal(narrowed, given) else given

@@ -11,7 +11,7 @@ import numpy as np
 from jax.extend import core
 
 from rcjax._errors import LARGEST, InputError, summarise
-from rcjax.engine import devices
+from rcjax.engine import devices, purity
 from rcjax.engine.seeds import Seed
 from rcjax.engine.tree_specs import TreeSpec
 from rcjax.tasks import fingerprints
@@ -80,7 +80,7 @@ def separate(task: Task, known: dict[Any, Dynamics] | None = None) -> tuple[Dyna
     """
     known = {} if known is None else known
     try:
-        with devices.numerics():
+        with purity.aside(), devices.numerics():
             params = jax.tree.map(_parameter, task.params)
             spaces = outline(task.observation_space), outline(task.action_space)
             kind = _Kind(spaces, task.horizon, TreeSpec.of(params), devices.accelerated())
@@ -185,7 +185,11 @@ def _callee(call: core.JaxprEqn) -> Any:
 
 
 def _trace(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Callable[..., Any]]:
-    """The trace, and a function that replays it. Arguments of other types are traced anew."""
+    """The trace, and a function that replays it.
+
+    Arguments of other types are traced anew. So are those on a mesh of the caller's, whose axes
+    are part of their types.
+    """
     try:
         traced = jax.jit(function).trace(*arguments)
     except InputError:
@@ -199,7 +203,8 @@ def _trace(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Callable
 
     @functools.wraps(function)
     def replay(*given: Any) -> Any:
-        if _types(given) != types:
+        mesh = jax.sharding.get_abstract_mesh()
+        if _types(given) != types or mesh.manual_axes != mesh.axis_names:
             return function(*given)
         results = core.jaxpr_as_fun(traced.jaxpr)(*jax.tree.leaves(given))
         return jax.tree.unflatten(jax.tree.structure(traced.out_info), results)

@@ -61,8 +61,7 @@ def _contents(value: Any) -> Hashable:
     Other objects stand for themselves, so programs that are alike may still differ here.
     """
     if isinstance(value, core.ClosedJaxpr):
-        with jax.core.eval_context():  # the caller may be tracing
-            constants = [as_bits(jax.numpy.asarray(each)) for each in value.consts]
+        constants = [as_bits(jax.numpy.asarray(each)) for each in value.consts]
         return _equations(value.jaxpr), digest(constants)
     if isinstance(value, core.Jaxpr):
         return _equations(value)

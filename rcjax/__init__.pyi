@@ -7,6 +7,7 @@ from .commands.envelope import envelope as envelope
 from .commands.evaluate import evaluate as evaluate
 from .commands.exact import exact as exact
 from .commands.export import export as export
+from .commands.game import Game as Game
 from .commands.order import order as order
 from .commands.represent import represent as represent
 from .commands.sweep import sweep as sweep
@@ -14,10 +15,11 @@ from .commands.train import train as train
 from .commands.transfer import transfer as transfer
 from .commands.verify import verify as verify
 from .learning.budget import Budget as Budget
+from .learning.learner import Learner as Learner
 from .policy_io.kept import load_policy as load_policy
 from .policy_io.names import import_policy as import_policy
 from .policy_io.recurrent import Recurrent as Recurrent
-from .relative.game import Game as Game
+from .relative.game import Rule as Rule
 from .representation.circuits.circuit import Circuit as Circuit
 from .representation.circuits.mdps import circuit as circuit
 from .results.checkup import Checkup as Checkup

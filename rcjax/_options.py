@@ -18,10 +18,12 @@ if TYPE_CHECKING:
     from optax import GradientTransformation
 
     from rcjax.learning.budget import Budget
+    from rcjax.learning.learner import Learner
+    from rcjax.relative.game import Rule
 
     Space = str | linen.Module | nnx.Module
 else:
-    Budget = GradientTransformation = Space = Any
+    Budget = GradientTransformation = Learner = Rule = Space = Any
 # Whatever `import_policy` takes.
 Policy = Any
 F = TypeVar("F", bound=Callable[..., Any])
@@ -168,10 +170,20 @@ class Ladder(Adapters, total=False):
 
 class Players(TypedDict, total=False):
     learner: Annotated[
-        str | None,
+        str | Learner | None,
         Option(
-            "The game's loss: ppo. The paper's method has sac if actions are continuous, else pg.",
+            "The game's loss, by default ppo. The paper's method has sac if actions are "
+            "continuous, and else pg. From Python it can be a learner of your own.",
             "pg|ppo|sac",
+        ),
+    ]
+    rule: Annotated[
+        str | Rule,
+        Option(
+            "How the game's players move: alternating, as in the paper, extragradient or "
+            "adaptive. From Python it can be an rcjax.Rule.",
+            "RULE",
+            default="alternating",
         ),
     ]
     optimizer: Annotated[

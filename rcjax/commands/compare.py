@@ -7,7 +7,7 @@ from rcjax import _options
 from rcjax._errors import InputError
 from rcjax.engine import runs
 from rcjax.policy_io import names
-from rcjax.relative import estimator, manifests, rehearsals
+from rcjax.relative import estimator, game_setup, manifests, rehearsals
 from rcjax.relative import ladder as ladders
 from rcjax.relative.problem import Problem, checked_threshold, pair
 from rcjax.relative.settings import Settings
@@ -47,6 +47,7 @@ def compare(
     ladder, spaces = options["ladder"], (options["encoder"], options["decoder"])
     rungs = [] if ladder is None else ladders.rungs(ladder, *spaces, problem_in)
     problems = [problem for _, problem in rungs] or [problem_in(*spaces)]
+    game_setup.check(problems)
 
     def compute() -> Comparison:
         relation = estimator.Relation.LADDER if rungs else estimator.Relation.NONE

@@ -10,7 +10,7 @@ from rcjax._errors import InputError
 from rcjax.engine import runs
 from rcjax.learning.budget import Budget
 from rcjax.policy_io import storage
-from rcjax.relative import advice, estimator, manifests, summary
+from rcjax.relative import advice, estimator, game_setup, manifests, summary
 from rcjax.relative.exact.question import Question
 from rcjax.relative.prepare import prepare
 from rcjax.relative.problem import Problem, profiles
@@ -86,10 +86,12 @@ def _problems(family: list[Task], options: Mapping[str, Any]) -> list[list[Probl
     settings = Settings.checked(*members, **options)
     if options["seeds"] is None and not settings.as_printed:
         settings = dataclasses.replace(settings, seeds=min(settings.seeds, SEEDS))
-    return [
+    problems = [
         [Problem.between(first, second, encoder, decoder, settings) for second in members]
         for first in members
     ]
+    game_setup.check(itertools.chain(*problems))
+    return problems
 
 
 def _estimated(problems: list[list[Problem]]) -> Order:

@@ -1,18 +1,17 @@
-"""Where stages run, and at what precision."""
+"""Where stages run."""
 
-import contextlib
 import functools
 import os
-from collections.abc import Iterator
 from typing import Any
 
 import jax
 from jaxlib import xla_client
 
 from rcjax.engine import limits
+from rcjax.engine.purity import PRECISION as PRECISION
+from rcjax.engine.purity import numerics as numerics
 
 AXIS = "cells"
-PRECISION = "highest"
 
 
 def local() -> list[Any]:
@@ -44,12 +43,3 @@ def accelerated() -> bool:
 
 def kind() -> str:
     return jax.local_devices()[0].device_kind
-
-
-@contextlib.contextmanager
-def numerics() -> Iterator[None]:
-    """Plain float32, whatever the caller has set. Newer GPUs would round products to TF32."""
-    # A CPU's default is its highest. Told so by name, XLA 0.12.2 stops vectorising small products.
-    precision = "default" if on_cpu() else PRECISION
-    with jax.enable_x64(False), jax.default_matmul_precision(precision):
-        yield

@@ -1,18 +1,28 @@
 """Functions that the caller may put under any of JAX's transformations, and on any mesh."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import AbstractMesh, PartitionSpec
 
-from rcjax.engine import devices
-
+PRECISION = "highest"
 Axes = frozenset[str]
+F = TypeVar("F", bound=Callable[..., Any])
 _WHOLE = PartitionSpec()
+
+
+@contextlib.contextmanager
+def numerics() -> Iterator[None]:
+    """Plain float32, whatever the caller has set. Newer GPUs would round products to TF32."""
+    # A CPU's default is its highest. Told so by name, XLA 0.12.2 stops vectorising small products.
+    precision = "default" if jax.default_backend() == "cpu" else PRECISION
+    with jax.enable_x64(False), jax.default_matmul_precision(precision):
+        yield
 
 
 @contextlib.contextmanager
@@ -20,6 +30,17 @@ def aside() -> Iterator[None]:
     """Outside the caller's trace and mesh, where tasks are built from values."""
     with jax.core.eval_context(), jax.sharding.use_abstract_mesh(AbstractMesh((), ())):
         yield
+
+
+def pure(function: F) -> F:
+    """A function of pytrees, jitted, that always runs through `call`."""
+    jitted = jax.jit(function)
+
+    @functools.wraps(function)
+    def calling(*arguments: Any, **named: Any) -> Any:
+        return call(lambda arguments, named: jitted(*arguments, **named), arguments, named)
+
+    return cast(F, calling)
 
 
 def call(function: Callable[..., Any], *arguments: Any, closed: Any = ()) -> Any:
@@ -31,7 +52,7 @@ def call(function: Callable[..., Any], *arguments: Any, closed: Any = ()) -> Any
     leaves = jax.tree.leaves((arguments, closed))
     if axes := Axes().union(*map(_varying, leaves)):
         function = _unchecked(function, axes)
-    with devices.numerics():
+    with numerics():
         if (mesh := _explicit_mesh(leaves)) is None:
             return function(*arguments)
         with jax.sharding.use_abstract_mesh(mesh):

@@ -1,8 +1,7 @@
 """The learners that need fresh batches: the paper's policy gradient, and PPO."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +12,7 @@ from rcjax.engine.seeds import Seed
 from rcjax.learning import critic as critics
 from rcjax.learning.environment import Environment
 from rcjax.learning.episodes import Episodes, as_columns, collect, recalled
+from rcjax.learning.learner import Learner, Loss
 from rcjax.learning.train_state import TrainState
 from rcjax.networks.distributions import TINY, Categorical, Distribution
 from rcjax.networks.maps import Map
@@ -31,10 +31,6 @@ class Batch(struct.PyTreeNode):
     q_value: jax.Array
     ended: jax.Array
 
-    def opposed(self) -> Self:
-        """The batch of someone who wants the actor to fail. PPO's clip then restrains them too."""
-        return self.replace(advantage=-self.advantage)
-
 
 class Sampler(struct.PyTreeNode):
     """What a learner keeps for each task: episodes under way, and a critic in training."""
@@ -45,7 +41,7 @@ class Sampler(struct.PyTreeNode):
 
 
 @dataclasses.dataclass(frozen=True)
-class PolicyGradient:
+class PolicyGradient(Learner):
     """One step on the paper's loss for each batch of `environments` × `steps` transitions.
 
     Attributes:
@@ -65,16 +61,16 @@ class PolicyGradient:
     normalise: bool = False
     stagger: bool = False
 
-    @property
-    def steps_per_iteration(self) -> int:
-        return self.environments * self.steps
-
     def loss(self, actor: Actor, batch: Batch) -> jax.Array:
         """L = -mean(Q log p(a)), Appendix B. Taking V from Q leaves the expected gradient as is."""
         log_probability = actor.distribution(recalled(actor, batch, self.steps)).log_probability(
             batch.action
         )
         return -(batch.advantage * log_probability).mean()
+
+    def opposed_loss(self, actor: Actor, batch: Batch) -> jax.Array:
+        """With the advantages negated, PPO's clip restrains the adversary too."""
+        return self.loss(actor, batch.replace(advantage=-batch.advantage))
 
     def new_critic(
         self, hidden: tuple[int, ...], environment: Environment, seed: Seed, memory: int = 0
@@ -136,11 +132,14 @@ class PolicyGradient:
     def descend(
         self,
         train_state: TrainState,
-        loss: Callable[[Any, Any], jax.Array],
+        loss: Loss,
         batch: Any,
         learning_rate: Any,
     ) -> TrainState:
         return train_state.minimise(loss, batch, learning_rate, self.epochs)
+
+    def average(self, loss: Loss, parameters: Any, batch: Any) -> jax.Array:
+        return jax.vmap(loss, (None, 0))(parameters, batch).mean()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -14,6 +13,7 @@ from flax import struct
 from rcjax.engine.seeds import Seed, split
 from rcjax.learning.environment import Environment
 from rcjax.learning.episodes import Episodes, Transition, collect
+from rcjax.learning.learner import Learner
 from rcjax.learning.replay import Experience, ReplayBuffer
 from rcjax.learning.train_state import TrainState
 from rcjax.networks.coordinates import Coordinates, OneHot
@@ -60,10 +60,6 @@ class Batch(struct.PyTreeNode):
     temperature: jax.Array
     sign: jax.Array
 
-    def opposed(self) -> Self:
-        """Algorithm 2's adversary lowers Q₁ itself, and has no stake in the entropy."""
-        return self.replace(sign=-self.sign, temperature=0 * self.temperature)
-
 
 class Returns(struct.PyTreeNode):
     """The discounted sum of each episode's rewards so far, and the largest size that any had."""
@@ -91,7 +87,7 @@ class Sampler(struct.PyTreeNode):
 
 
 @dataclasses.dataclass(frozen=True)
-class SAC:
+class SAC(Learner):
     """An iteration is one step of each of `environments`, and one update on `batch` transitions.
 
     For the first `warm_up` the actor stays as it is, so that a new critic cannot undo its training.
@@ -115,6 +111,7 @@ class SAC:
     hold: int = 1
     normalise: bool = False
     periodic: bool = False
+    off_policy = True
 
     @property
     def steps_per_iteration(self) -> int:
@@ -124,6 +121,10 @@ class SAC:
         value = batch.sign * _soft_value(actor, batch)[0]
         cost = self.excess_cost * _excess(actor, batch)
         return (jnp.maximum(batch.sign, 0) * cost - value).mean()
+
+    def opposed_loss(self, actor: Actor, batch: Batch) -> jax.Array:
+        """Algorithm 2's adversary lowers Q₁ itself, and has no stake in the entropy."""
+        return self.loss(actor, batch.replace(sign=-batch.sign, temperature=0 * batch.temperature))
 
     def new_critic(
         self, hidden: tuple[int, ...], environment: Environment, seed: Seed, memory: int = 0
@@ -202,15 +203,6 @@ class SAC:
         critic = critic.replace(weights=sampler.critic.parameters)
         sign = jnp.where(sampler.replay.inserted > self.warm_up, 1.0, 0.0)
         return Batch(drawn.inputs, key, critic, _temperature(environment, sampler), sign)
-
-    def descend(
-        self,
-        train_state: TrainState,
-        loss: Callable[[Any, Any], jax.Array],
-        batch: Any,
-        learning_rate: Any,
-    ) -> TrainState:
-        return train_state.step(loss, batch, learning_rate)
 
     def _update_critic(
         self,

@@ -322,6 +322,8 @@ def without_skip(space: FunctionSpace) -> FunctionSpace:
 
 def fitted(space: FunctionSpace, source: Coordinates, actions: Coordinates) -> FunctionSpace:
     """`space` on the elements of `source`, in a task with these `actions`."""
+    if isinstance(space, Custom):
+        return space.fitted(source)
     if isinstance(space, History | GRU):
         return dataclasses.replace(space, actions=actions.size)
     # No other map is near a discrete set's identity.

@@ -1,15 +1,16 @@
 """The user's flax module, of either API, as a function space."""
 
+import copy
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from flax import linen, nnx
 
 from rcjax._errors import summarise
-from rcjax.engine import devices
+from rcjax.engine import purity
 from rcjax.engine.seeds import Seed, TracedSeed
 from rcjax.networks import states
 from rcjax.networks.coordinates import Coordinates
@@ -21,18 +22,27 @@ _READOUT = "rcjax_readout"
 Module = linen.Module | nnx.Module
 
 
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Custom:
-    """From one vector of features to one of features or logits. Weights have flax's own layout."""
+    """From one vector of features to one of features or logits. Weights have flax's own layout.
 
-    module: Module
+    A module can be edited, so it says nothing of which programs are equal. Its `identity` does,
+    which is unique until the space is `fitted`.
+    """
 
-    # Modules with lists among their fields cannot be hashed, so the object itself is the key.
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Custom) and self.module is other.module
+    module: Module = dataclasses.field(compare=False)
+    identity: object = dataclasses.field(default_factory=object)
 
-    def __hash__(self) -> int:
-        return id(self.module)
+    def __post_init__(self) -> None:
+        if isinstance(self.module, nnx.Module):  # a later edit must not reach this space
+            object.__setattr__(self, "module", copy.deepcopy(self.module))
+
+    def fitted(self, source: Coordinates) -> Self:
+        """Equal where modules of one class start and compute alike on these features."""
+        try:
+            return dataclasses.replace(self, identity=(type(self.module), self.fingerprint(source)))
+        except Exception:  # `misfit` says why
+            return self
 
     def __repr__(self) -> str:
         return self.name
@@ -51,7 +61,7 @@ class Custom:
 
     def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
         """A bare cell's outputs are its units, so it gets an affine readout."""
-        with devices.numerics():
+        with purity.numerics():
             weights = self._drawn(seed.key(), inputs)
         if self.is_recurrent and (units := self._traced(inputs).out_info[1][1].size) != outputs:
             weights = {"cell": weights, _READOUT: Perceptron(()).init(seed, units, outputs)}
@@ -80,13 +90,13 @@ class Custom:
 
     def fingerprint(self, source: Coordinates) -> str:
         """Of how the module starts, and of what it computes."""
-        with devices.numerics():
+        with purity.numerics():
             return fingerprint(self._traced(source.size))
 
     def misfit(self, source: Coordinates, target: Coordinates) -> str | None:
         """Why the module is no map between these sets, if it is not."""
         try:
-            with devices.numerics():
+            with purity.numerics():
                 weights, (carry, result) = self._traced(source.size).out_info
         except Exception as error:
             return f"module fails on a vector of {source.size} features ({summarise(error)})"
@@ -111,9 +121,9 @@ class Custom:
     def _drawn(self, key: jax.Array, inputs: int) -> Any:
         if isinstance(self.module, linen.Module):
             carry = [self._carry(inputs)] * self.is_recurrent
-            return self.module.init(key, *carry, jnp.zeros(inputs))
+            return jax.tree.map(_float32, self.module.init(key, *carry, jnp.zeros(inputs)))
         # An nnx module keeps no initialisers, so each array is drawn with the spread that it has.
-        leaves, structure = jax.tree.flatten(nnx.state(self.module))
+        leaves, structure = jax.tree.flatten(jax.tree.map(_float32, nnx.state(self.module)))
         return jax.tree.unflatten(structure, map(_like, jax.random.split(key, len(leaves)), leaves))
 
     def _call(self, weights: Any, carry: Any, features: jax.Array) -> tuple[Any, Any]:
@@ -121,17 +131,23 @@ class Custom:
             call: Any = functools.partial(self.module.apply, weights)
         else:
             call = nnx.merge(nnx.graphdef(self.module), weights, copy=True)
-        return call(carry, features) if self.is_recurrent else ((), call(features))
+        carry, outputs = call(carry, features) if self.is_recurrent else ((), call(features))
+        return carry, jax.tree.map(_float32, outputs)
 
     def _carry(self, inputs: int) -> Any:
         return initial_carry(self.module, (inputs,)) if self.is_recurrent else ()
 
 
 def initial_carry(cell: Any, shape: tuple[int, ...]) -> Any:
-    with jax.core.eval_context(), devices.numerics():
+    with jax.core.eval_context(), purity.numerics():
         if isinstance(cell, linen.Module):
             return jax.device_get(cell.initialize_carry(jax.random.key(0), shape))
         return jax.device_get(cell.initialize_carry(shape, nnx.Rngs(0)))
+
+
+def _float32(array: jax.Array) -> jax.Array:
+    """In a shorter type, most of an optimiser's small steps would round to nothing."""
+    return array.astype(jnp.float32) if jnp.issubdtype(array.dtype, jnp.floating) else array
 
 
 def _like(key: jax.Array, array: jax.Array) -> jax.Array:

@@ -16,25 +16,24 @@ from rcjax.engine.traces import storable
 from rcjax.learning.policy_gradient import PolicyGradient
 from rcjax.networks.wrapped import Wrapped
 from rcjax.relative import starts
-from rcjax.relative.game import Game, GameState, Metrics, Setup
+from rcjax.relative.game import Game, GameState, Metrics, drawn
+from rcjax.relative.game_setup import game_of
 from rcjax.relative.prepare import Prepared
+from rcjax.relative.rules import RULES, adaptive
 from rcjax.relative.settings import Settings
 
-# An adapting α starts at 1, and can move by this factor in its logarithm over a whole game.
-ADAPTATION_RANGE = 20.0
-# It rises while π₂, exploring, gets this close to task 2's threshold, and else falls.
-HELD_SCORE = 0.95
-ALPHA_RANGE = (1e-4, 1e4)
 CURVE_POINTS = 20
 
 
 class GameCell(struct.PyTreeNode):
-    """`adaptation` is the most that log α moves in an iteration; the paper's α is fixed."""
+    """A cell that `adapts` moves α as the adaptive rule does, after each step of its own rule.
+
+    That flag is traced, so that cells with and without it share one program.
+    """
 
     game: Game
     alpha: float
-    adaptation: float
-    iterations: int
+    adapts: bool
     seed: Seed
 
 
@@ -69,12 +68,12 @@ class Playing:
         # Until every environment has ended an episode, the returns that are known are the worst.
         returns = [each.episodes.last_return.mean() for each in state.samplers]
         values = jnp.stack([*returns, metrics.policy_loss, metrics.adapter_loss])
-        here = jnp.arange(CURVE_POINTS) == index * CURVE_POINTS // cell.iterations
+        here = jnp.arange(CURVE_POINTS) == index * CURVE_POINTS // cell.game.iterations
         known = jnp.where(here[:, None], jnp.isfinite(values), curves.known)
         values = jnp.where(known, jnp.where(here[:, None], values, curves.values), 0.0)
         curves = Curves(jnp.where(here, index + 1, curves.iterations), values, known)
-        state = state.replace(alpha=_adapted(cell, state.alpha, returns[1]))
-        now = cell.game._setup.at(state)
+        alpha = jnp.where(cell.adapts, adaptive.next_alpha(cell.game, state), state.alpha)
+        state, now = state.replace(alpha=alpha), cell.game.actor(state)
         return (state, curves), GameReport(
             now.policy.parameters, now.parameters, state.alpha, curves
         )
@@ -82,14 +81,6 @@ class Playing:
     def figures(self, report: GameReport) -> dict[str, float]:
         latest = np.where(report.curves.known, report.curves.values, np.nan)
         return dict(zip(Metrics._fields, latest[report.curves.iterations.argmax()], strict=True))
-
-
-def _adapted(cell: GameCell, alpha: jax.Array, task2_return: jax.Array) -> jax.Array:
-    """Dual ascent on the constraint that π₂ be admissible, whose multiplier is 1/α."""
-    normalised = cell.game._setup.task2.normalised(task2_return)
-    slack = jnp.clip((normalised - HELD_SCORE) / (1 - HELD_SCORE), -1.0, 1.0)
-    adapted = jnp.clip(alpha * jnp.exp(cell.adaptation * slack), *ALPHA_RANGE)
-    return jnp.where((cell.adaptation > 0) & ~jnp.isnan(slack), adapted, alpha)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -173,7 +164,7 @@ def _played(
     games: list[list[PlayedGame]] = [[] for _ in problems]
     for (index, point), cell, outcome in zip(places, cells, outcomes, strict=True):
         reports = [] if outcome.failed else outcome.reports
-        blank, curves = cell.game._setup.networks, outcome.reports[-1].curves
+        blank, curves = cell.game.networks, outcome.reports[-1].curves
         checkpoints = [
             Wrapped(
                 blank.policy.with_parameters(each.policy),
@@ -191,30 +182,30 @@ def _played(
 
 
 def game_cells(problem: Prepared, points: list[GridPoint]) -> list[GameCell]:
-    setup, steps = Setup.of(problem), problem.settings.iterations
+    game, settings = game_of(problem), problem.settings
 
     @functools.cache
     def cell(point: GridPoint) -> GameCell:
         seed = problem.seed("game", point.seed, "adaptive" if point.alpha is None else point.alpha)
-        own = setup if problem.settings.as_printed else _started(problem, setup, point, seed)
-        alpha, adaptation = (
-            (1.0, ADAPTATION_RANGE / steps) if point.alpha is None else (point.alpha, 0.0)
-        )
-        return GameCell(Game.tree_unflatten(None, (own,)), alpha, adaptation, steps, seed)
+        own = game if settings.as_printed else _started(problem, game, point, seed)
+        if point.alpha is None:
+            return GameCell(own, 1.0, game.rule != RULES["adaptive"], seed)
+        return GameCell(own, point.alpha, False, seed)
 
     return [*map(cell, points)]
 
 
-def _started(problem: Prepared, setup: Setup, point: GridPoint, seed: Seed) -> Setup:
+def _started(problem: Prepared, game: Game, point: GridPoint, seed: Seed) -> Game:
     """The audited method's games start from varied adapters, and some from experts."""
-    setup = setup.drawn(seed)
-    policy, adapter, critics = setup.networks.policy, starts.restart(problem, seed), setup.critics
+    networks, critics = drawn(game, seed)
+    policy, adapter = networks.policy, starts.restart(problem, seed)
     if point.warm:
         experts = problem.second.train_networks().ranked
         expert = experts[point.seed // 2 % len(experts)]
         policy = expert.policy
-        if isinstance(setup.learner, PolicyGradient):  # an expert's critic is of that kind
+        if isinstance(game.learner, PolicyGradient):  # an expert's critic is of that kind
             critics = critics[0], expert.critic
         if problem.effort.warm_start and (identity := starts.identity(problem)):
             adapter = starts.as_steady_as(policy, identity)
-    return setup.replace(networks=Wrapped(policy, adapter), critics=critics, keeps_weights=True)
+    networks = Wrapped(policy, adapter)
+    return dataclasses.replace(game, networks=networks, critics=critics, keeps_weights=True)

@@ -3,14 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
-import numpy as np
-
 from rcjax.engine import runs
 from rcjax.experts.profile import TaskProfile
-from rcjax.learning.train_state import Optimizer, TrainState
 from rcjax.networks.function_spaces import Written
 from rcjax.networks.modules import Custom
+from rcjax.relative import game_setup
 from rcjax.relative.problem import Problem
 from rcjax.relative.settings import OPTIMIZERS
 from rcjax.results.manifest import Manifest
@@ -58,23 +55,12 @@ def _entry(problem: Problem, place: str | None) -> dict:
     fingerprints |= _of_space(problem.second)
     for role, optimizer in zip(OPTIMIZERS, problem.settings.optimizers, strict=True):
         settings[role] = optimizer and "given"
-        if optimizer:
-            fingerprints[role] = _fingerprint(optimizer)
+    if own := problem.settings.own_parts:
+        settings["game"] = " and ".join(own.values())
+        rate = problem.settings.game_learner.learning_rate  # an input of the traced program
+        fingerprints["game"] = f"{fingerprint(game_setup.traced(problem))} at {rate}"
     if problem.given:
         seen = problem.second.unscaled.observations
         settings["policies"] = [each.name for each in problem.given]
         fingerprints["policies"] = [each.fingerprint(seen) for each in problem.given]
     return {**problem.names, **settings, "folder": place, "fingerprints": fingerprints}
-
-
-def _fingerprint(optimizer: Optimizer) -> str | None:
-    """Of a step on one matrix. None for an optimiser that needs the networks' own layout."""
-
-    def step(weights: jax.Array) -> TrainState:
-        state = TrainState.start((weights, weights), optimizer)
-        return state.step(lambda parameters, _: parameters[0].sum(), None, 0.0)
-
-    try:
-        return fingerprint(jax.jit(step).trace(np.ones((2, 2), np.float32)))
-    except (TypeError, ValueError, KeyError, AttributeError):
-        return None

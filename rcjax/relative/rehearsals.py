@@ -11,7 +11,7 @@ from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
 from rcjax.networks.policies import Actor
 from rcjax.relative import grid
-from rcjax.relative.game import Setup
+from rcjax.relative.game_setup import game_of
 from rcjax.relative.prepare import Prepared, stand_in
 from rcjax.relative.problem import Problem
 
@@ -37,7 +37,7 @@ def _up_to_the_game(problems: list[Prepared]) -> Iterator[rehearsal.Call]:
         if not profile.expert and (not settings.as_printed or profile.task.threshold is None):
             yield functools.partial(training.train_experts, profile.unscaled, profile.effort, seed)
 
-    played = Setup.of(problem).networks
+    played = game_of(problem).networks
     parts = -(-problem.screening(problem.task1) // evaluation.EPISODES_PER_CELL)
     cells = grid.size(settings) * (parts if settings.as_printed else grid.kept_iterates(settings))
     yield functools.partial(_score, problem.task1, played, cells)

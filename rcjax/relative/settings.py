@@ -1,18 +1,23 @@
 """What the user asks of a comparison, checked, with the defaults that suit its tasks."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable
 from typing import Any, Self
 
+import optax
+
 from rcjax import _options
-from rcjax._errors import InputError, checked_seed, finite_number, one_of, whole_number
+from rcjax._errors import InputError, checked_seed, finite_number, one_of, quantity, whole_number
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning import evaluation, presets
-from rcjax.learning.budget import Budget
+from rcjax.learning.budget import MAX_SETTING, Budget
 from rcjax.learning.environment import Environment
-from rcjax.learning.learner import Learner
+from rcjax.learning.learner import Learner, Own
 from rcjax.learning.presets import Effort
 from rcjax.learning.train_state import Optimizer
+from rcjax.relative.game import Rule
+from rcjax.relative.rules import RULES
 from rcjax.tasks.dynamics import COSTLY_OPERATIONS
 from rcjax.tasks.spaces import Box
 
@@ -24,8 +29,11 @@ MAX_ALPHA = 1e12
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
+    """`own_parts` has the name of each part of the game that is the user's code."""
+
     method: str
     learner: str
+    rule: str
     preset: str
     seeds: int
     seed: int
@@ -34,7 +42,9 @@ class Settings:
     budget: Budget
     effort: Effort
     game_learner: Learner
+    game_rule: Rule
     optimizers: tuple[Optimizer | None, Optimizer | None]
+    own_parts: dict[str, str] = dataclasses.field(compare=False)
     why: str = dataclasses.field(compare=False)  # it names a task, and equal settings play together
 
     @classmethod
@@ -48,18 +58,26 @@ class Settings:
         continuous = any(isinstance(each.task.action_space, Box) for each in profiles)
         if learner is None:
             learner = "ppo" if not as_printed else "sac" if continuous else "pg"
-        learners = {**presets.LEARNERS, "ppo": effort.game_ppo}
-        game_learner = budget._learner(
-            "game_learner", learners[one_of("learner", learner, learners)]
-        )
+        game_learner, rule = _learner(learner, effort, budget), options["rule"]
         if (alphas := options["alphas"]) is None:
-            printed = presets.ALGORITHM_2_ALPHAS if learner == "sac" else presets.ALGORITHM_1_ALPHAS
+            printed = (
+                presets.ALGORITHM_2_ALPHAS
+                if game_learner.off_policy
+                else presets.ALGORITHM_1_ALPHAS
+            )
             alphas = printed if as_printed and preset != "quick" else effort.alphas
         seeds = effort.seeds if options["seeds"] is None else options["seeds"]
         policy, adapter = (_optimizer(key, options[key]) for key in OPTIMIZERS)
+        game_rule = _rule(rule)
+        own_parts = {
+            part: _name(options[part])
+            for part in ("learner", *OPTIMIZERS, "rule")
+            if not isinstance(options[part], str | None)
+        }
         settings = cls(
             method=method,
-            learner=learner,
+            learner=own_parts.get("learner", learner),
+            rule=own_parts.get("rule", rule),
             preset=preset,
             seeds=whole_number("seeds", seeds, low=1, high=MAX_CELLS),
             seed=checked_seed(options["seed"]),
@@ -68,7 +86,9 @@ class Settings:
             budget=budget,
             effort=effort,
             game_learner=game_learner,
+            game_rule=game_rule,
             optimizers=(policy, adapter or policy),
+            own_parts=own_parts,
             why=why,
         )
         if settings.seeds * len(settings.alphas) > MAX_CELLS:
@@ -79,8 +99,9 @@ class Settings:
         return settings
 
     def to_dict(self) -> dict[str, Any]:
-        keys = "method", "learner", "preset", "seeds", "seed", "alphas", "tolerance", "iterations"
-        return {key: getattr(self, key) for key in keys}
+        names = "method", "learner", "rule", "preset"
+        numbers = "seeds", "seed", "alphas", "tolerance", "iterations"
+        return {key: getattr(self, key) for key in names + numbers}
 
     def episodes(self, task: Environment) -> int:
         """For the reported value, counted as `evaluation` counts them."""
@@ -94,8 +115,8 @@ class Settings:
     @property
     def iterations(self) -> int:
         """Of the game."""
-        row = f"{self.method}{'_sac' * (self.learner == 'sac')}_iterations"
-        return self.budget.iterations or getattr(self.effort, row)
+        row = "sac_iterations" if self.game_learner.off_policy else "iterations"
+        return self.budget.iterations or getattr(self.effort, f"{self.method}_{row}")
 
 
 def _variant(profiles: Iterable[TaskProfile], budget: Budget) -> tuple[bool, str]:
@@ -115,10 +136,45 @@ def _variant(profiles: Iterable[TaskProfile], budget: Budget) -> tuple[bool, str
     )
 
 
-def _optimizer(name: str, given: Any) -> Optimizer | None:
+def _learner(given: object, effort: Effort, budget: Budget) -> Learner:
+    if isinstance(given, str):
+        learners = {**presets.LEARNERS, "ppo": effort.game_ppo}
+        return budget._learner("game_learner", learners[one_of("learner", given, learners)])
+    if isinstance(given, type) or not callable(getattr(given, "loss", None)):
+        raise InputError("learner must be pg, ppo, sac or an instance with loss(actor, batch)")
+    if budget.game_learner:
+        raise InputError("game_learner sets a built-in learner; set your own learner's attributes")
+    learner = Own(given)
+    quantity("the learner's learning_rate", learner.learning_rate, may_vanish=True)
+    for count in ("environments", "steps"):
+        whole_number(f"the learner's {count}", getattr(learner, count), low=1, high=MAX_SETTING)
+    return learner
+
+
+def _rule(given: object) -> Rule:
+    if isinstance(given, str):
+        return RULES[one_of("rule", given, RULES)]
+    if not (isinstance(given, Rule) and callable(given.init) and callable(given.step)):
+        raise InputError(f"rule must be {', '.join(RULES)} or an rcjax.Rule of two functions")
+    # What the functions read may have changed since they were last traced, so they count as new.
+    return Rule(functools.partial(given.init), functools.partial(given.step))
+
+
+def _optimizer(name: str, given: object) -> Optimizer | None:
+    if isinstance(given, optax.MultiSteps):  # a class, with the methods of a transformation
+        return optax.GradientTransformationExtraArgs(given.init, given.update)
     if not isinstance(given, Optimizer | None):
         raise InputError(f"{name} must be an optax transformation, such as optax.adam(3e-3)")
     return given
+
+
+def _name(part: object) -> str:
+    """Of the user's learner, optimiser or rule. Optax's functions are named for their maker."""
+    if isinstance(part, optax.GradientTransformation):
+        return getattr(part.update, "__qualname__", "given").partition(".")[0]
+    if isinstance(part, Rule):
+        return getattr(part.step, "__name__", "given")
+    return type(part).__name__
 
 
 def checked_tolerance(tolerance: float) -> float:

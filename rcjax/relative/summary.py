@@ -114,7 +114,9 @@ def budget(settings: Settings, profiles: Sequence[TaskProfile]) -> dict[str, Any
         "restarts": effort.restarts,
         "policy_space": profiles[-1].effort.policy_space.name,
         "expert_learner": [dict(vars(profile.effort.expert_learner)) for profile in profiles],
-        "game_learner": dict(vars(settings.game_learner)),
+        "game_learner": {}
+        if "learner" in settings.own_parts
+        else dict(vars(settings.game_learner)),
         "audit_learner": dict(vars(effort.audit_learner)),
     }
 

@@ -116,6 +116,7 @@ class Comparison(Displayed, Saved):
     floors: tuple[float, float]
     method: str
     learner: str
+    rule: str = "alternating"
     preset: str
     seeds: int
     seed: int

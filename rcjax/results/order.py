@@ -57,6 +57,7 @@ class Order(Displayed, Saved):
     tolerance: float
     method: str
     learner: str | None = None
+    rule: str | None = None
     preset: str | None = None
     seeds: int | None = None
     seed: int | None = None

@@ -88,16 +88,14 @@ def test_the_clip_restrains_an_adversary_too():
     features = np.eye(3)
     now = policy.distribution(features).log_probability(features)
 
-    def gradient_size(batch):
-        gradient = jax.grad(lambda p: PPO().loss(policy.with_parameters(p), batch))(
-            policy.parameters
-        )
+    def gradient_size(loss):
+        gradient = jax.grad(lambda p: loss(policy.with_parameters(p), batch))(policy.parameters)
         return sum(np.abs(leaf).sum() for leaf in jax.tree.leaves(gradient))
 
     # These good actions have already become half as likely as when they were sampled.
     batch = Batch(features, features, now + np.log(2), np.ones(3), np.ones(3), np.zeros(3))
-    assert gradient_size(batch) > 0
-    assert gradient_size(batch.opposed()) == 0
+    assert gradient_size(PPO().loss) > 0
+    assert gradient_size(PPO().opposed_loss) == 0
 
 
 @pytest.mark.parametrize("scale", [0.01, 1e4])

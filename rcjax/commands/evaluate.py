@@ -58,7 +58,7 @@ def evaluate(
         task = make_task(task)
         task = dataclasses.replace(task, name=task.name or "task")
     if params is not None:
-        task = dataclasses.replace(task, params=_replaced(task.params, params))
+        task = dataclasses.replace(task, params=replaced_params(task.params, params))
     with purity.aside():
         blank = dataclasses.replace(task, params=jax.tree.map(_stand_in, task.params))
         environment = Environment.of(blank).replace(strict=True)
@@ -83,7 +83,7 @@ def _merged(own: Any, given: dict) -> Any:
     return own | given if isinstance(own, dict) else given
 
 
-def _replaced(own: Any, given: Any) -> Any:
+def replaced_params(own: Any, given: Any) -> Any:
     given = _merged(own, given) if isinstance(given, dict) else given
     with contextlib.suppress(TypeError, ValueError):
         found = jax.tree.map(_typed, own, given)

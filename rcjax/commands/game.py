@@ -7,9 +7,10 @@ import jax.numpy as jnp
 
 from rcjax import _options
 from rcjax._errors import InputError, whole_number
-from rcjax.commands.evaluate import _replaced
+from rcjax.commands.evaluate import replaced_params
 from rcjax.engine import purity, runs
 from rcjax.learning.budget import LIMITS
+from rcjax.learning.environment import Environment
 from rcjax.networks.modules import Module
 from rcjax.policy_io.acting import Acting, acting
 from rcjax.relative import game, game_setup
@@ -17,6 +18,7 @@ from rcjax.relative.game import GameState, Scores
 from rcjax.relative.prepare import scaled
 from rcjax.relative.problem import Problem, pair
 from rcjax.results.wording import no_threshold
+from rcjax.tasks.dynamics import parameter
 from rcjax.tasks.task import Task
 
 
@@ -76,10 +78,7 @@ class Game(game.Game):
         `params1` and `params2` take the place of the tasks' own, as in `evaluate`."""
         if jnp.shape(alpha):
             raise InputError("alpha is one number; use jax.vmap for many")
-        params1, params2 = (
-            None if given is None else _replaced(task.params, given, task.params)
-            for task, given in ((self.task1, params1), (self.task2, params2))
-        )
+        params1, params2 = _params(self.task1, params1), _params(self.task2, params2)
         return super().init(key, alpha, params1=params1, params2=params2)
 
     def score(self, key: jax.Array, state: GameState, *, episodes: int = 256) -> Scores:
@@ -104,3 +103,13 @@ class Game(game.Game):
         made = object.__new__(cls)
         vars(made).update(vars(parts[0]))
         return made
+
+
+def _params(task: Environment, given: Any) -> Any:
+    """Whole, from those that are `given`. Values that are known are checked as the task's were."""
+    if given is None:
+        return None
+    return jax.tree.map(
+        lambda leaf: leaf if isinstance(leaf, jax.core.Tracer) else parameter(leaf),
+        replaced_params(task.params, given),
+    )

@@ -245,8 +245,9 @@ class Game:
         return self.learner.loss(self.actor(state), batch1)
 
     def _tasks(self, state: GameState) -> tuple[Environment, ...]:
+        """No survey has shown that observations stay in their space under other params."""
         return tuple(
-            task if params is None else task.replace(params=params)
+            task if params is None else task.replace(params=params, strict=True)
             for task, params in zip((self.task1, self.task2), state.params, strict=True)
         )
 

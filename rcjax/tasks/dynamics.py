@@ -81,7 +81,7 @@ def separate(task: Task, known: dict[Any, Dynamics] | None = None) -> tuple[Dyna
     known = {} if known is None else known
     try:
         with purity.aside(), devices.numerics():
-            params = jax.tree.map(_parameter, task.params)
+            params = jax.tree.map(parameter, task.params)
             spaces = outline(task.observation_space), outline(task.action_space)
             kind = _Kind(spaces, task.horizon, TreeSpec.of(params), devices.accelerated())
             if is_pure(task):
@@ -217,7 +217,7 @@ def _types(tree: Any) -> Hashable:
     return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
 
 
-def _parameter(value: Any) -> np.ndarray:
+def parameter(value: Any) -> np.ndarray:
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
         raise InputError(f"params holds {value!r}; keep numbers there, and close over the rest")

@@ -1,5 +1,6 @@
 """The game taken apart: `sample`, `costs`, the tasks' params, and the rules made of them."""
 
+import dataclasses
 import functools
 
 import jax
@@ -138,6 +139,20 @@ def test_each_task_plays_with_the_params_that_it_was_given():
     assert (metrics.task1_return, metrics.task2_return) == (1, 2)  # four steps are taken
     with pytest.raises(ValueError, match="params"):
         game.init(KEY, 1.0, params2={"rewards": 1.0})
+
+
+def test_params_are_never_cut_to_fit():
+    counter = probes.counter()
+    whole = dataclasses.replace(counter, params=counter.params | {"reward": 1})
+    bounded = dataclasses.replace(counter, observation_space=rcjax.Box([0.0], [3.0]))
+    bounded = dataclasses.replace(bounded, params=counter.params | {"ends_at": 3.0})
+    game = small(whole, bounded, **FIXED)
+    state = game.init(KEY, 1.0, params1={"reward": 0.25}, params2={"ends_at": 5.0})
+    scores = game.score(KEY, state)
+    assert scores.task1_return == 1.25
+    assert np.isnan(scores.task2_return)  # it counts past its Box
+    with pytest.raises(ValueError, match="too large"):
+        game.init(KEY, 1.0, params1={"reward": 2**40})
 
 
 def test_the_adaptive_rule_moves_alpha_at_its_stated_rate():

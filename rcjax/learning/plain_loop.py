@@ -45,6 +45,7 @@ class Episode(NamedTuple):
     size: float
     observations: list[jax.Array]
     actions: list[Any]
+    rewards: list[float]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,9 +123,10 @@ class PlainLoop:
             if terminated or (dynamics.truncates and truncated(state)):
                 break
         if not np.isfinite(rewards).all():
-            return Episode(math.nan, 0.0, observations, actions)
+            return Episode(math.nan, 0.0, observations, actions, rewards)
         floored = rewards if task.reward_floor is None else np.maximum(rewards, task.reward_floor)
-        return Episode(float(np.sum(floored)), float(np.abs(floored).sum()), observations, actions)
+        earned, size = float(np.sum(floored)), float(np.abs(floored).sum())
+        return Episode(earned, size, observations, actions, rewards)
 
     @devices.numerics()
     def _check_repeats(self, task: Task, episode: Episode) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 from rcjax.engine.seeds import Seed
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning import recording
-from rcjax.learning.environment import Environment
 from rcjax.networks.coordinates import Coordinates, OneHot
 from rcjax.networks.policies import Actor
 from rcjax.networks.wrapped import Wrapped
@@ -36,7 +35,9 @@ def record(problem: Prepared, wrapped: Wrapped) -> tuple[list[dict[str, Any]], l
     episodes, replays = [], []
     for role, number, profile, actor in actors:
         steps, task = episode(profile, actor, problem.seed("episode")), profile.survey()
-        numbers = in_own_units(task, steps)
+        seen = _elements(task.observations, steps["features"])
+        actions = _elements(task.actions, steps["action"])
+        numbers = shown(seen, actions, steps["reward"], is_whole=steps["ended"].any())
         if all(np.isfinite(each).all() for each in numbers.values()):
             episodes.append({"role": role, "task": number, **numbers})
         if profile.task._scene and role != "expert":
@@ -55,16 +56,20 @@ def episode(profile: TaskProfile, actor: Actor, seed: Seed) -> dict[str, Any]:
     return jax.tree.map(itemgetter((slice(ends[0] + 1 if len(ends) else None), ..., 0)), steps)
 
 
-def in_own_units(task: Environment, steps: dict[str, Any]) -> dict[str, Any]:
-    """`extent` has the entries of a whole observation and action, and 1 if the episode ended."""
-    seen = _elements(task.observations, steps["features"][:MAX_STEPS])
-    actions = _elements(task.actions, steps["action"][:MAX_STEPS])
-    kept = MAX_NUMBERS // len(seen)
+def shown(observations: Any, actions: Any, rewards: Any, *, is_whole: bool) -> dict[str, Any]:
+    """As much of an episode as a result keeps.
+
+    `extent` has the entries of a whole observation and action, and 1 if no step is missing.
+    """
+    steps = min(len(rewards), MAX_STEPS)
+    seen, acted = (
+        np.array(each[:steps], np.float32).reshape(steps, -1) for each in (observations, actions)
+    )
     return {
-        "observations": seen[:, :kept].astype(np.float32),
-        "actions": actions[:, :kept].astype(np.float32),
-        "rewards": np.float32(steps["reward"][:MAX_STEPS]),
-        "extent": [seen.shape[1], actions.shape[1], int(steps["ended"][:MAX_STEPS].any())],
+        "observations": seen[:, : MAX_NUMBERS // steps],
+        "actions": acted[:, : MAX_NUMBERS // steps],
+        "rewards": np.array(rewards[:steps], np.float32),
+        "extent": [seen.shape[1], acted.shape[1], int(is_whole and steps == len(rewards))],
     }
 
 

@@ -6,14 +6,11 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.learning.environment import Environment
-from rcjax.networks import coordinates
 from rcjax.networks.wrapped import Wrapped
 from rcjax.relative import replays, starts
 from rcjax.relative.prepare import prepare
 from rcjax.relative.problem import Problem, profiles
 from rcjax.tasks.physics.scene import Scene
-from tests import probes
 from tests.results.test_folder import FORMAT_1
 
 
@@ -30,12 +27,7 @@ def limp():
     ("size", "steps", "kept"), [(33, 5, 33), (376, 1000, 376), (600, 3000, 256)]
 )
 def test_a_recording_keeps_the_entries_that_fit_and_says_how_many_there_are(size, steps, kept):
-    wide = rcjax.Box(np.full(size, -np.inf), np.full(size, np.inf))
-    task = Environment.of(probes.counter())
-    task = task.replace(observations=coordinates.unscaled(wide))
-    played = {"features": np.ones((steps, size)), "action": np.ones((steps, 2))}
-    played |= {"reward": np.ones(steps), "ended": np.arange(steps) == steps - 1}
-    numbers = replays.in_own_units(task, played)
+    numbers = replays.shown(np.ones((steps, size)), np.ones(steps), np.ones(steps), is_whole=True)
     assert numbers["observations"].shape == (min(steps, replays.MAX_STEPS), kept)
     assert numbers["extent"] == [size, 1, steps <= replays.MAX_STEPS]
 

@@ -1,5 +1,6 @@
 """Episodes from the same starts at two points: to show a failure, and to tell if an option acts."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,49 +21,49 @@ TOGETHER = 16
 
 def of_failure(plan: Plan, player: Player, failure: Point) -> list[dict[str, Any]]:
     """From one start, as named and at the failure. It is the start at which they differ most."""
-    task, seed = plan.own.unscaled, Seed.of(plan.root, "episode")
-    steps = min(task.dynamics.horizon, replays.MAX_STEPS)
-    both = _recorded(plan, player, (plan.variation.named, failure), seed, steps)
-    running = [each["ended"].cumsum(0) - each["ended"] == 0 for each in both]
-    with np.errstate(all="ignore"):  # the failure may be a divergence, which then comes first
-        sound, failed = (x["reward"].sum(0, where=on) for x, on in zip(both, running, strict=True))
-        start = np.argmax(sound - failed)
-        shown = [
-            {key: x[on[:, start], ..., start] for key, x in each.items() if x is not None}
-            for each, on in zip(both, running, strict=True)
-        ]
-        return [
-            {"role": role, **replays.in_own_units(task, steps)}
-            for role, steps in zip(("sound", "failed"), shown, strict=True)
-        ]
+    sound, failed = plan.judge(player).once([plan.variation.named, failure], "episode")
+    # The failure may be a divergence, which then comes first.
+    start, found = int(np.argmax(sound.returns - failed.returns)), []
+    for role, each in (("sound", sound), ("failed", failed)):
+        task = plan.variation.variant(each.point)
+        played = player.loop.episode(task, each.seed.child(0), start)
+        unknown = np.full(task.action_space.shape, np.nan)
+        actions = [unknown if action is None else action for action in played.actions]
+        steps = replays.shown(played.observations, actions, played.rewards, is_whole=True)
+        found.append({"role": role, **steps})
+    return found
 
 
-def acts(plan: Plan, players: Sequence[Player], index: int, failures: Sequence[Point]) -> bool:
+def acts(plan: Plan, index: int, failures: Sequence[Point]) -> bool:
     """Whether that option changes any step of any policy.
 
-    Returns cannot tell, since a robust policy earns the same on tasks that differ.
+    Most options show in the returns. The others need the steps, whose program must compile, since
+    a robust policy earns the same on tasks that differ.
     """
-    axes, horizon = plan.variation.axes, plan.own.task.horizon
+    axes = plan.variation.axes
     axis = axes[index]
-    values = axis.low, axis.high, *axis.scan(plan.own.effort.envelope_steps)
     spread = plan.points[:: max(1, len(plan.points) // TOGETHER)]
-    points = [*(limits.alone(axes, index, value) for value in values), *failures, *spread]
-    moved = [point for point in dict.fromkeys(points) if point[index] != axis.named]
-    for player in players:
-        for point in moved:
-            back = (*point[:index], axis.named, *point[index + 1 :])
-            seed = Seed.of(plan.root, "effect", *point)
-            one, other = _recorded(plan, player, (back, point), seed, horizon)
-            for key in ("features", "reward", "ended"):
-                if not np.array_equal(one[key], other[key], equal_nan=True):
-                    return True
-    return False
+    values = axis.low, axis.high, *axis.scan(plan.own.effort.envelope_steps)
+    points = [*failures, *spread, *(limits.alone(axes, index, value) for value in values)]
+    pairs = [
+        (point, (*point[:index], axis.named, *point[index + 1 :]))
+        for point in dict.fromkeys(points)
+        if point[index] != axis.named
+    ]
+    tests = itertools.product((_same_returns, _same_steps), plan.players, pairs)
+    return not all(are_same(plan, player, pair) for are_same, player, pair in tests)
 
 
-def _recorded(
-    plan: Plan, player: Player, points: Sequence[Point], seed: Seed, steps: int
-) -> list[dict[str, Any]]:
+def _same_returns(plan: Plan, player: Player, pair: Sequence[Point]) -> bool:
+    one, other = plan.judge(player).once(pair, "effect")
+    return np.array_equal(one.returns, other.returns, equal_nan=True)
+
+
+def _same_steps(plan: Plan, player: Player, pair: Sequence[Point]) -> bool:
+    steps, seed = plan.own.task.horizon, Seed.of(plan.root, "effect", *pair[0])
     fitting = RECORDED_NUMBERS // (steps * plan.own.unscaled.observations.size)
     count = min(plan.episodes, RECORDED, max(1, fitting))
-    players = [(plan.environment(point), player.actor) for point in points]
-    return recording.record(players, seed, explores=False, environments=count, steps=steps)
+    players = [(plan.environment(point), player.actor) for point in pair]
+    one, other = recording.record(players, seed, explores=False, environments=count, steps=steps)
+    keys = "features", "reward", "ended"
+    return all(np.array_equal(one[key], other[key], equal_nan=True) for key in keys)

@@ -195,9 +195,7 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thre
     def is_inert(at: int) -> bool:
         if len({own(point) for point in line(at)}) > 1:
             return False
-        # The program that records a policy with a failure is needed anyway.
-        players = [plan.players[each] for each in dict.fromkeys([*broken, *places])]
-        return not episodes.acts(plan, players, at, [each.point for each in broken.values()])
+        return not episodes.acts(plan, at, [each.point for each in broken.values()])
 
     return Envelope(
         task=variation.text,

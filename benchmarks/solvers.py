@@ -12,27 +12,28 @@ import numpy as np
 from mujoco import rollout
 
 from rcjax.tasks.physics import model
-from rcjax.tasks.physics.model import Solver
-from rcjax.tasks.walker2d import FAST_SOLVER, SECONDS_PER_STEP
+from rcjax.tasks.robots import SOLVERS
 
-EPISODES, STEPS = 200, 25
+EPISODES, STEPS, SECONDS_PER_STEP = 200, 25, 0.008
 CANDIDATES = [
-    Solver(0.002, 100, 50, 1e-8),
-    Solver(0.004, 100, 50, 1e-8),
-    Solver(0.004, 4, 6, 1e-4),
-    Solver(0.004, 3, 4, 1e-4),
-    Solver(0.004, 2, 4, 1e-4),
-    Solver(0.004, 1, 4, 1e-4),
-    Solver(0.008, 100, 50, 1e-8),
-    Solver(0.008, 4, 6, 1e-4),
+    (0.002, 100, 50, 1e-8),
+    (0.004, 100, 50, 1e-8),
+    (0.004, 4, 6, 1e-4),
+    (0.004, 3, 4, 1e-4),
+    (0.004, 2, 4, 1e-4),
+    (0.004, 1, 4, 1e-4),
+    (0.008, 100, 50, 1e-8),
+    (0.008, 4, 6, 1e-4),
 ]
 
 
-def walker(solver: Solver | None = None) -> mujoco.MjModel:
-    body = model.from_gymnasium("walker2d.xml")
-    if solver:
-        solver.apply(body)
-    return body
+def walker(**solver: float) -> mujoco.MjModel:
+    return model.from_gymnasium("walker2d.xml", **solver)
+
+
+def euler(values: tuple[float, ...]) -> dict[str, float]:
+    names = "timestep", "iterations", "ls_iterations", "tolerance"
+    return SOLVERS["fast"] | dict(zip(names, values, strict=True))
 
 
 def advance(body: mujoco.MjModel, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -50,8 +51,8 @@ def main() -> None:
     change = np.linalg.norm((expected - states)[:, -stock.nv :], axis=1).mean()
 
     print("| Solver | Steps per second | Median error | 99th percentile |\n" + "|---" * 4 + "|")
-    for solver in [None, *CANDIDATES]:
-        body, seconds = walker(solver), []
+    for solver in [{}, *map(euler, CANDIDATES)]:
+        body, seconds = walker(**solver), []
         for _ in range(3):
             start = time.perf_counter()
             reached = advance(body, states, actions)
@@ -59,8 +60,8 @@ def main() -> None:
         errors = np.linalg.norm((reached - expected)[:, -stock.nv :], axis=1) / change
         name = "stock: RK4, 2 ms"
         if solver:
-            name = f"Euler, {1000 * solver.timestep:g} ms, {solver.iterations} iterations"
-            name += " (`fast`)" * (solver == Solver(**FAST_SOLVER))
+            name = f"Euler, {1000 * solver['timestep']:g} ms, {solver['iterations']} iterations"
+            name += " (`fast`)" * (solver == SOLVERS["fast"])
         median, worst = np.quantile(errors, (0.5, 0.99))
         print(f"| {name} | {len(states) / min(seconds):,.0f} | {median:.1%} | {worst:.1%} |")
 

@@ -15,9 +15,7 @@ import rcjax
 
 DOCS = Path(__file__).parents[1] / "docs"
 # On a CPU, Warp is too slow for whole episodes.
-SHORT_WALK = (
-    "from rcjax import cli; from rcjax.tasks import walker2d as w; w.HORIZON = 2; cli.main()"
-)
+SHORT_WALK = "from rcjax import cli; from rcjax.tasks import robots as w; w.HORIZON = 2; cli.main()"
 
 
 def blocks(page, language):

@@ -21,9 +21,9 @@ NAMED = 3
 
 
 def findings(task: Task, model: mujoco.MjModel) -> dict[str, list[tuple[str, str]]]:
-    """A built-in robot has no rig. The tests hold those to Gymnasium."""
+    """A task with a range has no rig, and the tests hold the built-in robots to Gymnasium."""
     rig, lacking = task._rig, [*_lacking(model)]
-    if rig is None:
+    if rig is None or rig.built_in:
         return {"MJX": lacking}
     # Warp's kernels take minutes to compile, so it is tried only for a task that asks for it.
     warp = {"Warp": [*_engine(rig, "warp", task.horizon)]} if rig.physics == "warp" else {}
@@ -52,10 +52,10 @@ def _engine(rig: Rig, physics: str, horizon: int) -> Findings:
 
 def _start(rig: Rig) -> Findings:
     model, start = rig.model, rig.start
-    params, data = start.params(rig.simulator("c", 1)), start.data()
+    data = start.data()
     with devices.numerics():
         keys = jax.random.split(jax.random.key(0), STARTS)
-        poses = jax.jit(jax.vmap(lambda key: start.asked(key, params, rig.params)[0]))(keys)
+        poses = jax.jit(jax.vmap(lambda key: start.asked(key, rig.all_params)[0]))(keys)
     beyond: dict[str, str] = {}
     for pose in np.asarray(poses) if start.has_limits else ():
         data.qpos[:] = pose

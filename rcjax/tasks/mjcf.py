@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError, quantity, summarise, whole_number
-from rcjax.tasks.spaces import Box
 from rcjax.tasks.task import DEFAULT_FLOOR, Task
 
 if TYPE_CHECKING:
@@ -79,7 +78,7 @@ def mjcf_task(
 
     The other arguments are those of `Task`.
     """
-    from rcjax.tasks.physics import agreement, scene, servos, starts  # MuJoCo is slow to import
+    from rcjax.tasks.physics import agreement, starts  # MuJoCo is slow to import
     from rcjax.tasks.physics import model as models
     from rcjax.tasks.physics.rig import Rig
 
@@ -92,59 +91,29 @@ def mjcf_task(
         model=robot,
         substeps=whole_number("substeps", substeps, low=1, high=MAX_SUBSTEPS),
         physics=physics,
-        start=starts.Start(robot, keyframe, start, spread),
-        params={} if params is None else params,
+        start=starts.Start(robot, keyframe, start and _with_own_params(start), spread),
+        reward=_with_own_params(reward),
+        observation=_with_own_params(observation or _positions_and_velocities),
+        terminated=_with_own_params(terminated or (lambda state, params: False)),
+        params={"own": {} if params is None else params, "mismatch": _Mismatch()},
     )
-    body = rig.simulator(physics, rig.substeps)
-    observe = observation or (lambda state, _: jnp.concatenate([state.qpos, state.qvel]))
-
-    def reset(key: jax.Array, params: Any) -> tuple["State", jax.Array]:
-        state = rig.start.draw(key, params["start"], params["own"])
-        state = body.sense(state, params["model"])
-        return state, jnp.asarray(observe(state, params["own"]))
-
-    def step(key: jax.Array, state: "State", action: jax.Array, params: Any) -> tuple[Any, ...]:
-        state, own = body.step(state, action, params["model"]), params["own"]
-        # A comparison in the user's reward would turn a divergence into a number.
-        earned = jnp.where(jnp.isnan(state.qpos[0]), jnp.nan, reward(state, action, own))
-        return state, observe(state, own), earned, terminated(state, own) if terminated else False
-
-    params = {
-        "own": rig.params,
-        "model": body.params,
-        "start": rig.start.params(body),
-        "mismatch": _Mismatch(),
-    }
     zeros: Any = map(np.zeros, (robot.nq, robot.nv, robot.na, robot.nsensordata))
     blank = models.State(*zeros)
-    _try("reward(state, action, params)", reward, blank, np.zeros(robot.nu), params["own"])
-    _try("observation(state, params)", observe, blank, params["own"])
-    if terminated:
-        _try("terminated(state, params)", terminated, blank, params["own"])
-    seen = _try("start(key, params)", lambda params: reset(jax.random.key(0), params)[1], params)
-    limits = np.where(robot.actuator_ctrllimited, robot.actuator_ctrlrange.T, [[-np.inf], [np.inf]])
-    controls, holding = Box(*limits), rig.start.holding
-    task = Task(
-        reset=reset,
-        step=step,
-        params=params,
-        observation_space=Box(np.full(seen.shape, -np.inf), np.inf),
-        action_space=controls,
-        horizon=horizon,
-        threshold=threshold,
-        floor=floor,
-        reward_floor=reward_floor,
-        name=name,
-        rest_action=holding and servos.StartControl(controls, holding.unknown),
-        _scene=scene.Scene(robot, body.seconds, None),
-        _rig=rig,
+    _try("reward(state, action, params)", rig.reward, blank, np.zeros(robot.nu), rig.params)
+    _try("observation(state, params)", rig.observation, blank, rig.params)
+    _try("terminated(state, params)", rig.terminated, blank, rig.params)
+    _try("start(key, params)", lambda x: rig.start.draw(jax.random.key(0), x), rig.all_params)
+    task = rig.task(
+        horizon=horizon, threshold=threshold, floor=floor, reward_floor=reward_floor, name=name
     )
     # Last, since it compiles. MJX leaves out much of what it lacks without a word.
-    if body.physics != "c" and (mismatch := agreement.mismatch(rig, body.physics, task.horizon)):
+    engine = rig.engine.name
+    if engine != "c" and (mismatch := agreement.mismatch(rig, engine, task.horizon)):
         if mismatch.wrong:
             raise InputError(mismatch.message)
         warnings.warn(mismatch.message, stacklevel=2)
-        return dataclasses.replace(task, params=params | {"mismatch": _Mismatch(mismatch.message)})
+        noted = task.params | {"mismatch": _Mismatch(mismatch.message)}
+        return dataclasses.replace(task, params=noted)
     return task
 
 
@@ -158,25 +127,33 @@ def physics_notes(params: Mapping[str, Any]) -> list[str]:
     return [*found.values()][:MAX_NOTES]
 
 
+def _with_own_params(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *arguments: function(*arguments[:-1], arguments[-1]["own"])
+
+
+def _positions_and_velocities(state: "State", params: Any) -> jax.Array:
+    return jnp.concatenate([state.qpos, state.qvel])
+
+
 def _check_supported(robot: "mujoco.MjModel") -> None:
     import mujoco
 
     if not robot.nu:
         aside = ", since no action moves a mocap body" if robot.nmocap else ""
         raise InputError(f"the model has no actuator; add one, such as <motor joint=...>{aside}")
-    if robot.opt.enableflags & int(getattr(mujoco.mjtEnableBit, "mjENBL_SLEEP", 0)):
+    if robot.opt.enableflags & int(mujoco.mjtEnableBit.mjENBL_SLEEP):
         raise InputError(
             'which bodies sleep is no part of a state that MuJoCo can save; take out sleep="enable"'
         )
 
 
-def _try(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    """The shape of its result. Nothing compiles."""
+def _try(name: str, function: Callable[..., Any], *arguments: Any) -> None:
+    """Nothing compiles."""
     try:
         # JAX would take an index past the end for the last one, so NumPy arrays go first.
         with contextlib.suppress(AttributeError, TypeError), np.errstate(all="ignore"):
             jax.eval_shape(lambda: function(*arguments))
-        return jax.eval_shape(function, *arguments)
+        jax.eval_shape(function, *arguments)
     except InputError:
         raise
     except Exception as error:

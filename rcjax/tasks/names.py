@@ -12,12 +12,11 @@ from rcjax.tasks.navigation import navigation
 from rcjax.tasks.recipes import Recipe, blamed_on
 from rcjax.tasks.task import Task
 from rcjax.tasks.user_code import FUNCTION_NAME, imported
-from rcjax.tasks.walker2d import walker2d
 
 BUILT_IN: dict[str, tuple[Callable[..., Task], str]] = {
     "cartpole-up": (functools.partial(cartpole, True), "Balance a pole upright on a cart."),
     "cartpole-down": (functools.partial(cartpole, False), "Keep a pole hanging from a cart."),
-    "walker2d": (walker2d, "Walk at a given speed; without one, as fast as possible."),
+    "walker2d": (robots.walker2d, "Walk at a given speed; without one, as fast as possible."),
     "ant": (robots.ant, "Run on four legs: Gymnasium's Ant-v4."),
     "hopper": (robots.hopper, "Hop on one leg: Gymnasium's Hopper-v4."),
     "half-cheetah": (robots.half_cheetah, "Run on two legs: Gymnasium's HalfCheetah-v4."),

@@ -1,43 +1,53 @@
-"""Gymnasium's Ant, Hopper, HalfCheetah and InvertedPendulum, as in v4."""
+"""Gymnasium's robots, as in v4, and the paper's tasks on Walker2d: walk at a given speed."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from rcjax.tasks.spaces import Box
+from rcjax._errors import InputError, finite_number, one_of, quantity
 from rcjax.tasks.task import Task
 
 if TYPE_CHECKING:
     from rcjax.tasks.physics.model import State
+    from rcjax.tasks.physics.rig import Rig
 
 HORIZON = 1000
+MAX_SPEED = 2.0
+# As MuJoCo's options. Its integrator 0 is Euler's.
+SOLVERS: dict[str, dict[str, float]] = {
+    "fast": {
+        "integrator": 0,
+        "timestep": 0.004,
+        "iterations": 4,
+        "ls_iterations": 6,
+        "tolerance": 1e-4,
+    },
+    "stock": {},
+}
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Robot:
-    """A step pays `alive`, plus the forward speed if it `runs`, less the cost of its action.
+    """One of Gymnasium's models and three functions, which are those of a `Rig`.
 
     Attributes:
-        unseen: how many of the first positions the observation leaves out.
+        reward: of the forward speed and the action.
+        seconds: that an action lasts.
         spread: of the start, which is uniform unless the velocities are `gaussian`.
-        tracked: a body whose position gives the speed, in place of the first joint's.
     """
 
     file: str
-    substeps: int
-    unseen: int
+    reward: Callable[[jax.Array, jax.Array], Any]
+    observation: Callable[["State"], Any]
+    terminated: Callable[["State"], Any]
+    seconds: float
     spread: float
-    ends: Callable[["State"], Any]
-    alive: float = 1.0
-    runs: bool = True
-    control_cost: float = 0.0
     gaussian: bool = False
-    speed_limit: float = np.inf
-    tracked: str | None = None
+    treadmill: bool = True
+    tracks_base: bool = False
 
     def __call__(
         self,
@@ -47,94 +57,130 @@ class Robot:
         gravity: float = 9.81,
         physics: str | None = None,
     ) -> Task:
-        from rcjax.tasks.physics import model, scene, simulator  # MuJoCo is slow to import
+        rig = self.rig(physics, {}, masses={}, mass=mass, friction=friction, gravity=gravity)
+        return rig.task(horizon=HORIZON)
 
-        robot = model.from_gymnasium(self.file, tracked=self.tracked)
-        model.vary(robot, {}, mass=mass, friction=friction, gravity=gravity)
-        seconds = self.substeps * robot.opt.timestep
-        body = simulator.Simulator(robot, seconds, physics, senses_late=bool(self.tracked))
+    def rig(self, physics: str | None, solver: Mapping[str, float], **changes: Any) -> "Rig":
+        from rcjax.tasks.physics import model, rig, starts  # MuJoCo is slow to import
 
-        def reset(key: jax.Array, params: Any) -> tuple["State", jax.Array]:
+        robot = model.from_gymnasium(self.file, tracks_base=self.tracks_base, **solver)
+        model.vary(robot, **changes)
+
+        def start(key: jax.Array, params: Any) -> tuple[jax.Array, jax.Array]:
             keys = jax.random.split(key)
             draw = jax.random.normal if self.gaussian else _uniform
             qpos = robot.qpos0 + self.spread * _uniform(keys[0], (robot.nq,))
-            state = model.State.at(robot, qpos, self.spread * draw(keys[1], (robot.nv,)))
-            return state, self._observe(state)
+            return qpos, self.spread * draw(keys[1], (robot.nv,))
 
-        def step(key: jax.Array, state: "State", action: jax.Array, params: Any) -> tuple:
-            # The floor is the same everywhere, and far from 0 a float32 would blur the distance.
-            origin = state.qpos[0] * self.runs
-            moved = body.step(state.replace(qpos=state.qpos.at[0].add(-origin)), action, params)
-            distance = moved.qpos[0]
-            if self.tracked:
-                # The body lags a little behind the joint, and the state keeps that lag.
-                lag = moved.sensordata.at[0].add(-distance)
-                distance = distance + lag[0] - state.sensordata[0]
-                moved = moved.replace(sensordata=lag)
-            # A product even where nothing runs, so that a divergence stays NaN.
-            speed = self.runs * distance / body.seconds
-            reward = self.alive + speed - self.control_cost * (action**2).sum()
-            state = moved.replace(qpos=moved.qpos.at[0].add(origin))
-            return state, self._observe(state), reward, self.ends(state)
-
-        return Task(
-            reset=reset,
-            step=step,
-            params=body.params,
-            observation_space=Box(np.full(robot.nq + robot.nv - self.unseen, -np.inf), np.inf),
-            action_space=Box(*robot.actuator_ctrlrange.T),
-            horizon=HORIZON,
-            _scene=scene.Scene(robot, body.seconds, None),
+        return rig.Rig(
+            model=robot,
+            substeps=round(self.seconds / robot.opt.timestep),
+            physics=physics,
+            start=starts.Start(robot, None, start, spread=None),
+            reward=lambda state, action, _: self.reward(self.speed(state), action),
+            observation=lambda state, _: self.observation(state),
+            terminated=lambda state, _: self.terminated(state),
+            params={},
+            built_in=True,
+            treadmill=self.treadmill,
+            tracks_base=self.tracks_base,
         )
 
-    def _observe(self, state: "State") -> jax.Array:
-        velocities = jnp.clip(state.qvel, -self.speed_limit, self.speed_limit)
-        return jnp.concatenate([state.qpos[self.unseen :], velocities])
+    def speed(self, state: "State") -> jax.Array:
+        return (state.sensordata if self.tracks_base else state.qpos)[0] / self.seconds
 
 
 def _uniform(key: jax.Array, shape: tuple[int]) -> jax.Array:
     return jax.random.uniform(key, shape, minval=-1.0)
 
 
+def _with_clipped_speeds(state: "State") -> jax.Array:
+    return jnp.append(state.qpos[1:], jnp.clip(state.qvel, -10, 10))
+
+
 def _hopper_fell(state: "State") -> jax.Array:
-    calm = (jnp.abs(jnp.concatenate([state.qpos[2:], state.qvel])) < 100).all()
+    calm = (jnp.abs(jnp.append(state.qpos[2:], state.qvel)) < 100).all()
     return ~(calm & (state.qpos[1] > 0.7) & (jnp.abs(state.qpos[2]) < 0.2))
 
 
+def _walker_fell(state: "State") -> jax.Array:
+    return ~((state.qpos[1] > 0.8) & (state.qpos[1] < 2.0) & (jnp.abs(state.qpos[2]) < 1.0))
+
+
 ant = Robot(
-    "ant.xml",
-    substeps=5,
-    unseen=2,
+    file="ant.xml",
+    reward=lambda speed, action: 1 + speed - 0.5 * (action**2).sum(),
+    observation=lambda state: jnp.append(state.qpos[2:], state.qvel),
+    terminated=lambda state: ~((state.qpos[2] >= 0.2) & (state.qpos[2] <= 1.0)),
+    seconds=0.05,
     spread=0.1,
-    ends=lambda state: ~((state.qpos[2] >= 0.2) & (state.qpos[2] <= 1.0)),
-    control_cost=0.5,
     gaussian=True,
-    tracked="torso",
+    tracks_base=True,
 )
 hopper = Robot(
-    "hopper.xml",
-    substeps=4,
-    unseen=1,
+    file="hopper.xml",
+    reward=lambda speed, action: 1 + speed - 1e-3 * (action**2).sum(),
+    observation=_with_clipped_speeds,
+    terminated=_hopper_fell,
+    seconds=0.008,
     spread=5e-3,
-    ends=_hopper_fell,
-    control_cost=1e-3,
-    speed_limit=10.0,
 )
 half_cheetah = Robot(
-    "half_cheetah.xml",
-    substeps=5,
-    unseen=1,
+    file="half_cheetah.xml",
+    reward=lambda speed, action: speed - 0.1 * (action**2).sum(),
+    observation=lambda state: jnp.append(state.qpos[1:], state.qvel),
+    terminated=lambda state: False,
+    seconds=0.05,
     spread=0.1,
-    ends=lambda state: False,
-    alive=0.0,
-    control_cost=0.1,
     gaussian=True,
 )
 inverted_pendulum = Robot(
-    "inverted_pendulum.xml",
-    substeps=2,
-    unseen=0,
+    file="inverted_pendulum.xml",
+    reward=lambda speed, action: 1.0,
+    observation=lambda state: jnp.append(state.qpos, state.qvel),
+    terminated=lambda state: ~(jnp.abs(state.qpos[1]) <= 0.2),
+    seconds=0.04,
     spread=0.01,
-    ends=lambda state: ~(jnp.abs(state.qpos[1]) <= 0.2),
-    runs=False,
+    treadmill=False,
 )
+_walker = dataclasses.replace(hopper, file="walker2d.xml", terminated=_walker_fell)
+
+
+def walker2d(
+    *,
+    speed: float | None = None,
+    mass: float = 1.0,
+    torso_mass: float | None = None,
+    thigh_mass: float | None = None,
+    leg_mass: float | None = None,
+    foot_mass: float | None = None,
+    friction: float = 1.0,
+    gravity: float = 9.81,
+    solver: str = "fast",
+    physics: str | None = None,
+) -> Task:
+    """Without a `speed`, the reward is Gymnasium's: as fast as possible.
+
+    `mass` and `friction` are factors on the whole model. The parts' masses are in kg.
+    """
+    parts = {"torso": torso_mass, "thigh": thigh_mass, "leg": leg_mass, "foot": foot_mass}
+    masses = {part: quantity(f"{part}_mass", kg) for part, kg in parts.items() if kg is not None}
+    masses |= {f"{part}_left": kg for part, kg in masses.items() if part != "torso"}
+    options = SOLVERS[one_of("solver", solver, SOLVERS)]
+    rig = _walker.rig(
+        physics, options, masses=masses, mass=mass, friction=friction, gravity=gravity
+    )
+    if speed is None:
+        return rig.task(horizon=HORIZON)
+    if abs(speed := finite_number("speed", speed)) >= MAX_SPEED:
+        raise InputError(
+            f"speed must be below {MAX_SPEED:g} m/s; from there on, a walker at rest earns most "
+            "by falling, and so never learns"
+        )
+    rig = dataclasses.replace(rig, reward=_at_a_speed, params={"speed": speed})
+    return rig.task(speed, horizon=HORIZON, reward_floor=0.0)
+
+
+def _at_a_speed(state: "State", action: jax.Array, params: Any) -> jax.Array:
+    nearness = 1 - jnp.abs(_walker.speed(state) - params["speed"])
+    return jnp.where(_walker_fell(state), 0.0, _walker.reward(nearness, action))

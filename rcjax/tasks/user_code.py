@@ -40,7 +40,7 @@ def imported(source: str, name: str) -> Iterator[Callable[..., Any]]:
         if not callable(getattr(module, name, None)):
             raise InputError(f"{source} has no function {name!r}; check the name")
         if "mujoco.mjx" in sys.modules:  # its function may load a model, on any process of a job
-            importlib.import_module("rcjax.tasks.physics.libraries")
+            importlib.import_module("rcjax.tasks.physics.libraries").use_local_devices()
         yield getattr(module, name)
 
 

@@ -138,3 +138,4 @@ def test_a_task_stays_in_mjxs_jax_and_the_users_own_models_do_not(name, warp_by_
     )
     assert "ffi_call" not in str(traced.jaxpr)
     assert libraries.mjx_io._resolve_impl_and_device(None)[0] == mjx.Impl.WARP
+    assert libraries.mjx_io._resolve_impl_and_device.__module__ == libraries.mjx_io.__name__

@@ -13,7 +13,6 @@ from rcjax.tasks.dynamics import separate
 from rcjax.tasks.physics import algebra, mjx_engine, mjx_step, newton, scalars, tree
 from rcjax.tasks.physics.libraries import mjx
 from rcjax.tasks.physics.model import State
-from rcjax.tasks.physics.simulator import Simulator
 from tests.tasks.test_physics import pendulum, task_of
 
 # Every kind of joint, several in a body, bodies with none, two trees, and each kind of constraint.
@@ -124,10 +123,10 @@ def stepped_by_both(model, datas):
     """One step from each of `datas`, which MuJoCo then takes in place."""
     names = "qpos", "qvel", "act", "sensordata", "ctrl"
     *state, control = (np.float32([getattr(d, name) for d in datas]) for name in names)
-    body = Simulator(model, model.opt.timestep, "mjx")
+    engine = mjx_engine.Engine(model, 1, False)
     for data in datas:
         mujoco.mj_step(model, data)
-    return jit(jax.vmap(body.step, (0, 0, None)))(State(*state), control, body.params)
+    return jit(jax.vmap(engine.step, (0, 0, None)))(State(*state), control, engine.params)
 
 
 def test_a_capsule_that_stands_square_on_any_wall_sticks():

@@ -13,7 +13,7 @@ import rcjax
 from rcjax.engine import devices
 from rcjax.tasks import mjcf
 from rcjax.tasks.dynamics import COSTLY_OPERATIONS, separate
-from rcjax.tasks.physics import agreement, c_workers, memory, mjx_engine, side_by_side
+from rcjax.tasks.physics import agreement, c_engine, mjx_engine, side_by_side
 from rcjax.tasks.physics.model import from_gymnasium
 
 KEY = jax.random.key(0)
@@ -94,12 +94,12 @@ def test_only_a_model_that_needs_a_memory_carries_one():
 
 @given(st.lists(st.floats(1e-12, 1e12), min_size=1, max_size=5))
 def test_a_memory_loses_no_bit(values):
-    pieces = memory.split(np.array(values))
-    assert (pieces.dtype, memory.joined(pieces).tolist()) == (np.float32, values)
+    pieces = c_engine.split(np.array(values))
+    assert (pieces.dtype, c_engine.joined(pieces).tolist()) == (np.float32, values)
 
 
 def test_each_row_of_a_batch_keeps_its_own_memory_and_divergence(monkeypatch):
-    monkeypatch.setattr(c_workers, "_CORES", 2)
+    monkeypatch.setattr(c_engine, "_CORES", 2)
     dynamics, params = separate(task_of(MODELS["long delay"], spread=0, substeps=2))
     states = jax.vmap(dynamics.reset, (0, None))(jax.random.split(KEY, 64), params)[0]
     states = states.replace(qvel=states.qvel.at[3].set(9e9))
@@ -261,6 +261,41 @@ def test_a_small_model_is_costly_in_any_engine(physics):
     dynamics = separate(task_of(pendulum(), physics=physics))[0]
     assert dynamics.costly
     assert dynamics.operations < COSTLY_OPERATIONS
+
+
+def test_a_divergence_is_not_logged_and_mujocos_warnings_stay_the_users(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    task = task_of(pendulum())
+    wild = task.reset(KEY, task.params)[0].replace(qvel=np.float32([1e11]))
+    assert np.isnan(task.step(KEY, wild, np.zeros(1, "f"), task.params)[2])
+    assert (mujoco.get_mju_user_warning(), [*tmp_path.iterdir()]) == (None, [])
+
+
+def test_a_variants_model_takes_little_room_and_outlives_its_task():
+    before = len(c_engine._pages)
+    params = [rcjax.make_task(f"hopper,mass={1 + i / 7},physics=c").params for i in range(20)]
+    size = mujoco.mj_sizeModel(from_gymnasium("hopper.xml"))
+    assert (len(c_engine._pages) - before) * c_engine.PAGE_BYTES < 2 * size
+
+    c_engine._loaded.cache_clear()
+    light, heavy = (rcjax.make_task(f"hopper,mass={mass},physics=c") for mass in (1, 2))
+    state, push = light.reset(KEY, light.params)[0], np.ones(3, "f")
+    seen = [light.step(KEY, state, push, each)[1] for each in (light.params, params[7])]
+    assert (
+        seen[0].tolist()
+        != seen[1].tolist()
+        == heavy.step(KEY, state, push, heavy.params)[1].tolist()
+    )
+
+
+def test_models_with_other_shapes_step_side_by_side():
+    texts = puck(), puck().replace("</body>", '<geom size="0.2" mass="1"/></body>')
+    tasks = [task_of(text, spread=0) for text in texts]
+    params = jax.tree.map(lambda *each: np.stack(each), *(task.params for task in tasks))
+    state = tasks[0].reset(KEY, tasks[0].params)[0]
+    step = jax.vmap(tasks[0].step, (None, None, None, 0))
+    speeds = step(KEY, state, np.ones(1, "f"), params)[0].qvel[:, 0]
+    np.testing.assert_allclose(speeds, [0.002, 0.001], rtol=1e-6)
 
 
 def test_sleep_is_refused_by_name():

@@ -24,6 +24,12 @@ def reference(name):
         return gymnasium.make(ROBOTS[name]).unwrapped
 
 
+def placed(states, qpos, qvel):
+    """Only Ant has a sensor, which is of its torso's position."""
+    sensors = qpos[:, : states.sensordata.shape[1]]
+    return states.replace(qpos=qpos, qvel=qvel, sensordata=sensors)
+
+
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # Gymnasium's HalfCheetah may write a log
@@ -36,7 +42,8 @@ def test_one_step_from_each_of_100_states(name):
     assert expected[-1].any() == (name != "half-cheetah")
     dynamics, params = separate(task)
     keys = jax.random.split(jax.random.key(0), len(qpos))
-    states = jax.vmap(dynamics.reset, (0, None))(keys, params)[0].replace(qpos=qpos, qvel=qvel)
+    states = jax.vmap(dynamics.reset, (0, None))(keys, params)[0]
+    states = placed(states, qpos, qvel)
     outputs = jax.vmap(dynamics.step, (0, 0, 0, None))(keys, states, actions, params)[1:]
     for ours, theirs in zip(outputs, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-5)
@@ -49,7 +56,8 @@ def test_mjx_matches_gymnasium_as_closely_as_for_walker2d(name):
     qpos, qvel, actions, observations, rewards, ended = transitions(reference(name))
     dynamics, params = separate(make_task(f"{name},physics=mjx"))
     keys = jax.random.split(jax.random.key(0), len(qpos))
-    states = jax.vmap(dynamics.reset, (0, None))(keys, params)[0].replace(qpos=qpos, qvel=qvel)
+    states = jax.vmap(dynamics.reset, (0, None))(keys, params)[0]
+    states = placed(states, qpos, qvel)
     outputs = jax.vmap(dynamics.step, (0, 0, 0, None))(keys, states, actions, params)[1:]
     errors, speeds = np.abs(outputs[0] - observations), qvel.shape[1]
     assert errors[:, :-speeds].max() < 1e-5

@@ -12,10 +12,9 @@ import pytest
 from rcjax import make_task
 from rcjax.engine import compiler, devices
 from rcjax.tasks.dynamics import separate
-from rcjax.tasks.physics import model
+from rcjax.tasks.physics import c_engine, model
 from rcjax.tasks.physics.model import State
-from rcjax.tasks.physics.simulator import Simulator
-from rcjax.tasks.walker2d import FAST_SOLVER
+from rcjax.tasks.robots import SOLVERS
 from tests.gymnasium_steps import transitions
 
 KEY = jax.random.key(0)
@@ -155,9 +154,9 @@ def test_bad_options_are_named(options, message):
 
 @pytest.mark.parametrize("substeps", [1, 2])
 def test_the_c_engine_notices_when_mujoco_resets(substeps):
-    walker = model.from_gymnasium("walker2d.xml")
-    model.Solver(**FAST_SOLVER).apply(walker)
-    body = Simulator(walker, substeps * walker.opt.timestep, "c")
-    sound, wild = (State.at(walker, np.float32(walker.qpos0), np.full(9, v, "f")) for v in (0, 1e8))
-    assert np.isfinite(body.step(sound, np.zeros(6, "f"), body.params).qpos).all()
-    assert np.isnan(body.step(wild, np.zeros(6, "f"), body.params).qpos).all()
+    walker = model.from_gymnasium("walker2d.xml", **SOLVERS["fast"])
+    engine, nothing = c_engine.Engine(walker, substeps, False), np.zeros(0, "f")
+    for speed in (1e8, 0):
+        state = State(np.float32(walker.qpos0), np.full(9, speed, "f"), nothing, nothing)
+        diverged = np.isnan(engine.step(state, np.zeros(6, "f"), engine.params).qpos)
+        assert diverged.tolist() == [speed > 0] * 9

@@ -76,6 +76,16 @@ def test_each_overflow_has_its_own_cure(flag, advice):
     assert ("more room" in str(raised.value)) == (flag == "NEFC")
 
 
+def test_any_kind_of_sensor_is_traced_and_mjx_is_left_as_it_was():
+    from mujoco.mjx.warp import ffi
+
+    theirs, clocked = ffi.jax_callable_variadic_tuple, model.load(pendulum(sensor="<clock/>"))
+    engine = warp_engine.Engine(clocked, 1, False)
+    state = model.State(*(np.zeros(size, "f") for size in (1, 1, 0, 1)))
+    assert jax.eval_shape(engine.step, state, state.qpos, engine.params).sensordata.shape == (1,)
+    assert ffi.jax_callable_variadic_tuple is theirs
+
+
 def test_no_early_stage_of_rk4_can_run_out_of_room():
     def room(option):
         text = puck(option=option).replace("<world", '<size nconmax="1" njmax="2"/><world')

@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 
 from rcjax._errors import InputError, summarise
-from rcjax.tasks.physics import features, memory, side_by_side
-from rcjax.tasks.physics.model import ROUND, label
+from rcjax.tasks.physics import features, side_by_side
+from rcjax.tasks.physics.model import ROUND, label, quiet, stops_early
 from rcjax.tasks.physics.rig import Rig
 
 # A number may be off by this share of its change in a step, beyond the rounding of a float32.
@@ -40,6 +40,7 @@ class Mismatch:
     wrong: bool
 
 
+@quiet
 def mismatch(rig: Rig, physics: str, horizon: int) -> Mismatch | None:
     try:
         return _mismatch(side_by_side.run(rig, physics, horizon), physics)
@@ -56,11 +57,11 @@ def _mismatch(steps: side_by_side.Steps, physics: str) -> Mismatch | None:
     model = steps.rig.model
     if physics != "c" and _meets_constraints(steps):
         flags = model.opt.disableflags | int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
-        if found := _judged(side_by_side.retaken(steps, physics, disableflags=flags), physics):
+        if found := _judged(side_by_side.retaken(steps, disableflags=flags), physics):
             return found
     found = _judged(steps, physics)
-    if found and not found.wrong and memory.stops_early(model):
-        converged = _judged(side_by_side.retaken(steps, physics, **_CONVERGED), physics)
+    if found and not found.wrong and stops_early(model):
+        converged = _judged(side_by_side.retaken(steps, **_CONVERGED), physics)
         return converged if converged and converged.wrong else found
     return found
 
@@ -132,7 +133,7 @@ def _latitude(model: mujoco.MjModel, data: mujoco.MjData, physics: str) -> tuple
         excuses[: len(dofs)][moved] = excuses[len(dofs) + model.na :] = reason
 
     engine, contacts = _ENGINES[physics], data.contact
-    if memory.stops_early(model):
+    if stops_early(model):
         reason = f"the model's solver stops early, and at another point in {engine} than in MuJoCo"
         excuse(np.arange(data.nefc), reason)
     angular = ~np.isin(model.geom_type[contacts.geom], ROUND) & (contacts.efc_address >= 0)[:, None]

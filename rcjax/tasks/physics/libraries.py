@@ -2,11 +2,14 @@
 
 import contextlib
 import contextvars
+import functools
 import io
 from collections.abc import Iterator
 from typing import Any
 
 import jax
+
+from rcjax.tasks.physics.overrides import Override
 
 # It reports its optional backends on standard output, which is ours.
 with contextlib.redirect_stdout(io.StringIO()):
@@ -14,10 +17,20 @@ with contextlib.redirect_stdout(io.StringIO()):
     from mujoco.mjx import warp as mjx_warp
     from mujoco.mjx._src import io as mjx_io
 
-__all__ = ["mjx", "mjx_warp", "portable"]
+__all__ = ["mjx", "mjx_warp", "portable", "use_local_devices"]
 
 _portable = contextvars.ContextVar("portable", default=False)
-_their_defaults = mjx_io._resolve_impl_and_device
+
+
+def _defaults(theirs: Any, impl: Any, device: Any = None) -> tuple[Any, Any]:
+    if device is None and _portable.get():
+        return mjx.Impl(impl or "jax"), None
+    return theirs(impl, device)  # for the caller's other threads
+
+
+_our_defaults = Override.of(
+    mjx_io, "_resolve_impl_and_device", lambda theirs: functools.partial(_defaults, theirs)
+)
 
 
 @contextlib.contextmanager
@@ -29,19 +42,13 @@ def portable() -> Iterator[None]:
     """
     token = _portable.set(True)
     try:
-        yield
+        with _our_defaults:
+            yield
     finally:
         _portable.reset(token)
 
 
-def _defaults(impl: Any, device: Any = None) -> tuple[Any, Any]:
-    if device is None and _portable.get():
-        return mjx.Impl(impl or "jax"), None
-    impl, chosen = _their_defaults(impl, device)
-    # MJX takes the job's first device, which only the first process can use.
-    if device is None and chosen.process_index != jax.process_index():
-        chosen = jax.local_devices(backend=chosen.platform)[0]
-    return impl, chosen
-
-
-mjx_io._resolve_impl_and_device = _defaults
+def use_local_devices() -> None:
+    """MJX takes the job's first device, without which it cannot run on any other process."""
+    if jax.process_index():
+        mjx_io._resolve_device = lambda impl: jax.local_devices()[0]

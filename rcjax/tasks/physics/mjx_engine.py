@@ -1,7 +1,8 @@
 """MJX: the physics as part of the compiled program, for accelerators."""
 
+import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -50,63 +51,54 @@ def refuse(model: mujoco.MjModel, *fields: str) -> None:
         raise NotImplementedError(" and ".join(used))
 
 
-class Program(NamedTuple):
-    """All that a step's trace depends on. Tasks for which it is equal share one trace."""
+@dataclasses.dataclass(init=False, unsafe_hash=True)
+class Engine:
+    """`params` holds every array of the model, so variants vmap. Equal engines share one trace."""
 
+    name = "mjx"
     structure: Any
     substeps: int
-    senses_late: bool
+    tracks_base: bool
 
-
-class Engine:
-    """`params` holds every array of the model, so variants of one structure vmap."""
-
-    def __init__(self, model: mujoco.MjModel, substeps: int, *, senses_late: bool) -> None:
-        arrays, structure = jax.tree.flatten(converted(model))
+    def __init__(self, model: mujoco.MjModel, substeps: int, tracks_base: bool) -> None:
+        arrays, self.structure = jax.tree.flatten(converted(model))
         self.params = jax.device_get(arrays)
-        self.program = Program(structure, substeps, senses_late)
+        self.substeps, self.tracks_base = substeps, tracks_base
 
     def memory(self, data: mujoco.MjData) -> np.ndarray:
         """The time and the warm start, which are all that MJX keeps."""
         return np.append(data.time, data.qacc_warmstart).astype(np.float32)
 
-    def step(self, state: State, control: jax.Array, params: Any) -> State:
-        return simulator_step(self.program, state, control, params)
+    @functools.partial(jax.jit, static_argnums=0)
+    def simulator_step(self, state: State, control: jax.Array, params: Any) -> State:
+        model, blank = self._unpacked(params)
 
-    def sense(self, state: State, params: Any) -> State:
-        return state.replace(sensordata=_sensed(self.program, state, params))
+        # All of the carry varies from the start. Else each vmap would batch the loop twice, and
+        # `shard_map` would refuse it.
+        def alike(*carry: Any) -> Any:
+            nothing = 0 * (state.qpos[0] + state.qvel[0] + control.sum())
+            return jax.tree.map(lambda leaf: leaf + nothing, carry)
 
+        # An `mjx.Data` is large, and nearly all of it is worked out again in each step.
+        def substep(_: int, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+            now, guess = carry
+            data = at(now, blank.replace(ctrl=control, qacc_warmstart=guess))
+            data = mjx_step.step(model, data, senses_late=self.tracks_base)
+            return alike(state_of(data, now), data.qacc_warmstart)
 
-@functools.partial(jax.jit, static_argnums=0)
-def simulator_step(program: Program, state: State, control: jax.Array, params: Any) -> State:
-    model, blank = _unpacked(program, params)
+        return jax.lax.fori_loop(0, self.substeps, substep, alike(state, blank.qacc_warmstart))[0]
 
-    # All of the carry varies from the start. Else each vmap would batch the loop twice, and
-    # `shard_map` would refuse it.
-    def alike(*carry: Any) -> Any:
-        nothing = 0 * (state.qpos[0] + state.qvel[0] + control.sum())
-        return jax.tree.map(lambda leaf: leaf + nothing, carry)
+    step = simulator_step  # a trace is known as a simulator's by that name
 
-    # An `mjx.Data` is large, and nearly all of it is worked out again in each step.
-    def substep(_: int, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
-        now, guess = carry
-        data = at(now, blank.replace(ctrl=control, qacc_warmstart=guess))
-        data = mjx_step.step(model, data, senses_late=program.senses_late)
-        return alike(state_of(data, now), data.qacc_warmstart)
+    @functools.partial(jax.jit, static_argnums=0)
+    def sense(self, state: State, params: Any) -> jax.Array:
+        model, blank = self._unpacked(params)
+        return mjx_step.forward(model, at(state, blank)).sensordata
 
-    return jax.lax.fori_loop(0, program.substeps, substep, alike(state, blank.qacc_warmstart))[0]
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _sensed(program: Program, state: State, params: Any) -> jax.Array:
-    model, blank = _unpacked(program, params)
-    return mjx_step.forward(model, at(state, blank)).sensordata
-
-
-def _unpacked(program: Program, params: Any) -> tuple[Any, Any]:
-    model = jax.tree.unflatten(program.structure, params)
-    with portable():
-        return model, mjx.make_data(model)
+    def _unpacked(self, params: Any) -> tuple[Any, Any]:
+        model = jax.tree.unflatten(self.structure, params)
+        with portable():
+            return model, mjx.make_data(model)
 
 
 def at(state: State, data: Any) -> Any:

@@ -1,22 +1,35 @@
 """A MuJoCo model with its masses, friction, gravity and solver changed, and its state."""
 
 import copy
-import dataclasses
 import os
 from collections.abc import Mapping
 from importlib import metadata
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import mujoco
 import numpy as np
 from flax import struct
 
 from rcjax._errors import InputError, one_of, quantity, user_path
+from rcjax.tasks.physics.overrides import Override
 
 # Between these shapes, every engine finds the same contacts.
 ROUND = [int(getattr(mujoco.mjtGeom, f"mjGEOM_{kind}")) for kind in ("PLANE", "SPHERE", "CAPSULE")]
+_Part = mujoco.mjtState
+SEEN = _Part.mjSTATE_QPOS.value | _Part.mjSTATE_QVEL.value | _Part.mjSTATE_ACT.value
+# The time, histories, plastic and plugin state, and the solver's warm start. No step changes the
+# rest, such as the mocap poses.
+HIDDEN = (_Part.mjSTATE_FULLPHYSICS.value | _Part.mjSTATE_WARMSTART.value) & ~SEEN
+# Within these, Newton's method ends at the same answer wherever it starts.
+ENOUGH_ITERATIONS, TIGHT_TOLERANCE = 20, 1e-7
+
+# A divergence is reported as a failed cell. MuJoCo would also print it, and log it.
+quiet = Override(
+    mujoco.get_mju_user_warning,
+    mujoco.set_mju_user_warning,
+    lambda own: own or (lambda message: None),
+)
 
 
 class State(struct.PyTreeNode):
@@ -34,30 +47,32 @@ class State(struct.PyTreeNode):
     start_ctrl: jax.Array | None = None
 
     @classmethod
-    def at(cls, model: mujoco.MjModel, qpos: jax.Array, qvel: jax.Array) -> Self:
-        return cls(qpos, qvel, jnp.zeros(model.na), jnp.zeros(model.nsensordata))
+    def within(cls, state: Any) -> Self | None:
+        """The one that a wrapping task keeps in its own `state`, if there is just one."""
+        nodes = jax.tree.leaves(state, lambda node: isinstance(node, cls))
+        found = [node for node in nodes if isinstance(node, cls)]
+        return found[0] if len(found) == 1 else None
 
 
-@dataclasses.dataclass(frozen=True)
-class Solver:
-    """Euler steps of `timestep`, each with a constraint solver that stops early."""
-
-    timestep: float
-    iterations: int
-    line_search_iterations: int
-    tolerance: float
-
-    def apply(self, model: mujoco.MjModel) -> None:
-        model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
-        model.opt.timestep = self.timestep
-        model.opt.iterations = self.iterations
-        model.opt.ls_iterations = self.line_search_iterations
-        model.opt.tolerance = self.tolerance
+def needs_memory(model: mujoco.MjModel) -> bool:
+    """Whether a step, or a sensor, depends on the `HIDDEN` state."""
+    only_time_and_warm_start = mujoco.mj_stateSize(model, HIDDEN) == 1 + model.nv
+    reads_time = model.nplugin or int(mujoco.mjtSensor.mjSENS_CLOCK) in model.sensor_type
+    return bool(reads_time or not only_time_and_warm_start or stops_early(model))
 
 
+def stops_early(model: mujoco.MjModel) -> bool:
+    """Whether the constraint solver may stop short of its answer."""
+    return bool(
+        model.opt.solver != mujoco.mjtSolver.mjSOL_NEWTON
+        or min(model.opt.iterations, model.opt.ls_iterations) < ENOUGH_ITERATIONS
+        or model.opt.tolerance > TIGHT_TOLERANCE
+    )
+
+
+@quiet
 def load(source: Any) -> mujoco.MjModel:
     """A model of our own, from a file, its text, an `MjSpec` or an `MjModel`."""
-    silence_warnings()
     if isinstance(source, mujoco.MjModel):
         return copy.copy(source)
     if not isinstance(source, mujoco.MjSpec | str | os.PathLike):
@@ -81,25 +96,25 @@ def label(model: mujoco.MjModel, kind: str, index: int | np.integer) -> str:
     return f"{kind} {name!r}" if name else f"{kind} {index}"
 
 
-def from_gymnasium(file: str, *, tracked: str | None = None) -> mujoco.MjModel:
-    """One of the installed Gymnasium's models, with a sensor of the `tracked` body's position."""
+def from_gymnasium(file: str, *, tracks_base: bool = False, **options: float) -> mujoco.MjModel:
+    """One of the installed Gymnasium's models, with other values for some of MuJoCo's options."""
     # Finding it this way imports nothing.
     path = metadata.distribution("gymnasium").locate_file(f"gymnasium/envs/mujoco/assets/{file}")
-    silence_warnings()
-    if tracked is None:
-        return mujoco.MjModel.from_xml_path(str(path))
     spec = mujoco.MjSpec.from_file(str(path))
-    position, body = mujoco.mjtSensor.mjSENS_FRAMEPOS, mujoco.mjtObj.mjOBJ_XBODY
-    spec.add_sensor(type=position, objtype=body, objname=tracked)
-    return spec.compile()
+    if tracks_base:
+        position, body = mujoco.mjtSensor.mjSENS_FRAMEPOS, mujoco.mjtObj.mjOBJ_XBODY
+        spec.add_sensor(type=position, objtype=body, objname=spec.bodies[1].name)
+    return with_options(load(spec), **options)
 
 
-def silence_warnings() -> None:
-    """A divergence is reported as a failed cell. MuJoCo would also print it, and log it."""
-    if mujoco.get_mju_user_warning() is None:
-        mujoco.set_mju_user_warning(lambda message: None)
+def with_options(model: mujoco.MjModel, **options: Any) -> mujoco.MjModel:
+    model = copy.copy(model)
+    for name, value in options.items():
+        setattr(model.opt, name, value)
+    return model
 
 
+@quiet
 def vary(
     model: mujoco.MjModel,
     masses: Mapping[str, float],

@@ -6,7 +6,6 @@ import types
 import warnings
 from typing import Any
 
-import jax
 import mujoco
 import numpy as np
 
@@ -26,11 +25,10 @@ class Scene:
 
     def replay(self, role: str, states: Any) -> Recording | None:
         """`states` has time first. None if a task that wraps this one hides the model's state."""
-        nodes = jax.tree.leaves(states, lambda node: isinstance(node, State))
-        found = [node for node in nodes if isinstance(node, State)]
-        if len(found) != 1 or not np.isfinite(found[0].qpos).all():
+        found = State.within(states)
+        if found is None or not np.isfinite(found.qpos).all():
             return None
-        positions, rotations = self._poses(np.asarray(found[0].qpos))
+        positions, rotations = self._poses(np.asarray(found.qpos))
         speeds = np.diff(positions[:, 0, 0]) / self.seconds
         page = None
         try:

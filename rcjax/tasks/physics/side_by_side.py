@@ -1,7 +1,7 @@
 """Short runs of one of our engines on the user's model, which plain MuJoCo can repeat."""
 
-import copy
 import dataclasses
+import functools
 from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
@@ -11,10 +11,8 @@ import mujoco
 import numpy as np
 
 from rcjax.engine import compiler, devices, host_faults
-from rcjax.tasks.physics import memory
-from rcjax.tasks.physics.model import State
-from rcjax.tasks.physics.rig import Rig
-from rcjax.tasks.physics.simulator import Simulator
+from rcjax.tasks.physics.model import SEEN, State, with_options
+from rcjax.tasks.physics.rig import Rig, advance
 
 EPISODES, MOMENTS = 8, 8
 # Bounds the time that a large model or a long action takes.
@@ -24,7 +22,6 @@ MJX_STEPS = 4
 KEPT_PROGRAMS = 8
 
 _PARTS = "qpos", "qvel", "act", "sensordata"
-_programs: dict[Any, Callable[..., State]] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +32,6 @@ class Steps:
     """
 
     rig: Rig
-    substeps: int
     starts: State
     controls: np.ndarray
     before: np.ndarray
@@ -50,13 +46,13 @@ class Steps:
         All else stays in one `MjData` for the whole run, as in a program that has no rcjax.
         """
         after, data = np.empty(self.after.shape), mujoco.MjData(model)
-        size = mujoco.mj_stateSize(model, memory.SEEN)
+        size = mujoco.mj_stateSize(model, SEEN)
         for run, step in np.ndindex(after.shape[:2]):
             if step == 0:
                 self.rig.start.reset(model, data)
-            mujoco.mj_setState(model, data, self.before[run, step, :size], memory.SEEN)
+            mujoco.mj_setState(model, data, self.before[run, step, :size], SEEN)
             data.ctrl[:] = self.controls[run, step]
-            mujoco.mj_step(model, data, self.substeps)
+            mujoco.mj_step(model, data, self.rig.substeps)
             after[run, step] = np.nan if data.warning.number.any() else _row(data)
             watch(data)
         return after
@@ -64,51 +60,44 @@ class Steps:
 
 def run(rig: Rig, physics: str, horizon: int) -> Steps:
     """MJX and Warp take single time steps, over which float32 stays close even in a collision."""
-    body = rig.simulator(physics, rig.substeps if physics == "c" else 1)
-    steps = MJX_STEPS
+    steps, substeps = MJX_STEPS, 1
     if physics == "c":
-        steps = max(2, min(horizon, MAX_FOLLOWED_STEPS // rig.substeps))
-    generator = np.random.default_rng(0)
-    with devices.numerics():
-        starts = _moments(rig, body, horizon, generator)
-    return _taken(rig, body, starts, _controls(rig.model, (EPISODES * MOMENTS, steps), generator))
-
-
-def retaken(steps: Steps, physics: str, **options: Any) -> Steps:
-    """The same runs, with other values for some of the model's options."""
-    model = copy.copy(steps.rig.model)
-    for name, value in options.items():
-        setattr(model.opt, name, value)
-    rig = dataclasses.replace(steps.rig, model=model)
-    return _taken(rig, rig.simulator(physics, steps.substeps), steps.starts, steps.controls)
-
-
-def _taken(rig: Rig, body: Simulator, starts: State, controls: np.ndarray) -> Steps:
-    states, step = [starts], _program(body)
-    with devices.numerics():
-        for control in controls.swapaxes(0, 1):
-            states.append(jax.device_get(host_faults.run(step, states[-1], control, body.params)))
-    rows = np.stack([_row(state) for state in states], axis=1).astype(np.float64)
-    return Steps(rig, body.substeps, starts, controls, rows[:, :-1], rows[:, 1:])
-
-
-def _program(body: Simulator) -> Callable[..., State]:
-    """Variants of a model share it in MJX, where it may take a minute to compile."""
-    program = jax.jit(jax.vmap(body.step, (0, 0, None)), compiler_options=compiler.options())
-    if body.physics != "mjx":
-        return program
-    shared = _programs.setdefault(body.engine.program, program)
-    if len(_programs) > KEPT_PROGRAMS:
-        del _programs[next(iter(_programs))]
-    return shared
-
-
-def _moments(rig: Rig, body: Simulator, horizon: int, generator: np.random.Generator) -> State:
-    """States from all through a few episodes of plain MuJoCo, so that late contacts are met."""
-    model, params, data = rig.model, rig.start.params(body), rig.start.data()
-    draw = jax.jit(jax.vmap(lambda key: rig.start.draw(key, params, rig.params)))
-    starts = jax.device_get(draw(jax.random.split(jax.random.key(0), EPISODES)))
+        steps, substeps = max(2, min(horizon, MAX_FOLLOWED_STEPS // rig.substeps)), rig.substeps
     length = min(horizon * rig.substeps, MAX_SCOUTED_STEPS)
+    rig = dataclasses.replace(rig, physics=physics, substeps=substeps)
+    generator = np.random.default_rng(0)
+    starts = _moments(rig, length, generator)
+    return _taken(rig, starts, _controls(rig.model, (EPISODES * MOMENTS, steps), generator))
+
+
+def retaken(steps: Steps, **options: Any) -> Steps:
+    """The same runs, with other values for some of the model's options."""
+    rig = dataclasses.replace(steps.rig, model=with_options(steps.rig.model, **options))
+    return _taken(rig, steps.starts, steps.controls)
+
+
+@devices.numerics()
+def _taken(rig: Rig, starts: State, controls: np.ndarray) -> Steps:
+    states, step = [starts], _program(rig.engine)
+    for control in controls.swapaxes(0, 1):
+        states.append(jax.device_get(host_faults.run(step, states[-1], control, rig.engine.params)))
+    rows = np.stack([_row(state) for state in states], axis=1).astype(np.float64)
+    return Steps(rig, starts, controls, rows[:, :-1], rows[:, 1:])
+
+
+@functools.lru_cache(KEPT_PROGRAMS)
+def _program(engine: Any) -> Callable[..., State]:
+    """Variants of a model share it in MJX, where it may take a minute to compile."""
+    step = jax.vmap(functools.partial(advance, engine), (0, 0, None))
+    return jax.jit(step, compiler_options=compiler.options())
+
+
+@devices.numerics()
+def _moments(rig: Rig, length: int, generator: np.random.Generator) -> State:
+    """States from all through a few episodes of plain MuJoCo, so that late contacts are met."""
+    model, data = rig.model, rig.start.data()
+    draw = jax.jit(jax.vmap(lambda key: rig.start.draw(key, rig.all_params)))
+    starts = jax.device_get(draw(jax.random.split(jax.random.key(0), EPISODES)))
     moments = []
     for episode in range(EPISODES):
         state = jax.tree.map(itemgetter(episode), starts)

@@ -56,10 +56,11 @@ def room(model: mujoco.MjModel) -> tuple[int, int]:
 class Engine:
     """`params` holds the arrays of the model that Warp lets differ from world to world."""
 
+    name = "warp"
     memory = mjx_engine.Engine.memory
 
-    def __init__(self, model: mujoco.MjModel, substeps: int, *, senses_late: bool) -> None:
-        self._model, self._substeps, self._senses_late = model, substeps, senses_late
+    def __init__(self, model: mujoco.MjModel, substeps: int, tracks_base: bool) -> None:
+        self._model, self._substeps, self._tracks_base = model, substeps, tracks_base
         there = jax.device_get(converted(model))
         arrays, self._structure = jax.tree.flatten_with_path(there)
         varies = mjx_warp.types._BATCH_DIM["Model"]
@@ -73,13 +74,13 @@ class Engine:
         model, data = self._unpacked(worlds, state, params)
         data = data.replace(ctrl=control)
         data = jax.lax.fori_loop(0, self._substeps, lambda _, now: mjx.step(model, now), data)
-        if self._senses_late:  # the only such sensors are of the positions of bodies
-            data = data.replace(sensordata=data.xpos[self._model.sensor_objid].ravel())
+        if self._tracks_base:
+            data = data.replace(sensordata=data.xpos[1])
         return mjx_engine.state_of(data, state), data._impl.overflow
 
     def _sense(self, worlds: int, state: State, params: Any) -> tuple[Any, ...]:
         data = mjx.forward(*self._unpacked(worlds, state, params))
-        return state.replace(sensordata=data.sensordata), data._impl.overflow
+        return data.sensordata, data._impl.overflow
 
     def _unpacked(self, worlds: int, state: State, params: Any) -> tuple[Any, Any]:
         arrays = map(jnp.asarray, (self._arrays | params).values())

@@ -18,6 +18,7 @@ from rcjax._errors import InputError
 from rcjax.engine import host_faults
 from rcjax.tasks import host_calls
 from rcjax.tasks.physics.libraries import mjx, mjx_warp, portable
+from rcjax.tasks.physics.overrides import Override
 
 # Limits that more room for contacts and constraints does not lift, by Warp's names for them.
 _OTHER_LIMITS = {
@@ -40,25 +41,27 @@ def library() -> Any:
     warp = mjx_warp.warp
     if warp.config.log_level == warp.LOG_INFO:  # it would list its kernels on standard output
         warp.config.log_level = warp.LOG_WARNING
-    _admit_wide_integers()
     return warp
 
 
-@functools.cache
-def _admit_wide_integers() -> None:
+def _admitting_wide_integers(make: Callable[..., Any]) -> Callable[..., Any]:
     """MJX 4.2 hands JAX a mask of a model's kinds of sensor, which overflows for half of them.
 
-    As NumPy's it passes, and Warp reads it whole. No call that worked before is changed.
+    As NumPy's it passes, and Warp reads it whole.
     """
-    from mujoco.mjx.warp import ffi
-
-    make = ffi.jax_callable_variadic_tuple
 
     def call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         admitted = (np.int64(x) if type(x) is int and x >= 2**31 else x for x in arguments)
         return function(*admitted, **options)
 
-    ffi.jax_callable_variadic_tuple = lambda *a, **k: functools.partial(call, make(*a, **k))
+    return lambda *arguments, **options: functools.partial(call, make(*arguments, **options))
+
+
+@functools.cache
+def _wide_integers() -> Override:
+    from mujoco.mjx.warp import ffi  # needs Warp
+
+    return Override.of(ffi, "jax_callable_variadic_tuple", _admitting_wide_integers)
 
 
 def flattened(
@@ -79,7 +82,8 @@ def flattened(
         count = _count(arguments)
         axes = jax.tree.map(lambda leaf: 0 if len(leaf) == count else None, arguments)
         arguments = jax.tree.map(lambda leaf: leaf if len(leaf) == count else leaf[0], arguments)
-        results, flags = jax.vmap(lambda each: function(count, *each), [axes])(arguments)
+        with _wide_integers():
+            results, flags = jax.vmap(lambda each: function(count, *each), [axes])(arguments)
         lost = jnp.bitwise_or.reduce(flags) & _losses()
         shape = jax.ShapeDtypeStruct((), jnp.int32)
         lost = jax.lax.cond(

@@ -28,7 +28,7 @@ MAX_NOTES = 3
 class _Mismatch:
     """It lies in `params`, so that a task which wraps this one keeps it. No program sees it."""
 
-    message: str | None = dataclasses.field(default=None, compare=False, repr=False)
+    message: str = dataclasses.field(default="", compare=False, repr=False)
 
 
 def mjcf_task(
@@ -117,13 +117,17 @@ def mjcf_task(
     return task
 
 
+def mismatches(params: Any) -> list[_Mismatch]:
+    nodes = jax.tree.leaves(params, lambda node: isinstance(node, _Mismatch))
+    return [node for node in nodes if isinstance(node, _Mismatch) and node.message]
+
+
 def physics_notes(params: Mapping[str, Any]) -> list[str]:
     """Where an engine only approximates MuJoCo, from each task's `params` under its name."""
     found: dict[str, str] = {}
     for name, tree in params.items():
-        for node in jax.tree.leaves(tree, lambda node: isinstance(node, _Mismatch)):
-            if isinstance(node, _Mismatch) and node.message:
-                found.setdefault(node.message, f"On {name}, {node.message}.")
+        for each in mismatches(tree):
+            found.setdefault(each.message, f"On {name}, {each.message}.")
     return [*found.values()][:MAX_NOTES]
 
 

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError
+from rcjax.tasks import mjcf
 from rcjax.tasks.dynamics import frozen, separate
 from rcjax.tasks.ranges import Range, Values
 from rcjax.tasks.task import Task
@@ -50,7 +51,7 @@ class Options:
             if place not in self._traced:
                 self._traced[place] = self._around(params, values)
             if task := self._traced[place]:
-                task = dataclasses.replace(task, params=params)
+                task = dataclasses.replace(task, params=task.params | params)
                 return task._made_by(lambda _: self._plain(values))
         return self._plain(values)
 
@@ -69,9 +70,9 @@ class Options:
             self._choices = []
             return None
 
-        def built(params: Values) -> tuple[Task, Any]:
+        def built(traced: Values) -> tuple[Task, Any]:
             with jax.ensure_compile_time_eval():  # such as bounds that are written in jax.numpy
-                task = self._build(values | params)
+                task = self._build(values | {key: traced[key] for key in params})
             return task, jax.tree.map(jnp.asarray, task.params)
 
         def reset(key: jax.Array, params: Values) -> Any:
@@ -82,8 +83,9 @@ class Options:
             task, own = built(params)
             return task.step(key, state, action, own)
 
+        kept = {"physics.mismatch": found} if (found := mjcf.mismatches(like.params)) else {}
         try:
-            return frozen(like._at_many_values(reset=reset, step=step, params=params))
+            return frozen(like._at_many_values(reset=reset, step=step, params=params | kept))
         except InputError:
             return None
         finally:

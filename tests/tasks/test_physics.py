@@ -193,9 +193,9 @@ import dataclasses
 import rcjax
 from tests.tasks.test_physics import pendulum
 
-def make(mass=0.2):
+def make(mass=0.2, bonus=1.0):
     text = pendulum().replace('mass="0.2"', f'mass="{mass}"')
-    reward = lambda state, action, params: 1 + state.qpos[0]
+    reward = lambda state, action, params: bonus + state.qpos[0]
     inner = rcjax.mjcf_task(text, reward=reward, horizon=5, physics="mjx")
     return rcjax.Task(
         reset=lambda key, params: inner.reset(key, params["inner"]),
@@ -235,6 +235,15 @@ def test_a_stored_result_keeps_a_mismatch_that_only_warned(verb, tmp_path, monke
     [note] = [each for each in stored.to_dict()["notes"] if each.endswith(", it is rough.")]
     assert "rough.py:make" in note
     assert note in repr(stored)
+
+
+@pytest.mark.slow
+def test_a_range_that_is_traced_keeps_the_mismatch_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(agreement, "mismatch", lambda *_: agreement.Mismatch("it is rough", False))
+    (tmp_path / "rough.py").write_text(ROUGH)
+    with pytest.warns(UserWarning, match="it is rough"):
+        task = rcjax.make_task(f"{tmp_path}/rough.py:make,bonus=1..2")
+    assert mjcf.physics_notes({"the range": task.params}) == ["On the range, it is rough."]
 
 
 @pytest.mark.slow

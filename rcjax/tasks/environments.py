@@ -240,8 +240,9 @@ def _listed(name: str, names: Any) -> str:
 
 
 def _check_options(options: dict[str, Any], known: list[str]) -> None:
-    for key in (key for key in options if key not in known):
-        raise InputError(f"there is no option {key!r}; {suggest(key, [*_OWN_OPTIONS, *known])}")
+    if unknown := [key for key in options if key not in known]:
+        advice = suggest(unknown[0], [*_OWN_OPTIONS, *known])
+        raise InputError(f"there is no option {unknown[0]!r}; {advice}")
 
 
 def _brax_fields(environment: Any, keys: str | None, horizon: int | None) -> dict[str, Any]:
@@ -421,8 +422,7 @@ def _chosen(observation: Any, keys: str | None) -> jax.Array:
         return observation
     default = next(iter(observation)) if len(observation) == 1 else "state"
     wanted = [key.strip() for key in str(default if keys is None else keys).split("+")]
-    for key in (key for key in wanted if key not in observation):
-        raise InputError(
-            f"the observations have no key {key!r}; set observation. {suggest(key, observation)}"
-        )
+    if missing := [key for key in wanted if key not in observation]:
+        advice = suggest(missing[0], observation)
+        raise InputError(f"the observations have no key {missing[0]!r}; set observation. {advice}")
     return jnp.concatenate([jnp.ravel(observation[key]) for key in wanted])

@@ -76,34 +76,39 @@ class _Advance(host_calls.HostFunction):
         given = np.asarray(given)
         rows = given.reshape(-1, given.shape[-1])
         digests, values = rows[:, :_DIGEST_SIZE], rows[:, _DIGEST_SIZE:]
-        simulate = functools.partial(self._simulate, len(rows))
         if digests.tobytes() == digests[0].tobytes() * len(rows):
-            advanced = simulate(digests[0], values)
+            advanced = self._simulate([_loaded(digests[0].tobytes())], values)
         else:
-            distinct, owners = np.unique(digests, axis=0, return_inverse=True)
-            parts = [simulate(each, values[owners == i]) for i, each in enumerate(distinct)]
-            advanced = np.concatenate(parts)[owners.argsort(kind="stable").argsort()]
+            advanced = self._by_layout([_loaded(each.tobytes()) for each in digests], values)
         return advanced.reshape(*given.shape[:-1], -1)
 
-    @np.errstate(over="ignore", invalid="ignore")
-    def _simulate(self, capacity: int, digest: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        loaded, count = _loaded(digest.tobytes()), len(rows)
-        with _borrowed(loaded, capacity, count) as batch:
-            states, warnings = batch.state[:count], batch.warning[:count]
+    def _by_layout(self, models: list["_Loaded"], rows: np.ndarray) -> np.ndarray:
+        """A batch takes only models whose arrays have the same sizes."""
+        groups: dict[str, list[int]] = {}
+        for row, loaded in enumerate(models):
+            groups.setdefault(loaded.layout, []).append(row)
+        parts = [self._simulate([models[i] for i in own], rows[own]) for own in groups.values()]
+        return np.concatenate(parts)[np.concatenate([*groups.values()]).argsort()]
+
+    def _simulate(self, models: list["_Loaded"], rows: np.ndarray) -> np.ndarray:
+        """There is a model for each row, or one for all."""
+        first = models[0]
+        with _borrowed(models, len(rows)) as batch, np.errstate(over="ignore", invalid="ignore"):
             # Gymnasium reads bodies, which show RK4's last stage. Sensors show its first.
-            sensors = batch.xpos[:count, 1] if self._tracks_base else batch.sensordata[:count]
-            states[:], warnings[:] = loaded.blank, 0
-            states[:, loaded.given] = rows[:, : len(loaded.given)]
+            sensors = batch.bind("xpos")[:, 1] if self._tracks_base else batch.bind("sensordata")
+            batch.state[:], batch.warning[:] = [each.blank for each in models], 0
+            batch.state[:, first.given] = rows[:, : len(first.given)]
             if self._remembers:
-                states[:, loaded.hidden] = joined(rows[:, len(loaded.given) :])
+                batch.state[:, first.hidden] = joined(rows[:, len(first.given) :])
             if self._substeps:
-                batch.step(np.arange(count), self._substeps)
+                batch.step(nstep=self._substeps)
             else:
-                batch.forward(np.arange(count))
-            kept = [split(states[:, loaded.hidden])] if self._remembers else []
-            advanced = np.concatenate([states[:, loaded.seen], sensors, *kept], 1, dtype="f4")
+                batch.forward()
+            kept = [split(batch.state[:, first.hidden])] if self._remembers else []
+            advanced = np.concatenate([batch.state[:, first.seen], sensors, *kept], 1, dtype="f4")
             # After a divergence MuJoCo warns, resets, and goes on with finite states.
-            advanced[warnings.any((1, 2))] = np.nan
+            if np.count_nonzero(batch.warning):
+                advanced[batch.warning.any((1, 2))] = np.nan
         return advanced
 
 
@@ -124,7 +129,7 @@ class _Loaded:
         files = {"model.mjb": b"".join(_saved[digest])}
         self.model = model = mujoco.MjModel.from_binary_path("model.mjb", files)
         numbers = (getattr(model, name) for name in dir(model) if name.startswith("n"))
-        self.sizes = tuple(each for each in numbers if isinstance(each, int))
+        self.layout = str([each for each in numbers if isinstance(each, int)])
         self.blank = _state(mujoco.MjData(model), _WHOLE)
         self.given, self.seen, self.hidden = map(self._columns, (SEEN | _CONTROL, SEEN, HIDDEN))
 
@@ -138,24 +143,25 @@ _loaded = functools.lru_cache(KEPT_MODELS)(_Loaded)
 
 
 @functools.lru_cache(KEPT_BATCHES)
-def _idle(sizes: tuple[int, ...], capacity: int, threads: int) -> list[Batch]:
+def _idle(layout: str, count: int, threads: int) -> list[Batch]:
     return []
 
 
 @contextlib.contextmanager
-def _borrowed(loaded: _Loaded, capacity: int, count: int) -> Iterator[Batch]:
+def _borrowed(models: list[_Loaded], count: int) -> Iterator[Batch]:
     """Devices call at the same time. Each gets a batch of its own, and its share of the cores."""
     _callers.add(caller := threading.get_ident())
     share = max(1, min(_CORES // len(_callers), count // ROWS_PER_THREAD))
     threads = 1 << (share.bit_length() - 1)  # powers of two keep the batches few
-    idle = _idle(loaded.sizes, capacity, threads)
+    idle = _idle(models[0].layout, count, threads)
     try:
         batch = idle.pop()
     except IndexError:
-        batch = Batch(loaded.model, capacity, threads)
+        batch = Batch(models[0].model, count, threads)
     try:
-        if batch.models is not loaded.model:
-            batch.set_models(loaded.model)
+        wanted = [each.model for each in models] if len(models) > 1 else models[0].model
+        if batch.models is not wanted:
+            batch.set_models(wanted)
         yield batch
     finally:
         _callers.remove(caller)

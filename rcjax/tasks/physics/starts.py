@@ -91,7 +91,8 @@ class Start:
         """`params` are the task's."""
         model, own, sensors = self._model, params["start"], jnp.zeros(self._model.nsensordata)
         if self._spread is None:
-            return State(*self.asked(key, params), sensors, own["memory"])
+            qpos, qvel, act = self.asked(key, params)
+            return State(qpos, qvel, act, sensors, own["memory"])
         pose_key, noise_key = jax.random.split(key)
         qpos, qvel, act = self.asked(pose_key, params)
         noise = jax.random.uniform(noise_key, (model.nq + model.nv,), minval=-1.0)

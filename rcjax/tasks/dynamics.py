@@ -23,7 +23,7 @@ from rcjax.tasks.truncation import truncated
 
 # One of brax's robots with contacts has over 10,000 operations in a step.
 COSTLY_OPERATIONS = 4000
-# A `Simulator` that steps on the device does so in a jitted function of this name.
+# An engine that steps on the device does so in a jitted function of this name.
 _SIMULATOR = "simulator_step"
 
 

@@ -176,13 +176,13 @@ def _brax(name: str, options: dict[str, Any]) -> tuple[Any, None]:
 
 def _playground(name: str, options: dict[str, Any]) -> tuple[Any, None]:
     registry = _imported("mujoco_playground", "pip install playground").registry
-    from rcjax.tasks.physics import warp_worlds
+    from rcjax.tasks.physics import warp_engine
 
     name = _listed(name, registry.ALL_ENVS)
     _check_options(options, [*registry.get_default_config(name)])
     options = {"impl": "jax", **options}  # in Playground's Warp a seed does not repeat on a GPU
     if options["impl"] == "warp":
-        warp_worlds.library()
+        warp_engine.library()
     return registry.load(name, config_overrides=options), None
 
 

@@ -13,7 +13,7 @@ import rcjax
 from rcjax.engine import devices
 from rcjax.tasks import mjcf
 from rcjax.tasks.dynamics import COSTLY_OPERATIONS, separate
-from rcjax.tasks.physics import agreement, c_engine, mjx_engine, side_by_side
+from rcjax.tasks.physics import agreement, c_engine, mjx_engine
 from rcjax.tasks.physics.model import from_gymnasium
 
 KEY = jax.random.key(0)
@@ -261,7 +261,7 @@ def test_other_contact_points_in_mjx_give_a_warning():
 @pytest.mark.long
 def test_a_users_ant_steps_in_mjx_as_in_mujoco():
     rig = task_of(from_gymnasium("ant.xml"), physics="c", substeps=5, spread=0.1)._rig
-    steps = side_by_side.run(rig, "mjx", 200)
+    steps = agreement.side_by_side(rig, "mjx", 200)
     np.testing.assert_allclose(steps.after, steps.repeated(rig.model), atol=1e-3)
 
 

@@ -9,7 +9,7 @@ import rcjax
 from rcjax.engine import host_faults
 from rcjax.tasks import environments
 from rcjax.tasks.dynamics import separate
-from rcjax.tasks.physics import libraries, model, warp_engine, warp_worlds
+from rcjax.tasks.physics import libraries, model, warp_engine
 from tests.tasks.test_physics import pendulum, puck, task_of
 
 KEY = jax.random.key(0)
@@ -52,7 +52,7 @@ def test_any_nesting_of_vmaps_becomes_one_batch_of_the_right_worlds():
         counts.append(count)
         return push / mass + shared, 0
 
-    step = warp_worlds.flattened(world, None, "", "")
+    step = warp_engine.flattened(world, None, "", "")
     masses, pushes = jnp.array([1.0, 2.0]), jnp.array([2.0, 4.0, 6.0])
     nested = jax.vmap(jax.vmap(step, (None, 0, None)), (0, None, None))
     assert nested(masses, pushes, 10.0).tolist() == [[12, 14, 16], [11, 12, 13]]
@@ -70,7 +70,7 @@ def test_any_nesting_of_vmaps_becomes_one_batch_of_the_right_worlds():
 )
 def test_each_overflow_has_its_own_cure(flag, advice):
     lost = int(libraries.mjx_warp.mjwp_types.OverflowType[flag])
-    step = warp_worlds.flattened(lambda _, x: (x, lost), None, "more room", "physics=c")
+    step = warp_engine.flattened(lambda _, x: (x, lost), None, "more room", "physics=c")
     with pytest.raises(ValueError, match=f"{advice}.*physics=c") as raised:
         host_faults.run(step, 1.0)
     assert ("more room" in str(raised.value)) == (flag == "NEFC")
@@ -96,7 +96,7 @@ def test_no_early_stage_of_rk4_can_run_out_of_room():
 
 def test_playground_is_in_mjxs_jax_on_a_gpu_too(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(warp_worlds.library(), "is_cuda_available", lambda: True)
+    monkeypatch.setattr(warp_engine.library(), "is_cuda_available", lambda: True)
     environment, _ = environments.LIBRARIES["playground"]("CartpoleBalance", {})
     assert environment.mjx_model.impl == libraries.mjx.Impl.JAX
 

@@ -1,15 +1,28 @@
 """Does an engine step the user's model as plain MuJoCo does? If not, what is the cause?"""
 
 import dataclasses
+import functools
 from collections import Counter
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any
 
+import jax
 import mujoco
 import numpy as np
 
 from rcjax._errors import InputError, summarise
-from rcjax.tasks.physics import features, side_by_side
-from rcjax.tasks.physics.model import ROUND, label, quiet, stops_early
-from rcjax.tasks.physics.rig import Rig
+from rcjax.engine import compiler, devices, host_faults
+from rcjax.tasks.physics import features
+from rcjax.tasks.physics.model import ROUND, SEEN, State, label, quiet, stops_early, with_options
+from rcjax.tasks.physics.rig import Rig, advance
+
+EPISODES, MOMENTS = 8, 8
+# Bounds the time that a large model or a long action takes.
+MAX_SCOUTED_STEPS, MAX_FOLLOWED_STEPS = 2000, 400
+# MJX is slow on a CPU, and the little that it remembers shows at once.
+MJX_STEPS = 4
+KEPT_PROGRAMS = 8
 
 # A number may be off by this share of its change in a step, beyond the rounding of a float32.
 TOLERANCE, ROUNDING = 0.01, 1e-5
@@ -24,6 +37,7 @@ ALIKE, SUSPECTS = 0.7, 3
 # In that cosine, no error counts for more than this many tolerances.
 LARGEST_ERROR = 20
 
+_PARTS = "qpos", "qvel", "act", "sensordata"
 _ENGINES = {"c": "the C engine", "mjx": "MJX", "warp": "Warp"}
 # MuJoCo's default solver.
 _CONVERGED = {
@@ -40,10 +54,45 @@ class Mismatch:
     wrong: bool
 
 
+@dataclasses.dataclass(frozen=True)
+class Steps:
+    """Short runs of one of our engines, which plain MuJoCo can repeat.
+
+    Each array has the run first and the step second. A row of `before` or `after` is
+    `qpos`, `qvel`, `act` and `sensordata`.
+    """
+
+    rig: Rig
+    starts: State
+    controls: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+
+    def repeated(
+        self, model: mujoco.MjModel, watch: Callable[[mujoco.MjData], None] = lambda data: None
+    ) -> np.ndarray:
+        """`after` by `mj_step`, or NaN where MuJoCo gives up.
+
+        Each step starts from the engine's `qpos`, `qvel` and `act`, so that rounding cannot grow.
+        All else stays in one `MjData` for the whole run, as in a program that has no rcjax.
+        """
+        after, data = np.empty(self.after.shape), mujoco.MjData(model)
+        size = mujoco.mj_stateSize(model, SEEN)
+        for run, step in np.ndindex(after.shape[:2]):
+            if step == 0:
+                self.rig.start.reset(model, data)
+            mujoco.mj_setState(model, data, self.before[run, step, :size], SEEN)
+            data.ctrl[:] = self.controls[run, step]
+            mujoco.mj_step(model, data, self.rig.substeps)
+            after[run, step] = np.nan if data.warning.number.any() else _row(data)
+            watch(data)
+        return after
+
+
 @quiet
 def mismatch(rig: Rig, physics: str, horizon: int) -> Mismatch | None:
     try:
-        return _mismatch(side_by_side.run(rig, physics, horizon), physics)
+        return _mismatch(side_by_side(rig, physics, horizon), physics)
     except InputError:
         raise
     except Exception as error:
@@ -52,27 +101,27 @@ def mismatch(rig: Rig, physics: str, horizon: int) -> Mismatch | None:
         return Mismatch(f"{cause}; {advice}", wrong=True)
 
 
-def _mismatch(steps: side_by_side.Steps, physics: str) -> Mismatch | None:
+def _mismatch(steps: Steps, physics: str) -> Mismatch | None:
     """A fault could hide behind what excuses a difference, so it is also sought without that."""
     model = steps.rig.model
     if physics != "c" and _meets_constraints(steps):
         flags = model.opt.disableflags | int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
-        if found := _judged(side_by_side.retaken(steps, disableflags=flags), physics):
+        if found := _judged(_retaken(steps, disableflags=flags), physics):
             return found
     found = _judged(steps, physics)
     if found and not found.wrong and stops_early(model):
-        converged = _judged(side_by_side.retaken(steps, **_CONVERGED), physics)
+        converged = _judged(_retaken(steps, **_CONVERGED), physics)
         return converged if converged and converged.wrong else found
     return found
 
 
-def _meets_constraints(steps: side_by_side.Steps) -> bool:
+def _meets_constraints(steps: Steps) -> bool:
     counts: list[int] = []
     steps.repeated(steps.rig.model, lambda data: counts.append(data.nefc))
     return any(counts)
 
 
-def _judged(steps: side_by_side.Steps, physics: str) -> Mismatch | None:
+def _judged(steps: Steps, physics: str) -> Mismatch | None:
     model, engine = steps.rig.model, _ENGINES[physics]
     remedy = "take it out" if physics == "c" else "take it out, or use physics=c"
     notes: list[tuple[int, np.ndarray]] = []
@@ -162,7 +211,7 @@ def _likeliest(errors: np.ndarray, effects: dict[str, np.ndarray]) -> str:
     return " or ".join(name for name in ranked[:SUSPECTS] if cosines[name] > ALIKE)
 
 
-def _repeated(steps: side_by_side.Steps, reduced: mujoco.MjModel) -> np.ndarray:
+def _repeated(steps: Steps, reduced: mujoco.MjModel) -> np.ndarray:
     try:
         mujoco.mj_setConst(reduced, mujoco.MjData(reduced))
         return steps.repeated(reduced)
@@ -182,3 +231,71 @@ def _quantity(model: mujoco.MjModel, column: int) -> str:
         return f"the activation of {label(model, 'actuator', first[-1])}"
     sensor = np.searchsorted(model.sensor_adr, column - model.na, side="right") - 1
     return label(model, "sensor", sensor)
+
+
+def side_by_side(rig: Rig, physics: str, horizon: int) -> Steps:
+    """MJX and Warp take single time steps, over which float32 stays close even in a collision."""
+    steps, substeps = MJX_STEPS, 1
+    if physics == "c":
+        steps, substeps = max(2, min(horizon, MAX_FOLLOWED_STEPS // rig.substeps)), rig.substeps
+    length = min(horizon * rig.substeps, MAX_SCOUTED_STEPS)
+    rig = dataclasses.replace(rig, physics=physics, substeps=substeps)
+    generator = np.random.default_rng(0)
+    starts = _moments(rig, length, generator)
+    return _taken(rig, starts, _controls(rig.model, (EPISODES * MOMENTS, steps), generator))
+
+
+def _retaken(steps: Steps, **options: Any) -> Steps:
+    """The same runs, with other values for some of the model's options."""
+    rig = dataclasses.replace(steps.rig, model=with_options(steps.rig.model, **options))
+    return _taken(rig, steps.starts, steps.controls)
+
+
+@devices.numerics()
+def _taken(rig: Rig, starts: State, controls: np.ndarray) -> Steps:
+    states, step = [starts], _program(rig.engine)
+    for control in controls.swapaxes(0, 1):
+        states.append(jax.device_get(host_faults.run(step, states[-1], control, rig.engine.params)))
+    rows = np.stack([_row(state) for state in states], axis=1).astype(np.float64)
+    return Steps(rig, starts, controls, rows[:, :-1], rows[:, 1:])
+
+
+@functools.lru_cache(KEPT_PROGRAMS)
+def _program(engine: Any) -> Callable[..., State]:
+    """Variants of a model share it in MJX, where it may take a minute to compile."""
+    step = jax.vmap(functools.partial(advance, engine), (0, 0, None))
+    return jax.jit(step, compiler_options=compiler.options())
+
+
+@devices.numerics()
+def _moments(rig: Rig, length: int, generator: np.random.Generator) -> State:
+    """States from all through a few episodes of plain MuJoCo, so that late contacts are met."""
+    model, data = rig.model, rig.start.data()
+    draw = jax.jit(jax.vmap(lambda key: rig.start.draw(key, rig.all_params)))
+    starts = jax.device_get(draw(jax.random.split(jax.random.key(0), EPISODES)))
+    moments = []
+    for episode in range(EPISODES):
+        state = jax.tree.map(itemgetter(episode), starts)
+        rig.start.reset(model, data)
+        data.qpos[:], data.qvel[:], data.act[:] = state.qpos, state.qvel, state.act
+        # Closer together at first, before a robot lies on the floor or a joint at its limit.
+        times = np.sort(generator.random(MOMENTS) ** 2 * length).astype(int)
+        # Half of the episodes are gentle, since full strength may throw a robot clear of all else.
+        controls = _controls(model, (MOMENTS,), generator) * (0.1 if episode % 2 else 1)
+        for wait, control in zip(np.diff(times, prepend=0), controls, strict=True):
+            data.ctrl[:] = control
+            mujoco.mj_step(model, data, int(wait))
+            seen = {name: np.float32(getattr(data, name)) for name in _PARTS}
+            moments.append(state.replace(**seen))
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *moments)
+
+
+def _controls(
+    model: mujoco.MjModel, shape: tuple[int, ...], generator: np.random.Generator
+) -> np.ndarray:
+    low, high = np.where(model.actuator_ctrllimited, model.actuator_ctrlrange.T, [[-1], [1]])
+    return generator.uniform(low, high, (*shape, model.nu)).astype(np.float32)
+
+
+def _row(state: Any) -> np.ndarray:
+    return np.concatenate([getattr(state, name) for name in _PARTS], axis=-1)

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from rcjax.tasks.physics import warp_worlds
+from rcjax.tasks.physics import warp_engine
 from rcjax.tasks.physics.libraries import mjx, portable
 
 _REMEDY = "raise the environment's naconmax, naccdmax or njmax"
@@ -21,7 +21,7 @@ def adapted(environment: Any, owner: Any) -> Any:
     if getattr(model, "impl", None) != mjx.Impl.WARP:
         return types.SimpleNamespace(reset=reset, step=step)
 
-    warp_worlds.library()
+    warp_engine.library()
     first = jax.eval_shape(reset, jax.ShapeDtypeStruct((2,), jnp.uint32)).data
     room = {name: getattr(first._impl, name) for name in _ROOM}
 
@@ -30,10 +30,10 @@ def adapted(environment: Any, owner: Any) -> Any:
         return state.replace(data=state.data.replace(_impl=None)), state.data._impl.overflow
 
     def stepped(worlds: int, state: Any, action: jax.Array) -> tuple[Any, jax.Array]:
-        data = state.data.replace(_impl=warp_worlds.blank(owner.mj_model, **room)._impl)
+        data = state.data.replace(_impl=warp_engine.blank(owner.mj_model, **room)._impl)
         return kept(step(state.replace(data=data), action))
 
     flat = functools.partial(
-        warp_worlds.flattened, model=(model, first), remedy=_REMEDY, otherwise="impl=jax"
+        warp_engine.flattened, model=(model, first), remedy=_REMEDY, otherwise="impl=jax"
     )
     return types.SimpleNamespace(reset=flat(lambda _, key: kept(reset(key))), step=flat(stepped))

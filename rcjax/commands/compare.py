@@ -40,7 +40,7 @@ def compare(
     run, (first, second) = runs.Run(options), pair(task1, task2, options)
     settings = Settings.checked(first, second, **options)
     given = names.read_all(options["candidates"], second.task)
-    if given and settings.as_printed:
+    if given and not settings.method.audits:
         raise InputError("the paper's method scores its games alone; leave out the candidates")
     more: dict[str, Any] = {"given": given, "threshold": checked_threshold(options["threshold"])}
     problem_in: Any = functools.partial(Problem.between, first, second, settings=settings, **more)

@@ -84,7 +84,7 @@ def _exact_row(solved: dict[str, Any]) -> dict[str, Any]:
 def _problems(family: list[Task], options: Mapping[str, Any]) -> list[list[Problem]]:
     members, encoder, decoder = profiles(*family, **options), options["encoder"], options["decoder"]
     settings = Settings.checked(*members, **options)
-    if options["seeds"] is None and not settings.as_printed:
+    if options["seeds"] is None and settings.method.audits:
         settings = dataclasses.replace(settings, seeds=min(settings.seeds, SEEDS))
     problems = [
         [Problem.between(first, second, encoder, decoder, settings) for second in members]

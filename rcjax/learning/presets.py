@@ -114,6 +114,8 @@ class Effort:
     agent_environments: int = _row([8, 4, 1])
     agent_width: int = _row([64, 256, 256])
     agent_rate: float = _row([2e-3, 1e-3, 3e-4])
+    agent_lookahead: int = _row([SAC.lookahead, SAC.lookahead, 1])
+    agent_tau: float = _row([SAC.tau, SAC.tau, 0.005])
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

@@ -35,8 +35,8 @@ class Relation(enum.Enum):
 
 def estimates(questions: Sequence[Problem], relation: Relation = Relation.NONE) -> list[Estimate]:
     """By the method of their settings, which are the same. They play their games together."""
-    as_printed, played = any(each.settings.as_printed for each in questions), dict[Any, Any]()
-    if as_printed:
+    played: dict[Any, Any] = {}
+    if not all(each.settings.method.audits for each in questions):
         return on_all_evidence(questions, lambda problems: paper.estimates(problems, played))
     return on_all_evidence(questions, lambda problems: audited(problems, relation, played))
 

@@ -22,10 +22,10 @@ from rcjax.relative.rules import RULES
 def game_of(problem: Prepared) -> Game:
     settings, seed, learner = problem.settings, Seed.of(), problem.settings.game_learner
     space = problem.second.effort.policy_space
-    if settings.as_printed:
+    if not settings.method.skip:
         space = function_spaces.without_skip(space)
     # The paper scores the last iterate. At a steady rate, SAC's is too noisy to be admissible.
-    rate, steady = learner.learning_rate, settings.as_printed and not learner.off_policy
+    rate, steady = learner.learning_rate, settings.method.steady_rate and not learner.off_policy
     game = Game(
         task1=problem.task1,
         task2=problem.task2,

@@ -105,12 +105,12 @@ class PlayedGame:
 
 def size(settings: Settings) -> int:
     """The number of cells."""
-    return settings.seeds * (len(settings.alphas) + (not settings.as_printed))
+    return settings.seeds * (len(settings.alphas) + settings.method.adaptive_cells)
 
 
 def kept_iterates(settings: Settings) -> int:
     """Of each game. The paper's method scores the last alone."""
-    return 1 if settings.as_printed else settings.effort.game_checkpoints
+    return settings.effort.game_checkpoints if settings.method.audits else 1
 
 
 def paper_points(problem: Prepared) -> list[GridPoint]:
@@ -187,7 +187,7 @@ def game_cells(problem: Prepared, points: list[GridPoint]) -> list[GameCell]:
     @functools.cache
     def cell(point: GridPoint) -> GameCell:
         seed = problem.seed("game", point.seed, "adaptive" if point.alpha is None else point.alpha)
-        own = game if settings.as_printed else _started(problem, game, point, seed)
+        own = _started(problem, game, point, seed) if settings.method.varies_starts else game
         if point.alpha is None:
             return GameCell(own, 1.0, game.rule != RULES["adaptive"], seed)
         return GameCell(own, point.alpha, False, seed)

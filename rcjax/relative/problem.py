@@ -155,7 +155,7 @@ class Problem:
     ) -> Self:
         discrete = isinstance(first.task.action_space, Discrete)
         defaults = DISCRETE_DEFAULTS if discrete else CONTINUOUS_DEFAULTS
-        skip = not settings.as_printed
+        skip = settings.method.skip
         encoders, decoders = (
             function_spaces.fitted(
                 function_spaces.parse(role, space, skip=skip), source, first.unscaled.actions

@@ -34,12 +34,14 @@ def _up_to_the_game(problems: list[Prepared]) -> Iterator[rehearsal.Call]:
     yield functools.partial(_score, problem.task2, second.explorer(seed), 1)
     yield games(problems)
     for profile in (second, first):
-        if not profile.expert and (not settings.as_printed or profile.task.threshold is None):
+        if not profile.expert and (settings.method.audits or profile.task.threshold is None):
             yield functools.partial(training.train_experts, profile.unscaled, profile.effort, seed)
 
     played = game_of(problem).networks
     parts = -(-problem.screening(problem.task1) // evaluation.EPISODES_PER_CELL)
-    cells = grid.size(settings) * (parts if settings.as_printed else grid.kept_iterates(settings))
+    cells = grid.size(settings) * (
+        grid.kept_iterates(settings) if settings.method.audits else parts
+    )
     yield functools.partial(_score, problem.task1, played, cells)
     yield functools.partial(_score, problem.task2, played.policy, cells)
 

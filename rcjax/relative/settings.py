@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import optax
 
@@ -21,17 +21,59 @@ from rcjax.relative.rules import RULES
 from rcjax.tasks.dynamics import COSTLY_OPERATIONS
 from rcjax.tasks.spaces import Box
 
-METHODS = ("audited", "paper")
 OPTIMIZERS = ("optimizer", "adapter_optimizer")
 MAX_CELLS = 4096
 MAX_ALPHA = 1e12
+
+
+class Method(NamedTuple):
+    """A way to estimate C.
+
+    Attributes:
+        audits: whether the games only offer candidates to the audit, as experts and the user do.
+            Else the last iterate of each game is scored with the game's own adapter.
+        learners: the default for discrete actions, and the one for continuous actions.
+        alphas: the default for an on-policy learner and for an off-policy one, if not the preset's.
+        adaptive_cells: how many games of each seed adapt their alpha.
+        varies_starts: whether games start from varied adapters, and some from experts.
+        skip: whether its networks have a linear path around their hidden layers.
+        steady_rate: whether an on-policy learner keeps its rate. Else the rate decays.
+    """
+
+    name: str
+    audits: bool
+    learners: tuple[str, str]
+    alphas: tuple[tuple[float, ...], ...] = ()
+    adaptive_cells: int = 0
+    varies_starts: bool = False
+    skip: bool = False
+    steady_rate: bool = False
+
+
+METHODS = {
+    "audited": Method(
+        "audited",
+        audits=True,
+        learners=("ppo", "ppo"),
+        adaptive_cells=1,
+        varies_starts=True,
+        skip=True,
+    ),
+    "paper": Method(
+        "paper",
+        audits=False,
+        learners=("pg", "sac"),
+        alphas=(presets.ALGORITHM_1_ALPHAS, presets.ALGORITHM_2_ALPHAS),
+        steady_rate=True,
+    ),
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
     """`own_parts` has the name of each part of the game that is the user's code."""
 
-    method: str
+    method: Method
     learner: str
     rule: str
     preset: str
@@ -51,21 +93,17 @@ class Settings:
     def checked(cls, *profiles: TaskProfile, **given: Any) -> Self:
         """Of a verb's options, those that it does not have take `compare`'s defaults."""
         options = _options.filled(_options.Compare, _options.part(_options.Compare, given), "")
-        method, learner, preset = options["method"], options["learner"], options["preset"]
-        as_printed, budget = one_of("method", method, METHODS) == "paper", Budget._of(options)
+        method, budget = METHODS[one_of("method", options["method"], METHODS)], Budget._of(options)
+        learner, preset = options["learner"], options["preset"]
         warm_start, why = _variant(profiles, budget)
         effort = budget._effort(preset, warm_start)
         continuous = any(isinstance(each.task.action_space, Box) for each in profiles)
         if learner is None:
-            learner = "ppo" if not as_printed else "sac" if continuous else "pg"
+            learner = method.learners[continuous]
         game_learner, rule = _learner(learner, effort, budget), options["rule"]
         if (alphas := options["alphas"]) is None:
-            printed = (
-                presets.ALGORITHM_2_ALPHAS
-                if game_learner.off_policy
-                else presets.ALGORITHM_1_ALPHAS
-            )
-            alphas = printed if as_printed and preset != "quick" else effort.alphas
+            has_own = method.alphas and preset != "quick"
+            alphas = method.alphas[game_learner.off_policy] if has_own else effort.alphas
         seeds = effort.seeds if options["seeds"] is None else options["seeds"]
         policy, adapter = (_optimizer(key, options[key]) for key in OPTIMIZERS)
         game_rule = _rule(rule)
@@ -99,9 +137,9 @@ class Settings:
         return settings
 
     def to_dict(self) -> dict[str, Any]:
-        names = "method", "learner", "rule", "preset"
+        names = "learner", "rule", "preset"
         numbers = "seeds", "seed", "alphas", "tolerance", "iterations"
-        return {key: getattr(self, key) for key in names + numbers}
+        return {"method": self.method.name, **{key: getattr(self, key) for key in names + numbers}}
 
     def episodes(self, task: Environment) -> int:
         """For the reported value, counted as `evaluation` counts them."""
@@ -109,14 +147,10 @@ class Settings:
         return evaluation.to_ask(task, asked) if asked else self.effort.episodes
 
     @property
-    def as_printed(self) -> bool:
-        return self.method == "paper"
-
-    @property
     def iterations(self) -> int:
         """Of the game."""
         row = "sac_iterations" if self.game_learner.off_policy else "iterations"
-        return self.budget.iterations or getattr(self.effort, f"{self.method}_{row}")
+        return self.budget.iterations or getattr(self.effort, f"{self.method.name}_{row}")
 
 
 def _variant(profiles: Iterable[TaskProfile], budget: Budget) -> tuple[bool, str]:

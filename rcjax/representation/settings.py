@@ -71,14 +71,14 @@ class Settings:
     @property
     def agent(self) -> Effort:
         effort = self.effort
-        updates, as_printed = self.agent_steps // effort.agent_environments, self.preset == "paper"
+        updates = self.agent_steps // effort.agent_environments
         learner = SAC(
             environments=effort.agent_environments,
             batch=256,
             history=min(updates, 10**6 // effort.agent_environments),
-            lookahead=1 if as_printed else SAC.lookahead,
+            lookahead=effort.agent_lookahead,
             warm_up=1000 // effort.agent_environments,
-            tau=0.005 if as_printed else SAC.tau,
+            tau=effort.agent_tau,
             learning_rate=effort.agent_rate,
         )
         return effort.replace(

@@ -70,10 +70,10 @@ def on_training(profile: TaskProfile, earned: Return) -> list[str]:
         remedy = "give it memory with --policy-space gru:32"
     if threshold is not None:
         short = earned.mean < threshold - 0.01 * abs(threshold - profile.task.floor)
-        return [f"That is below the threshold of {threshold:.4g}; {remedy}."] * short
+        return [f"That is below the threshold of {threshold:.4g}; {remedy}."] if short else []
     if not earned.beats(profile.constant_return()):
         return [f"It does not clearly beat a constant action; {remedy}."]
-    return [f"It was still improving; {remedy}."] * profile.train_experts().still_improving
+    return [f"It was still improving; {remedy}."] if profile.train_experts().still_improving else []
 
 
 def on_memory(problem: Problem) -> list[str]:
@@ -81,10 +81,8 @@ def on_memory(problem: Problem) -> list[str]:
     if isinstance(space := problem.encoder, History) and not space.hidden:
         larger = f"mlp:32x32+history:{space.steps}"
         return [f"If something is hidden, it may be no linear function of the past; try {larger}."]
-    text = (
-        f"Only memory can make up for {' and '.join(problem.lacks_memory)}; {verdict.TRY_MEMORY}."
-    )
-    return [text] * bool(problem.lacks_memory)
+    hidden = " and ".join(problem.lacks_memory)
+    return [f"Only memory can make up for {hidden}; {verdict.TRY_MEMORY}."] if hidden else []
 
 
 def on_thresholds(first: Scale, second: Scale, *, flags: bool) -> Iterator[str]:

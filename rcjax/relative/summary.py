@@ -36,8 +36,8 @@ def summarise(
         experts=tuple(experts(profiles)),
         notes=(
             *notes(estimate, flags=flags),
-            *advice.on_reduction(estimate) * flags,
-            *advice.on_memory(problem) * (estimate.verdict.name != "reduces"),
+            *(advice.on_reduction(estimate) if flags else []),
+            *(advice.on_memory(problem) if estimate.verdict.name != "reduces" else []),
         ),
         thresholds=(scales[0].stated, scales[1].stated),
         floors=(scales[0].floor, scales[1].floor),

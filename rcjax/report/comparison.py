@@ -37,7 +37,8 @@ def alpha_plot(result: Comparison) -> Figure:
         for row in result._cells
     ]
     places = [f"{alpha:g}" for alpha in result.alphas]
-    places += ["adaptive"] * any(cell["adaptive"] for cell in cells)
+    if any(cell["adaptive"] for cell in cells):
+        places.append("adaptive")
     plots.draw_gaps(axes, cells, places, "the game's own adapter")
 
     if result.complexity is not None and result.interval is not None:

@@ -31,11 +31,13 @@ def plot(result: Comparison) -> Figure:
     game = result._curves.get("game", [])
     cells = plots.spaced(game, MAX_CELLS)
     colours = _colours(cells)
-    rows = [_draw_experts] * bool(_experts(result, 0) or _experts(result, 1))
-    rows += [_draw_returns] * bool(cells)
-    rows += [_draw_losses] * any(
-        value is not None for cell in cells for value in cell["adapter_loss"] + cell["policy_loss"]
-    )
+    losses = (x for cell in cells for x in cell["adapter_loss"] + cell["policy_loss"])
+    is_known = {
+        _draw_experts: _experts(result, 0) or _experts(result, 1),
+        _draw_returns: cells,
+        _draw_losses: any(each is not None for each in losses),
+    }
+    rows = [draw for draw in is_known if is_known[draw]]
     figure = plots.Plot(figsize=(plots.WIDTH, 0.55 + ROW * len(rows)))
     for level, draw in enumerate(reversed(rows)):
         for task in (0, 1):
@@ -47,7 +49,8 @@ def plot(result: Comparison) -> Figure:
             axes.autoscale_view()
 
     named = [*colours][:: -(-len(colours) // MAX_NAMED) or 1]
-    named += [None] * (None in colours and None not in named)
+    if None in colours and None not in named:
+        named.append(None)
     keys = [plots.key(name, **style) for name, style in _SCALE.items()]
     keys += [plots.key("adaptive α" if a is None else f"α = {a:g}", c=colours[a]) for a in named]
     if len(cells) < len(game):

@@ -36,7 +36,8 @@ def plot(result: Envelope) -> Figure:
     named, rest = result._order[:DRAWN], result._order[DRAWN:]
     names = (plots.shortened(result.policies[at], LONGEST_NAME) for at in named)
     keys = [plots.key(name, color=colour) for name, colour in zip(names, COLOURS, strict=False)]
-    keys += [plots.key(f"{len(rest)} more", color=OTHERS)] * bool(rest)
+    if rest:
+        keys.append(plots.key(f"{len(rest)} more", color=OTHERS))
     keys.append(plots.key("as named", color="grey", linestyle=":"))
     if result.threshold is not None:
         keys.append(plots.key("threshold", color="grey", linestyle="--"))

@@ -247,7 +247,8 @@ def task_rows(result: Distance) -> list[dict[str, Any]]:
 
 def scales(result: Distance) -> wording.Table:
     table = [["task", "best return", "threshold", "floor", "solvers"]]
-    table[0] += ["best chosen source", "its score"] * bool(result.chosen)
+    if result.chosen:
+        table[0] += ["best chosen source", "its score"]
     for index, row in enumerate(task_rows(result)):
         numbers = (wording.amount(row[key]) for key in ("best_return", "threshold", "floor"))
         table.append([str(index), *numbers, f"{row['admissible_runs']} of {row['total_runs']}"])

@@ -156,7 +156,8 @@ def title(result: Envelope) -> str:
 
 def ranking(result: Envelope) -> Table:
     graded = result.ranking is not None
-    table = [["policy", *["solved", "95% interval"] * graded, "return as named", "mean return"]]
+    solved = ["solved", "95% interval"] if graded else []
+    table = [["policy", *solved, "return as named", "mean return"]]
     for rank, policy in enumerate(result._order, 1):
         finite = [each for each in result.returns[policy] if each is not None]
         mean = sum(finite) / len(finite) if finite else None

@@ -132,9 +132,9 @@ class Sweep(Displayed):
 
 
 def _details(found: dict[str, Any]) -> list[str]:
-    advice = [found["reason"]] * (found["verdict"] == "undecided") + [*(found["notes"] or ())]
+    reason = [found["reason"]] if found["verdict"] == "undecided" else []
     table = wording.aligned(wording.returns_table(found))
-    return [*wording.certainty(found), *table, *advice]
+    return [*wording.certainty(found), *table, *reason, *(found["notes"] or ())]
 
 
 def is_settled(place: Path, entry: dict[str, Any]) -> bool:
@@ -168,6 +168,7 @@ def _comparison(
                 status, answer = "finished", stored["comparison"]
 
     names = [entry[key] for key in NAMES]
+    adaptive = [None] if entry["method"] == "audited" else []
     rows = [
         scored.get((seed, alpha))
         or {
@@ -176,7 +177,7 @@ def _comparison(
             "adaptive": alpha is None,
             "status": played.get((*names, seed, alpha), default),
         }
-        for alpha in entry["alphas"] + [None] * (entry["method"] == "audited")
+        for alpha in entry["alphas"] + adaptive
         for seed in range(entry["seeds"])
     ]
     asked = {key: value for key, value in entry.items() if key != "fingerprints"}

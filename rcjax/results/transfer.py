@@ -77,7 +77,7 @@ class Transfer(Displayed, Saved):
 
     def _findings(self) -> list[str]:
         high = self.source_interval[1]
-        found = [wording.no_threshold([self.target], "--expert")] * (self.threshold is None)
+        found = [wording.no_threshold([self.target], "--expert")] if self.threshold is None else []
         found += [
             f"On {self.source}, {self.policy} returns {self.source_return:,.6g} "
             f"(95% interval {wording.amounts_between(self.source_interval)})."

@@ -199,13 +199,13 @@ def budget_line(budget: Found | None) -> list[str]:
     if not budget:
         return []
     steps = dict.fromkeys(f"{each:,}" for each in budget.get("expert_steps") or () if each)
-    spent = [f"{' and '.join(steps)} expert steps"] * bool(steps)
+    spent = [f"{' and '.join(steps)} expert steps"] if steps else []
     spent += [
         f"{budget[key]:,} {key.removesuffix('s') if budget[key] == 1 else key}"
         for key in ("iterations", "restarts", "episodes")
         if budget.get(key) is not None
     ]
-    parts = [", ".join(spent), *["raw observations"] * bool(budget.get("raw_observations"))]
+    parts = [", ".join(spent), "raw observations" if budget.get("raw_observations") else ""]
     if variant := budget.get("variant"):
         parts.append(variant + (f", since {budget['why']}" if budget.get("why") else ""))
     return [f"Budget: {'; '.join(filter(None, parts))}."]

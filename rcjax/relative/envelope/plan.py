@@ -57,7 +57,7 @@ class Plan:
     def checked(cls, task: str | Task, options: Mapping[str, Any]) -> Self:
         """Builds every point's variant, and compiles nothing."""
         budget, root = Budget._of(options), checked_seed(options["seed"])
-        for key in budget._asked().keys() - {"episodes"}:
+        if key := min(budget._asked().keys() - {"episodes"}, default=None):
             raise InputError(f"envelope trains nothing, so it has no use for {key}; leave it out")
         if isinstance(threshold := checked_threshold(options["threshold"]), str):
             raise InputError("an envelope has one task, so threshold must be a return")

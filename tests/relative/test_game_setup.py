@@ -110,6 +110,43 @@ def test_a_learner_of_ones_own_plays_as_it_was_when_each_game_was_made():
     assert [each.policy_score for each in scores] == [1, 0]
 
 
+class WithBaseline(rcjax.Learner):
+    """Its critic is the mean reward for each cue, and it takes two steps on a batch."""
+
+    steps, learning_rate = 2, 0.05
+
+    def new_critic(self, hidden, environment, seed, memory):
+        return 0.1 * jax.random.normal(seed.key(), (environment.observations.size + memory,))
+
+    def start(self, environment, actor, critic, key):
+        return super().start(environment, actor, critic, key).replace(critic=critic)
+
+    def sample(self, environment, actor, critic, sampler, key):
+        sampler, steps = super().sample(environment, actor, critic, sampler, key)
+        return sampler, steps.replace(reward=steps.reward - sampler.critic @ steps.inputs)
+
+    def observe(self, environment, actor, critic, sampler, key, learning_rate):
+        sampler, batch = self.sample(environment, actor, critic, sampler, key)
+        errors = (batch.inputs * batch.reward[:, None]).mean((0, 2))
+        return sampler.replace(critic=sampler.critic + errors), batch
+
+    def descend(self, train_state, loss, batch, learning_rate):
+        return train_state.step(loss, batch, learning_rate).step(loss, batch, learning_rate)
+
+    def loss(self, actor, batch):
+        return Reinforce().loss(actor, batch)
+
+
+def test_a_learner_of_ones_own_trains_its_critic():
+    tasks = probes.quiz(2 * probes.RELABELLED, 2.0), probes.quiz()
+    spaces = {"policy": "affine", "encoder": "identity", "decoder": "affine"}
+    game = rcjax.Game(*tasks, learner=WithBaseline(), progress=False, **spaces)
+    scores, _, state = jax.jit(playing(game, 150))(KEY, 0.0)
+    assert (scores.policy_score, scores.gap) == (1, 0)
+    critics = [sampler.critic for sampler in state.samplers]
+    np.testing.assert_allclose(critics, [[2] * 3, [1] * 3], atol=0.15)
+
+
 def test_a_rule_keeps_its_own_state_and_reads_its_settings_anew_for_each_game():
     settings = {"stride": 1}
 

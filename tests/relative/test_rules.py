@@ -11,7 +11,7 @@ import pytest
 
 import rcjax
 from rcjax.engine.seeds import Seed
-from tests import probes
+from tests import documented, probes
 from tests.relative.test_game import KEY, playing, small
 
 FIXED = {"encoder": "identity", "decoder": "identity"}
@@ -174,6 +174,16 @@ def test_extragradient_solves_a_task_with_continuous_actions(learner):
     game = rcjax.Game(*tasks, rule="extragradient", encoder="affine", decoder="affine", **options)
     scores = jax.jit(playing(game, iterations[learner]))(KEY, 1e-3)[0]
     assert (scores.policy_score, scores.gap) == (1, 0)
+
+
+@pytest.mark.slow
+def test_the_loops_of_the_docs_run():
+    making = documented.block("game.md", "def play(").partition("def play(")[0]
+    loop, cube = (documented.block("game.md", words) for words in ("def descend(", "def gap("))
+    found = documented.run(making + loop + cube, keys=jax.random.split(KEY))
+    assert found["own_scores"].policy_score > 0.95
+    assert found["gaps"].shape == (2, 2, 3)
+    assert np.isfinite(found["gaps"]).all()
 
 
 @pytest.mark.slow

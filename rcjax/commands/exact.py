@@ -5,7 +5,6 @@ from typing import Unpack
 from rcjax import _options
 from rcjax.engine import runs
 from rcjax.relative.exact.question import Question
-from rcjax.results import claim
 from rcjax.results.exact import ExactComparison
 from rcjax.tasks.names import make_task
 from rcjax.tasks.task import Task
@@ -35,4 +34,4 @@ def exact(
     """
     asked = options["encoder"], options["decoder"], options["tolerance"]
     run, question = runs.Run(options), Question.checked(make_task(task1), make_task(task2), *asked)
-    return run.told(claim.saved(run.out, question.solve))
+    return run.result(None, question.solve)

@@ -15,7 +15,6 @@ from rcjax.relative.exact.question import Question
 from rcjax.relative.prepare import prepare
 from rcjax.relative.problem import Problem, profiles
 from rcjax.relative.settings import Settings
-from rcjax.results import claim
 from rcjax.results.order import Order
 from rcjax.results.stored_policy import StoredPolicy
 from rcjax.tasks import families
@@ -55,7 +54,7 @@ def order(*tasks: str | Task | Iterable[str | Task], **options: Unpack[_options.
     if options["method"] != "audited":
         raise InputError("an exact order estimates nothing; leave out method")
     asked = options["encoder"], options["decoder"], options["tolerance"]
-    return run.told(claim.saved(run.out, lambda: run.timed(_solved(family, *asked))))
+    return run.result(None, lambda: _solved(family, *asked))
 
 
 def _solved(family: list[Task], encoder: Any, decoder: Any, tolerance: float) -> Order:

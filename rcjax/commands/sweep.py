@@ -1,8 +1,6 @@
 """`rcjax.sweep`: many comparisons in one folder, by one process, by shards, or by many hosts."""
 
-import contextlib
 import dataclasses
-import json
 import os
 import re
 import time
@@ -20,7 +18,6 @@ from rcjax.relative.prepare import prepare
 from rcjax.relative.problem import Problem
 from rcjax.relative.summary import summarise
 from rcjax.results import files, folder
-from rcjax.results.claim import Claim
 from rcjax.results.comparison import Comparison
 from rcjax.results.manifest import FAILURE
 from rcjax.results.sweep import Sweep, is_settled
@@ -59,44 +56,33 @@ def sweep(file: str | os.PathLike[str], **options: Unpack[_options.Sweep]) -> An
         hosts.join(**_options.part(_options.Hosts, options))
     # Together from the start, so that the others hear of a file that only this one cannot read.
     with hosts.together(), run.working():
-        return run.told(_swept(sweep_file.read(file, budget), run, shard))
-
-
-def _swept(problems: list[Problem], run: runs.Run, shard: str | None) -> Sweep:
-    index, shards = _parse_shard(shard)
-    place, parts = user_path(run.out), range(index, len(problems), shards)
-    folders = [
-        f"comparisons/{number:03d}_{folder.slug(each.first.name, 'vs', each.second.name)}"
-        for number, each in enumerate(problems)
-    ]
-    with contextlib.ExitStack() as stack:
+        problems = sweep_file.read(file, budget)
         if shard is not None and hosts.count() > 1:
             raise InputError("a shard is one process; leave out the shard, or the other processes")
-        wanted, claims = manifests.of("sweep", problems, folders)(), []
+        folders = [
+            f"{folder.COMPARISONS}/{at:03d}_{folder.slug(each.first.name, 'vs', each.second.name)}"
+            for at, each in enumerate(problems)
+        ]
+        wanted = manifests.of("sweep", problems, folders)()
+        parts = range(index, len(problems), shards)
         if shard is not None and not wanted.resumable:
             raise InputError("a task with a host callback of its own cannot be sharded")
+        entries = [(problems[part], wanted.comparisons[part]) for part in parts]
+        return run.result(lambda: wanted, lambda: _swept(entries, user_path(run.out)), parts)
 
-        def take() -> bytes:
-            claims.append(stack.enter_context(contextlib.closing(Claim(place, wanted, parts))))
-            left = [part for part in parts if not is_settled(place, wanted.comparisons[part])]
-            return json.dumps(left).encode()
 
-        due = {problems[part]: place / folders[part] for part in json.loads(hosts.by_first(take))}
-        progress.announce(f"Comparisons to do: {len(due)} of {len(parts)}")
-        with run.recorded(place, f"{index}-{hosts.rank()}", wanted):
-            for problem, outcome in _outcomes([*due]):
-                runs.save_journal()
-                if hosts.rank() == 0:
-                    with files.saving_in(place):
-                        _write(outcome, due[problem])
-        hosts.by_first(bytes)  # all have saved, and the first has written
-        state = Sweep.read(place)
-        for taken in claims:
-            with files.saving_in(place, state):
-                state._write(place)
-                if state.finished:
-                    taken.finish()
-    return state
+def _swept(entries: list[tuple[Problem, dict[str, Any]]], place: Path) -> Sweep:
+    """Each comparison is written as it ends. The first process says which are left."""
+    settled = hosts.by_first(lambda: bytes(is_settled(place, entry) for _, entry in entries))
+    due = dict(each for each, is_done in zip(entries, settled, strict=True) if not is_done)
+    progress.announce(f"Comparisons to do: {len(due)} of {len(entries)}")
+    for problem, outcome in _outcomes([*due]):
+        runs.save_journal()
+        if hosts.rank() == 0:
+            with files.saving_in(place):
+                _write(outcome, place / due[problem]["folder"])
+    hosts.by_first(bytes)  # the first has written
+    return Sweep.read(place)
 
 
 def _parse_shard(shard: str | None) -> tuple[int, int]:

@@ -25,13 +25,12 @@ from rcjax.engine import (
 )
 from rcjax.engine.digests import code_digest
 from rcjax.results import files, folder, loading
-from rcjax.results.claim import claim
+from rcjax.results.claim import Claim, claim
 from rcjax.results.manifest import Manifest
 
 RECORDED_PACKAGES = ("rcjax", "jax", "jaxlib", "flax", "optax", "mujoco", "gymnasium")
 
 
-T = TypeVar("T")
 R = TypeVar("R", bound=folder.Result)
 
 
@@ -60,82 +59,99 @@ class Run:
         with own, caches.compiled_programs():
             yield
 
-    def timed(self, result: Any) -> Any:
+    def result(
+        self,
+        wanted: Callable[[], Manifest] | None,
+        compute: Callable[[], R],
+        parts: range = range(1),
+    ) -> R:
+        """That of `compute`, saved; or the folder's own, if it has finished this very run.
+
+        Args:
+            wanted: what the folder is to hold. Without that, the work is not kept or resumed.
+            parts: those of a sweep's that this shard does.
+        """
+        with hosts.together(), self.working():
+            if self.out is None:
+                result = self._timed(compute)
+            else:
+                result = self._saved(wanted() if wanted else None, compute, parts)
+            public = {name: x for name, x in vars(result).items() if not name.startswith("_")}
+            figures = {name: x for name, x in public.items() if isinstance(x, numbers.Real)}
+            progress.tell("Finished", 1.0, [figures])
+            return result
+
+    def _timed(self, compute: Callable[[], Any]) -> Any:
+        result = compute()
         seconds = round(time.monotonic() - self._started, 1)
         return dataclasses.replace(result, seconds=seconds) if "seconds" in vars(result) else result
 
-    def told(self, result: T) -> T:
-        """The callback's last event has the result's own numbers."""
-        public = {name: x for name, x in vars(result).items() if not name.startswith("_")}
-        figures = {name: x for name, x in public.items() if isinstance(x, numbers.Real)}
-        with context.changed(callback=self._callback if hosts.rank() == 0 else None):
-            progress.tell("Finished", 1.0, [figures])
-        return result
-
-    def result(self, wanted: Callable[[], Manifest], compute: Callable[[], R]) -> R:
-        """That of `compute`, saved; or the folder's own, if it has finished this very run."""
-        with hosts.together(), self.working(), contextlib.ExitStack() as stack:
-            if self.out is None:
-                return self.told(self.timed(compute()))
-            manifest, claims = wanted(), []
+    def _saved(self, wanted: Manifest | None, compute: Callable[[], R], parts: range) -> R:
+        """Of several processes, the first holds the folder and writes the result."""
+        with contextlib.ExitStack() as stack:
+            held: Claim | None = None
 
             def take() -> bytes:
-                claims.append(
-                    stack.enter_context(contextlib.closing(claim(self.out, manifest, [0])))
-                )
-                return bytes([claims[0].manifest.finished]) + os.fsencode(claims[0].place)
+                nonlocal held
+                held = stack.enter_context(claim(self.out, wanted, parts if wanted else None))
+                is_finished = bool(held.manifest and held.manifest.finished)
+                return bytes([is_finished]) + os.fsencode(held.place)
 
-            # Of several processes, the first holds the folder and writes the result.
-            answer = hosts.by_first(take)
+            try:
+                answer = hosts.by_first(take)
+            except files.Unsaved as error:
+                error.result = None if wanted else self._timed(compute)  # such work is brief
+                raise
             place = Path(os.fsdecode(answer[1:]))
-            if answer[0]:
-                with contextlib.suppress(_errors.InputError):  # damaged, so written again
-                    result = loading.load_result(place)
-                    progress.announce(f"This run has finished before, in {place}")
+            if answer[0] and (result := _stored(place)) is not None:
+                if held:
                     with files.saving_in(place, result):
-                        for taken in claims:
-                            taken.restore(result)
-                    return self.told(result)
-            refused = claims[0].withdraw if claims else lambda: None
-            with self.recorded(place, str(hosts.rank()), manifest, on_refusal=refused):
-                result = self.timed(compute())
-                with files.saving_in(place, result):
-                    save_journal()
-                    hosts.by_first(bytes)  # all have saved
-                    for taken in claims:
-                        taken.write(result)
-                        taken.finish()
-            return self.told(result)
-
-    @contextlib.contextmanager
-    def recorded(
-        self,
-        place: Path,
-        writer: str,
-        wanted: Manifest,
-        on_refusal: Callable[[], None] = lambda: None,
-    ) -> Iterator[None]:
-        """Stages inside keep their work in `place`, also if they end in an error."""
-        with contextlib.ExitStack() as stack:
-            if wanted.resumable:
+                        held.restore(result)
+                return result
+            if wanted and wanted.resumable:
+                writer = f"{parts.start}-{hosts.rank()}"
                 book = journal.Journal(place / files.WORK, writer, self._period)
                 stack.enter_context(journal.kept(book))
-            else:
+            elif wanted:
                 progress.announce(
                     "A task with a host callback cannot be resumed; saving at the end"
                 )
-            try:
-                yield
-            except (KeyboardInterrupt, files.Unsaved):
-                host_faults.interruptions.append(None)
-                raise
-            except Exception as error:
-                if isinstance(error, _errors.InputError):
-                    on_refusal()
-                if (place / folder.MANIFEST).exists():
-                    with contextlib.suppress(OSError):
-                        save_journal()
-                raise
+            # A shard that is refused must leave the folder to the others.
+            with _keeping_work(place, held if parts.step == 1 else None):
+                result = self._timed(compute)
+                with files.saving_in(place, result):
+                    save_journal()
+                    hosts.by_first(bytes)  # all have saved
+                    if held:
+                        held.write(result)
+            return result
+
+
+def _stored(place: Path) -> Any:
+    """None if it is damaged, or is a sweep's, whose comparisons are each looked at anew."""
+    try:
+        result = loading.load_result(place)
+    except _errors.InputError:
+        return None
+    progress.announce(f"This run has finished before, in {place}")
+    return result
+
+
+@contextlib.contextmanager
+def _keeping_work(place: Path, withdrawn_on_refusal: Claim | None) -> Iterator[None]:
+    """What has finished is saved also if the run ends in an error."""
+    try:
+        yield
+    except (KeyboardInterrupt, files.Unsaved):
+        host_faults.interruptions.append(None)
+        raise
+    except Exception as error:
+        if withdrawn_on_refusal and isinstance(error, _errors.InputError):
+            withdrawn_on_refusal.withdraw()
+        if (place / folder.MANIFEST).exists():
+            with contextlib.suppress(OSError):
+                save_journal()
+        raise
 
 
 def save_journal() -> None:

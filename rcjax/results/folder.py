@@ -15,6 +15,7 @@ from rcjax.results import files, migration
 
 FORMAT = 2
 MANIFEST, REPORT, POLICY = "run.json", "report.html", "policy.npz"
+COMPARISONS = "comparisons"
 
 
 class Kind(NamedTuple):

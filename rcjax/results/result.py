@@ -7,7 +7,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from rcjax.results import claim, codec, files, folder
+from rcjax._errors import user_path
+from rcjax.results import codec, files, folder
+from rcjax.results.claim import Claim
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +58,8 @@ class Displayed(Result):
 class Saved(Result):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a run folder at `path`, which must be new or empty."""
-        claim.saved(path, lambda: self)
+        with Claim(user_path(path)) as claim, files.saving_in(claim.place, self):
+            claim.write(self)
 
     def _write(self, place: Path) -> None:
         # The report comes last: it marks a whole run, and a fault in drawing must lose no data.

@@ -120,7 +120,8 @@ def test_more_seeds_and_alphas_compute_only_what_is_new(write, tmp_path, games):
     assert sum(games) == 9
     rcjax.sweep(larger, out=tmp_path / "whole")
     assert_same(tmp_path / "grown", tmp_path / "whole")
-    assert {each.name for each in (tmp_path / "grown" / "work").iterdir()} == {"results"}
+    left = {each.name for each in (tmp_path / "grown" / "work").iterdir()}
+    assert left == {"results", "written.json"}
 
 
 def test_any_other_change_is_refused_by_name(write, tmp_path):

@@ -1,4 +1,3 @@
-import contextlib
 import errno
 import json
 import os
@@ -40,12 +39,14 @@ def test_shards_exclude_each_other_only_where_they_overlap_and_while_they_live(t
     with subprocess.Popen([sys.executable, "-c", SHARD, tmp_path], **pipes) as other:
         assert other.stdout.readline()
         for parts in (range(0, 1024, 3), range(2, 1024, 6), range(0), [0]):
-            claim.Claim(tmp_path, WANTED, parts).close()
+            with claim.Claim(tmp_path, WANTED, parts):
+                pass
         for parts in (range(1, 1024, 3), range(0, 1024, 2), [1021]):
             with pytest.raises(ValueError, match="another process is doing this work"):
                 claim.Claim(tmp_path, WANTED, parts)
         other.kill()
-    claim.Claim(tmp_path, WANTED, range(1024)).close()
+    with claim.Claim(tmp_path, WANTED, range(1024)):
+        pass
     assert {each.name for each in tmp_path.iterdir()} == {".lock", "run.json"}
 
 
@@ -91,6 +92,6 @@ def test_a_file_system_without_locks_takes_an_answer_but_no_long_run(cues, tmp_p
 
 
 def test_a_run_that_is_withdrawn_leaves_nothing(tmp_path):
-    with contextlib.closing(claim.Claim(tmp_path / "new" / "run", WANTED, [0])) as taken:
+    with claim.Claim(tmp_path / "new" / "run", WANTED, [0]) as taken:
         taken.withdraw()
     assert [*tmp_path.iterdir()] == []

@@ -59,8 +59,7 @@ def distance(
     )
 
     def compute() -> Distance:
-        trained = estimator.train(family)
-        result = summarise(family, trained, estimator.curves(family, trained))
+        result = summarise(family, *estimator.curves(family))
         return result.choose(choose) if choose else result
 
     return run.result(lambda: _manifest(family, choose), compute)

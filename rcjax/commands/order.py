@@ -12,7 +12,7 @@ from rcjax.learning.budget import Budget
 from rcjax.policy_io import storage
 from rcjax.relative import advice, estimator, game_setup, manifests, summary
 from rcjax.relative.exact.question import Question
-from rcjax.relative.prepare import prepare
+from rcjax.relative.prepare import Prepared, prepare, with_ceiling
 from rcjax.relative.problem import Problem, profiles
 from rcjax.relative.settings import Settings
 from rcjax.results.order import Order
@@ -103,13 +103,13 @@ def _estimated(problems: list[list[Problem]]) -> Order:
         if each.first is not each.second or not estimator.reflexive(prepare(each))
     ]
     found = dict(zip(due, estimator.estimates(due, estimator.Relation.FAMILY), strict=True))
-    found |= {
-        x: own
-        for row in problems
-        for x in row
-        if x not in found and (own := estimator.reflexive(prepare(x)))
-    }
-    scales = [each.scale() for each in members]
+    final = {problem.first: each.problem.scales[0] for problem, each in found.items()}
+    scales = [final[each] for each in members]
+    for at, (row, scale) in enumerate(zip(problems, scales, strict=True)):
+        if row[at] not in found:
+            itself = Prepared.of(row[at], (scale, scale))
+            if own := estimator.reflexive(with_ceiling(itself) if scale.is_known else itself):
+                found[row[at]] = own
     known = sorted((each for each in scales if each.is_known), key=lambda each: each.threshold)
     notes = [
         *itertools.chain(*map(advice.on_task, members, scales)),

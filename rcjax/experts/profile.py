@@ -51,7 +51,6 @@ class TaskProfile:
         expert: the user's own, which takes the place of trained ones.
         base: the profile of the task before its dotted options, if that is to set the threshold.
         counts_for_base: whether returns on this task can raise that threshold.
-        record: the best return that the run has measured here, if it beats the experts'.
     """
 
     def __init__(
@@ -80,7 +79,6 @@ class TaskProfile:
             name = f"{self.name}, unvaried"
             self.base = TaskProfile(task._base, name, effort, seed, traced=traced)
         self.counts_for_base = True
-        self.record: Return | None = None
         self._seed = seed
         self._known: dict[str, Any] = {}
 
@@ -117,32 +115,30 @@ class TaskProfile:
         """The task in standardised units. Its threshold may still be missing."""
         return _survey([self])[0]
 
-    def scale(self) -> Scale:
-        """As it stands. `evidence.offer` may raise it."""
+    def scale(self, record: Return | None = None) -> Scale:
+        """By its experts, or by the better `record` that a run's `Evidence` has."""
         if self.task.threshold is not None:
             return scales.fixed(
                 self.name, self.task, self.task.threshold, "given", self._random_mean
             )
         if self.base:
-            return self.base.scale()
-        if not math.isfinite(self.best_return().mean):
+            return self.base.scale(record)
+        best = record or self.measure_expert()
+        if not math.isfinite(best.mean):
             raise TaskFault(
                 f"task {self.name!r} has no threshold, and its experts diverged; make step and "
                 "reset return finite values"
             )
-        source = "policy" if self.record else "expert"
+        source = "policy" if record else "expert"
         baselines = self.constant_return(), self.play_randomly()
-        return scales.measured(self.name, self.task, self.best_return(), source, *baselines)
-
-    def best_return(self) -> Return:
-        return self.record or self.measure_expert()
+        return scales.measured(self.name, self.task, best, source, *baselines)
 
     def constant_return(self) -> Return:
         found = self.find_constants()
         return Return(found[0].mean_return, found[0].error) if found else Return(math.nan)
 
     def apart(self) -> Self:
-        """It shares what has been learnt, and keeps its own `record`."""
+        """It shares what has been learnt, but evidence counts for it alone."""
         other = copy.copy(self)
         other.base = self.base and self.base.apart()
         return other
@@ -152,7 +148,7 @@ class TaskProfile:
         return scales.fixed(self.name, self.task, threshold, "shared", self._random_mean)
 
     def grade(self) -> Environment:
-        """The surveyed task, on its own scale."""
+        """The surveyed task, on the scale that it has before any other evidence."""
         return self.scale().on(self.survey())
 
     @_once

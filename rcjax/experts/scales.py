@@ -39,13 +39,15 @@ class Scale:
     """A floor is `given`, `default` or `random`.
 
     A threshold is `given` or `shared`, or is set by the return of an `expert` or of a better
-    `policy`. With `none` it is NaN, since nothing showed what success is.
+    `policy`. With `none` it is NaN, since nothing showed what success is. `best` is the
+    return from which it was measured.
     """
 
     threshold: float
     floor: float
     threshold_source: str
     floor_source: str
+    best: float | None = None
 
     @property
     def is_known(self) -> bool:
@@ -82,14 +84,14 @@ def measured(
     """From the `best` return so far, if that shows more than constant and random actions do."""
     floor, floor_source = _floor(task, best.mean, lambda: random.mean)
     if not shows_success(task, best, constant, random):
-        return Scale(math.nan, floor, "none", floor_source)
+        return Scale(math.nan, floor, "none", floor_source, best.mean)
     if not floor < best.mean:
         raise TaskFault(
             f"task {name!r}: the best expert returns {best.mean:.4g}, which is not above "
             f"{_named(floor, floor_source)}; set floor to the return that counts as total failure, "
             "give a threshold above it, or train longer with --expert-steps"
         )
-    return Scale(_threshold(floor, best), floor, source, floor_source)
+    return Scale(_threshold(floor, best), floor, source, floor_source, best.mean)
 
 
 def shows_success(task: Task, best: Return, constant: Return, random: Return) -> bool:

@@ -39,13 +39,13 @@ def on_task(
     earned, remedy = profile.measure_expert().mean, _remedy(profile, flag)
     if not scale.is_known:
         yield (
-            f"On {name} the best policy returns {profile.best_return().mean:.4g}, the best "
+            f"On {name} the best policy returns {scale.best:.4g}, the best "
             f"constant action {profile.constant_return().mean:.4g}, and random actions "
             f"{profile.play_randomly().mean:.4g}."
         )
     elif scale.threshold_source == "policy":
         yield (
-            f"A policy in this run returns {profile.best_return().mean:.4g} on {name}, where the "
+            f"A policy in this run returns {scale.best:.4g} on {name}, where the "
             f"expert returns {earned:.4g}, so that policy sets the threshold."
         )
         if profile.train_experts().still_improving:

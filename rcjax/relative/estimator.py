@@ -2,12 +2,13 @@
 
 import dataclasses
 import enum
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from rcjax.engine import progress
-from rcjax.experts import evidence
+from rcjax.experts.evidence import Evidence
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning import plain_loop
 from rcjax.networks.policies import Actor
@@ -20,7 +21,7 @@ from rcjax.relative.candidates.given import given
 from rcjax.relative.candidates.pool import Pool
 from rcjax.relative.estimate import Estimate
 from rcjax.relative.measurement import Measurement
-from rcjax.relative.prepare import Prepared, prepare
+from rcjax.relative.prepare import Prepared, own_evidence, prepare
 from rcjax.relative.problem import Problem
 from rcjax.results.wording import no_threshold, stated
 
@@ -37,24 +38,27 @@ def estimates(questions: Sequence[Problem], relation: Relation = Relation.NONE) 
     """By the method of their settings, which are the same. They play their games together."""
     played: dict[Any, Any] = {}
     if not all(each.settings.method.audits for each in questions):
-        return on_all_evidence(questions, lambda problems: paper.estimates(problems, played))
-    return on_all_evidence(questions, lambda problems: audited(problems, relation, played))
+        return on_all_evidence(questions, functools.partial(paper.estimates, played=played))
+    return on_all_evidence(questions, functools.partial(audited, relation=relation, played=played))
 
 
 def on_all_evidence(
-    questions: Sequence[Problem], estimate: Callable[[list[Prepared]], list[Estimate] | None]
+    questions: Sequence[Problem], estimate: Callable[[list[Prepared], Evidence], list[Estimate]]
 ) -> list[Estimate]:
-    """`estimate` gives None once it has raised a threshold, and is then asked again."""
-    while True:
+    """Whenever a threshold rises, the estimate starts again."""
+    latest = [*questions]  # one whose thresholds stay is not prepared again
+
+    def attempt(evidence: Evidence) -> list[Estimate]:
         # 1. Experts set the thresholds that tasks lack. 2. A constant action gives the ceiling.
-        questions = problems = [*map(prepare, questions)]
+        latest[:] = problems = [prepare(each, evidence) for each in latest]
         lacking = [each for each in problems if not each.is_graded]
-        if evidence.offer(itertools.chain(*map(thresholds.from_the_other_task, lacking))):
-            continue
-        if (found := estimate([each for each in problems if each.is_graded])) is not None:
-            _hold(found)
-            known = {each.problem: each for each in found}
-            return [known.get(each) or ungraded(each) for each in problems]
+        evidence.weigh(itertools.chain(*map(thresholds.from_the_other_task, lacking)))
+        found = estimate([each for each in problems if each.is_graded], evidence)
+        _hold(found)
+        known = {each.problem: each for each in found}
+        return [known.get(each) or ungraded(each) for each in problems]
+
+    return own_evidence(questions).settle(attempt)
 
 
 def _hold(found: list[Estimate]) -> None:
@@ -77,20 +81,21 @@ def ungraded(problem: Prepared) -> Estimate:
     return Estimate(problem=problem, verdict=verdict.undecided(reason))
 
 
-def audited(problems: list[Prepared], relation: Relation, played: dict) -> list[Estimate] | None:
+def audited(
+    problems: list[Prepared], evidence: Evidence, relation: Relation, played: dict
+) -> list[Estimate]:
     """`played` keeps the games, which a higher threshold only grades anew."""
     searches = _searches(problems, relation)
 
-    def rose() -> bool:
+    def weigh_returns() -> None:
         found = (
             thresholds.offers(p, pool_of[p].everything, searches[p].policies) for p in problems
         )
-        return evidence.offer(itertools.chain(*found))
+        evidence.weigh(itertools.chain(*found))
 
     # 3. Candidates for the hardest policy: task 2's own, and then those made against task 1.
     pool_of = dict(zip(problems, pools.from_tasks(problems), strict=True))
-    if rose():
-        return None
+    weigh_returns()
     unsettled = [problem for problem in problems if not pool_of[problem].settled]
     for problem in (each for each in problems if each not in unsettled):
         searches[problem].examine(pool_of[problem].others)
@@ -99,19 +104,20 @@ def audited(problems: list[Prepared], relation: Relation, played: dict) -> list[
         problem.first.train_experts()  # they teach the audit, and stand beside its results
     playing = unsettled if relation is Relation.FAMILY else problems
     pool_of |= pools.with_adversaries({problem: pool_of[problem] for problem in playing}, played)
-    if rose():
-        return None
+    weigh_returns()
 
     # 4. The audit: the best adapter around each admissible candidate, until one leads.
     # 5 and 6. That leader's gap on new episodes, and the verdict.
     if relation is Relation.LADDER:
         found = _climbed(searches, pool_of)
-        return None if rose() else found
+        weigh_returns()
+        return found
     if relation is Relation.FAMILY:
         _exchange({problem: searches[problem] for problem in unsettled}, pool_of)
     for problem in problems:
         searches[problem].examine(pool_of[problem].everything)
-    return None if rose() else [conclude(searches[each], pool_of[each]) for each in problems]
+    weigh_returns()
+    return [conclude(searches[each], pool_of[each]) for each in problems]
 
 
 def conclude(search: HardestPolicySearch, pool: Pool, below: Estimate | None = None) -> Estimate:
@@ -196,18 +202,14 @@ def _exchange(searches: dict[Prepared, HardestPolicySearch], pool_of: dict[Prepa
 def of_given(question: Problem) -> Estimate:
     """Steps 4 to 6 for the user's own policies alone."""
 
-    def estimate(problems: list[Prepared]) -> list[Estimate] | None:
-        for problem in problems:
-            search, pool = (
-                HardestPolicySearch(problem, Control(problem)),
-                Pool(given(problem, "{}")),
-            )
-            search.examine(pool.everything)
-            rose = evidence.offer(thresholds.offers(problem, pool.everything, search.policies))
-            return None if rose else [conclude(search, pool)]
-        return []
+    def estimate(problem: Prepared, evidence: Evidence) -> Estimate:
+        search, pool = HardestPolicySearch(problem, Control(problem)), Pool(given(problem, "{}"))
+        search.examine(pool.everything)
+        evidence.weigh(thresholds.offers(problem, pool.everything, search.policies))
+        return conclude(search, pool)
 
-    return on_all_evidence([question], estimate)[0]
+    [found] = on_all_evidence([question], lambda graded, now: [estimate(x, now) for x in graded])
+    return found
 
 
 def reflexive(problem: Prepared) -> Estimate | None:

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 
-from rcjax.experts import evidence
+from rcjax.experts.evidence import Evidence
 from rcjax.networks.wrapped import Wrapped
 from rcjax.relative import grid, starts, thresholds, verdict
 from rcjax.relative.candidates.admissibility import Candidate, why_none, with_own_gaps
@@ -16,12 +16,11 @@ UNAUDITED = verdict.undecided(
 )
 
 
-def estimates(problems: list[Prepared], played: dict | None = None) -> list[Estimate] | None:
-    """They have the same settings, and play their games together. None if a threshold rose."""
+def estimates(problems: list[Prepared], evidence: Evidence, played: dict) -> list[Estimate]:
+    """They have the same settings, and play their games together."""
     games = grid.play(problems, grid.paper_points, played)
     cells = [*map(final_candidates, problems, games)]
-    if evidence.offer(itertools.chain(*map(thresholds.offers, problems, cells))):
-        return None
+    evidence.weigh(itertools.chain(*map(thresholds.offers, problems, cells)))
     return [*map(_estimate, problems, games, cells)]
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from rcjax.engine.seeds import Seed
-from rcjax.experts import evidence
+from rcjax.experts.evidence import Evidence, as_they_are
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Scale
 from rcjax.learning import evaluation
@@ -77,28 +77,36 @@ class Prepared(Problem):
         return measure(self.task1, actors, episodes, seed, self.margin)
 
 
-def prepare(problem: Problem) -> Prepared:
+def prepare(problem: Problem, evidence: Evidence | None = None) -> Prepared:
     """Trains experts only for a task whose threshold they must set.
 
     Raises:
         TaskFault: if a task proves faulty once it runs.
     """
-    if isinstance(problem, Prepared) and str(problem.scales) == str(_scales(problem)):  # NaN too
+    scales = _scales(problem, evidence or own_evidence([problem]))
+    if isinstance(problem, Prepared) and str(problem.scales) == str(scales):  # NaN too
         return problem
-    prepared = scaled(problem)
+    prepared = Prepared.of(problem, scales)
     return with_ceiling(prepared) if prepared.is_graded else prepared
 
 
-def scaled(problem: Problem) -> Prepared:
+def own_evidence(problems: Sequence[Problem]) -> Evidence:
     """The user's own policies count toward the thresholds from the start."""
-    offers = []
-    for profile, others in ((problem.second, problem.given), (problem.first, ())):
-        if profile.task.threshold is None and _sets_its_own(problem, profile):
-            ends = profile.survey().observations, profile.survey().actions
-            own = [unrestricted(Map(each, {}, *ends)) for each in (*others, profile.expert) if each]
-            offers += evidence.as_they_are(profile, own)
-    evidence.offer(offers)
-    return Prepared.of(problem, _scales(problem))
+    evidence = Evidence()
+    for problem in problems:
+        offers = []
+        for profile, others in ((problem.second, problem.given), (problem.first, ())):
+            if profile.task.threshold is None and _sets_its_own(problem, profile):
+                ends = profile.survey().observations, profile.survey().actions
+                own = [unrestricted(Map(x, {}, *ends)) for x in (*others, profile.expert) if x]
+                offers += as_they_are(profile, own)
+        evidence = evidence.including(offers)
+    return evidence
+
+
+def scaled(problem: Problem) -> Prepared:
+    """Without the ceiling."""
+    return Prepared.of(problem, _scales(problem, own_evidence([problem])))
 
 
 def _sets_its_own(problem: Problem, profile: TaskProfile) -> bool:
@@ -121,12 +129,12 @@ def stand_in(problem: Problem) -> Prepared:
     return Prepared.of(blank, (first.scale(), second.scale()))
 
 
-def _scales(problem: Problem) -> tuple[Scale, Scale]:
+def _scales(problem: Problem, evidence: Evidence) -> tuple[Scale, Scale]:
     first, second, shared = problem.first, problem.second, problem.threshold
     if shared is None:
-        scale2 = second.scale()
-        return first.scale(), scale2
+        scale2 = evidence.scale(second)
+        return evidence.scale(first), scale2
     if isinstance(shared, str):
-        own = second.scale()
+        own = evidence.scale(second)
         return first.scale_at(own.threshold) if own.is_known else own, own
     return first.scale_at(shared), second.scale_at(shared)

@@ -9,8 +9,7 @@ import numpy as np
 
 from rcjax._errors import InputError, TaskFault
 from rcjax.engine import progress, runs
-from rcjax.experts import evidence
-from rcjax.experts.evidence import Offer
+from rcjax.experts.evidence import Evidence, Offer, as_they_are
 from rcjax.experts.given import as_policy
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Return, Scale
@@ -73,27 +72,28 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
     if target.expert:
         target.train_experts()
     own = [each.policy for each in target.experts.ranked] if target.experts else []
-    offers = evidence.as_they_are(target, [policy, *own])
+    offers = as_they_are(target, [policy, *own])
     if (source.base or source) is (target.base or target):
         offers.append(Offer(source, policy, at_home["source_return"]))
-    evidence.offer(offers)
-
     climbed: list[_Rung] = []
-    while True:  # an adapter may beat the best return so far, and so raise the threshold
+
+    def attempt(evidence: Evidence) -> tuple[Scale, list[Prepared], list[dict[str, Any]]]:
+        """An adapter may beat the best return so far, and so raise the threshold."""
+        scale = evidence.scale(target)
         # The source is never graded, so no expert is trained for it.
-        scales = _searchable(target), source.stand_in().scale()
+        scales = _searchable(target, scale), source.stand_in().scale()
         problems = [with_ceiling(Prepared.of(problem, scales)) for _, problem in rungs]
-        climbed, rows = _climb(problems, frozen, climbed)
-        offers = [
+        climbed[:], rows = _climb(problems, frozen, climbed)
+        evidence.weigh(
             Offer(target, Wrapped(each.policy, each.adapter), row[f"{prefix}return"])
             for rung, row in zip(climbed, rows, strict=True)
             for prefix, each in (("", rung.own), ("random_", rung.control))
             if each.adapter and row[f"{prefix}return"] is not None
-        ]
-        if not evidence.offer(offers):
-            break
+        )
+        return scale, problems, rows
 
-    problem, scale = problems[0], target.scale()
+    scale, problems, rows = Evidence().including(offers).settle(attempt)
+    problem = problems[0]
     rows = [{"space": space, **row} for (space, _), row in zip(rungs, rows, strict=True)]
     scored = [rung for rung, row in enumerate(rows) if row["return"] is not None]
     closing = [rung for rung in scored if _closes(problem, rows[rung])]
@@ -131,12 +131,12 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
     )
 
 
-def _searchable(target: TaskProfile) -> Scale:
+def _searchable(target: TaskProfile, scale: Scale) -> Scale:
     """With no threshold, adapters are still sought, on a scale that holds every return so far."""
-    if (scale := target.scale()).is_known:
+    if scale.is_known:
         return scale
     setter = target.base or target
-    known = setter.best_return().mean, setter.constant_return().mean, setter.play_randomly().mean
+    known = np.array([scale.best, setter.constant_return().mean, setter.play_randomly().mean])
     low, high = np.nanmin(known), np.nanmax(known)
     span = max(high - low, abs(high), 1.0)
     return dataclasses.replace(scale, floor=low - span, threshold=high + span)

@@ -117,7 +117,7 @@ def test_a_variant_with_a_past_does_not_raise_the_threshold_of_a_task_beside_it(
     remembering, late = (rcjax.make_task(base, x) for x in ("obs.history=2", "act.delay=1"))
     beside = profiles(remembering, late, base)
     assert [each.counts_for_base for each in beside[:2]] == [False, True]
-    assert not evidence.offer([evidence.Offer(beside[0], None, 1.0)])
+    assert not evidence.Evidence().including([evidence.Offer(beside[0], None, 1.0)]).records
     assert profiles(remembering, late)[0].counts_for_base
 
 

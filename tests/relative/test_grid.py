@@ -4,7 +4,7 @@ import pytest
 
 from rcjax.engine import stages
 from rcjax.learning.presets import LEARNERS
-from rcjax.relative import grid, paper
+from rcjax.relative import estimator, grid, paper
 from rcjax.relative.prepare import prepare
 from rcjax.relative.problem import Problem, profiles
 from tests import probes
@@ -90,10 +90,10 @@ def test_a_diverged_game_disturbs_no_other(cells):
 @probes.cpu_only
 def test_new_alphas_seeds_and_parameters_compile_nothing(compilations):
     first = problem_of(probes.MATCHING, probes.MATCHING, seeds=1)
-    paper.estimates([first])
+    estimator.estimates([first])
     compilations.clear()
     second = problem_of(probes.ANYTHING, probes.MATCHING, seeds=3, seed=9, alphas=[0.3, 0])
-    paper.estimates([second])
+    estimator.estimates([second])
     assert compilations == []
 
 

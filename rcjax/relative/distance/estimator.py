@@ -7,8 +7,7 @@ import functools
 import numpy as np
 
 from rcjax.engine import blocks, progress, rehearsal
-from rcjax.experts import evidence
-from rcjax.experts.evidence import Offer
+from rcjax.experts.evidence import Evidence, Offer
 from rcjax.learning import evaluation
 from rcjax.learning.environment import Environment
 from rcjax.networks.policies import Policy
@@ -40,40 +39,42 @@ class Curves:
     failed: int = 0
 
 
-def train(family: Family) -> list[Member]:
+def curves(family: Family) -> tuple[list[Member], list[Curves]]:
+    """For each source. Whatever a solver earns on a target counts toward that one's threshold."""
     if progress.is_shown():
         count, seconds = len(family.members) * family.solvers, solvers.most_seconds(family)
         progress.announce(
             f"Forecast: training {count:,} solvers takes up to {progress.clock(seconds)}, and "
             "longer for tasks that need a second try or SAC."
         )
-    return solvers.train(family)
-
-
-def curves(family: Family, members: list[Member]) -> list[Curves]:
-    """For each source. Whatever a solver earns on a target counts toward that one's threshold."""
+    members, evidence = solvers.train(family)
     earned, policies = _zero_shot(family, members), [x for each in members for x in each.policies]
     best = np.nan_to_num(np.vstack(earned), nan=-np.inf)
-    evidence.offer(
+    evidence = evidence.including(
         Offer(member.profile, _on(member, policies[column.argmax()]), column.max())
         for member, column in zip(members, best.T, strict=True)
         if policies and not member.fault
     )
-    while True:
-        # A new best return may still lie below its task's floor.
-        for member, fault in solvers.isolated(lambda some: [x.task for x in some], members).items():
-            member.fault = fault
-        tasks, faults = [each.task for each in members], [each.fault for each in members]
-        found = [_flat(family, *pair, tasks) for pair in zip(members, earned, strict=True)]
-        offers: dict[Member, Offer] = {}
-        for lot in solvers.lots(found, family.solvers + CONTROLS):
-            for rung in range(1, len(family.radii) if family.change_size else 0):
-                work = functools.partial(_widen, family, lot, rung, offers)
-                for (_, member), fault in solvers.isolated(work, [*enumerate(members)]).items():
-                    member.fault = fault
-        sound = [offer for member, offer in offers.items() if not member.fault]
-        if not evidence.offer(sound) and faults == [each.fault for each in members]:
-            return found
+    return members, evidence.settle(functools.partial(_adapted, family, members, earned))
+
+
+def _adapted(
+    family: Family, members: list[Member], earned: list[np.ndarray], evidence: Evidence
+) -> list[Curves]:
+    """It starts again without any task that proves faulty."""
+    solvers.grade(members, evidence)
+    tasks, faults = [each.task for each in members], [each.fault for each in members]
+    found = [_flat(family, *pair, tasks) for pair in zip(members, earned, strict=True)]
+    offers: dict[Member, Offer] = {}
+    for lot in solvers.lots(found, family.solvers + CONTROLS):
+        for rung in range(1, len(family.radii) if family.change_size else 0):
+            work = functools.partial(_widen, family, lot, rung, offers)
+            for (_, member), fault in solvers.isolated(work, [*enumerate(members)]).items():
+                member.fault = fault
+    evidence.weigh(offer for member, offer in offers.items() if not member.fault)
+    if faults == [each.fault for each in members]:
+        return found
+    return _adapted(family, members, earned, evidence)
 
 
 def _on(member: Member, policy: Policy) -> Wrapped:
@@ -189,7 +190,8 @@ def _forecast(family: Family, members: list[Member], targets: Targets) -> None:
         task, pairs = trained[0].task, count * len(members)
         start = near_identity(trained[0].policies[0], task.observations, task.actions)
         starts, seed = [(task, start)] * min(pairs, blocks.widest()), family.seed("forecast")
-        algorithm, search = Evolution.of(family.effort(task), task), Search(lambda _: [], seed)
+        algorithm = Evolution.of(family.effort(task), task)
+        search: Search[Attempt] = Search(lambda _: [], seed)
         forecast = rehearsal.forecast(
             lambda: evolution.evolve(search, starts, algorithm, 0.0, family.restarts, seed)
         )

@@ -10,8 +10,9 @@ import numpy as np
 
 from rcjax._errors import TaskFault
 from rcjax.engine import blocks, devices, progress, rehearsal
-from rcjax.experts import evidence, training
 from rcjax.experts import profile as profiles
+from rcjax.experts import training
+from rcjax.experts.evidence import Evidence, Offer
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Scale
 from rcjax.experts.training import Expert
@@ -37,17 +38,18 @@ class Member:
     fault: str | None = None
     runs: list[Expert] = dataclasses.field(default_factory=list)
     untrained: list[Policy] = dataclasses.field(default_factory=list)
+    graded: Scale | None = None
 
     @property
     def scale(self) -> Scale | None:
-        return None if self.fault else self.profile.scale()
+        return None if self.fault else self.graded
 
     @property
     def task(self) -> Environment:
         """Its threshold is NaN if it has none."""
-        return (
-            self.profile.unscaled.replace(threshold=np.nan) if self.fault else self.profile.grade()
-        )
+        if self.scale:
+            return self.scale.on(self.profile.survey())
+        return self.profile.unscaled.replace(threshold=np.nan)
 
     @property
     def policies(self) -> list[Policy]:
@@ -61,19 +63,40 @@ class Member:
         return np.flatnonzero(family.gap(self.task.normalised(np.array(earned))) == 0).tolist()
 
 
-def train(family: Family) -> list[Member]:
+def train(family: Family) -> tuple[list[Member], Evidence]:
     faults: dict[TaskProfile, str] = {}
     for group in _groups(family):
         for lot in lots(group, family.solvers):
             progress.announce(f"Training solvers for {lot[0].name}" + more(len(lot) - 1))
             faults |= isolated(profiles.train_together, lot)
     members = [Member(x, faults.get(x) or faults.get(x.base or x)) for x in family.members]
+    evidence = Evidence()
+
+    def count_best_runs(variants: list[Member]) -> None:
+        """The experts of their base may have failed, and without a threshold no run is kept."""
+        nonlocal evidence
+        evidence = evidence.including(
+            Offer(each.profile, run.policy, run.mean_return)
+            for each in variants
+            for run in each.profile.train_experts().ranked[:1]
+        )
+
     variants = [each for each in members if each.profile.base and not each.fault]
-    for member, fault in isolated(_offer_best_runs, variants).items():
+    for member, fault in isolated(count_best_runs, variants).items():
         member.fault = fault
+    grade(members, evidence)
     for member in (each for each in members if not each.fault):
-        member.fault = isolated(functools.partial(_choose_runs, family), [member]).get(member)
-    return members
+        _choose_runs(family, member)
+    return members, evidence
+
+
+def grade(members: list[Member], evidence: Evidence) -> None:
+    """A task whose best return is not above its floor has a fault."""
+    for member in (each for each in members if not each.fault):
+        try:
+            member.graded = evidence.scale(member.profile)
+        except TaskFault as fault:
+            member.fault = str(fault)
 
 
 def isolated(work: Callable[[list[T]], object], items: list[T]) -> dict[T, str]:
@@ -119,21 +142,11 @@ def _groups(family: Family) -> list[list[TaskProfile]]:
     return [*groups.values()]
 
 
-def _offer_best_runs(variants: list[Member]) -> None:
-    """The experts of their base may have failed, and without a threshold no run is promising."""
-    evidence.offer(
-        evidence.Offer(each.profile, run.policy, run.mean_return)
-        for each in variants
-        for run in each.profile.train_experts().ranked[:1]
-    )
-
-
-def _choose_runs(family: Family, members: list[Member]) -> None:
-    for member in members:
-        task, space = member.task, member.profile.effort.policy_space
-        runs = member.profile.train_experts().ranked
-        member.runs = [run for run in runs if task.normalised(run.mean_return) >= PROMISING]
-        seeds = [family.seed("untrained", index) for index in range(CONTROLS * bool(member.runs))]
-        member.untrained = [
-            unrestricted(Map.random(space, task.observations, task.actions, s)) for s in seeds
-        ]
+def _choose_runs(family: Family, member: Member) -> None:
+    task, space = member.task, member.profile.effort.policy_space
+    runs = member.profile.train_experts().ranked
+    member.runs = [run for run in runs if task.normalised(run.mean_return) >= PROMISING]
+    seeds = [family.seed("untrained", index) for index in range(CONTROLS if member.runs else 0)]
+    member.untrained = [
+        unrestricted(Map.random(space, task.observations, task.actions, seed)) for seed in seeds
+    ]

@@ -2,6 +2,7 @@
 
     git worktree add ../release REVISION
     uv run benchmarks/commands.py --against ../release
+    uv run benchmarks/commands.py main --without rehearsals
 
 The checkouts take turns, in the same environment. A cold cache is empty. A warm one holds what the
 cold run left, but not its experts.
@@ -34,6 +35,20 @@ jax.numpy.zeros(1)
 print(json.dumps(rcjax.compare("cartpole-up", "cartpole-down", out=sys.argv[1]).to_dict()))
 """
 EARLY_ANSWER = "Bounds settle C"
+# The engine's module for each mechanism, and a line that turns it off.
+SWITCHES = {
+    "rehearsals": ("rehearsal.py", "ahead = lambda calls: contextlib.nullcontext()"),
+    "traces": ("traces.py", "_name = lambda identity: None"),
+}
+
+
+def without(mechanism: str, place: Path) -> Path:
+    """A copy of this checkout's code, in which the mechanism is off."""
+    shutil.copytree(HERE / "rcjax", place / "rcjax")
+    name, line = SWITCHES[mechanism]
+    path = place / "rcjax" / "engine" / name
+    path.write_text(f"{path.read_text()}{line}\n")
+    return place
 
 
 def variables_for(checkout: Path) -> dict[str, str]:
@@ -65,6 +80,7 @@ def timed(checkout: Path, command: str, place: Path, state: str) -> dict:
     return {
         "seconds": seconds,
         "answered": answered or seconds,
+        "cpu": usage.ru_utime + usage.ru_stime,
         "gigabytes": usage.ru_maxrss * 1024 / 1e9,
         "answer": " and ".join(f"{row['complexity']:.3f}" for row in rows),
     }
@@ -74,11 +90,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", default=["main", "walker"], help=", ".join(JOBS))
     parser.add_argument("--against", type=Path, help="the other checkout")
+    parser.add_argument("--without", choices=SWITCHES, help="what the other side lacks")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     sides = {"this": HERE} | ({"other": arguments.against.resolve()} if arguments.against else {})
-    print("| Job | Cache | Checkout | Seconds | To the answer | Peak, GB | C | × as fast |")
-    print("|---" * 8 + "|")
+    if arguments.without:
+        copy = tempfile.TemporaryDirectory()
+        sides[f"without {arguments.without}"] = without(arguments.without, Path(copy.name))
+    print(
+        "| Job | Cache | Checkout | Seconds | To the answer | CPU, s | Peak, GB | C | × as fast |"
+    )
+    print("|---" * 9 + "|")
     for job in arguments.jobs:
         command, states = JOBS[job]
         runs: dict[tuple[str, str], list] = {
@@ -90,7 +112,8 @@ def main() -> None:
                     runs[state, side].append(timed(sides[side], command, Path(place), state))
         for (state, side), found in runs.items():
             figures = [
-                spread(each[k] for each in found) for k in ("seconds", "answered", "gigabytes")
+                spread(each[k] for each in found)
+                for k in ("seconds", "answered", "cpu", "gigabytes")
             ]
             answers = "; ".join(dict.fromkeys(each["answer"] for each in found))
             turns = zip(found, runs[state, "this"], strict=True)

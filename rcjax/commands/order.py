@@ -49,8 +49,10 @@ def order(*tasks: str | Task | Iterable[str | Task], **options: Unpack[_options.
         return run.result(wanted, lambda: _estimated(problems))
     search = {**_options.part(_options.Players, options), **_options.part(_options.Grid, options)}
     search |= {"policy_space": options["policy_space"], **Budget._of(options)._asked()}
-    for option in (key for key in search if search[key] is not None):
-        raise InputError(f"an exact order trains nothing; leave out {option}")
+    if search["rule"] == _options.declared(_options.Players)["rule"].default:
+        del search["rule"]
+    if unused := [name for name, value in search.items() if value is not None]:
+        raise InputError(f"an exact order trains nothing; leave out {unused[0]}")
     if options["method"] != "audited":
         raise InputError("an exact order estimates nothing; leave out method")
     asked = options["encoder"], options["decoder"], options["tolerance"]

@@ -399,8 +399,8 @@ def declared(group: type) -> dict[str, Option]:
 def filled(group: type, given: Mapping[str, Any], taker: str) -> dict[str, Any]:
     """`given`, and the default of every other option."""
     options = declared(group)
-    for name in given.keys() - options.keys():
-        raise TypeError(f"{taker}() has no option {name!r}; {suggest(name, options)}")
+    if unknown := [name for name in given if name not in options]:
+        raise TypeError(f"{taker}() has no option {unknown[0]!r}; {suggest(unknown[0], options)}")
     return {name: given.get(name, option.default) for name, option in options.items()}
 
 

@@ -68,7 +68,8 @@ class Exchange:
             if len(posted) == self._count:
                 return posted
             meanwhile()
-            for rank in sorted(left):
+            if left:
+                rank = min(left)
                 raise Deserted(f"process {rank} has stopped ({os.fsdecode(left[rank])})")
             time.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)

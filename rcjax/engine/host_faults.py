@@ -23,8 +23,8 @@ def run(program: Callable[..., Any], *arguments: Any) -> Any:
     finally:
         _running.pop()
         faults, _reported[:] = [*_reported], []
-    for fault in faults:
-        raise fault
+    if faults:
+        raise faults[0]
     return results
 
 

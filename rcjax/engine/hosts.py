@@ -104,8 +104,8 @@ def pooled(own: Callable[[], list[bytes]], total: int) -> list[bytes]:
     except TaskFault as fault:
         message = b"-" + os.fsencode(str(fault))
     results, messages = [b""] * total, _gather(message)
-    for message in (each for each in messages if each.startswith(b"-")):
-        raise TaskFault(os.fsdecode(message[1:]))
+    if faults := [each[1:] for each in messages if each.startswith(b"-")]:
+        raise TaskFault(os.fsdecode(faults[0]))
     messages = [each[1:] for each in messages]
     size = sum(map(len, messages)) // total
     for sender, message in enumerate(messages):

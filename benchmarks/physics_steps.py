@@ -40,7 +40,7 @@ def measured(name: str, worlds: int, steps: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("robots", nargs="*", default=["walker2d", "ant"])
+    parser.add_argument("robots", nargs="*", default=["walker2d,solver=fast", "ant"])
     parser.add_argument("--worlds", type=int, default=8192)
     parser.add_argument("--steps", type=int, default=100)
     arguments = parser.parse_args()

@@ -52,7 +52,7 @@ def test_a_block_that_the_card_cannot_hold_is_narrowed():
     assert [each.reports[0] for each in outcomes] == [3 * (cell + 1) for cell in cells * 2]
 
 
-@pytest.mark.parametrize("robot", ["walker2d", "ant"])
+@pytest.mark.parametrize("robot", ["walker2d,solver=fast", "ant"])
 def test_a_robots_default_physics_agrees_with_the_c_engine(robot):
     assert rcjax.check(robot).passed
 

@@ -156,16 +156,18 @@ def walker2d(
     foot_mass: float | None = None,
     friction: float = 1.0,
     gravity: float = 9.81,
-    solver: str = "fast",
+    solver: str | None = None,
     physics: str | None = None,
 ) -> Task:
-    """Without a `speed`, the reward is Gymnasium's: as fast as possible.
+    """Without a `speed`, the reward and the default `solver` are Gymnasium's.
 
     `mass` and `friction` are factors on the whole model. The parts' masses are in kg.
     """
     parts = {"torso": torso_mass, "thigh": thigh_mass, "leg": leg_mass, "foot": foot_mass}
     masses = {part: quantity(f"{part}_mass", kg) for part, kg in parts.items() if kg is not None}
     masses |= {f"{part}_left": kg for part, kg in masses.items() if part != "torso"}
+    if solver is None:  # a policy that learned on Gymnasium's solver falls sooner on the fast one
+        solver = "stock" if speed is None else "fast"
     options = SOLVERS[one_of("solver", solver, SOLVERS)]
     rig = _walker.rig(
         physics, options, masses=masses, mass=mass, friction=friction, gravity=gravity

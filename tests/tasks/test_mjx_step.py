@@ -196,7 +196,7 @@ def test_a_model_of_many_features_steps_as_in_mujoco(option):
 
 
 @pytest.mark.parametrize(
-    "name", ["cartpole-up", "walker2d", pytest.param("ant", marks=pytest.mark.slow)]
+    "name", ["cartpole-up", "walker2d,speed=1", pytest.param("ant", marks=pytest.mark.slow)]
 )
 def test_a_task_is_built_in_a_trace_and_steps_in_a_shard_map(name):
     mesh, split = Mesh(np.array(jax.devices()[:1]), ("worlds",)), PartitionSpec("worlds")

@@ -50,7 +50,7 @@ def assert_matches(name, expected):
 
 def test_the_c_engine_matches_gymnasium(stock):
     assert 0 < stock[-1].sum() < 50
-    assert_matches("walker2d,solver=stock,physics=c", stock)
+    assert_matches("walker2d,physics=c", stock)
 
 
 def test_the_c_engine_matches_by_the_route_that_an_accelerator_takes(stock, monkeypatch):
@@ -69,19 +69,23 @@ def test_mjx_matches_gymnasium_to_the_precision_of_float32(stock):
 
 @pytest.mark.slow
 def test_the_fast_solver_stops_at_the_same_point_in_both_engines(stock):
-    ours, right = (step(f"walker2d,physics={each}", *stock[:3])[0] for each in ("mjx", "c"))
+    ours, right = (
+        step(f"walker2d,solver=fast,physics={each}", *stock[:3])[0] for each in ("mjx", "c")
+    )
     np.testing.assert_allclose(ours, right, rtol=0, atol=1e-3)
 
 
 def test_a_gpu_need_not_wait_for_the_host_in_a_step():
-    dynamics, params = separate(make_task("walker2d,physics=mjx"))
+    dynamics, params = separate(make_task("walker2d,speed=1,physics=mjx"))
     state = jax.eval_shape(dynamics.reset, KEY, params)[0]
     text = str(dynamics.step.trace(KEY, state, np.zeros(6, "f"), params).jaxpr)
     assert [word for word in ("scan[", "while[", "cond[", "cholesky") if word in text] == ["scan["]
 
 
 def test_the_fast_solver_stays_near_the_stock_one(stock):
-    errors = np.linalg.norm(step("walker2d", *stock[:3])[0][:, 8:] - stock[3][:, 8:], axis=1)
+    seen = step("walker2d,solver=fast", *stock[:3])[0]
+    np.testing.assert_array_equal(step("walker2d,speed=1", *stock[:3])[0], seen)
+    errors = np.linalg.norm(seen[:, 8:] - stock[3][:, 8:], axis=1)
     change = np.linalg.norm(stock[3][:, 8:] - stock[1].clip(-10, 10), axis=1).mean()
     assert 0 < np.median(errors) / change < 0.1
 

@@ -20,7 +20,12 @@ from tests import probes
 from tests.relative import simulated
 
 RUNS, COVERED = 200, 0.93
-every_size = pytest.mark.parametrize(("preset", "costly"), PRESETS)
+# The smallest size has the fewest episodes, and so is the hardest to cover.
+SIZES = [
+    pytest.param(*size, marks=() if size == ("quick", True) else pytest.mark.slow)
+    for size in PRESETS
+]
+every_size = pytest.mark.parametrize(("preset", "costly"), SIZES)
 
 # The mean of an episode's score, and the score at each quantile.
 SCORES = {
@@ -167,13 +172,7 @@ def test_an_error_of_represent_or_of_its_figures(errors, seeds):
     assert coverage(found, errors.mean()) >= COVERED
 
 
-@pytest.mark.parametrize(
-    ("preset", "costly"),
-    [
-        pytest.param(*size, marks=() if size == ("quick", True) else pytest.mark.slow)
-        for size in PRESETS
-    ],
-)
+@every_size
 @pytest.mark.parametrize("name", simulated.CASES)
 def test_an_envelopes_share_and_limit(name, preset, costly):
     """With 32 of the points. `benchmarks/intervals.py` takes them all."""

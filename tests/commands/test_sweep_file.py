@@ -4,6 +4,7 @@ import pytest
 
 from rcjax.commands import sweep_file
 from rcjax.relative import grid
+from rcjax.relative.rules import RULES
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "sweeps"
 TASKS = 'task1 = "cartpole-up"\ntask2 = "cartpole-down"\n'
@@ -41,6 +42,13 @@ def test_every_combination_once(read):
 def test_a_file_as_an_editor_saves_it(read):
     [problem] = read(f"\ufeff# mine\n\n{TASKS}Seeds = 2\nALPHAS = 10\n".replace("\n", "\r\n"))
     assert (problem.settings.seeds, problem.settings.alphas) == (2, (10,))
+
+
+def test_a_sweep_takes_a_rule(read):
+    [problem] = read(TASKS + 'rule = "extragradient"')
+    assert problem.settings.game_rule is RULES["extragradient"]
+    with pytest.raises(ValueError, match="unknown rule 'optimistic'"):
+        read(TASKS + 'rule = "optimistic"')
 
 
 def test_files_are_found_beside_the_sweep(read, tmp_path):

@@ -14,15 +14,15 @@ from typing import Any
 import jax
 import numpy as np
 
+from rcjax.core.learners.learner import Learner
+from rcjax.core.learners.train_state import Schedule
+from rcjax.core.networks.function_spaces import Perceptron
+from rcjax.core.seeds import Seed
 from rcjax.engine import devices, limits, runs, stages
-from rcjax.engine.seeds import Seed
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning import evaluation
-from rcjax.learning.learner import Learner
 from rcjax.learning.presets import LEARNERS
-from rcjax.learning.train_state import Schedule
 from rcjax.learning.training import Training, TrainingCell
-from rcjax.networks.function_spaces import Perceptron
 from rcjax.relative.problem import profiles
 
 EPISODES = Seed.of("benchmark")

@@ -8,11 +8,11 @@ import argparse
 import statistics
 import time
 
+from rcjax.core.rules import RULES
 from rcjax.relative import grid, paper
 from rcjax.relative.audit.adapters import Audit
 from rcjax.relative.prepare import Prepared, prepare
 from rcjax.relative.problem import Problem, profiles
-from rcjax.relative.rules import RULES
 
 HEAD = """| Rule | Admissible cells | Diverged | Game's gap | Audited gap | CPU seconds |
 |---|---|---|---|---|---|"""

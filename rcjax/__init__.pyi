@@ -14,12 +14,15 @@ from .commands.sweep import sweep as sweep
 from .commands.train import train as train
 from .commands.transfer import transfer as transfer
 from .commands.verify import verify as verify
+from .core.game import Rule as Rule
+from .core.learners.learner import Learner as Learner
+from .core.networks.recurrent import Recurrent as Recurrent
+from .core.spaces import Box as Box
+from .core.spaces import Discrete as Discrete
+from .core.task import Task as Task
 from .learning.budget import Budget as Budget
-from .learning.learner import Learner as Learner
 from .policy_io.kept import load_policy as load_policy
 from .policy_io.names import import_policy as import_policy
-from .policy_io.recurrent import Recurrent as Recurrent
-from .relative.game import Rule as Rule
 from .representation.circuits.circuit import Circuit as Circuit
 from .representation.circuits.mdps import circuit as circuit
 from .results.checkup import Checkup as Checkup
@@ -38,6 +41,3 @@ from .tasks.environments import environment_task as environment_task
 from .tasks.finite import finite_task as finite_task
 from .tasks.mjcf import mjcf_task as mjcf_task
 from .tasks.names import make_task as make_task
-from .tasks.spaces import Box as Box
-from .tasks.spaces import Discrete as Discrete
-from .tasks.task import Task as Task

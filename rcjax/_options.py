@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from flax import linen, nnx
     from optax import GradientTransformation
 
+    from rcjax.core.game import Rule
+    from rcjax.core.learners.learner import Learner
     from rcjax.learning.budget import Budget
-    from rcjax.learning.learner import Learner
-    from rcjax.relative.game import Rule
 
     Space = str | linen.Module | nnx.Module
 else:

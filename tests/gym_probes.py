@@ -4,9 +4,9 @@ import gymnasium
 import jax
 import numpy as np
 
+from rcjax.core.dynamics import separate
+from rcjax.core.truncation import truncated
 from rcjax.engine import host_faults
-from rcjax.tasks.dynamics import separate
-from rcjax.tasks.truncation import truncated
 
 HORIZON = 10
 BONUS = 0.0

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from rcjax import Box, Discrete, Task
-from rcjax.engine.seeds import Seed
-from rcjax.learning.environment import Environment
-from rcjax.networks import policies
-from rcjax.networks.function_spaces import Perceptron
+from rcjax.core.environment import Environment
+from rcjax.core.networks import policies
+from rcjax.core.networks.function_spaces import Perceptron
+from rcjax.core.seeds import Seed
 from rcjax.relative.problem import profile
 
 cpu_only = pytest.mark.skipif(jax.default_backend() != "cpu", reason="it counts on a CPU's blocks")

@@ -1,4 +1,4 @@
-"""The settings of Algorithm 1 in `rcjax.relative.game`, with the `pg` learner."""
+"""The settings of Algorithm 1 in `rcjax.core.game`, with the `pg` learner."""
 
 import itertools
 

@@ -8,18 +8,18 @@ import numpy as np
 
 from rcjax._errors import InputError, TaskFault, checked_seed, summarise
 from rcjax.commands.trial_run import Episodes, TrialRun
+from rcjax.core.dynamics import separate
+from rcjax.core.environment import Environment
+from rcjax.core.networks.function_spaces import Perceptron
+from rcjax.core.networks.policies import new_policy
+from rcjax.core.seeds import Seed
+from rcjax.core.spaces import Box
+from rcjax.core.task import Task
 from rcjax.engine import devices
-from rcjax.engine.seeds import Seed
-from rcjax.learning.environment import Environment
 from rcjax.learning.recording import record
 from rcjax.learning.survey import ROUNDING, outside
-from rcjax.networks.function_spaces import Perceptron
-from rcjax.networks.policies import new_policy
 from rcjax.results.checkup import Checkup
-from rcjax.tasks.dynamics import separate
 from rcjax.tasks.names import make_task
-from rcjax.tasks.spaces import Box
-from rcjax.tasks.task import Task
 
 # (level, message)
 Findings = Iterator[tuple[str, str]]

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from rcjax import _options
 from rcjax._errors import InputError
+from rcjax.core.task import Task
 from rcjax.engine import runs
 from rcjax.policy_io import names
 from rcjax.relative import estimator, game_setup, manifests, rehearsals
@@ -13,7 +14,6 @@ from rcjax.relative.problem import Problem, checked_threshold, pair
 from rcjax.relative.settings import Settings
 from rcjax.relative.summary import rung_row, summarise
 from rcjax.results.comparison import Comparison
-from rcjax.tasks.task import Task
 
 
 @_options.takes(_options.Compare)

@@ -5,6 +5,7 @@ from typing import Unpack
 
 from rcjax import _options
 from rcjax._errors import InputError, whole_number
+from rcjax.core.task import Task
 from rcjax.engine import hosts, runs
 from rcjax.relative import manifests
 from rcjax.relative.distance import estimator
@@ -13,7 +14,6 @@ from rcjax.relative.distance.summary import summarise
 from rcjax.results.distance import Distance
 from rcjax.results.manifest import Manifest
 from rcjax.tasks import families
-from rcjax.tasks.task import Task
 
 MAX_TASKS, MAX_ZERO_SHOT_TASKS = 128, 1024
 

@@ -3,12 +3,12 @@
 from typing import Unpack
 
 from rcjax import _options
+from rcjax.core.task import Task
 from rcjax.engine import runs
 from rcjax.relative.envelope.estimator import estimate
 from rcjax.relative.envelope.plan import Plan
 from rcjax.results.envelope import Envelope
 from rcjax.results.manifest import Manifest
-from rcjax.tasks.task import Task
 
 
 @_options.takes(_options.Envelope)

@@ -9,17 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError, whole_number
-from rcjax.engine import purity
-from rcjax.engine.seeds import Seed, TracedSeed
+from rcjax.core import purity
+from rcjax.core.environment import Environment
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.policies import unrestricted
+from rcjax.core.seeds import Seed, TracedSeed
+from rcjax.core.task import Task
 from rcjax.learning.budget import LIMITS
-from rcjax.learning.environment import Environment
 from rcjax.learning.evaluation import pure_returns
 from rcjax.learning.plain_loop import PlainLoop
-from rcjax.networks.maps import Map
-from rcjax.networks.policies import unrestricted
 from rcjax.policy_io import names
 from rcjax.tasks.names import make_task
-from rcjax.tasks.task import Task
 
 
 def evaluate(

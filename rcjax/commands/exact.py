@@ -3,11 +3,11 @@
 from typing import Unpack
 
 from rcjax import _options
+from rcjax.core.task import Task
 from rcjax.engine import runs
 from rcjax.relative.exact.question import Question
 from rcjax.results.exact import ExactComparison
 from rcjax.tasks.names import make_task
-from rcjax.tasks.task import Task
 
 
 @_options.takes(_options.Exact)

@@ -10,8 +10,8 @@ import numpy as np
 from rcjax import _options
 from rcjax._errors import InputError
 from rcjax.commands.represent import Subject
+from rcjax.core.seeds import Seed
 from rcjax.engine import progress, runs
-from rcjax.engine.seeds import Seed
 from rcjax.representation import summary
 from rcjax.representation.circuits import mdps
 from rcjax.representation.dataset import Dataset

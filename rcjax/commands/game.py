@@ -8,18 +8,19 @@ import jax.numpy as jnp
 from rcjax import _options
 from rcjax._errors import InputError, whole_number
 from rcjax.commands.evaluate import replaced_params
-from rcjax.engine import purity, runs
+from rcjax.core import game, purity
+from rcjax.core.dynamics import parameter
+from rcjax.core.environment import Environment
+from rcjax.core.game import GameState, Scores
+from rcjax.core.networks.modules import Module
+from rcjax.core.task import Task
+from rcjax.engine import runs
 from rcjax.learning.budget import LIMITS
-from rcjax.learning.environment import Environment
-from rcjax.networks.modules import Module
 from rcjax.policy_io.acting import Acting, acting
-from rcjax.relative import game, game_setup
-from rcjax.relative.game import GameState, Scores
+from rcjax.relative import game_setup
 from rcjax.relative.prepare import scaled
 from rcjax.relative.problem import Problem, pair
 from rcjax.results.wording import no_threshold
-from rcjax.tasks.dynamics import parameter
-from rcjax.tasks.task import Task
 
 
 @jax.tree_util.register_pytree_node_class

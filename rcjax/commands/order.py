@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from rcjax import _options
 from rcjax._errors import InputError
+from rcjax.core.task import Task
 from rcjax.engine import runs
 from rcjax.learning.budget import Budget
 from rcjax.policy_io import storage
@@ -18,7 +19,6 @@ from rcjax.relative.settings import Settings
 from rcjax.results.order import Order
 from rcjax.results.stored_policy import StoredPolicy
 from rcjax.tasks import families
-from rcjax.tasks.task import Task
 
 # A policy that is hard for one pair is tried on the others, so each needs fewer games of its own.
 SEEDS = 2

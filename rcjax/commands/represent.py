@@ -9,9 +9,10 @@ from typing import Any, Self, Unpack
 
 from rcjax import _options
 from rcjax._errors import InputError, one_of
+from rcjax.core.seeds import Seed
+from rcjax.core.task import Task
 from rcjax.engine import runs
 from rcjax.engine.digests import digest
-from rcjax.engine.seeds import Seed
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning.budget import Budget
 from rcjax.representation import dataset, summary, trajectories
@@ -21,7 +22,6 @@ from rcjax.representation.settings import Settings
 from rcjax.results.representation import Representation
 from rcjax.tasks import mjcf
 from rcjax.tasks.names import make_task
-from rcjax.tasks.task import Task
 
 
 @_options.takes(_options.Represent)

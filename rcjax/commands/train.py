@@ -7,13 +7,14 @@ import numpy as np
 
 from rcjax import _options
 from rcjax._errors import InputError, TaskFault
+from rcjax.core.networks.wrapped import unadapted
+from rcjax.core.seeds import Seed
+from rcjax.core.task import Task
 from rcjax.engine import runs
-from rcjax.engine.seeds import Seed
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Return
 from rcjax.learning import evaluation, plain_loop
 from rcjax.learning.budget import Budget
-from rcjax.networks.wrapped import unadapted
 from rcjax.policy_io import storage
 from rcjax.relative import advice, manifests
 from rcjax.relative.measurement import return_interval
@@ -21,7 +22,6 @@ from rcjax.relative.problem import profile
 from rcjax.relative.summary import known
 from rcjax.results.training import Training
 from rcjax.tasks.names import make_task
-from rcjax.tasks.task import Task
 
 _USED = {"expert_steps", "expert_learner", "episodes"}
 

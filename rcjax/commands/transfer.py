@@ -6,6 +6,7 @@ from typing import Unpack
 
 from rcjax import _options
 from rcjax._errors import InputError
+from rcjax.core.task import Task
 from rcjax.engine import runs
 from rcjax.policy_io import names
 from rcjax.relative import ladder as ladders
@@ -16,7 +17,6 @@ from rcjax.relative.transfer import transferred
 from rcjax.results.manifest import Manifest
 from rcjax.results.transfer import Transfer
 from rcjax.tasks.names import make_task
-from rcjax.tasks.task import Task
 
 LADDER = ("identity", "affine", "mlp:32x32")
 

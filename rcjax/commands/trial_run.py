@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from rcjax.core.dynamics import Dynamics
+from rcjax.core.seeds import Seed
+from rcjax.core.spaces import Discrete, Space
+from rcjax.core.truncation import truncated
 from rcjax.engine import host_faults
-from rcjax.engine.seeds import Seed
 from rcjax.engine.tree_specs import as_bits
-from rcjax.tasks.dynamics import Dynamics
-from rcjax.tasks.spaces import Discrete, Space
-from rcjax.tasks.truncation import truncated
 
 ENVIRONMENTS, COSTLY_ENVIRONMENTS = 64, 16
 MAX_STEPS = 1000

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 
 from rcjax import _options
 from rcjax._errors import InputError
+from rcjax.core.networks.function_spaces import FunctionSpace, Identity, Written
+from rcjax.core.task import Task
 from rcjax.engine import runs
 from rcjax.experts.profile import TaskProfile
-from rcjax.networks.function_spaces import FunctionSpace, Identity, Written
 from rcjax.policy_io import names
 from rcjax.policy_io.acting import acting
 from rcjax.relative import estimator, manifests, rehearsals, summary
@@ -19,7 +20,6 @@ from rcjax.relative.problem import Problem, checked_threshold, pair
 from rcjax.relative.settings import Settings
 from rcjax.results.verification import Verification
 from rcjax.tasks import frames
-from rcjax.tasks.task import Task
 from rcjax.tasks.user_code import load_function
 
 _COLUMNS = {

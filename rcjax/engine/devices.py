@@ -7,9 +7,9 @@ from typing import Any
 import jax
 from jaxlib import xla_client
 
+from rcjax.core.purity import PRECISION as PRECISION
+from rcjax.core.purity import numerics as numerics
 from rcjax.engine import limits
-from rcjax.engine.purity import PRECISION as PRECISION
-from rcjax.engine.purity import numerics as numerics
 
 AXIS = "cells"
 

@@ -13,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import jax
 
-from rcjax.engine import context, devices, hosts, limits, memory, purity, stages
+from rcjax.core import purity
+from rcjax.engine import context, devices, hosts, limits, memory, stages
 from rcjax.engine.blocks import Layout
 from rcjax.engine.programs import Iteration
 

@@ -9,17 +9,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rcjax.engine import (
-    blocks,
-    context,
-    devices,
-    hosts,
-    memory,
-    programs,
-    progress,
-    purity,
-    tree_specs,
-)
+from rcjax.core import purity
+from rcjax.engine import blocks, context, devices, hosts, memory, programs, progress, tree_specs
 from rcjax.engine.batch import Batch
 from rcjax.engine.blocks import Block, Layout, Row
 from rcjax.engine.digests import digest

@@ -10,14 +10,14 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from rcjax.core.environment import Environment
+from rcjax.core.networks.modules import Custom
+from rcjax.core.seeds import Seed
 from rcjax.engine import caches, context, devices, hosts, progress
 from rcjax.engine.digests import code_digest, digest
-from rcjax.engine.seeds import Seed
 from rcjax.experts import training
 from rcjax.experts.training import Expert, Experts
-from rcjax.learning.environment import Environment
 from rcjax.learning.presets import Effort
-from rcjax.networks.modules import Custom
 from rcjax.results import files
 from rcjax.results.folder import slug
 

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rcjax.engine.seeds import Seed
+from rcjax.core.environment import Environment
+from rcjax.core.networks.coordinates import OneHot, Standardised
+from rcjax.core.networks.policies import Policy
+from rcjax.core.seeds import Seed
 from rcjax.learning import evaluation
-from rcjax.learning.environment import Environment
 from rcjax.learning.presets import Effort
-from rcjax.networks.coordinates import OneHot, Standardised
-from rcjax.networks.policies import Policy
 
 SHORTLIST = 8
 SEARCH_ROUNDS = 6

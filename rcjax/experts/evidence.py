@@ -5,14 +5,14 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
+from rcjax.core.networks.coordinates import Coordinates
+from rcjax.core.networks.policies import Actor, Policy
+from rcjax.core.networks.wrapped import unadapted
+from rcjax.core.seeds import Seed
 from rcjax.engine import progress
-from rcjax.engine.seeds import Seed
 from rcjax.experts.profile import TaskProfile, measure
 from rcjax.experts.scales import Return, Scale
 from rcjax.learning import evaluation
-from rcjax.networks.coordinates import Coordinates
-from rcjax.networks.policies import Actor, Policy
-from rcjax.networks.wrapped import unadapted
 
 # A rise by less than this share of the way from the floor is not worth working anything out again.
 NEGLIGIBLE = 0.005

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from rcjax._errors import InputError, TaskFault
+from rcjax.core.environment import Environment
+from rcjax.core.learners.train_state import Schedule
+from rcjax.core.networks.coordinates import OneHot
+from rcjax.core.networks.function_spaces import Perceptron, as_given
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.policies import Policy, new_policy, unrestricted
+from rcjax.core.seeds import Seed
 from rcjax.engine import stages
-from rcjax.engine.seeds import Seed
 from rcjax.experts.training import Expert, Experts, untrained
 from rcjax.learning import evaluation
-from rcjax.learning.environment import Environment
 from rcjax.learning.imitation import Imitation, ImitationCell
 from rcjax.learning.presets import Effort
 from rcjax.learning.recording import record
-from rcjax.learning.train_state import Schedule
-from rcjax.networks.coordinates import OneHot
-from rcjax.networks.function_spaces import Perceptron, as_given
-from rcjax.networks.maps import Map
-from rcjax.networks.policies import Policy, new_policy, unrestricted
 from rcjax.policy_io.imported import Imported
 
 IMITATION_ITERATIONS = 100

@@ -4,17 +4,17 @@ import dataclasses
 
 import numpy as np
 
-from rcjax.engine.seeds import Seed
+from rcjax.core.environment import Environment
+from rcjax.core.learners.sac import SAC
+from rcjax.core.networks.coordinates import Standardised
+from rcjax.core.networks.function_spaces import Perceptron, memory_size
+from rcjax.core.seeds import Seed
 from rcjax.experts import training
 from rcjax.experts.scales import Return
 from rcjax.experts.training import Experts
 from rcjax.learning import survey
-from rcjax.learning.environment import Environment
 from rcjax.learning.presets import Effort
 from rcjax.learning.recording import record
-from rcjax.learning.sac import SAC
-from rcjax.networks.coordinates import Standardised
-from rcjax.networks.function_spaces import Perceptron, memory_size
 
 LEARNER = SAC(batch=128, history=32_768, tau=0.05, excess_cost=0.001, normalise=True, periodic=True)
 RUNS, CHECKPOINTS = 2, 4

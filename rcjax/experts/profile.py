@@ -13,23 +13,23 @@ import jax
 import numpy as np
 
 from rcjax._errors import InputError, TaskFault
+from rcjax.core.dynamics import Dynamics
+from rcjax.core.environment import Environment
+from rcjax.core.networks.function_spaces import FunctionSpace, Perceptron, fitted
+from rcjax.core.networks.modules import Custom
+from rcjax.core.networks.policies import Actor, Policy, new_policy
+from rcjax.core.seeds import Seed
+from rcjax.core.task import Task
 from rcjax.engine import progress
 from rcjax.engine.digests import digest
-from rcjax.engine.seeds import Seed
 from rcjax.experts import cache, constants, given, off_policy, scales, training
 from rcjax.experts.constants import Constant
 from rcjax.experts.scales import Return, Scale
 from rcjax.experts.training import Experts
 from rcjax.learning import evaluation, survey
-from rcjax.learning.environment import Environment
 from rcjax.learning.presets import Effort
-from rcjax.networks.function_spaces import FunctionSpace, Perceptron, fitted
-from rcjax.networks.modules import Custom
-from rcjax.networks.policies import Actor, Policy, new_policy
 from rcjax.policy_io.imported import Imported
 from rcjax.results.manifest import UNSEEN
-from rcjax.tasks.dynamics import Dynamics
-from rcjax.tasks.task import Task
 
 T = TypeVar("T")
 

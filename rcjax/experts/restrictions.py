@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rcjax.core.networks.coordinates import Coordinates, OneHot
 from rcjax.learning.evaluation import ranking
-from rcjax.networks.coordinates import Coordinates, OneHot
 
 MAX_BOTTLENECK = 3
 # For each subset that can be trained, this many can be screened.

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from rcjax._errors import TaskFault
-from rcjax.learning.environment import Environment
-from rcjax.tasks.task import Task
+from rcjax.core.environment import Environment
+from rcjax.core.task import Task
 
 # R*, where a task leaves it out, is this share of the way from the floor to the best return.
 THRESHOLD_SHARE = 0.95

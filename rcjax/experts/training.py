@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from rcjax.core.environment import Environment
+from rcjax.core.learners.policy_gradient import PolicyGradient
+from rcjax.core.learners.train_state import Schedule
+from rcjax.core.networks.coordinates import Standardised
+from rcjax.core.networks.policies import Policy, new_policy
+from rcjax.core.seeds import Seed
 from rcjax.engine import stages
-from rcjax.engine.seeds import Seed
 from rcjax.experts.restrictions import restrictions
 from rcjax.learning import convergence, evaluation
-from rcjax.learning.environment import Environment
-from rcjax.learning.policy_gradient import PolicyGradient
 from rcjax.learning.presets import Effort
-from rcjax.learning.train_state import Schedule
 from rcjax.learning.training import Training, TrainingCell, TrainingReport, is_solved
-from rcjax.networks.coordinates import Standardised
-from rcjax.networks.policies import Policy, new_policy
 
 # A run was still improving if its last third made more than this share of its whole gain,
 LATE_GAIN = 0.015

@@ -13,15 +13,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rcjax.core.environment import Environment
+from rcjax.core.learners.train_state import Schedule, TrainState
+from rcjax.core.networks.coordinates import OneHot
+from rcjax.core.networks.function_spaces import Perceptron
+from rcjax.core.networks.mlp import forward
+from rcjax.core.networks.policies import Policy
+from rcjax.core.seeds import Seed
 from rcjax.engine import stages
-from rcjax.engine.seeds import Seed
-from rcjax.learning.environment import Environment
 from rcjax.learning.recording import record
-from rcjax.learning.train_state import Schedule, TrainState
-from rcjax.networks.coordinates import OneHot
-from rcjax.networks.function_spaces import Perceptron
-from rcjax.networks.mlp import forward
-from rcjax.networks.policies import Policy
 
 MODEL = Perceptron((48, 48))
 MINIBATCHES, BATCH = 20, 128

@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from rcjax.core.episodes import play
 from rcjax.engine import stages
 from rcjax.engine.traces import storable
-from rcjax.learning.episodes import play
 from rcjax.learning.imitation import Imitation
 from rcjax.learning.training import Training, is_solved
 

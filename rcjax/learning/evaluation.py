@@ -9,13 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from rcjax.engine import blocks, devices, purity, stages
-from rcjax.engine.seeds import Seed, TracedSeed
-from rcjax.learning.environment import Environment
-from rcjax.learning.episodes import play
-from rcjax.networks.coordinates import Coordinates, OneHot
-from rcjax.networks.distributions import greedy
-from rcjax.networks.policies import Actor, Memoryless
+from rcjax.core import purity
+from rcjax.core.environment import Environment
+from rcjax.core.episodes import play
+from rcjax.core.networks.coordinates import Coordinates, OneHot
+from rcjax.core.networks.distributions import greedy
+from rcjax.core.networks.policies import Actor, Memoryless
+from rcjax.core.seeds import Seed, TracedSeed
+from rcjax.engine import blocks, devices, stages
 
 # More episodes are more cells of this size, so every evaluation shares one program.
 EPISODES_PER_CELL = 128

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from rcjax.engine.seeds import Seed
-from rcjax.learning.environment import Environment
-from rcjax.learning.episodes import Episodes, as_columns, collect, recalled
-from rcjax.learning.train_state import Schedule, TrainState
-from rcjax.networks.policies import AnyActor, Policy, as_taken
+from rcjax.core.environment import Environment
+from rcjax.core.episodes import Episodes, as_columns, collect, recalled
+from rcjax.core.learners.train_state import Schedule, TrainState
+from rcjax.core.networks.policies import AnyActor, Policy, as_taken
+from rcjax.core.seeds import Seed
 
 
 class ImitationCell(struct.PyTreeNode, Generic[AnyActor]):

@@ -15,18 +15,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import TaskFault
+from rcjax.core.dynamics import Dynamics, separate
+from rcjax.core.environment import Environment
+from rcjax.core.networks.recurrent import Recurrent
+from rcjax.core.seeds import Seed, fold, split
+from rcjax.core.spaces import Box, Discrete
+from rcjax.core.task import Task
+from rcjax.core.truncation import truncated
 from rcjax.engine import devices, host_faults
-from rcjax.engine.seeds import Seed, fold, split
 from rcjax.learning import evaluation
-from rcjax.learning.environment import Environment
 from rcjax.learning.survey import check_inside
 from rcjax.policy_io.acting import acting
 from rcjax.policy_io.imported import Imported
-from rcjax.policy_io.recurrent import Recurrent
-from rcjax.tasks.dynamics import Dynamics, separate
-from rcjax.tasks.spaces import Box, Discrete
-from rcjax.tasks.task import Task
-from rcjax.tasks.truncation import truncated
 
 # Returns agree if they differ by less than this share of the sum of the rewards' sizes.
 TOLERANCE = 1e-3

@@ -3,11 +3,11 @@
 import dataclasses
 from typing import Any, Self
 
+from rcjax.core.learners.learner import Learner
+from rcjax.core.learners.policy_gradient import PPO, PolicyGradient
+from rcjax.core.learners.sac import SAC
+from rcjax.core.networks.function_spaces import FunctionSpace, Perceptron
 from rcjax.learning.imitation import Imitation
-from rcjax.learning.learner import Learner
-from rcjax.learning.policy_gradient import PPO, PolicyGradient
-from rcjax.learning.sac import SAC
-from rcjax.networks.function_spaces import FunctionSpace, Perceptron
 
 NAMES = ("quick", "standard", "paper")
 # The grids of the paper's Figures 2 and 4.

@@ -5,11 +5,11 @@ from typing import Any
 
 from flax import struct
 
+from rcjax.core.environment import Environment
+from rcjax.core.episodes import Episodes, collect
+from rcjax.core.networks.policies import Actor
+from rcjax.core.seeds import Seed, split
 from rcjax.engine import stages
-from rcjax.engine.seeds import Seed, split
-from rcjax.learning.environment import Environment
-from rcjax.learning.episodes import Episodes, collect
-from rcjax.networks.policies import Actor
 
 ENVIRONMENTS = 64
 STEPS = 256

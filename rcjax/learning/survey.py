@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from rcjax._errors import TaskFault
-from rcjax.engine.seeds import Seed
-from rcjax.learning.environment import ROUNDING, Environment
+from rcjax.core.environment import ROUNDING, Environment
+from rcjax.core.networks import coordinates
+from rcjax.core.networks.coordinates import Coordinates, OneHot, Standardised
+from rcjax.core.networks.policies import Policy
+from rcjax.core.seeds import Seed
+from rcjax.core.spaces import Box, Discrete, Space
 from rcjax.learning.recording import ENVIRONMENTS, STEPS, record
-from rcjax.networks import coordinates
-from rcjax.networks.coordinates import Coordinates, OneHot, Standardised
-from rcjax.networks.policies import Policy
-from rcjax.tasks.spaces import Box, Discrete, Space
 
 BLIND_EPISODES = 1024
 HELD_STEPS = 64

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from rcjax.engine.seeds import Seed
+from rcjax.core.environment import Environment
+from rcjax.core.learners.learner import Learner
+from rcjax.core.learners.train_state import Schedule, TrainState
+from rcjax.core.networks.policies import AnyActor
+from rcjax.core.seeds import Seed
 from rcjax.engine.traces import storable
-from rcjax.learning.environment import Environment
-from rcjax.learning.learner import Learner
-from rcjax.learning.train_state import Schedule, TrainState
-from rcjax.networks.policies import AnyActor
 
 # In standard errors of the mean of each environment's last return.
 SOLVED_MARGIN = 3.0

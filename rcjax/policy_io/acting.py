@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rcjax._errors import InputError
+from rcjax.core.networks import products
+from rcjax.core.networks.coordinates import Coordinates, OneHot
+from rcjax.core.networks.policies import Policy, unrestricted
+from rcjax.core.networks.recurrent import Recurrent
+from rcjax.core.networks.wrapped import Wrapped
 from rcjax.engine import devices
-from rcjax.networks import products
-from rcjax.networks.coordinates import Coordinates, OneHot
-from rcjax.networks.policies import Policy, unrestricted
-from rcjax.networks.wrapped import Wrapped
-from rcjax.policy_io.recurrent import Recurrent
 
 
 @jax.tree_util.register_pytree_node_class

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rcjax.policy_io.recurrent import Recurrent
+from rcjax.core.networks.recurrent import Recurrent
 
 # Under the names of PyTorch's classes, with their default settings.
 ACTIVATIONS: dict[str, Callable[..., jax.Array]] = {

@@ -12,13 +12,13 @@ import numpy as np
 from gymnasium import spaces
 
 from rcjax._errors import InputError, summarise
+from rcjax.core.networks.recurrent import Recurrent
+from rcjax.core.spaces import Box, Discrete, Space
 from rcjax.engine import devices
 from rcjax.policy_io import axes, baselines_file, baselines_layers, samples, stable_baselines
 from rcjax.policy_io.baselines_file import Entries, Saved
-from rcjax.policy_io.recurrent import Recurrent
 from rcjax.policy_io.stable_baselines import Window
 from rcjax.policy_io.statistics import Moments
-from rcjax.tasks.spaces import Box, Discrete, Space
 
 TOLERANCE = 1e-3
 _WATCHING = ("VecMonitor", "VecCheckNan", "VecVideoRecorder")

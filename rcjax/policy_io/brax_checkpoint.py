@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError, one_of, summarise
+from rcjax.core.spaces import Box, Space
 from rcjax.engine import devices
 from rcjax.policy_io import samples
-from rcjax.tasks.spaces import Box, Space
 
 _CONFIGURATIONS = "*_network_config.json"
 _ACTIVATIONS = (

@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen
 
-from rcjax.networks.coordinates import Coordinates, OneHot
-from rcjax.policy_io.recurrent import Recurrent
+from rcjax.core.networks.coordinates import Coordinates, OneHot
+from rcjax.core.networks.recurrent import Recurrent
 
 # The code of these keeps no state for a policy, only caches.
 _LIBRARIES = {*sys.stdlib_module_names, "flax", "jax", "jaxlib", "numpy", "rcjax"}

@@ -10,13 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError
-from rcjax.networks import states
-from rcjax.networks.coordinates import Coordinates, OneHot
-from rcjax.networks.function_spaces import Perceptron, Written, as_given, as_outputs, chosen_above
+from rcjax.core.fingerprints import fingerprint
+from rcjax.core.networks import states
+from rcjax.core.networks.coordinates import Coordinates, OneHot
+from rcjax.core.networks.function_spaces import (
+    Perceptron,
+    Written,
+    as_given,
+    as_outputs,
+    chosen_above,
+)
+from rcjax.core.networks.recurrent import Recurrent
 from rcjax.policy_io import baselines_network
-from rcjax.policy_io.recurrent import Recurrent
 from rcjax.results.stored_policy import StoredPolicy
-from rcjax.tasks.fingerprints import fingerprint
 
 Function = Callable[..., Any]
 

@@ -13,14 +13,16 @@ import jax
 import numpy as np
 
 from rcjax._errors import InputError, one_of, user_path, whole_number
+from rcjax.core.networks import coordinates, policies
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.modules import initial_carry
+from rcjax.core.networks.recurrent import Recurrent
+from rcjax.core.spaces import MAX_SIZE, Box, Space
+from rcjax.core.task import Task
 from rcjax.engine import devices
-from rcjax.networks import coordinates, policies
-from rcjax.networks.maps import Map
-from rcjax.networks.modules import initial_carry
 from rcjax.policy_io import brax_checkpoint, hidden_state, statistics, storage
 from rcjax.policy_io.acting import Acting, acting
 from rcjax.policy_io.imported import Function, Imported, adjusted, from_network
-from rcjax.policy_io.recurrent import Recurrent
 from rcjax.results import folder, loading
 from rcjax.results.comparison import Comparison
 from rcjax.results.stored_policy import StoredPolicy
@@ -28,8 +30,6 @@ from rcjax.results.training import Training
 from rcjax.results.transfer import Transfer
 from rcjax.tasks.names import make_task
 from rcjax.tasks.recipes import parse_options
-from rcjax.tasks.spaces import MAX_SIZE, Box, Space
-from rcjax.tasks.task import Task
 from rcjax.tasks.user_code import FUNCTION_NAME, load_function
 
 Given = str | os.PathLike[str] | Function | Recurrent | Comparison | Training | Transfer

@@ -9,10 +9,10 @@ import onnx
 from onnx import helper
 
 from rcjax._errors import InputError, summarise
+from rcjax.core.spaces import Space
 from rcjax.engine import devices
 from rcjax.policy_io import samples
 from rcjax.policy_io.onnx_graph import Graph, attributes, input_shape, label, nodes_for, untyped
-from rcjax.tasks.spaces import Space
 
 # Unless this is set before it loads, onnxruntime reports its use to its maker.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

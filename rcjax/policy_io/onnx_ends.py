@@ -13,10 +13,10 @@ import onnx
 from onnx import GraphProto, ValueInfoProto, helper, numpy_helper
 
 from rcjax._errors import InputError, one_of
+from rcjax.core.spaces import Discrete, Space
 from rcjax.policy_io import axes
 from rcjax.policy_io.onnx_graph import RESHAPING, dependants, input_shape, nodes_for
 from rcjax.policy_io.onnx_operators import CELLS, FIRST_STATE
-from rcjax.tasks.spaces import Discrete, Space
 
 _ACTION = ("action", "actions")
 _OBSERVATION = ("obs", "observation", "observations")

@@ -16,8 +16,8 @@ from jax.extend import core
 from onnx import helper
 
 from rcjax._errors import InputError, summarise
-from rcjax.networks.coordinates import Coordinates, OneHot
-from rcjax.networks.wrapped import Wrapped
+from rcjax.core.networks.coordinates import Coordinates, OneHot
+from rcjax.core.networks.wrapped import Wrapped
 from rcjax.policy_io import onnx_check, samples
 from rcjax.policy_io.acting import Acting
 from rcjax.policy_io.onnx_builder import Builder, Value, element_type, translate

@@ -13,8 +13,8 @@ from onnx import external_data_helper, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from rcjax._errors import InputError, summarise
+from rcjax.core.networks.recurrent import Recurrent
 from rcjax.policy_io.onnx_operators import CELLS, FIRST_STATE, OPERATORS, at_opset
-from rcjax.policy_io.recurrent import Recurrent
 
 MAX_BYTES = 10**8
 _STANDARD_DOMAINS = ("", "ai.onnx")

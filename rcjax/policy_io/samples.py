@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rcjax.engine.seeds import Seed
-from rcjax.tasks.spaces import Discrete, Space
+from rcjax.core.seeds import Seed
+from rcjax.core.spaces import Discrete, Space
 
 COUNT = 64
 NUDGES, NUDGE = 16, 1e-5

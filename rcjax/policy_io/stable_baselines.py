@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium import spaces
 
 from rcjax._errors import InputError
+from rcjax.core.spaces import Discrete, Space
+from rcjax.core.task import Task
 from rcjax.policy_io import axes, baselines_layers, statistics
 from rcjax.policy_io.baselines_file import Saved
 from rcjax.policy_io.statistics import Moments
-from rcjax.tasks.spaces import Discrete, Space
-from rcjax.tasks.task import Task
 
 Shapes = dict[str, tuple[int, ...]]
 # VecNormalize always clips, and at this unless it is told otherwise.

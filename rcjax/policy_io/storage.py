@@ -10,14 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError
+from rcjax.core.networks import coordinates, function_spaces, policies
+from rcjax.core.networks.coordinates import Coordinates, OneHot
+from rcjax.core.networks.function_spaces import FunctionSpace, Perceptron
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.modules import Custom, Module
+from rcjax.core.networks.wrapped import Adapter, Wrapped
+from rcjax.core.seeds import Seed
+from rcjax.core.spaces import Box
 from rcjax.engine import devices
-from rcjax.engine.seeds import Seed
-from rcjax.networks import coordinates, function_spaces, policies
-from rcjax.networks.coordinates import Coordinates, OneHot
-from rcjax.networks.function_spaces import FunctionSpace, Perceptron
-from rcjax.networks.maps import Map
-from rcjax.networks.modules import Custom, Module
-from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.policy_io import samples
 from rcjax.policy_io.acting import Acting, acting
 from rcjax.policy_io.imported import Function, Imported, adjusted, from_network
@@ -25,7 +26,6 @@ from rcjax.results.comparison import Comparison
 from rcjax.results.stored_policy import StoredPolicy
 from rcjax.results.training import Training
 from rcjax.results.transfer import Transfer
-from rcjax.tasks.spaces import Box
 
 # In the target's coordinates. Another device rounds otherwise.
 TOLERANCE = 1e-3

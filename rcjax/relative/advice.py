@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from rcjax.core.networks.memory import History
+from rcjax.core.spaces import outline
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Return, Scale
-from rcjax.networks.memory import History
 from rcjax.relative import verdict
 from rcjax.relative.estimate import Estimate
 from rcjax.relative.problem import Problem
 from rcjax.tasks import mjcf, variants
-from rcjax.tasks.spaces import outline
 
 # Thresholds differ much if they are this share of the way to the floor apart.
 UNLIKE = 0.05

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from rcjax.networks.wrapped import Wrapped
+from rcjax.core.networks.wrapped import Wrapped
 from rcjax.relative.candidates.admissibility import Candidate
 from rcjax.relative.grid import PlayedGame
 from rcjax.relative.measurement import Measurement

@@ -7,11 +7,11 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rcjax.core.networks.policies import Actor
 from rcjax.engine import progress
 from rcjax.experts.evidence import Evidence
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning import plain_loop
-from rcjax.networks.policies import Actor
 from rcjax.relative import ladder, paper, starts, thresholds, verdict
 from rcjax.relative.audit.control import Control
 from rcjax.relative.audit.hardest import HardestPolicySearch

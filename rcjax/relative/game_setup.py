@@ -8,15 +8,15 @@ import jax
 import numpy as np
 
 from rcjax._errors import InputError, summarise
-from rcjax.engine import purity
-from rcjax.engine.seeds import Seed
-from rcjax.learning.train_state import Schedule
-from rcjax.networks import function_spaces
-from rcjax.networks.wrapped import Wrapped
-from rcjax.relative.game import Game, GameState, Metrics, drawn
+from rcjax.core import purity
+from rcjax.core.game import Game, GameState, Metrics, drawn
+from rcjax.core.learners.train_state import Schedule
+from rcjax.core.networks import function_spaces
+from rcjax.core.networks.wrapped import Wrapped
+from rcjax.core.rules import RULES
+from rcjax.core.seeds import Seed
 from rcjax.relative.prepare import Prepared, stand_in
 from rcjax.relative.problem import Problem
-from rcjax.relative.rules import RULES
 
 
 def game_of(problem: Prepared) -> Game:

@@ -10,16 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from rcjax.core.game import Game, GameState, Metrics, drawn
+from rcjax.core.learners.policy_gradient import PolicyGradient
+from rcjax.core.networks.wrapped import Wrapped
+from rcjax.core.rules import RULES, adaptive
+from rcjax.core.seeds import Seed
 from rcjax.engine import progress, stages
-from rcjax.engine.seeds import Seed
 from rcjax.engine.traces import storable
-from rcjax.learning.policy_gradient import PolicyGradient
-from rcjax.networks.wrapped import Wrapped
 from rcjax.relative import starts
-from rcjax.relative.game import Game, GameState, Metrics, drawn
 from rcjax.relative.game_setup import game_of
 from rcjax.relative.prepare import Prepared
-from rcjax.relative.rules import RULES, adaptive
 from rcjax.relative.settings import Settings
 
 CURVE_POINTS = 20

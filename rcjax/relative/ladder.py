@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from rcjax._errors import InputError
-from rcjax.engine import progress
-from rcjax.networks.function_spaces import (
+from rcjax.core.networks.function_spaces import (
     FunctionSpace,
     Identity,
     NearIdentity,
@@ -14,7 +13,8 @@ from rcjax.networks.function_spaces import (
     Permutation,
     without_memory,
 )
-from rcjax.networks.memory import GRU
+from rcjax.core.networks.memory import GRU
+from rcjax.engine import progress
 from rcjax.relative.problem import Choice, Problem
 
 MAX_RUNGS = 12

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rcjax.core.fingerprints import fingerprint
+from rcjax.core.networks.function_spaces import Written
+from rcjax.core.networks.modules import Custom
 from rcjax.engine import runs
 from rcjax.experts.profile import TaskProfile
-from rcjax.networks.function_spaces import Written
-from rcjax.networks.modules import Custom
 from rcjax.relative import game_setup
 from rcjax.relative.problem import Problem
 from rcjax.relative.settings import OPTIMIZERS
 from rcjax.results.manifest import Manifest
-from rcjax.tasks.fingerprints import fingerprint
 
 
 def of(

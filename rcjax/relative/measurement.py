@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rcjax.engine.seeds import Seed
+from rcjax.core.environment import Environment
+from rcjax.core.networks.policies import Actor
+from rcjax.core.seeds import Seed
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning import evaluation, intervals
-from rcjax.learning.environment import Environment
 from rcjax.learning.intervals import Interval
-from rcjax.networks.policies import Actor
 
 # A gap whose interval holds the margin is measured again, on this many times the episodes.
 SECOND_LOOK = 4

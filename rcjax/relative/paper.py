@@ -3,8 +3,8 @@
 import dataclasses
 import itertools
 
+from rcjax.core.networks.wrapped import Wrapped
 from rcjax.experts.evidence import Evidence
-from rcjax.networks.wrapped import Wrapped
 from rcjax.relative import grid, starts, thresholds, verdict
 from rcjax.relative.candidates.admissibility import Candidate, why_none, with_own_gaps
 from rcjax.relative.estimate import Estimate

@@ -6,15 +6,15 @@ from typing import Self
 
 import numpy as np
 
-from rcjax.engine.seeds import Seed
+from rcjax.core.environment import Environment
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.policies import INITIAL_LOG_STD, Actor, unrestricted
+from rcjax.core.networks.wrapped import Adapter
+from rcjax.core.seeds import Seed
 from rcjax.experts.evidence import Evidence, as_they_are
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Scale
 from rcjax.learning import evaluation
-from rcjax.learning.environment import Environment
-from rcjax.networks.maps import Map
-from rcjax.networks.policies import INITIAL_LOG_STD, Actor, unrestricted
-from rcjax.networks.wrapped import Adapter
 from rcjax.relative.measurement import Measurement, measure
 from rcjax.relative.problem import Problem
 

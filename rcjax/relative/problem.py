@@ -5,13 +5,9 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from rcjax._errors import InputError, checked_seed, finite_number
-from rcjax.engine.seeds import Seed
-from rcjax.experts.profile import TaskProfile
-from rcjax.learning.budget import Budget
-from rcjax.learning.environment import Environment
-from rcjax.learning.presets import Effort
-from rcjax.networks import function_spaces
-from rcjax.networks.function_spaces import (
+from rcjax.core.environment import Environment
+from rcjax.core.networks import function_spaces
+from rcjax.core.networks.function_spaces import (
     FunctionSpace,
     Identity,
     NearIdentity,
@@ -20,16 +16,20 @@ from rcjax.networks.function_spaces import (
     Written,
     memory_size,
 )
-from rcjax.networks.modules import Custom, Module
+from rcjax.core.networks.modules import Custom, Module
+from rcjax.core.seeds import Seed
+from rcjax.core.spaces import Discrete, outline
+from rcjax.core.task import Task
+from rcjax.experts.profile import TaskProfile
+from rcjax.learning.budget import Budget
+from rcjax.learning.presets import Effort
 from rcjax.policy_io.imported import Imported
 from rcjax.policy_io.names import read
 from rcjax.relative import verdict
 from rcjax.relative.settings import Settings
 from rcjax.tasks import variants
 from rcjax.tasks.names import make_task
-from rcjax.tasks.spaces import Discrete, outline
 from rcjax.tasks.tapped import added_options
-from rcjax.tasks.task import Task
 
 # The paper's depths, as (encoder, decoder).
 DISCRETE_DEFAULTS = ("mlp:32x32", "mlp:32")

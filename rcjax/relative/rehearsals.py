@@ -4,12 +4,12 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 
+from rcjax.core.environment import Environment
+from rcjax.core.networks.policies import Actor
+from rcjax.core.seeds import Seed
 from rcjax.engine import rehearsal
-from rcjax.engine.seeds import Seed
 from rcjax.experts import training
 from rcjax.learning import evaluation
-from rcjax.learning.environment import Environment
-from rcjax.networks.policies import Actor
 from rcjax.relative import grid
 from rcjax.relative.game_setup import game_of
 from rcjax.relative.prepare import Prepared, stand_in

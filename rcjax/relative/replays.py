@@ -6,12 +6,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from rcjax.engine.seeds import Seed
+from rcjax.core.networks.coordinates import Coordinates, OneHot
+from rcjax.core.networks.policies import Actor
+from rcjax.core.networks.wrapped import Wrapped
+from rcjax.core.seeds import Seed
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning import recording
-from rcjax.networks.coordinates import Coordinates, OneHot
-from rcjax.networks.policies import Actor
-from rcjax.networks.wrapped import Wrapped
 from rcjax.relative.prepare import Prepared
 from rcjax.results.comparison import Recording
 

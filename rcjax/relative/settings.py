@@ -9,17 +9,17 @@ import optax
 
 from rcjax import _options
 from rcjax._errors import InputError, checked_seed, finite_number, one_of, quantity, whole_number
+from rcjax.core.dynamics import COSTLY_OPERATIONS
+from rcjax.core.environment import Environment
+from rcjax.core.game import Rule
+from rcjax.core.learners.learner import Learner, Own
+from rcjax.core.learners.train_state import Optimizer
+from rcjax.core.rules import RULES
+from rcjax.core.spaces import Box
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning import evaluation, presets
 from rcjax.learning.budget import MAX_SETTING, Budget
-from rcjax.learning.environment import Environment
-from rcjax.learning.learner import Learner, Own
 from rcjax.learning.presets import Effort
-from rcjax.learning.train_state import Optimizer
-from rcjax.relative.game import Rule
-from rcjax.relative.rules import RULES
-from rcjax.tasks.dynamics import COSTLY_OPERATIONS
-from rcjax.tasks.spaces import Box
 
 OPTIMIZERS = ("optimizer", "adapter_optimizer")
 MAX_CELLS = 4096

@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rcjax.core.networks.coordinates import OneHot
+from rcjax.core.networks.function_spaces import Identity, NearIdentity
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.policies import ContinuousPolicy, DiscretePolicy, Policy
+from rcjax.core.networks.wrapped import Adapter
+from rcjax.core.seeds import Seed
 from rcjax.engine import blocks, stages
-from rcjax.engine.seeds import Seed
 from rcjax.learning import alignment
-from rcjax.networks.coordinates import OneHot
-from rcjax.networks.function_spaces import Identity, NearIdentity
-from rcjax.networks.maps import Map
-from rcjax.networks.policies import ContinuousPolicy, DiscretePolicy, Policy
-from rcjax.networks.wrapped import Adapter
 from rcjax.relative.prepare import Prepared
 from rcjax.tasks import frames
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+from rcjax.core.networks.wrapped import Wrapped
 from rcjax.experts import evidence
 from rcjax.experts.evidence import Offer
-from rcjax.networks.wrapped import Wrapped
 from rcjax.relative import starts
 from rcjax.relative.audit.adapters import AuditedPolicy
 from rcjax.relative.candidates.admissibility import Candidate

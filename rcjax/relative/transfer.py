@@ -8,16 +8,16 @@ import jax
 import numpy as np
 
 from rcjax._errors import InputError, TaskFault
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.perceptrons import Perceptron
+from rcjax.core.networks.policies import unrestricted
+from rcjax.core.networks.wrapped import Wrapped
 from rcjax.engine import progress, runs
 from rcjax.experts.evidence import Evidence, Offer, as_they_are
 from rcjax.experts.given import as_policy
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Return, Scale
 from rcjax.learning import evaluation, plain_loop
-from rcjax.networks.maps import Map
-from rcjax.networks.perceptrons import Perceptron
-from rcjax.networks.policies import unrestricted
-from rcjax.networks.wrapped import Wrapped
 from rcjax.policy_io import storage
 from rcjax.relative import advice, summary
 from rcjax.relative import ladder as ladders

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from rcjax.engine.seeds import Seed
+from rcjax.core.seeds import Seed
 from rcjax.representation.dataset import Dataset
 
 HELD_OUT, LEAST_SHARE = 0.2, 0.03

@@ -9,10 +9,10 @@ import numpy as np
 import optax
 from flax import struct
 
+from rcjax.core.networks.function_spaces import Perceptron
+from rcjax.core.networks.mlp import forward
+from rcjax.core.seeds import Seed
 from rcjax.engine import stages
-from rcjax.engine.seeds import Seed
-from rcjax.networks.function_spaces import Perceptron
-from rcjax.networks.mlp import forward
 from rcjax.representation.design import Design, Target
 
 # Held-out rows are scored so many at a time.

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from rcjax.core.seeds import Seed
 from rcjax.engine import progress
-from rcjax.engine.seeds import Seed
 from rcjax.learning import intervals
 from rcjax.representation import fitting
 from rcjax.representation.dataset import Dataset

@@ -11,19 +11,19 @@ import numpy as np
 from flax import struct
 
 from rcjax._errors import InputError, TaskFault, one_of
+from rcjax.core import episodes as loop
+from rcjax.core.environment import Environment
+from rcjax.core.episodes import Episodes
+from rcjax.core.learners.sac import QCritic
+from rcjax.core.networks.coordinates import Coordinates, OneHot
+from rcjax.core.networks.distributions import Categorical
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.policies import Memoryless
+from rcjax.core.seeds import Seed
 from rcjax.engine import progress, stages
-from rcjax.engine.seeds import Seed
 from rcjax.experts import cache, training
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.training import Expert
-from rcjax.learning import episodes as loop
-from rcjax.learning.environment import Environment
-from rcjax.learning.episodes import Episodes
-from rcjax.learning.sac import QCritic
-from rcjax.networks.coordinates import Coordinates, OneHot
-from rcjax.networks.distributions import Categorical
-from rcjax.networks.maps import Map
-from rcjax.networks.policies import Memoryless
 from rcjax.representation import dataset
 from rcjax.representation.dataset import Dataset
 from rcjax.representation.settings import Settings

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError, checked_seed, one_of, whole_number
-from rcjax.tasks.spaces import MAX_SIZE, Box, Discrete
-from rcjax.tasks.task import Task
+from rcjax.core.spaces import MAX_SIZE, Box, Discrete
+from rcjax.core.task import Task
 
 MAX_BITS = 255
 MAX_DRAWS = 10_000

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import one_of, quantity
+from rcjax.core.spaces import Box, Discrete
+from rcjax.core.task import Pure, Task
 from rcjax.engine import devices
-from rcjax.tasks.spaces import Box, Discrete
-from rcjax.tasks.task import Pure, Task
 
 TIME_STEP = 0.02
 HORIZON = 200

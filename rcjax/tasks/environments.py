@@ -17,9 +17,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError, suggest, summarise, whole_number
-from rcjax.tasks.spaces import Box, Discrete, Space
+from rcjax.core.spaces import Box, Discrete, Space
+from rcjax.core.task import DEFAULT_FLOOR, MAX_HORIZON, Task
 from rcjax.tasks.state_types import Widening, typed_as
-from rcjax.tasks.task import DEFAULT_FLOOR, MAX_HORIZON, Task
 
 KINDS = "Gymnasium, brax, MuJoCo Playground or gymnax"
 # brax keeps the time limit outside its environments. This is the one that it trains with.

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from rcjax._errors import InputError
+from rcjax.core.task import Task
 from rcjax.tasks import ranges
 from rcjax.tasks.names import make_task
-from rcjax.tasks.task import Task
 
 MAX_STEPS = 100_000
 

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rcjax._errors import InputError, finite_number, suggest, whole_number
+from rcjax.core.spaces import MAX_SIZE, Discrete
+from rcjax.core.task import MAX_HORIZON, Pure, Task
 from rcjax.tasks import tables
-from rcjax.tasks.spaces import MAX_SIZE, Discrete
 from rcjax.tasks.tables import Tables
-from rcjax.tasks.task import MAX_HORIZON, Pure, Task
 
 MAX_TRANSITIONS = 2**22
 MAX_FILE_BYTES = 2**27

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from rcjax.tasks.spaces import outline
-from rcjax.tasks.task import Task
+from rcjax.core.spaces import outline
+from rcjax.core.task import Task
 
 
 @dataclasses.dataclass(frozen=True)

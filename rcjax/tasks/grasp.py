@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError, finite_number
+from rcjax.core.spaces import Box, Discrete
+from rcjax.core.task import Task
 from rcjax.tasks.frames import Frame
-from rcjax.tasks.spaces import Box, Discrete
-from rcjax.tasks.task import Task
 
 # In metres, from the point to be gripped. The handle runs along x, and z is up.
 KEYPOINTS = np.array(

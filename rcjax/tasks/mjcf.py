@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError, quantity, summarise, whole_number
-from rcjax.tasks.task import DEFAULT_FLOOR, Task
+from rcjax.core.task import DEFAULT_FLOOR, Task
 
 if TYPE_CHECKING:
     import mujoco

@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable
 
 from rcjax._errors import InputError, suggest, user_path
+from rcjax.core.task import Task
 from rcjax.tasks import bits, environments, finite, robots
 from rcjax.tasks.cartpole import cartpole
 from rcjax.tasks.grasp import grasp
 from rcjax.tasks.navigation import navigation
 from rcjax.tasks.recipes import Recipe, blamed_on
-from rcjax.tasks.task import Task
 from rcjax.tasks.user_code import FUNCTION_NAME, imported
 
 BUILT_IN: dict[str, tuple[Callable[..., Task], str]] = {

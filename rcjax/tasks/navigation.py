@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError, one_of, whole_number
+from rcjax.core.spaces import Box, Discrete
+from rcjax.core.task import Task
 from rcjax.tasks.frames import Frame
-from rcjax.tasks.spaces import Box, Discrete
-from rcjax.tasks.task import Task
 
 GOALS = ("north", "east", "south", "west")
 MOVES = np.array([[0, 1], [1, 0], [0, -1], [-1, 0]], np.float32)

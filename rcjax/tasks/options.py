@@ -15,10 +15,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError
+from rcjax.core.dynamics import frozen, separate
+from rcjax.core.task import Task
 from rcjax.tasks import mjcf
-from rcjax.tasks.dynamics import frozen, separate
 from rcjax.tasks.ranges import Range, Values
-from rcjax.tasks.task import Task
 
 # A traced value is a float32, which must tell apart so many values across the option's range.
 RESOLUTION = 1000

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError
-from rcjax.tasks.dynamics import Dynamics, separate
-from rcjax.tasks.task import Pure, Task
+from rcjax.core.dynamics import Dynamics, separate
+from rcjax.core.task import Pure, Task
 
 # A range stands for so many even values. Each is a model to build, so a simulator gets fewer.
 LEVELS, COSTLY_LEVELS = 256, 64

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from rcjax._errors import InputError, suggest, summarise
+from rcjax.core.dynamics import separate
+from rcjax.core.task import Task
 from rcjax.tasks import environments, neighbours, ranges, variants
-from rcjax.tasks.dynamics import separate
 from rcjax.tasks.options import Options
 from rcjax.tasks.ranges import Range, Values
-from rcjax.tasks.task import Task
 
 _WORDS = {"true": True, "false": False, "none": None}
 

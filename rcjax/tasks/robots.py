@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from rcjax._errors import InputError, finite_number, one_of, quantity
-from rcjax.tasks.task import Task
+from rcjax.core.task import Task
 
 if TYPE_CHECKING:
     from rcjax.tasks.physics.model import State

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rcjax.core.spaces import Box
+from rcjax.core.task import Task
 from rcjax.tasks import variants
-from rcjax.tasks.spaces import Box
-from rcjax.tasks.task import Task
 from rcjax.tasks.variants.delays import Pending
 
 

@@ -3,11 +3,12 @@
 from typing import Any
 
 from rcjax._errors import InputError
-from rcjax.tasks import dynamics, families, names, ranges
+from rcjax.core import dynamics
+from rcjax.core.dynamics import Dynamics
+from rcjax.core.task import Task
+from rcjax.tasks import families, names, ranges
 from rcjax.tasks.axes import Axis
-from rcjax.tasks.dynamics import Dynamics
 from rcjax.tasks.recipes import canonical
-from rcjax.tasks.task import Task
 
 MAX_OPTIONS = 12
 

@@ -10,10 +10,10 @@ import onnx
 import pytest
 
 import rcjax
-from rcjax.engine.seeds import Seed
-from rcjax.networks import coordinates, function_spaces, policies
-from rcjax.networks.maps import Map
-from rcjax.networks.wrapped import Adapter, Wrapped
+from rcjax.core.networks import coordinates, function_spaces, policies
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.wrapped import Adapter, Wrapped
+from rcjax.core.seeds import Seed
 from rcjax.policy_io import onnx_check, onnx_export
 from rcjax.policy_io.acting import Acting
 from rcjax.policy_io.onnx_export import Stateful

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from rcjax.commands import sweep_file
+from rcjax.core.rules import RULES
 from rcjax.relative import grid
-from rcjax.relative.rules import RULES
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "sweeps"
 TASKS = 'task1 = "cartpole-up"\ntask2 = "cartpole-down"\n'

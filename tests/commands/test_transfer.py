@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.engine.seeds import Seed
+from rcjax.core.seeds import Seed
 from rcjax.experts.given import as_policy
 from rcjax.policy_io import names
 from rcjax.relative.problem import profiles

@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 
 import rcjax
+from rcjax.core.environment import Environment
+from rcjax.core.networks import policies
+from rcjax.core.networks.modules import Custom
+from rcjax.core.seeds import Seed
 from rcjax.engine import programs, rehearsal, stages
 from rcjax.engine.digests import source_digest
-from rcjax.engine.seeds import Seed
 from rcjax.learning import evaluation
-from rcjax.learning.environment import Environment
-from rcjax.networks import policies
-from rcjax.networks.modules import Custom
 from tests import probes
 
 SOURCE = b'"""A module."""\n\ndef twice(x):\n    """Doubles."""\n    return 2 * x  # exactly\n'

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from rcjax._errors import Stopped
+from rcjax.core.seeds import Seed
 from rcjax.engine import journal, programs, stages
-from rcjax.engine.seeds import Seed
 from tests import probes
 
 STEPS = 12

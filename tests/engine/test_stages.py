@@ -10,8 +10,8 @@ import pytest
 from flax import struct
 from scipy import stats
 
+from rcjax.core.seeds import Seed, split
 from rcjax.engine import progress, rehearsal, stages
-from rcjax.engine.seeds import Seed, split
 from tests import probes
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.engine.seeds import Seed
+from rcjax.core.seeds import Seed
 from rcjax.experts import off_policy
 from rcjax.experts.scales import Return
 from rcjax.experts.training import Expert, Experts

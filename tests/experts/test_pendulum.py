@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import jax
 import pytest
 
-from rcjax.engine.seeds import Seed
+from rcjax.core.seeds import Seed
 from rcjax.experts import training
 from rcjax.learning import evaluation
 from tests.pendulum import energy_shaping, pendulum

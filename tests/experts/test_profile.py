@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from rcjax import Box, Discrete
+from rcjax.core.networks.coordinates import OneHot
 from rcjax.engine import programs
 from rcjax.experts.restrictions import restrictions
-from rcjax.networks.coordinates import OneHot
 from tests import probes
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rcjax.engine.seeds import Seed
+from rcjax.core.environment import Environment
+from rcjax.core.seeds import Seed
 from rcjax.learning import evaluation, intervals
-from rcjax.learning.environment import Environment
 from rcjax.learning.presets import PRESETS
 from rcjax.relative import measurement, verdict
 from rcjax.relative.distance.family import RADII

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.engine.seeds import Seed
-from rcjax.learning import episodes
-from rcjax.learning.environment import Environment
+from rcjax.core import episodes
+from rcjax.core.environment import Environment
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.policies import unrestricted
+from rcjax.core.seeds import Seed
 from rcjax.learning.plain_loop import PlainLoop
-from rcjax.networks.maps import Map
-from rcjax.networks.policies import unrestricted
 from rcjax.policy_io import names
 
 SEED = Seed.of("plain")

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.engine.seeds import Seed
-from rcjax.networks import coordinates, policies
-from rcjax.networks.function_spaces import Identity, Perceptron
-from rcjax.networks.maps import Map
-from rcjax.networks.modules import Custom
-from rcjax.networks.wrapped import Adapter, Wrapped
+from rcjax.core.networks import coordinates, policies
+from rcjax.core.networks.function_spaces import Identity, Perceptron
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.modules import Custom
+from rcjax.core.networks.wrapped import Adapter, Wrapped
+from rcjax.core.seeds import Seed
 from rcjax.policy_io import names
 from rcjax.results.stored_policy import StoredPolicy
-from tests.networks.test_wrapped import holding
+from tests.core.networks.test_wrapped import holding
 from tests.policy_io.test_importing import FREE, OBSERVATIONS, graph, op, sized
 from tests.probes import quiz
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from rcjax.engine.seeds import Seed
+from rcjax.core.seeds import Seed
 from rcjax.relative.envelope import failures, limits, shares
 from tests.relative import simulated
 from tests.relative.simulated import CASES, axes

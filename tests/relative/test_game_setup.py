@@ -14,7 +14,7 @@ from flax import nnx
 
 import rcjax
 from tests import probes
-from tests.relative.test_game import KEY, playing, small
+from tests.core.test_game import KEY, playing, small
 
 FIXED = {"encoder": "identity", "decoder": "identity"}
 QUIZZES = probes.quiz(), probes.quiz()

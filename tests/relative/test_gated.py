@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.engine.seeds import Seed
-from rcjax.networks import gates
+from rcjax.core.seeds import Seed
+from rcjax.estimate.candidates import gates
 from tests import probes
 
 IDENTITY = {"encoder": "identity", "decoder": "identity", "progress": False}

@@ -1,6 +1,6 @@
 import pytest
 
-from rcjax.networks.function_spaces import parse
+from rcjax.core.networks.function_spaces import parse
 from rcjax.relative.ladder import _holds
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.networks.wrapped import Wrapped
+from rcjax.core.networks.wrapped import Wrapped
 from rcjax.relative import replays, starts
 from rcjax.relative.prepare import prepare
 from rcjax.relative.problem import Problem, profiles

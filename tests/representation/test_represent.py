@@ -5,7 +5,7 @@ import pytest
 
 import rcjax
 from rcjax.commands.represent import Subject
-from rcjax.engine.seeds import Seed
+from rcjax.core.seeds import Seed
 from rcjax.representation import design, fitting, summary, trajectories
 from rcjax.representation.design import Design
 from rcjax.representation.logs import files

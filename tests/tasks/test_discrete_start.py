@@ -6,13 +6,13 @@ import onnxruntime
 import pytest
 
 import rcjax
-from rcjax.engine.seeds import Seed
+from rcjax.core.networks import policies
+from rcjax.core.networks.function_spaces import Identity
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.wrapped import Adapter, Wrapped
+from rcjax.core.seeds import Seed
 from rcjax.experts import given
 from rcjax.learning import evaluation
-from rcjax.networks import policies
-from rcjax.networks.function_spaces import Identity
-from rcjax.networks.maps import Map
-from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.policy_io import names, storage
 from rcjax.relative.problem import Problem, profiles
 from tests import probes

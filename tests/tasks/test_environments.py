@@ -7,7 +7,7 @@ import pytest
 from flax import struct
 
 import rcjax
-from rcjax.tasks.dynamics import separate
+from rcjax.core.dynamics import separate
 
 
 @struct.dataclass

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.engine.seeds import Seed
+from rcjax.core.seeds import Seed
 from rcjax.learning import evaluation
 from rcjax.tasks import finite, tables
 from tests import probes

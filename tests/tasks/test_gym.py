@@ -11,10 +11,10 @@ from gymnasium.envs.classic_control import CartPoleEnv
 
 import rcjax
 from rcjax.commands import check
-from rcjax.engine.seeds import Seed
+from rcjax.core.dynamics import separate
+from rcjax.core.seeds import Seed
 from rcjax.learning import evaluation
 from rcjax.learning.recording import record
-from rcjax.tasks.dynamics import separate
 from rcjax.tasks.gym import task as gym_task
 from rcjax.tasks.gym import workers
 from tests import probes

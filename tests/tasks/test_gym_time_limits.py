@@ -5,9 +5,10 @@ import pytest
 from gymnasium import wrappers
 
 import rcjax
-from rcjax.engine.seeds import Seed
-from rcjax.learning import critic, evaluation
-from rcjax.learning.episodes import Episodes, collect
+from rcjax.core.episodes import Episodes, collect
+from rcjax.core.learners import critic
+from rcjax.core.seeds import Seed
+from rcjax.learning import evaluation
 from rcjax.tasks.gym import time_limits
 from tests import probes
 from tests.gym_probes import Echo, episodes, limited

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.tasks.dynamics import separate
+from rcjax.core.dynamics import separate
 
 ARM = """
 <mujoco><option timestep="0.01" {option}/><worldbody><body name="link">

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import rcjax
-from rcjax.tasks.dynamics import separate
+from rcjax.core.dynamics import separate
 from rcjax.tasks.physics import libraries
 from rcjax.tasks.physics.libraries import mjx
 
@@ -49,7 +49,7 @@ mass = [0.3]
 STEP = """
 import sys
 import jax, numpy as np, rcjax
-from rcjax.tasks.dynamics import separate
+from rcjax.core.dynamics import separate
 
 jax.distributed.initialize(sys.argv[1], 2, int(sys.argv[2]), heartbeat_timeout_seconds=1500)
 for name in sys.argv[3:]:

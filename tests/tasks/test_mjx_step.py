@@ -8,8 +8,8 @@ import pytest
 from jax.sharding import Mesh, PartitionSpec
 
 from rcjax import make_task
+from rcjax.core.dynamics import separate
 from rcjax.engine import compiler
-from rcjax.tasks.dynamics import separate
 from rcjax.tasks.physics import algebra, mjx_engine, mjx_step, newton, scalars, tree
 from rcjax.tasks.physics.libraries import mjx
 from rcjax.tasks.physics.model import State

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rcjax
+from rcjax.core.dynamics import COSTLY_OPERATIONS, separate
 from rcjax.engine import devices
 from rcjax.tasks import mjcf
-from rcjax.tasks.dynamics import COSTLY_OPERATIONS, separate
 from rcjax.tasks.physics import agreement, c_engine, mjx_engine
 from rcjax.tasks.physics.model import from_gymnasium
 

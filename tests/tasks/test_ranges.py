@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.engine.seeds import Seed
-from rcjax.learning.environment import Environment
+from rcjax.core.environment import Environment
+from rcjax.core.seeds import Seed
 from rcjax.tasks import families
 from tests import probes
 

@@ -9,7 +9,7 @@ import pytest
 
 import rcjax
 from rcjax import Box, Discrete, make_task
-from rcjax.tasks.dynamics import separate
+from rcjax.core.dynamics import separate
 from tests.tasks.test_variants import PLANE, echo, echoes
 
 GANTRY = """<mujoco><option timestep="0.01" gravity="0 0 0" integrator="implicitfast"/><worldbody>

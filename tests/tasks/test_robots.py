@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rcjax import make_task
-from rcjax.tasks.dynamics import separate
+from rcjax.core.dynamics import separate
 from tests.gymnasium_steps import transitions
 
 ROBOTS = {

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rcjax import Box, Discrete, make_task
-from rcjax.tasks.dynamics import separate
+from rcjax.core.dynamics import separate
 from tests import probes
 
 KEY = jax.random.key(0)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.tasks import dynamics
+from rcjax.core import dynamics
 from rcjax.tasks.variation import Variation
 
 

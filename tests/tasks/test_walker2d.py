@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from rcjax import make_task
+from rcjax.core.dynamics import separate
 from rcjax.engine import compiler, devices
-from rcjax.tasks.dynamics import separate
 from rcjax.tasks.physics import c_engine, model
 from rcjax.tasks.physics.model import State
 from rcjax.tasks.robots import SOLVERS

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import rcjax
+from rcjax.core.dynamics import separate
 from rcjax.engine import host_faults
 from rcjax.tasks import environments
-from rcjax.tasks.dynamics import separate
 from rcjax.tasks.physics import libraries, model, warp_engine
 from tests.tasks.test_physics import pendulum, puck, task_of
 

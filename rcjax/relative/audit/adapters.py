@@ -6,10 +6,10 @@ import itertools
 import math
 from collections.abc import Sequence
 
+from rcjax.core.networks.coordinates import OneHot
+from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.engine.digests import digest
 from rcjax.learning import evaluation
-from rcjax.networks.coordinates import OneHot
-from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.relative import starts
 from rcjax.relative.candidates.admissibility import Candidate
 from rcjax.relative.prepare import Prepared

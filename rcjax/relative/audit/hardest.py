@@ -6,10 +6,10 @@ from collections.abc import Hashable, Sequence
 import jax
 import jax.numpy as jnp
 
+from rcjax.core.networks.coordinates import OneHot
+from rcjax.core.networks.policies import Policy
+from rcjax.core.networks.wrapped import Wrapped
 from rcjax.engine import blocks, progress, stages
-from rcjax.networks.coordinates import OneHot
-from rcjax.networks.policies import Policy
-from rcjax.networks.wrapped import Wrapped
 from rcjax.relative import verdict
 from rcjax.relative.audit.adapters import Audit, AuditedPolicy
 from rcjax.relative.audit.control import Control, Finding

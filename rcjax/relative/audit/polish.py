@@ -6,8 +6,8 @@ import itertools
 import jax
 import numpy as np
 
+from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.engine import progress
-from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.relative import starts
 from rcjax.relative.audit.adapters import MAX_DEPTH, Audit, AuditedPolicy
 from rcjax.relative.prepare import Prepared

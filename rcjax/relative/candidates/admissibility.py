@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
+from rcjax.core.networks.policies import Policy
+from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.learning import evaluation
-from rcjax.networks.policies import Policy
-from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.relative import verdict
 from rcjax.relative.prepare import Prepared
 

@@ -5,8 +5,8 @@ import itertools
 
 import numpy as np
 
+from rcjax.core.networks.wrapped import Wrapped
 from rcjax.learning import evaluation
-from rcjax.networks.wrapped import Wrapped
 from rcjax.relative.candidates.admissibility import Candidate, with_own_gaps
 from rcjax.relative.prepare import Prepared
 

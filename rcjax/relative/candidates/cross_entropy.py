@@ -12,16 +12,16 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from rcjax.core.environment import Environment
+from rcjax.core.episodes import play
+from rcjax.core.networks import policies
+from rcjax.core.networks.function_spaces import Perceptron
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.policies import Policy
+from rcjax.core.networks.wrapped import Adapter, Wrapped
+from rcjax.core.seeds import Seed, split
 from rcjax.engine import progress, stages
-from rcjax.engine.seeds import Seed, split
 from rcjax.learning import evaluation
-from rcjax.learning.environment import Environment
-from rcjax.learning.episodes import play
-from rcjax.networks import policies
-from rcjax.networks.function_spaces import Perceptron
-from rcjax.networks.maps import Map
-from rcjax.networks.policies import Policy
-from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.relative.prepare import Prepared
 
 MAX_ADAPTERS = 32

@@ -16,17 +16,17 @@ import numpy as np
 import optax
 from flax import struct
 
+from rcjax.core.environment import Environment
+from rcjax.core.episodes import Episodes, collect
+from rcjax.core.learners.train_state import Schedule, TrainState
+from rcjax.core.networks.coordinates import OneHot
+from rcjax.core.networks.function_spaces import Gated, Perceptron
+from rcjax.core.networks.policies import Policy
+from rcjax.core.networks.wrapped import Adapter, Wrapped
+from rcjax.core.seeds import Seed, fold, split
 from rcjax.engine import blocks, progress, stages
-from rcjax.engine.seeds import Seed, fold, split
+from rcjax.estimate.candidates import gates
 from rcjax.learning import evaluation
-from rcjax.learning.environment import Environment
-from rcjax.learning.episodes import Episodes, collect
-from rcjax.learning.train_state import Schedule, TrainState
-from rcjax.networks import gates
-from rcjax.networks.coordinates import OneHot
-from rcjax.networks.function_spaces import Gated, Perceptron
-from rcjax.networks.policies import Policy
-from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.relative.candidates import cross_entropy
 from rcjax.relative.prepare import Prepared
 

@@ -1,7 +1,7 @@
 """The user's own policies."""
 
+from rcjax.core.networks.policies import Policy
 from rcjax.experts.given import as_policy
-from rcjax.networks.policies import Policy
 from rcjax.relative.candidates.admissibility import Candidate, tested
 from rcjax.relative.prepare import Prepared
 

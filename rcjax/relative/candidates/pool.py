@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable
 
-from rcjax.networks.coordinates import OneHot
+from rcjax.core.networks.coordinates import OneHot
 from rcjax.relative import grid
 from rcjax.relative.candidates import cross_entropy, gated
 from rcjax.relative.candidates.admissibility import Candidate

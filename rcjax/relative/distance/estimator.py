@@ -6,12 +6,12 @@ import functools
 
 import numpy as np
 
+from rcjax.core.environment import Environment
+from rcjax.core.networks.policies import Policy
+from rcjax.core.networks.wrapped import Adapter, Wrapped, near_identity, unadapted
 from rcjax.engine import blocks, progress, rehearsal
 from rcjax.experts.evidence import Evidence, Offer
 from rcjax.learning import evaluation
-from rcjax.learning.environment import Environment
-from rcjax.networks.policies import Policy
-from rcjax.networks.wrapped import Adapter, Wrapped, near_identity, unadapted
 from rcjax.relative.distance import solvers
 from rcjax.relative.distance.family import Family
 from rcjax.relative.distance.solvers import CONTROLS, Member

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from rcjax._errors import InputError, checked_seed, whole_number
-from rcjax.engine.seeds import Seed
+from rcjax.core.environment import Environment
+from rcjax.core.networks.coordinates import OneHot
+from rcjax.core.networks.function_spaces import Perceptron, checked_radius
+from rcjax.core.seeds import Seed
+from rcjax.core.spaces import outline
+from rcjax.core.task import Task
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning import evaluation
 from rcjax.learning.budget import Budget
-from rcjax.learning.environment import Environment
 from rcjax.learning.presets import Effort
-from rcjax.networks.coordinates import OneHot
-from rcjax.networks.function_spaces import Perceptron, checked_radius
 from rcjax.relative.problem import ROUNDING, profile, with_shared_bases
 from rcjax.relative.settings import checked_tolerance
-from rcjax.tasks.spaces import outline
-from rcjax.tasks.task import Task
 
 # Beyond 1, adapters begin to solve tasks around untrained policies.
 RADII = (0.0, 0.03, 0.06, 0.12, 0.25, 0.5, 1.0)

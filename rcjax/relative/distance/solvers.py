@@ -9,6 +9,9 @@ from typing import TypeVar
 import numpy as np
 
 from rcjax._errors import TaskFault
+from rcjax.core.environment import Environment
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.policies import Policy, unrestricted
 from rcjax.engine import blocks, devices, progress, rehearsal
 from rcjax.experts import profile as profiles
 from rcjax.experts import training
@@ -16,9 +19,6 @@ from rcjax.experts.evidence import Evidence, Offer
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Scale
 from rcjax.experts.training import Expert
-from rcjax.learning.environment import Environment
-from rcjax.networks.maps import Map
-from rcjax.networks.policies import Policy, unrestricted
 from rcjax.relative.distance.family import Family
 
 CONTROLS = 2

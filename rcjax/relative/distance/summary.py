@@ -6,13 +6,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from rcjax.core.environment import Environment
+from rcjax.core.networks.coordinates import Coordinates, OneHot, unscaled
+from rcjax.core.networks.policies import Policy
+from rcjax.core.networks.wrapped import Wrapped, near_identity
+from rcjax.core.spaces import Box
 from rcjax.engine import runs
 from rcjax.experts.training import Experts
 from rcjax.learning import intervals
-from rcjax.learning.environment import Environment
-from rcjax.networks.coordinates import Coordinates, OneHot, unscaled
-from rcjax.networks.policies import Policy
-from rcjax.networks.wrapped import Wrapped, near_identity
 from rcjax.policy_io import storage
 from rcjax.relative import advice, summary
 from rcjax.relative.distance.estimator import Curves
@@ -21,7 +22,6 @@ from rcjax.relative.distance.solvers import Member
 from rcjax.results.distance import Distance
 from rcjax.results.stored_policy import StoredPolicy
 from rcjax.results.wording import no_threshold
-from rcjax.tasks.spaces import Box
 
 
 def summarise(family: Family, members: list[Member], found: Iterable[Curves]) -> Distance:

@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rcjax.core.environment import Environment
+from rcjax.core.episodes import play
+from rcjax.core.networks.policies import Policy
+from rcjax.core.networks.wrapped import unadapted
 from rcjax.engine import blocks, devices, rehearsal, stages, tree_specs
-from rcjax.learning.environment import Environment
-from rcjax.learning.episodes import play
-from rcjax.networks.policies import Policy
-from rcjax.networks.wrapped import unadapted
 from rcjax.relative.distance.family import Family
 
 

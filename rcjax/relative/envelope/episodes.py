@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rcjax.engine.seeds import Seed
+from rcjax.core.seeds import Seed
 from rcjax.learning import recording
 from rcjax.relative import replays
 from rcjax.relative.envelope import limits

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from rcjax._errors import InputError, TaskFault
+from rcjax.core.seeds import Seed
 from rcjax.engine import progress, runs
-from rcjax.engine.seeds import Seed
 from rcjax.experts import given, scales
 from rcjax.experts.scales import Return
 from rcjax.relative.envelope import episodes, failures, limits, shares

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from rcjax.engine.seeds import Seed
+from rcjax.core.seeds import Seed
 from rcjax.learning import intervals
 from rcjax.relative.problem import ROUNDING
 from rcjax.tasks.variation import Point

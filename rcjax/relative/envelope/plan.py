@@ -10,20 +10,20 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rcjax._errors import InputError, checked_seed, whole_number
+from rcjax.core.environment import Environment
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.policies import Policy, unrestricted
+from rcjax.core.seeds import Seed
+from rcjax.core.task import Task
 from rcjax.engine.digests import digest
-from rcjax.engine.seeds import Seed
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning import evaluation
 from rcjax.learning.budget import Budget
-from rcjax.learning.environment import Environment
 from rcjax.learning.plain_loop import PlainLoop
-from rcjax.networks.maps import Map
-from rcjax.networks.policies import Policy, unrestricted
 from rcjax.policy_io import names
 from rcjax.relative.envelope import shares
 from rcjax.relative.envelope.judge import Judge, Outcome
 from rcjax.relative.problem import checked_threshold, profile
-from rcjax.tasks.task import Task
 from rcjax.tasks.variation import Point, Variation
 
 MAX_POLICIES, MAX_POINTS = 64, 100_000

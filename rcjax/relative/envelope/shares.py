@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rcjax.engine.seeds import Seed
+from rcjax.core.seeds import Seed
 from rcjax.learning import intervals
 from rcjax.relative.envelope.judge import RAREST, Judge, Outcome
 from rcjax.tasks.axes import Axis

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from rcjax._errors import InputError
+from rcjax.core.task import Task
 from rcjax.relative import verdict
 from rcjax.relative.exact import spaces
 from rcjax.relative.exact.spaces import AllMaps, FiniteSpace, Listed
@@ -13,7 +14,6 @@ from rcjax.relative.settings import checked_tolerance
 from rcjax.results.exact import ExactComparison
 from rcjax.tasks import finite, tables
 from rcjax.tasks.tables import Tables
-from rcjax.tasks.task import Task
 
 MAX_DECODERS = 50_000
 MAX_LOOKUPS = 10**9

@@ -9,12 +9,12 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from rcjax.core.environment import Environment
+from rcjax.core.networks.policies import Policy
+from rcjax.core.networks.wrapped import Adapter, Wrapped
+from rcjax.core.seeds import Seed
 from rcjax.engine import blocks, stages
-from rcjax.engine.seeds import Seed
 from rcjax.learning import convergence, evaluation
-from rcjax.learning.environment import Environment
-from rcjax.networks.policies import Policy
-from rcjax.networks.wrapped import Adapter, Wrapped
 
 # A gap this small is not worth reducing, nor a lead this small worth testing.
 NEGLIGIBLE = 0.005

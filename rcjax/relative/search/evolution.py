@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from rcjax.engine.seeds import Seed
+from rcjax.core.environment import Environment
+from rcjax.core.episodes import play
+from rcjax.core.networks.wrapped import Wrapped
+from rcjax.core.seeds import Seed
 from rcjax.learning import evaluation
-from rcjax.learning.environment import Environment
-from rcjax.learning.episodes import play
 from rcjax.learning.presets import Effort
-from rcjax.networks.wrapped import Wrapped
 from rcjax.relative.search.attempts import Proposals, Search, pooled
 
 # The length of a perturbation in the first generation and in the last, in radii.

@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Sequence
 
-from rcjax.learning.critic import new_critic
+from rcjax.core.learners.critic import new_critic
+from rcjax.core.learners.train_state import Schedule
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.policies import Policy
+from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.learning.imitation import ImitationCell
-from rcjax.learning.train_state import Schedule
 from rcjax.learning.training import Training, TrainingCell
-from rcjax.networks.maps import Map
-from rcjax.networks.policies import Policy
-from rcjax.networks.wrapped import Adapter, Wrapped
 from rcjax.relative import starts
 from rcjax.relative.prepare import Prepared
 from rcjax.relative.search.attempts import NEGLIGIBLE, Attempt, Proposals, Search, pooled

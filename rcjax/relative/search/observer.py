@@ -14,19 +14,19 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from rcjax.core.environment import Environment
+from rcjax.core.learners.train_state import Schedule, TrainState
+from rcjax.core.networks.coordinates import Coordinates, OneHot
+from rcjax.core.networks.distributions import Categorical, Gaussian
+from rcjax.core.networks.maps import TABLE_LOGIT, Map
+from rcjax.core.networks.memory import History
+from rcjax.core.networks.perceptrons import Perceptron
+from rcjax.core.networks.policies import Policy, as_taken
+from rcjax.core.networks.wrapped import Adapter, Wrapped, unadapted
+from rcjax.core.seeds import Seed, split
 from rcjax.engine import progress, stages
-from rcjax.engine.seeds import Seed, split
 from rcjax.learning import evaluation
-from rcjax.learning.environment import Environment
 from rcjax.learning.recording import record
-from rcjax.learning.train_state import Schedule, TrainState
-from rcjax.networks.coordinates import Coordinates, OneHot
-from rcjax.networks.distributions import Categorical, Gaussian
-from rcjax.networks.maps import TABLE_LOGIT, Map
-from rcjax.networks.memory import History
-from rcjax.networks.perceptrons import Perceptron
-from rcjax.networks.policies import Policy, as_taken
-from rcjax.networks.wrapped import Adapter, Wrapped, unadapted
 from rcjax.relative.prepare import Prepared
 from rcjax.tasks import tapped
 

@@ -15,8 +15,8 @@ import gymnasium
 import numpy as np
 
 from rcjax._errors import InputError
+from rcjax.core.spaces import Discrete
 from rcjax.tasks.gym import spaces, time_limits
-from rcjax.tasks.spaces import Discrete
 
 # The 32-bit columns of a question, which its action follows. The trail takes two.
 TRAIL, SEED, ELAPSED, KIND, ACTION = 0, 2, 3, 4, 5

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rcjax._errors import InputError
-from rcjax.tasks.spaces import MAX_SIZE, Box, Discrete, Space
+from rcjax.core.spaces import MAX_SIZE, Box, Discrete, Space
 
 Convert = Callable[[Any], Any]
 # Libraries write the largest float for "unbounded".

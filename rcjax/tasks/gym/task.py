@@ -13,15 +13,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError, TaskFault, summarise
+from rcjax.core import host_calls
+from rcjax.core.spaces import Discrete, Space, outline
+from rcjax.core.task import Pure
+from rcjax.core.truncation import Truncation
 from rcjax.engine import host_faults, limits
-from rcjax.tasks import host_calls
 from rcjax.tasks.gym import contents, identity, pool, workers
 from rcjax.tasks.gym.copies import Maker
 from rcjax.tasks.gym.guard import Guard
 from rcjax.tasks.gym.identity import WORDS
-from rcjax.tasks.spaces import Discrete, Space, outline
-from rcjax.tasks.task import Pure
-from rcjax.tasks.truncation import Truncation
 
 # Every step carries the episode's actions so far.
 MAX_HISTORY = 200_000

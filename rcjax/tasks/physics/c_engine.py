@@ -13,8 +13,8 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
+from rcjax.core import host_calls
 from rcjax.engine import limits
-from rcjax.tasks import host_calls
 from rcjax.tasks.physics.model import HIDDEN, SEEN, State, quiet
 
 # Waking a thread costs about as much as these rows.

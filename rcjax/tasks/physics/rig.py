@@ -11,13 +11,13 @@ import mujoco
 import numpy as np
 
 from rcjax._errors import one_of
+from rcjax.core.spaces import Box
+from rcjax.core.task import Task
 from rcjax.engine import devices
 from rcjax.tasks.physics import c_engine
 from rcjax.tasks.physics.model import State, needs_memory
 from rcjax.tasks.physics.scene import Scene
 from rcjax.tasks.physics.starts import Start, StartControl
-from rcjax.tasks.spaces import Box
-from rcjax.tasks.task import Task
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)

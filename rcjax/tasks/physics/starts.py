@@ -10,8 +10,8 @@ import mujoco
 import numpy as np
 
 from rcjax._errors import InputError, one_of, whole_number
+from rcjax.core.spaces import Box, Space
 from rcjax.tasks.physics.model import State, label
-from rcjax.tasks.spaces import Box, Space
 
 _FREE, _BALL = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_BALL)
 _NO_LIMITS = int(mujoco.mjtDisableBit.mjDSBL_LIMIT) | int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)

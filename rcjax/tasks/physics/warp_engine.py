@@ -16,8 +16,8 @@ import mujoco
 import numpy as np
 
 from rcjax._errors import InputError
+from rcjax.core import host_calls
 from rcjax.engine import host_faults
-from rcjax.tasks import host_calls
 from rcjax.tasks.physics import mjx_engine
 from rcjax.tasks.physics.libraries import mjx, mjx_warp, portable
 from rcjax.tasks.physics.model import ROUND, State

@@ -12,9 +12,9 @@ from typing import Any
 import jax
 
 from rcjax._errors import one_of
+from rcjax.core.dynamics import frozen, separate
+from rcjax.core.task import Pure, Task
 from rcjax.tasks import ranges
-from rcjax.tasks.dynamics import frozen, separate
-from rcjax.tasks.task import Pure, Task
 from rcjax.tasks.variants.variant import Inner, Variant, given_rest
 
 

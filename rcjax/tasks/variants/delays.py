@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError, whole_number
-from rcjax.tasks.spaces import MAX_SIZE, Box, Discrete, Space
+from rcjax.core.spaces import MAX_SIZE, Box, Discrete, Space
 from rcjax.tasks.variants.variant import Inner, Variant
 
 MAX_STEPS_KEPT = 256

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError, quantity
-from rcjax.tasks.spaces import Box, Discrete
+from rcjax.core.spaces import Box, Discrete
 from rcjax.tasks.variants.variant import Inner, Variant, chosen
 
 

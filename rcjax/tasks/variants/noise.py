@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError, finite_number, quantity
-from rcjax.tasks.spaces import Box, Discrete, Space, bounds
+from rcjax.core.spaces import Box, Discrete, Space, bounds
 from rcjax.tasks.variants.variant import Inner, Variant, per_entry
 
 

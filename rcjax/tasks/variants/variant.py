@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError
-from rcjax.tasks.dynamics import Dynamics
-from rcjax.tasks.spaces import Box, Space, bounds
-from rcjax.tasks.task import Task
+from rcjax.core.dynamics import Dynamics
+from rcjax.core.spaces import Box, Space, bounds
+from rcjax.core.task import Task
 
 
 @dataclasses.dataclass(frozen=True)

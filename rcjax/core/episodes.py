@@ -1,0 +1,212 @@
+"""The one loop over episodes. Training, scoring, surveying and recording all run it."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from rcjax.core.environment import Environment
+from rcjax.core.networks.policies import Actor
+from rcjax.core.seeds import fold, split
+from rcjax.core.truncation import truncated
+
+# A reset can cost as much as a step, so a rollout draws starts for episodes this many times
+# shorter than the horizon. If they are shorter still, some share a start.
+SHORT_EPISODES = 25
+
+
+class Episodes(struct.PyTreeNode):
+    """A batch of episodes under way.
+
+    Attributes:
+        inputs: the features of each observation, and below them the actor's memory.
+        earned: so far. It is NaN once the task has diverged.
+        last_return: that of the episode before, or NaN in the first.
+    """
+
+    states: Any
+    inputs: jax.Array
+    elapsed: jax.Array
+    earned: jax.Array
+    last_return: jax.Array
+
+    @classmethod
+    def start(
+        cls, environment: Environment, actor: Actor, key: jax.Array, count: int, repeats: int = 1
+    ) -> Self:
+        states, features = environment.reset(key, count, repeats)
+        inputs, zeros = jnp.pad(features, ((0, actor.memory_size), (0, 0))), jnp.zeros(count)
+        return cls(states, inputs, zeros.astype(jnp.int32), zeros, zeros + jnp.nan)
+
+
+class Transition(struct.PyTreeNode):
+    """`next_inputs` belongs to the same episode, also where that `ended`.
+
+    `states` are those before the step.
+    """
+
+    inputs: jax.Array
+    action: jax.Array
+    log_probability: jax.Array
+    reward: jax.Array
+    next_inputs: jax.Array
+    terminated: jax.Array
+    ended: jax.Array
+    states: Any
+
+
+def _advance(
+    environment: Environment,
+    actor: Actor,
+    now: Episodes,
+    key: jax.Array,
+    noise: Any,
+    explores: Any,
+    repeats: int = 1,
+) -> tuple[Episodes, Transition]:
+    """One step of every episode. XLA drops whatever the caller does not keep."""
+    if explores is False:
+        action, log_probability = actor.act(now.inputs), now.earned * 0
+    else:
+        distribution = actor.distribution(now.inputs)
+        action = distribution.sample(noise)
+        if explores is not True:
+            action = jnp.where(explores, action, actor.act(now.inputs))
+        log_probability = distribution.log_probability(action)
+    states, inputs, reward, terminated = environment.step(key, now.states, action, repeats)
+    if actor.memory_size:
+        inputs = jnp.concatenate([inputs, actor.remember(now.inputs, action)])
+    ended = terminated | (now.elapsed + 1 >= environment.dynamics.horizon)
+    if (cut := truncated(states)) is not None:
+        ended |= cut
+    # A choice among NaN logits is an action like any other, so the NaN would go unnoticed.
+    sound = jnp.isfinite(now.inputs).all(0) & jnp.isfinite(reward) & ~jnp.isnan(action).any(0)
+    earned = now.earned + jnp.where(sound, jnp.maximum(reward, environment.reward_floor), jnp.nan)
+    step = now.inputs, action, log_probability, reward, inputs, terminated, ended, now.states
+    return Episodes(states, inputs, now.elapsed + 1, earned, now.last_return), Transition(*step)
+
+
+def collect(
+    environment: Environment,
+    actor: Actor,
+    episodes: Episodes,
+    key: jax.Array,
+    steps: int,
+    *,
+    explores: Any = True,
+    restarts: bool = True,
+) -> tuple[Episodes, Transition]:
+    """So many steps of every episode. Transitions have time first and the batch last.
+
+    `explores` may be traced, so that both ways of acting share a program. Without `restarts`, what
+    follows an episode's end means nothing.
+    """
+    count, keys = len(episodes.elapsed), split(key, 3 * steps).reshape(3, steps)
+    rows = min(steps, -(-steps * SHORT_EPISODES // environment.dynamics.horizon))
+
+    def advance(carry: Any, inputs: Any) -> tuple[Any, Any]:
+        (now, drawn), (noise, key, row) = carry, inputs
+        following, step = _advance(environment, actor, now, key, noise, explores)
+        if restarts:
+            drawn = drawn and _drawn(start, drawn, keys[:2, row], row, step.ended)
+            new = drawn[1] if drawn else jax.tree.map(lambda leaf: leaf[row], starts)
+            new = new.replace(last_return=following.earned)
+            following = jax.tree.map(lambda *both: jnp.where(step.ended, *both), new, following)
+        parts = jax.tree.leaves(step.replace(states=None))
+        return (following, drawn), (parts, jnp.vstack(parts), step.states)
+
+    def start(key: jax.Array) -> Episodes:
+        return Episodes.start(environment, actor, key, count)
+
+    # On the host a reset costs more than a step, so a row of starts is drawn only if it is needed.
+    drawn = (jnp.uint32(rows), episodes) if restarts and environment.dynamics.truncates else ()
+    starts = jax.vmap(start)(keys[1, :rows]) if restarts and not drawn else None
+    noise = (
+        None if explores is False else actor.distribution(episodes.inputs).noise(keys[0, 0], steps)
+    )
+    row_of_step = np.arange(steps, dtype="u4") * rows // steps
+    (episodes, _), (parts, joined, states) = jax.lax.scan(
+        advance, (episodes, drawn), (noise, keys[2], row_of_step)
+    )
+
+    def unjoined() -> list[jax.Array]:
+        edges = np.cumsum([each.size // (steps * count) for each in parts])
+        pieces = zip(jnp.split(joined, edges[:-1], axis=1), parts, strict=True)
+        return [piece.reshape(like.shape).astype(like.dtype) for piece, like in pieces]
+
+    # A GPU launches a kernel for each array that a step keeps, and a CPU pays for joining them.
+    parts = jax.lax.platform_dependent(cuda=unjoined, default=lambda: parts)
+    return episodes, Transition(*parts, states)  # type: ignore[call-arg]
+
+
+def _drawn(start: Callable, last: Any, keys: jax.Array, row: Any, ended: jax.Array) -> Any:
+    """A row's number and its starts: the `last`, unless an episode needs those of `keys[1]`.
+
+    It is a loop of at most one round, since under `vmap` a `cond` would take both branches.
+    """
+
+    def draw(drawn: Any) -> Any:
+        # Were the key not to depend on the loop's value, XLA would move the reset out of the loop.
+        return row, start(keys[(drawn[0] != row).astype(int)])
+
+    return jax.lax.while_loop(lambda drawn: ended.any() & (drawn[0] != row), draw, last)
+
+
+def play(
+    environment: Environment,
+    actor: Actor,
+    key: jax.Array,
+    count: int,
+    repeats: int = 1,
+    *,
+    explores: bool = False,
+) -> jax.Array:
+    """The return of each of `count` whole episodes; NaN where the task diverged.
+
+    Each `repeats` neighbours meet the same chance.
+    """
+    reset_key, step_key, noise_key = split(key, 3)
+
+    def advance(carry: Any) -> Any:
+        time, now, running = carry
+        noise = None
+        if explores:
+            drawn = actor.distribution(now.inputs).noise(fold(noise_key, time), 1)
+            noise = jax.tree.map(lambda leaf: leaf[0], drawn)
+        key = fold(step_key, time)
+        following, step = _advance(environment, actor, now, key, noise, explores, repeats)
+        earned = jnp.where(running, following.earned, now.earned)
+        return time + 1, following.replace(earned=earned), running & ~step.ended
+
+    start = 0, Episodes.start(environment, actor, reset_key, count, repeats), jnp.ones(count, bool)
+    return jax.lax.while_loop(lambda carry: carry[2].any(), advance, start)[1].earned
+
+
+def as_columns(steps: jax.Array, groups: int = 1) -> jax.Array:
+    """`[time, …, batch]` to `[groups, …, time * batch / groups]`, keeping episodes together."""
+    time, *middle, _ = steps.shape
+    grouped = steps.reshape(time, *middle, groups, -1)
+    return jnp.moveaxis(grouped, (0, -2), (-2, 0)).reshape(groups, *middle, -1)
+
+
+def recalled(actor: Actor, steps: Any, time: int) -> jax.Array:
+    """The `inputs` of steps in columns, with the memory made anew, so that gradients pass it.
+
+    They also have their `action` and whether they `ended`, for so many steps of each episode.
+    """
+    if not actor.memory_size:
+        return steps.inputs
+    inputs, action, ended = (
+        jnp.moveaxis(x.reshape(*x.shape[:-1], time, -1), -2, 0)
+        for x in (steps.inputs, steps.action, steps.ended)
+    )
+
+    def advance(memory: jax.Array, step: Any) -> tuple[jax.Array, jax.Array]:
+        now = jnp.concatenate([step[0][: -len(memory)], memory])
+        return jnp.where(step[2], 0.0, actor.remember(now, step[1])), now
+
+    start = inputs[0, -actor.memory_size :]
+    return as_columns(jax.lax.scan(advance, start, (inputs, action, ended))[1])[0]

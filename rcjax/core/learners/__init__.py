@@ -1,0 +1,1 @@
+"""Learners, which supply batches and a loss."""

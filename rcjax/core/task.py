@@ -1,0 +1,192 @@
+"""A task, as users write it."""
+
+import dataclasses
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+from rcjax._errors import InputError, finite_number, whole_number
+from rcjax.core.spaces import Space, contains
+
+if TYPE_CHECKING:
+    from rcjax.tasks.frames import Frame
+    from rcjax.tasks.physics.rig import Rig
+    from rcjax.tasks.physics.scene import Scene
+
+MAX_HORIZON = 100_000
+
+
+class _DefaultFloor(float):
+    """0, told apart from a 0 that the user gave."""
+
+
+DEFAULT_FLOOR: float = _DefaultFloor()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Same:
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.value is self.value
+
+
+class Pure:
+    """A function of rcjax's own, with its first arguments bound. It reads nothing else.
+
+    Equal ones therefore compute the same, and need to be traced only once.
+    """
+
+    def __init__(self, function: Callable[..., Any], *arguments: Hashable) -> None:
+        self.function, self.arguments = function, arguments
+
+    def __call__(self, *rest: Any) -> Any:
+        return self.function(*self.arguments, *rest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pure) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash((self.function, self.arguments))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Task:
+    """A POMDP with a threshold for success: the paper's τ.
+
+    Example:
+        >>> task = rcjax.Task(
+        ...     reset=lambda key, params: (x := jax.random.uniform(key, (1,)), x),
+        ...     step=lambda key, x, action, params: (x + action, x + action, x[0], False),
+        ...     observation_space=rcjax.Box([0], [10]),
+        ...     action_space=rcjax.Discrete(2),
+        ...     horizon=9,
+        ... )
+        >>> rcjax.check(task).passed
+        True
+
+    Attributes:
+        reset: `(key, params) -> (state, observation)`, pure and for one environment.
+        step: `(key, state, action, params) -> (state, observation, reward, terminated)`.
+        observation_space: a `Box` or a `Discrete`.
+        action_space: a `Box` or a `Discrete`.
+        horizon: the most steps in an episode. rcjax truncates and resets; `step` does neither.
+        params: a pytree of numbers. Tasks that differ only here share compiled programs.
+        threshold: R*, the mean return that counts as success. Left out, it is 0.95 of a
+            trained expert's score. Dotted options, such as `obs.hide`, do not change it.
+        floor: the return that counts as total failure. Left out, it is 0; or the return of random
+            actions, if success returns 0 or less.
+        reward_floor: when scoring, each step's reward is raised to this.
+        name: what results call the task.
+        rest_action: the action that does nothing, such as a servo's target at the start. The task
+            gets it until a late action lands, and `act.scale` and `act.drop` pull towards it. Left
+            out, it is 0 or the nearest bound, or the first action of a `Discrete`.
+    """
+
+    reset: Callable[..., tuple[Any, Any]]
+    step: Callable[..., tuple[Any, Any, Any, Any]]
+    observation_space: Space
+    action_space: Space
+    horizon: int
+    params: Any = dataclasses.field(default_factory=dict)
+    threshold: float | None = None
+    floor: float = DEFAULT_FLOOR
+    reward_floor: float | None = None
+    name: str | None = None
+    # An `mjcf_task` has a function here: `(state, action_space) -> action`.
+    rest_action: Any = None
+    _scene: "Scene | None" = dataclasses.field(default=None, repr=False)
+    _rig: "Rig | None" = dataclasses.field(default=None, repr=False)
+    _frame: "Frame | None" = dataclasses.field(default=None, repr=False)
+    # Of one step, if that is a Gymnasium environment's.
+    _step_seconds: float | None = dataclasses.field(default=None, repr=False)
+    # Whether it calls the user's Python, in which an edit may go unseen. Its finished work is then
+    # never used again by another run.
+    _unseen: bool = dataclasses.field(default=False, repr=False)
+    # (state, params) -> Q* of each action, with the whole horizon ahead.
+    _optimal: Callable[..., Any] | None = dataclasses.field(default=None, repr=False)
+    # The size of each entry, in order, if observations are a flattened Dict of Gymnasium's.
+    _entries: dict[str, int] | None = dataclasses.field(default=None, repr=False)
+    # The task before its dotted options. They leave the job the same, so it sets the threshold.
+    _base: "Task | None" = dataclasses.field(default=None, repr=False)
+    # This task's `_job` when it got its `_base`, which holds only until one of those is replaced.
+    _varied: tuple[Any, ...] = dataclasses.field(default=(), repr=False)
+
+    # The task before its last dotted option, its key and value, and the step that it made.
+    _parent: "tuple[Task, str, Any, Callable] | None" = dataclasses.field(default=None, repr=False)
+    # What `_plainly` calls, and the `_functions` for which that holds.
+    _maker: "tuple[Callable[[Any], Task], tuple] | None" = dataclasses.field(
+        default=None, repr=False
+    )
+
+    def __post_init__(self) -> None:
+        for field in ("reset", "step"):
+            if not callable(getattr(self, field)):
+                raise InputError(f"a task's {field} must be a function")
+        for field in ("observation_space", "action_space"):
+            if not isinstance(getattr(self, field), Space):
+                raise InputError(f"a task's {field} must be an rcjax.Box or an rcjax.Discrete")
+        if not isinstance(self.name, str | None):
+            raise InputError(f"a task's name must be a string, not {self.name!r}")
+
+        self._set("horizon", whole_number("horizon", self.horizon, low=1, high=MAX_HORIZON))
+        if not self._has_default_floor:
+            self._set("floor", finite_number("floor", self.floor))
+        for field in ("threshold", "reward_floor"):
+            if getattr(self, field) is not None:
+                self._set(field, finite_number(field, getattr(self, field)))
+        if not (self.threshold is None or self._has_default_floor or self.threshold > self.floor):
+            raise InputError(
+                f"threshold {self.threshold:g} is not above floor {self.floor:g}; raise "
+                "threshold, or set floor to the return that counts as total failure"
+            )
+        if not (self.rest_action is None or callable(self.rest_action)):
+            self._check_rest_action()
+        if self._varied and self._varied != self._job():
+            self._set("_base", None)
+            self._set("_varied", ())
+
+    @property
+    def _has_default_floor(self) -> bool:
+        return isinstance(self.floor, _DefaultFloor)
+
+    def _check_rest_action(self) -> None:
+        if not contains(self.action_space, self.rest_action):
+            raise InputError(
+                f"rest_action is {self.rest_action!r:.40}; give an action in "
+                f"{self.action_space!r:.80}"
+            )
+
+    def _variant_of(self, task: "Task", key: str, value: Any) -> "Task":
+        base, parent = task._base or task, (task, key, value, self.step)
+        return dataclasses.replace(self, _base=base, _varied=self._job(), _parent=parent)
+
+    def _lineage(self) -> "list[tuple[Task, str, Any]]":
+        """Each dotted option with the task that it was applied to, in their order."""
+        if self._parent is None or self._parent[3] is not self.step:
+            return []
+        return [*self._parent[0]._lineage(), self._parent[:3]]
+
+    def _at_many_values(self, **changes: Any) -> "Task":
+        """With these changes, and without what describes one value of its options alone."""
+        return dataclasses.replace(self, _optimal=None, _frame=None, _rig=None, **changes)
+
+    def _made_by(self, maker: Callable[[Any], "Task"]) -> "Task":
+        return dataclasses.replace(self, _maker=(maker, self._functions()))
+
+    def _plainly(self, key: Any) -> "Task":
+        """The task of the episode that `key` starts, built anew from plain values if it can be."""
+        if self._maker is None or self._maker[1] != self._functions():
+            return self
+        return self._maker[0](key)
+
+    def _functions(self) -> tuple[Any, ...]:
+        """Arrays have no plain equality, so they count by identity."""
+        return self.reset, self.step, _Same(self.params), _Same(self.rest_action)
+
+    def _job(self) -> tuple[Any, ...]:
+        """All but the name."""
+        numbers = self.horizon, self.threshold, self.floor, self.reward_floor
+        return *self._functions(), self.observation_space, self.action_space, *numbers
+
+    def _set(self, field: str, value: Any) -> None:
+        object.__setattr__(self, field, value)

@@ -11,8 +11,8 @@ import mujoco
 import numpy as np
 from mujoco import rollout
 
-from rcjax.tasks.physics import model
-from rcjax.tasks.robots import SOLVERS
+from rcjax.tasks.robots import model
+from rcjax.tasks.robots.built_in import SOLVERS
 
 EPISODES, STEPS, SECONDS_PER_STEP = 200, 25, 0.008
 CANDIDATES = [

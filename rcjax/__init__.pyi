@@ -21,8 +21,7 @@ from .core.spaces import Box as Box
 from .core.spaces import Discrete as Discrete
 from .core.task import Task as Task
 from .learning.budget import Budget as Budget
-from .policy_io.kept import load_policy as load_policy
-from .policy_io.names import import_policy as import_policy
+from .policies.names import import_policy as import_policy
 from .representation.circuits.circuit import Circuit as Circuit
 from .representation.circuits.mdps import circuit as circuit
 from .results.checkup import Checkup as Checkup
@@ -39,5 +38,6 @@ from .results.transfer import Transfer as Transfer
 from .results.verification import Verification as Verification
 from .tasks.environments import environment_task as environment_task
 from .tasks.finite import finite_task as finite_task
-from .tasks.mjcf import mjcf_task as mjcf_task
 from .tasks.names import make_task as make_task
+from .tasks.robots.mjcf import mjcf_task as mjcf_task
+from .verbs.export.kept import load_policy as load_policy

@@ -9,9 +9,9 @@ import numpy as np
 from rcjax._errors import InputError
 from rcjax.core.task import Task
 from rcjax.engine import devices
-from rcjax.tasks.physics import agreement, mjx_engine
-from rcjax.tasks.physics.model import label
-from rcjax.tasks.physics.rig import Rig
+from rcjax.tasks.robots import agreement, mjx_engine
+from rcjax.tasks.robots.model import label
+from rcjax.tasks.robots.rig import Rig
 
 Findings = Iterator[tuple[str, str]]
 STARTS = 16

@@ -18,7 +18,7 @@ from rcjax.core.task import Task
 from rcjax.learning.budget import LIMITS
 from rcjax.learning.evaluation import pure_returns
 from rcjax.learning.plain_loop import PlainLoop
-from rcjax.policy_io import names
+from rcjax.policies import names
 from rcjax.tasks.names import make_task
 
 

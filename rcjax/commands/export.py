@@ -9,8 +9,8 @@ from typing import Any, Unpack
 from rcjax import _options
 from rcjax._errors import InputError, user_path
 from rcjax.engine import devices
-from rcjax.policy_io import kept
 from rcjax.results import files, loading
+from rcjax.verbs.export import kept
 
 # In a file's metadata: a digest of the run and the graph.
 SIGNATURE = "rcjax.signature"
@@ -38,7 +38,7 @@ def export(
 
     The answer has the `path`, and the `largest_error` of an action on those samples.
     """
-    from rcjax.policy_io import onnx_export  # ONNX is slow to import
+    from rcjax.verbs.export import onnx_file as onnx_export  # ONNX is slow to import
 
     place = user_path(path)
     if place.suffix.lower() != ".onnx" or place.is_dir():

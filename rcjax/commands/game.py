@@ -16,7 +16,7 @@ from rcjax.core.networks.modules import Module
 from rcjax.core.task import Task
 from rcjax.engine import runs
 from rcjax.learning.budget import LIMITS
-from rcjax.policy_io.acting import Acting, acting
+from rcjax.policies.acting import Acting, acting
 from rcjax.relative import game_setup
 from rcjax.relative.prepare import scaled
 from rcjax.relative.problem import Problem, pair

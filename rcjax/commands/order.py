@@ -10,7 +10,7 @@ from rcjax._errors import InputError
 from rcjax.core.task import Task
 from rcjax.engine import runs
 from rcjax.learning.budget import Budget
-from rcjax.policy_io import storage
+from rcjax.policies import storage
 from rcjax.relative import advice, estimator, game_setup, manifests, summary
 from rcjax.relative.exact.question import Question
 from rcjax.relative.prepare import Prepared, prepare, with_ceiling

@@ -20,8 +20,8 @@ from rcjax.representation.dataset import Dataset
 from rcjax.representation.logs import files
 from rcjax.representation.settings import Settings
 from rcjax.results.representation import Representation
-from rcjax.tasks import mjcf
 from rcjax.tasks.names import make_task
+from rcjax.tasks.robots import mjcf
 
 
 @_options.takes(_options.Represent)

@@ -15,7 +15,7 @@ from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Return
 from rcjax.learning import evaluation, plain_loop
 from rcjax.learning.budget import Budget
-from rcjax.policy_io import storage
+from rcjax.policies import storage
 from rcjax.relative import advice, manifests
 from rcjax.relative.measurement import return_interval
 from rcjax.relative.problem import profile

@@ -8,7 +8,7 @@ from rcjax import _options
 from rcjax._errors import InputError
 from rcjax.core.task import Task
 from rcjax.engine import runs
-from rcjax.policy_io import names
+from rcjax.policies import names
 from rcjax.relative import ladder as ladders
 from rcjax.relative import manifests
 from rcjax.relative.problem import Problem, checked_threshold, pair

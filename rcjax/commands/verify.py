@@ -11,8 +11,8 @@ from rcjax.core.networks.function_spaces import FunctionSpace, Identity, Written
 from rcjax.core.task import Task
 from rcjax.engine import runs
 from rcjax.experts.profile import TaskProfile
-from rcjax.policy_io import names
-from rcjax.policy_io.acting import acting
+from rcjax.policies import names
+from rcjax.policies.acting import acting
 from rcjax.relative import estimator, manifests, rehearsals, summary
 from rcjax.relative.candidates.admissibility import Candidate
 from rcjax.relative.estimate import Estimate
@@ -20,7 +20,7 @@ from rcjax.relative.problem import Problem, checked_threshold, pair
 from rcjax.relative.settings import Settings
 from rcjax.results.verification import Verification
 from rcjax.tasks import frames
-from rcjax.tasks.user_code import load_function
+from rcjax.user_code.functions import load_function
 
 _COLUMNS = {
     "score": "policy_score",

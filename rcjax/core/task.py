@@ -9,8 +9,8 @@ from rcjax.core.spaces import Space, contains
 
 if TYPE_CHECKING:
     from rcjax.tasks.frames import Frame
-    from rcjax.tasks.physics.rig import Rig
-    from rcjax.tasks.physics.scene import Scene
+    from rcjax.tasks.robots.rig import Rig
+    from rcjax.tasks.robots.scene import Scene
 
 MAX_HORIZON = 100_000
 

@@ -19,7 +19,7 @@ from rcjax.learning import evaluation
 from rcjax.learning.imitation import Imitation, ImitationCell
 from rcjax.learning.presets import Effort
 from rcjax.learning.recording import record
-from rcjax.policy_io.imported import Imported
+from rcjax.policies.imported import Imported
 
 IMITATION_ITERATIONS = 100
 

@@ -28,7 +28,7 @@ from rcjax.experts.scales import Return, Scale
 from rcjax.experts.training import Experts
 from rcjax.learning import evaluation, survey
 from rcjax.learning.presets import Effort
-from rcjax.policy_io.imported import Imported
+from rcjax.policies.imported import Imported
 from rcjax.results.manifest import UNSEEN
 
 T = TypeVar("T")

@@ -25,8 +25,8 @@ from rcjax.core.truncation import truncated
 from rcjax.engine import devices, host_faults
 from rcjax.learning import evaluation
 from rcjax.learning.survey import check_inside
-from rcjax.policy_io.acting import acting
-from rcjax.policy_io.imported import Imported
+from rcjax.policies.acting import acting
+from rcjax.policies.imported import Imported
 
 # Returns agree if they differ by less than this share of the sum of the rewards' sizes.
 TOLERANCE = 1e-3

@@ -9,7 +9,8 @@ from rcjax.experts.scales import Return, Scale
 from rcjax.relative import verdict
 from rcjax.relative.estimate import Estimate
 from rcjax.relative.problem import Problem
-from rcjax.tasks import mjcf, variants
+from rcjax.tasks import variants
+from rcjax.tasks.robots import mjcf
 
 # Thresholds differ much if they are this share of the way to the floor apart.
 UNLIKE = 0.05

@@ -23,8 +23,8 @@ from rcjax.core.task import Task
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning.budget import Budget
 from rcjax.learning.presets import Effort
-from rcjax.policy_io.imported import Imported
-from rcjax.policy_io.names import read
+from rcjax.policies.imported import Imported
+from rcjax.policies.names import read
 from rcjax.relative import verdict
 from rcjax.relative.settings import Settings
 from rcjax.tasks import variants

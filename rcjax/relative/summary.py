@@ -7,7 +7,7 @@ from typing import Any
 from rcjax.engine.runs import machine
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning import evaluation
-from rcjax.policy_io import storage
+from rcjax.policies import storage
 from rcjax.relative import advice, grid, replays
 from rcjax.relative.candidates.admissibility import Candidate
 from rcjax.relative.estimate import Estimate

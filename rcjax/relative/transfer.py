@@ -18,7 +18,7 @@ from rcjax.experts.given import as_policy
 from rcjax.experts.profile import TaskProfile
 from rcjax.experts.scales import Return, Scale
 from rcjax.learning import evaluation, plain_loop
-from rcjax.policy_io import storage
+from rcjax.policies import storage
 from rcjax.relative import advice, summary
 from rcjax.relative import ladder as ladders
 from rcjax.relative.audit.adapters import Audit, AuditedPolicy

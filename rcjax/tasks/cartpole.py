@@ -66,7 +66,7 @@ def _engine(physics: str | None) -> Accelerations:
         physics = "mjx" if devices.accelerated() else "equations"
     if one_of("physics", physics, ("equations", "mjx")) == "equations":
         return _equations
-    from rcjax.tasks import cartpole_mjx  # MuJoCo takes seconds to import
+    from rcjax.tasks.robots import cartpole as cartpole_mjx  # MuJoCo takes seconds to import
 
     return cartpole_mjx.accelerations
 

@@ -83,7 +83,7 @@ def environment_task(
     elif params is not None:
         raise InputError("only a gymnax environment takes params; configure this one itself")
     elif makes_one or is_gymnasiums(environment):
-        from rcjax.tasks.gym import task  # Gymnasium is slow to import
+        from rcjax.interop.gymnasium import task  # Gymnasium is slow to import
 
         if observation is not None:
             raise InputError("choose among Gymnasium's observations with its FilterObservation")
@@ -166,7 +166,7 @@ def default(library: str, name: str, key: str) -> Any:
 
 def _brax(name: str, options: dict[str, Any]) -> tuple[Any, None]:
     envs = _imported("brax.envs", "pip install brax")
-    from rcjax.tasks.physics.libraries import portable
+    from rcjax.interop.mjx import portable
 
     name, options = _listed(name, envs._envs), {"backend": "mjx", **options}
     # It warns of its own upkeep.
@@ -176,7 +176,7 @@ def _brax(name: str, options: dict[str, Any]) -> tuple[Any, None]:
 
 def _playground(name: str, options: dict[str, Any]) -> tuple[Any, None]:
     registry = _imported("mujoco_playground", "pip install playground").registry
-    from rcjax.tasks.physics import warp_engine
+    from rcjax.tasks.robots import warp_engine
 
     name = _listed(name, registry.ALL_ENVS)
     _check_options(options, [*registry.get_default_config(name)])
@@ -224,7 +224,7 @@ LIBRARIES: dict[str, Callable[[str, dict[str, Any]], tuple[Any, Any]]] = {
 
 
 def _imported(module: str, remedy: str) -> Any:
-    from rcjax.tasks.physics import libraries  # noqa: F401  they would import MJX aloud
+    from rcjax.interop import mjx as libraries  # noqa: F401  they would import MJX aloud
 
     try:
         return importlib.import_module(module)
@@ -251,7 +251,7 @@ def _brax_fields(environment: Any, keys: str | None, horizon: int | None) -> dic
     repeat, actions = getattr(limits, "action_repeat", 1), given.action_size
     environment = _Randomized(given) if type(given).__name__ in _RANDOMIZERS else given
     if "mujoco.mjx" in sys.modules:  # else it has no use for MJX, which is slow to import
-        from rcjax.tasks.physics import foreign
+        from rcjax.tasks.robots import foreign
 
         environment = foreign.adapted(environment, given)
 

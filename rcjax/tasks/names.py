@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 from rcjax._errors import InputError, suggest, user_path
 from rcjax.core.task import Task
-from rcjax.tasks import bits, environments, finite, robots
+from rcjax.tasks import bits, environments, finite
 from rcjax.tasks.cartpole import cartpole
 from rcjax.tasks.grasp import grasp
 from rcjax.tasks.navigation import navigation
 from rcjax.tasks.recipes import Recipe, blamed_on
-from rcjax.tasks.user_code import FUNCTION_NAME, imported
+from rcjax.tasks.robots import built_in as robots
+from rcjax.user_code.functions import FUNCTION_NAME, imported
 
 BUILT_IN: dict[str, tuple[Callable[..., Task], str]] = {
     "cartpole-up": (functools.partial(cartpole, True), "Balance a pole upright on a cart."),

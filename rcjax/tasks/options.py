@@ -17,8 +17,8 @@ import numpy as np
 from rcjax._errors import InputError
 from rcjax.core.dynamics import frozen, separate
 from rcjax.core.task import Task
-from rcjax.tasks import mjcf
 from rcjax.tasks.ranges import Range, Values
+from rcjax.tasks.robots import mjcf
 
 # A traced value is a float32, which must tell apart so many values across the option's range.
 RESOLUTION = 1000

@@ -10,9 +10,10 @@ from typing import Any
 from rcjax._errors import InputError, suggest, summarise
 from rcjax.core.dynamics import separate
 from rcjax.core.task import Task
-from rcjax.tasks import environments, neighbours, ranges, variants
+from rcjax.tasks import environments, ranges, variants
 from rcjax.tasks.options import Options
 from rcjax.tasks.ranges import Range, Values
+from rcjax.user_code import neighbours
 
 _WORDS = {"true": True, "false": False, "none": None}
 

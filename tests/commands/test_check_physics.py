@@ -2,7 +2,7 @@ import pytest
 
 import rcjax
 from rcjax.commands import check_physics
-from rcjax.tasks.physics import rig as rigs
+from rcjax.tasks.robots import rig as rigs
 
 MODEL = """<mujoco><compiler angle="radian"/><worldbody>
 <body name="target" mocap="true" pos="0 0 -0.2"/>

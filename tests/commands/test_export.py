@@ -14,11 +14,12 @@ from rcjax.core.networks import coordinates, function_spaces, policies
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.core.seeds import Seed
-from rcjax.policy_io import onnx_check, onnx_export
-from rcjax.policy_io.acting import Acting
-from rcjax.policy_io.onnx_export import Stateful
+from rcjax.interop.onnx import check as onnx_check
+from rcjax.policies.acting import Acting
+from rcjax.verbs.export import onnx_file as onnx_export
+from rcjax.verbs.export.onnx_file import Stateful
 from tests.pendulum import energy_shaping
-from tests.policy_io.test_importing import FREE, OBSERVATIONS, RANDOM, acted, graph, op, sized
+from tests.policies.test_importing import FREE, OBSERVATIONS, RANDOM, acted, graph, op, sized
 
 STORED = Path(__file__).parents[1] / "results"
 BASELINES = Path(__file__).parents[1] / "policy_io" / "baselines"

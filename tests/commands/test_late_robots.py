@@ -12,8 +12,8 @@ import onnxruntime
 import pytest
 
 import rcjax
-from rcjax.policy_io import onnx_export
-from rcjax.policy_io.onnx_export import Stateful, stacked_by
+from rcjax.verbs.export import onnx_file as onnx_export
+from rcjax.verbs.export.onnx_file import Stateful, stacked_by
 
 QUICK = {"preset": "quick", "progress": False}
 LATE = "cartpole-up,obs.hide=1+3,act.delay=3"

@@ -8,10 +8,10 @@ import pytest
 import rcjax
 from rcjax.core.seeds import Seed
 from rcjax.experts.given import as_policy
-from rcjax.policy_io import names
+from rcjax.policies import names
 from rcjax.relative.problem import profiles
 from tests import limited
-from tests.policy_io.test_importing import graph, op
+from tests.policies.test_importing import graph, op
 from tests.probes import ANYTHING, MATCHING, RELABELLED, TWO_SUFFICE, aim, quiz
 
 OPTIONS = {"preset": "quick", "progress": False}

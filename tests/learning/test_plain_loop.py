@@ -11,7 +11,7 @@ from rcjax.core.networks.maps import Map
 from rcjax.core.networks.policies import unrestricted
 from rcjax.core.seeds import Seed
 from rcjax.learning.plain_loop import PlainLoop
-from rcjax.policy_io import names
+from rcjax.policies import names
 
 SEED = Seed.of("plain")
 

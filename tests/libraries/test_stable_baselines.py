@@ -12,7 +12,7 @@ from gymnasium import spaces, wrappers
 
 import rcjax
 from tests import documented
-from tests.policy_io.test_recurrent import played
+from tests.policies.test_recurrent import played
 
 pytest.importorskip("sb3_contrib")
 import sb3_contrib

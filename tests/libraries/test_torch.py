@@ -5,8 +5,8 @@ import pytest
 
 import rcjax
 from tests import documented
-from tests.policy_io.test_importing import FREE
-from tests.policy_io.test_recurrent import SEEN, played
+from tests.policies.test_importing import FREE
+from tests.policies.test_recurrent import SEEN, played
 
 torch = pytest.importorskip("torch")
 nn = torch.nn

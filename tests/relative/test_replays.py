@@ -10,7 +10,7 @@ from rcjax.core.networks.wrapped import Wrapped
 from rcjax.relative import replays, starts
 from rcjax.relative.prepare import prepare
 from rcjax.relative.problem import Problem, profiles
-from rcjax.tasks.physics.scene import Scene
+from rcjax.tasks.robots.scene import Scene
 from tests.results.test_folder import FORMAT_1
 
 

@@ -13,7 +13,7 @@ from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.core.seeds import Seed
 from rcjax.experts import given
 from rcjax.learning import evaluation
-from rcjax.policy_io import names, storage
+from rcjax.policies import names, storage
 from rcjax.relative.problem import Problem, profiles
 from tests import probes
 from tests.gym_probes import episodes, limited

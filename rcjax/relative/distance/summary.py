@@ -14,7 +14,7 @@ from rcjax.core.spaces import Box
 from rcjax.engine import runs
 from rcjax.experts.training import Experts
 from rcjax.learning import intervals
-from rcjax.policy_io import storage
+from rcjax.policies import storage
 from rcjax.relative import advice, summary
 from rcjax.relative.distance.estimator import Curves
 from rcjax.relative.distance.family import Family

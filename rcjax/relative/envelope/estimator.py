@@ -23,7 +23,8 @@ from rcjax.relative.envelope.shares import Share
 from rcjax.relative.summary import known
 from rcjax.results.envelope import DRAWN, Envelope
 from rcjax.results.wording import exactly
-from rcjax.tasks import mjcf, ranges
+from rcjax.tasks import ranges
+from rcjax.tasks.robots import mjcf
 from rcjax.tasks.variation import Point
 
 # So many points of each policy are held to a plain loop, and the first of them have diverged.

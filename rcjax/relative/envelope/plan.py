@@ -20,7 +20,7 @@ from rcjax.experts.profile import TaskProfile
 from rcjax.learning import evaluation
 from rcjax.learning.budget import Budget
 from rcjax.learning.plain_loop import PlainLoop
-from rcjax.policy_io import names
+from rcjax.policies import names
 from rcjax.relative.envelope import shares
 from rcjax.relative.envelope.judge import Judge, Outcome
 from rcjax.relative.problem import checked_threshold, profile

@@ -17,7 +17,7 @@ from rcjax.core.networks.maps import Map
 from rcjax.core.networks.modules import Custom
 from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.core.seeds import Seed
-from rcjax.policy_io import storage
+from rcjax.policies import storage
 from rcjax.results.comparison import Comparison
 
 GENERATOR = np.random.default_rng(0)

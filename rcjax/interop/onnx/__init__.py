@@ -1,0 +1,1 @@
+"""ONNX graphs, read as JAX functions and written from them."""

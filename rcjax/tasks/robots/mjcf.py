@@ -1,0 +1,167 @@
+"""A task from the user's MuJoCo model, and their reward, observation and termination."""
+
+import contextlib
+import dataclasses
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rcjax._errors import InputError, quantity, summarise, whole_number
+from rcjax.core.task import DEFAULT_FLOOR, Task
+
+if TYPE_CHECKING:
+    import mujoco
+
+    from rcjax.tasks.robots.model import State
+
+MAX_SUBSTEPS = 1000
+MAX_NOTES = 3
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class _Mismatch:
+    """It lies in `params`, so that a task which wraps this one keeps it. No program sees it."""
+
+    message: str = dataclasses.field(default="", compare=False, repr=False)
+
+
+def mjcf_task(
+    model: "str | os.PathLike[str] | mujoco.MjModel | mujoco.MjSpec",
+    *,
+    reward: Callable[["State", jax.Array, Any], Any],
+    observation: Callable[["State", Any], Any] | None = None,
+    terminated: Callable[["State", Any], Any] | None = None,
+    start: Callable[[jax.Array, Any], tuple[Any, ...]] | None = None,
+    keyframe: str | int | None = None,
+    spread: float = 0.01,
+    substeps: int = 1,
+    masses: Mapping[str, float] | None = None,
+    physics: str | None = None,
+    horizon: int = 1000,
+    params: Any = None,
+    threshold: float | None = None,
+    floor: float = DEFAULT_FLOOR,
+    reward_floor: float | None = None,
+    name: str | None = None,
+) -> Task:
+    """The task of controlling a MuJoCo model. An action is its `ctrl`, within `ctrlrange`.
+
+    The functions are written in JAX. A state has `qpos`, `qvel`, `act` and `sensordata`.
+
+    Example:
+        >>> import mujoco
+        >>> arm = '<body><joint name="j"/><geom size=".1"/></body>'
+        >>> motor = '<actuator><motor joint="j" ctrlrange="-1 1"/></actuator>'
+        >>> text = f"<mujoco><worldbody>{arm}</worldbody>{motor}</mujoco>"
+        >>> model = mujoco.MjModel.from_xml_string(text)
+        >>> rcjax.mjcf_task(model, reward=lambda state, action, params: state.qvel[0]).horizon
+        1000
+
+    Args:
+        model: an MJCF file, its text, an `MjSpec` or an `MjModel`. It is not changed.
+        reward: `(state, action, params) -> reward`, of the state after the step.
+        observation: `(state, params) -> array`. By default, `qpos` and then `qvel`.
+        terminated: `(state, params) -> bool`. By default only the horizon ends an episode.
+        start: `(key, params) -> (qpos, qvel)` or `(qpos, qvel, act)`. By default, the keyframe.
+        keyframe: the name or number of one of the model's keys. By default, `qpos0` at rest.
+        spread: of the uniform noise that is added to the start, within the joints' ranges.
+        substeps: how many of the model's time steps an action lasts.
+        masses: kg for the named bodies. Their inertias follow; gains and springs stay as compiled.
+        physics: `"c"`, `"mjx"` or `"warp"`. By default, `"c"` on a CPU and else `"mjx"`. The last
+            two are first stepped beside MuJoCo, and refused if they differ.
+
+    The other arguments are those of `Task`.
+    """
+    from rcjax.tasks.robots import agreement, starts  # MuJoCo is slow to import
+    from rcjax.tasks.robots import model as models
+    from rcjax.tasks.robots.rig import Rig
+
+    robot, spread = models.load(model), quantity("spread", spread, may_vanish=True)
+    _check_supported(robot)
+    if not isinstance(masses, Mapping | None):
+        raise InputError(f"masses maps the names of bodies to kg, not {masses!r:.40}")
+    models.vary(robot, masses or {})
+    rig = Rig(
+        model=robot,
+        substeps=whole_number("substeps", substeps, low=1, high=MAX_SUBSTEPS),
+        physics=physics,
+        start=starts.Start(robot, keyframe, start and _with_own_params(start), spread),
+        reward=_with_own_params(reward),
+        observation=_with_own_params(observation or _positions_and_velocities),
+        terminated=_with_own_params(terminated or (lambda state, params: False)),
+        params={"own": {} if params is None else params, "mismatch": _Mismatch()},
+    )
+    zeros: Any = map(np.zeros, (robot.nq, robot.nv, robot.na, robot.nsensordata))
+    blank = models.State(*zeros)
+    _try("reward(state, action, params)", rig.reward, blank, np.zeros(robot.nu), rig.params)
+    _try("observation(state, params)", rig.observation, blank, rig.params)
+    _try("terminated(state, params)", rig.terminated, blank, rig.params)
+    _try("start(key, params)", lambda x: rig.start.draw(jax.random.key(0), x), rig.all_params)
+    task = rig.task(
+        horizon=horizon, threshold=threshold, floor=floor, reward_floor=reward_floor, name=name
+    )
+    # Last, since it compiles. MJX leaves out much of what it lacks without a word.
+    engine = rig.engine.name
+    if engine != "c" and (mismatch := agreement.mismatch(rig, engine, task.horizon)):
+        if mismatch.wrong:
+            raise InputError(mismatch.message)
+        warnings.warn(mismatch.message, stacklevel=2)
+        noted = task.params | {"mismatch": _Mismatch(mismatch.message)}
+        return dataclasses.replace(task, params=noted)
+    return task
+
+
+def mismatches(params: Any) -> list[_Mismatch]:
+    nodes = jax.tree.leaves(params, lambda node: isinstance(node, _Mismatch))
+    return [node for node in nodes if isinstance(node, _Mismatch) and node.message]
+
+
+def physics_notes(params: Mapping[str, Any]) -> list[str]:
+    """Where an engine only approximates MuJoCo, from each task's `params` under its name."""
+    found: dict[str, str] = {}
+    for name, tree in params.items():
+        for each in mismatches(tree):
+            found.setdefault(each.message, f"On {name}, {each.message}.")
+    return [*found.values()][:MAX_NOTES]
+
+
+def _with_own_params(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *arguments: function(*arguments[:-1], arguments[-1]["own"])
+
+
+def _positions_and_velocities(state: "State", params: Any) -> jax.Array:
+    return jnp.concatenate([state.qpos, state.qvel])
+
+
+def _check_supported(robot: "mujoco.MjModel") -> None:
+    import mujoco
+
+    if not robot.nu:
+        aside = ", since no action moves a mocap body" if robot.nmocap else ""
+        raise InputError(f"the model has no actuator; add one, such as <motor joint=...>{aside}")
+    if robot.opt.enableflags & int(mujoco.mjtEnableBit.mjENBL_SLEEP):
+        raise InputError(
+            'which bodies sleep is no part of a state that MuJoCo can save; take out sleep="enable"'
+        )
+
+
+def _try(name: str, function: Callable[..., Any], *arguments: Any) -> None:
+    """Nothing compiles."""
+    try:
+        # JAX would take an index past the end for the last one, so NumPy arrays go first.
+        with contextlib.suppress(AttributeError, TypeError), np.errstate(all="ignore"):
+            jax.eval_shape(lambda: function(*arguments))
+        jax.eval_shape(function, *arguments)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{name} fails ({summarise(error)}); write it with jax.numpy. A state has qpos, qvel, "
+            "act and sensordata, so add a sensor for anything else"
+        ) from error

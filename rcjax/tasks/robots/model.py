@@ -1,0 +1,145 @@
+"""A MuJoCo model with its masses, friction, gravity and solver changed, and its state."""
+
+import copy
+import os
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any, Self
+
+import jax
+import mujoco
+import numpy as np
+from flax import struct
+
+from rcjax._errors import InputError, one_of, quantity, user_path
+from rcjax.tasks.robots.overrides import Override
+
+# Between these shapes, every engine finds the same contacts.
+ROUND = [int(getattr(mujoco.mjtGeom, f"mjGEOM_{kind}")) for kind in ("PLANE", "SPHERE", "CAPSULE")]
+_Part = mujoco.mjtState
+SEEN = _Part.mjSTATE_QPOS.value | _Part.mjSTATE_QVEL.value | _Part.mjSTATE_ACT.value
+# The time, histories, plastic and plugin state, and the solver's warm start. No step changes the
+# rest, such as the mocap poses.
+HIDDEN = (_Part.mjSTATE_FULLPHYSICS.value | _Part.mjSTATE_WARMSTART.value) & ~SEEN
+# Within these, Newton's method ends at the same answer wherever it starts.
+ENOUGH_ITERATIONS, TIGHT_TOLERANCE = 20, 1e-7
+
+# A divergence is reported as a failed cell. MuJoCo would also print it, and log it.
+quiet = Override(
+    mujoco.get_mju_user_warning,
+    mujoco.set_mju_user_warning,
+    lambda own: own or (lambda message: None),
+)
+
+
+class State(struct.PyTreeNode):
+    """All that a task sees, in any engine. `sensordata` is of the last forward pass.
+
+    `memory` is the rest of MuJoCo's state, in the engine's own form, if the model depends on it.
+    `start_ctrl` is the control that holds the episode's start, if that may be other than 0.
+    """
+
+    qpos: jax.Array
+    qvel: jax.Array
+    act: jax.Array
+    sensordata: jax.Array
+    memory: jax.Array | None = None
+    start_ctrl: jax.Array | None = None
+
+    @classmethod
+    def within(cls, state: Any) -> Self | None:
+        """The one that a wrapping task keeps in its own `state`, if there is just one."""
+        nodes = jax.tree.leaves(state, lambda node: isinstance(node, cls))
+        found = [node for node in nodes if isinstance(node, cls)]
+        return found[0] if len(found) == 1 else None
+
+
+def needs_memory(model: mujoco.MjModel) -> bool:
+    """Whether a step, or a sensor, depends on the `HIDDEN` state."""
+    only_time_and_warm_start = mujoco.mj_stateSize(model, HIDDEN) == 1 + model.nv
+    reads_time = model.nplugin or int(mujoco.mjtSensor.mjSENS_CLOCK) in model.sensor_type
+    return bool(reads_time or not only_time_and_warm_start or stops_early(model))
+
+
+def stops_early(model: mujoco.MjModel) -> bool:
+    """Whether the constraint solver may stop short of its answer."""
+    return bool(
+        model.opt.solver != mujoco.mjtSolver.mjSOL_NEWTON
+        or min(model.opt.iterations, model.opt.ls_iterations) < ENOUGH_ITERATIONS
+        or model.opt.tolerance > TIGHT_TOLERANCE
+    )
+
+
+@quiet
+def load(source: Any) -> mujoco.MjModel:
+    """A model of our own, from a file, its text, an `MjSpec` or an `MjModel`."""
+    if isinstance(source, mujoco.MjModel):
+        return copy.copy(source)
+    if not isinstance(source, mujoco.MjSpec | str | os.PathLike):
+        raise InputError(f"a model is an MJCF file or text, or MuJoCo's, not {source!r:.40}")
+    is_text = isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith("<")
+    if not (is_text or isinstance(source, mujoco.MjSpec) or user_path(source).is_file()):
+        raise InputError(f"there is no file {str(source)!r}; check the path")
+    try:
+        if isinstance(source, mujoco.MjSpec):
+            return source.compile()
+        if is_text:
+            return mujoco.MjModel.from_xml_string(str(source)[str(source).index("<") :])
+        return mujoco.MjModel.from_xml_path(str(user_path(source)))
+    except ValueError as error:
+        raise InputError(f"MuJoCo refuses the model: {' '.join(str(error).split())}") from error
+
+
+def label(model: mujoco.MjModel, kind: str, index: int | np.integer) -> str:
+    """A joint, a body or the like, as a message names it."""
+    name = getattr(model, kind)(int(index)).name
+    return f"{kind} {name!r}" if name else f"{kind} {index}"
+
+
+def from_gymnasium(file: str, *, tracks_base: bool = False, **options: float) -> mujoco.MjModel:
+    """One of the installed Gymnasium's models, with other values for some of MuJoCo's options."""
+    # Finding it this way imports nothing.
+    path = metadata.distribution("gymnasium").locate_file(f"gymnasium/envs/mujoco/assets/{file}")
+    spec = mujoco.MjSpec.from_file(str(path))
+    if tracks_base:
+        position, body = mujoco.mjtSensor.mjSENS_FRAMEPOS, mujoco.mjtObj.mjOBJ_XBODY
+        spec.add_sensor(type=position, objtype=body, objname=spec.bodies[1].name)
+    return with_options(load(spec), **options)
+
+
+def with_options(model: mujoco.MjModel, **options: Any) -> mujoco.MjModel:
+    model = copy.copy(model)
+    for name, value in options.items():
+        setattr(model.opt, name, value)
+    return model
+
+
+@quiet
+def vary(
+    model: mujoco.MjModel,
+    masses: Mapping[str, float],
+    *,
+    mass: float = 1.0,
+    friction: float = 1.0,
+    gravity: float | None = None,
+) -> None:
+    """The named bodies get `masses`, and then `mass` scales all. Shapes stay; inertias follow.
+
+    What drives the robot was made for its old masses, and does not grow with them.
+    """
+    factors = np.full(model.nbody, quantity("mass", mass))
+    massive = {model.body(i).name: i for i in np.flatnonzero(model.body_mass) if model.body(i).name}
+    for name, kilograms in masses.items():
+        body = massive[one_of("body with a mass", name, massive)]
+        factors[body] *= quantity(f"the mass of {name}", kilograms) / model.body_mass[body]
+    model.body_mass[:] *= factors
+    model.body_inertia[:] *= factors[:, None]
+    model.body_gravcomp[:] /= factors
+    model.geom_friction[:, 0] *= quantity("friction", friction)
+    if gravity is not None:
+        model.opt.gravity[:] = 0.0, 0.0, -quantity("gravity", gravity, may_vanish=True)
+    # Contacts and limits take their stiffness from constants that follow from the masses.
+    # A muscle's strength is worked out from another such constant.
+    strengths = model.actuator_acc0.copy()
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    model.actuator_acc0[:] = strengths

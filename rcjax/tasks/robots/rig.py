@@ -1,0 +1,117 @@
+"""The one MuJoCo task: a model in the engine that suits the device, a start and three functions."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from rcjax._errors import one_of
+from rcjax.core.spaces import Box
+from rcjax.core.task import Task
+from rcjax.engine import devices
+from rcjax.tasks.robots import c_engine
+from rcjax.tasks.robots.model import State, needs_memory
+from rcjax.tasks.robots.scene import Scene
+from rcjax.tasks.robots.starts import Start, StartControl
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Rig:
+    """To vary a task, replace a field of its rig, and call `task` again.
+
+    Attributes:
+        physics: as the user gave it.
+        params: the functions' own. They get a dictionary that has `model` and `start` besides.
+        built_in: the tests hold it to Gymnasium, so it needs no trial. It carries no warm start.
+        treadmill: each step starts from x = 0, so the functions see in x how far it went. The
+            floor must be the same everywhere. Far from 0, a float32 would blur that distance.
+        tracks_base: the only sensor is the position of the first body, which is free. It shows
+            RK4's last stage, as the bodies that Gymnasium reads do.
+    """
+
+    model: mujoco.MjModel
+    substeps: int
+    physics: str | None
+    start: Start
+    reward: Callable[[State, jax.Array, Any], Any]
+    observation: Callable[[State, Any], Any]
+    terminated: Callable[[State, Any], Any]
+    params: dict[str, Any]
+    built_in: bool = False
+    treadmill: bool = False
+    tracks_base: bool = False
+
+    @functools.cached_property
+    def engine(self) -> Any:
+        physics = self.physics
+        if physics is None:
+            physics = "mjx" if devices.accelerated() else "c"
+        if one_of("physics", physics, ("c", "mjx", "warp")) == "c":
+            return c_engine.Engine(self.model, self.substeps, self.tracks_base)
+        from rcjax.tasks.robots import mjx_engine, warp_engine  # take seconds to import
+
+        module = mjx_engine if physics == "mjx" else warp_engine
+        with jax.core.eval_context():  # the caller may be tracing
+            return module.Engine(self.model, self.substeps, self.tracks_base)
+
+    @functools.cached_property
+    def all_params(self) -> dict[str, Any]:
+        """The model and the start are numbers here, so variants share programs."""
+        remembers = needs_memory(self.model) and not self.built_in
+        memory = self.engine.memory(self.start.data()) if remembers else None
+        return self.params | {"model": self.engine.params, "start": self.start.params(memory)}
+
+    def task(self, target_speed: float | None = None, **fields: Any) -> Task:
+        """`fields` are those of `Task`, and a replay shows the `target_speed`."""
+        model, holding, params = self.model, self.start.holding, self.all_params
+        seen = jax.eval_shape(lambda: self.reset(jax.random.key(0), params)[1])
+        limited = model.actuator_ctrllimited
+        controls = Box(*np.where(limited, model.actuator_ctrlrange.T, [[-np.inf], [np.inf]]))
+        return Task(
+            reset=self.reset,
+            step=self.step,
+            params=params,
+            observation_space=Box(np.full(seen.shape, -np.inf), np.inf),
+            action_space=controls,
+            rest_action=holding and StartControl(controls, holding.unknown),
+            _scene=Scene(model, self.substeps * model.opt.timestep, target_speed),
+            _rig=self,
+            **fields,
+        )
+
+    def reset(self, key: jax.Array, params: Any) -> tuple[State, jax.Array]:
+        state = self.start.draw(key, params)
+        if self.tracks_base:
+            state = state.replace(sensordata=state.qpos[:3])
+        elif self.model.nsensordata:
+            sensed = self.engine.sense(state.replace(start_ctrl=None), params["model"])
+            state = state.replace(sensordata=sensed)
+        return state, jnp.asarray(self.observation(state, params))
+
+    def step(self, key: jax.Array, state: State, action: jax.Array, params: Any) -> tuple[Any, ...]:
+        origin = state.sensordata[0] if self.tracks_base else state.qpos[0]
+        state = advance(self.engine, self._shifted(state, -origin), action, params["model"])
+        # A comparison in the reward would turn a divergence into a number.
+        reward = jnp.where(jnp.isnan(state.qpos[0]), jnp.nan, self.reward(state, action, params))
+        seen, ended = self.observation(state, params), self.terminated(state, params)
+        return self._shifted(state, origin), seen, reward, ended
+
+    def _shifted(self, state: State, distance: jax.Array) -> State:
+        if self.tracks_base:
+            state = state.replace(sensordata=state.sensordata.at[0].add(distance))
+        return state.replace(qpos=state.qpos.at[0].add(distance)) if self.treadmill else state
+
+
+def advance(engine: Any, state: State, control: jax.Array, params: Any) -> State:
+    """The next state; all NaN if the physics diverged, by MuJoCo's own limit."""
+    held = state.start_ctrl
+    state = engine.step(state.replace(start_ctrl=None), control, params)
+    numbers = jnp.concatenate([control, state.qpos, state.qvel, state.act, state.sensordata])
+    sound = (jnp.abs(numbers) < mujoco.mjMAXVAL).all()
+    state = jax.tree.map(lambda leaf: jnp.where(sound, leaf, jnp.nan), state)
+    return state.replace(start_ctrl=held)

@@ -1,0 +1,1 @@
+"""Loading the user's own Python files."""

@@ -1,0 +1,1 @@
+"""One folder for each verb: its options, its work, its result and its page."""

@@ -25,7 +25,7 @@ from matplotlib.figure import Figure
 import rcjax
 from rcjax.relative import estimator
 from rcjax.relative.problem import Problem, profiles
-from rcjax.report import plots
+from rcjax.results.report import plots
 
 SPACES = ("any", "identity")
 # States, observations and actions. With `any`, only the first has few enough adapters to list.

@@ -8,7 +8,7 @@ The tests do the same with fewer points, and simulate every other interval at it
 import sys
 
 from rcjax.learning.presets import NAMES
-from tests.relative import simulated
+from tests.verbs import simulated
 
 
 def main() -> None:

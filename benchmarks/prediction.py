@@ -21,7 +21,7 @@ from matplotlib.figure import Figure
 from scipy.stats import bootstrap, spearmanr
 
 import rcjax
-from rcjax.report import plots
+from rcjax.results.report import plots
 
 USUAL = {"length": 0.5, "force_mag": 10.0, "masspole": 0.1, "masscart": 1.0, "gravity": 9.8}
 # The pole's mass is the one that hardly matters.

@@ -30,7 +30,7 @@ def _in_folder(result: Any, place: os.PathLike[str]) -> Answer:
 
 @dataclasses.dataclass(frozen=True)
 class Command:
-    """It runs the function of its name in `rcjax.commands`, or else its `own`.
+    """It runs the function of its name in `rcjax.verbs`, or else its `own`.
 
     Attributes:
         folder: from the arguments, the words that name a run which was given no --out.
@@ -46,14 +46,12 @@ class Command:
 
     @property
     def verb(self) -> Callable[..., Any]:
-        return self.own or getattr(
-            importlib.import_module(f"rcjax.commands.{self.name}"), self.name
-        )
+        return self.own or getattr(importlib.import_module(f"rcjax.verbs.{self.name}"), self.name)
 
 
 def _report(run: str) -> Any:
     from rcjax.results.loading import load
-    from rcjax.results.sweep import Sweep
+    from rcjax.verbs.sweep.result import Sweep
 
     result = load(run)
     if isinstance(result, Sweep) and result.command == "sweep":

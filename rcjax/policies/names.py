@@ -26,13 +26,13 @@ from rcjax.policies import hidden_state, storage
 from rcjax.policies.acting import Acting, acting
 from rcjax.policies.imported import Function, Imported, adjusted, from_network
 from rcjax.results import folder, loading
-from rcjax.results.comparison import Comparison
 from rcjax.results.stored_policy import StoredPolicy
-from rcjax.results.training import Training
-from rcjax.results.transfer import Transfer
 from rcjax.tasks.names import make_task
 from rcjax.tasks.recipes import parse_options
 from rcjax.user_code.functions import FUNCTION_NAME, load_function
+from rcjax.verbs.compare.result import Comparison
+from rcjax.verbs.train.result import Training
+from rcjax.verbs.transfer.result import Transfer
 
 Given = str | os.PathLike[str] | Function | Recurrent | Comparison | Training | Transfer
 _OWNERS = {
@@ -169,9 +169,7 @@ def _source(given: Any, task: Task, options: dict[str, Any]) -> _Source:
     if isinstance(given, _Source):
         return given
     if all(hasattr(given, part) for part in ("predict", "save", "get_vec_normalize_env")):
-        from rcjax.interop.stable_baselines import (  # Gymnasium loads slowly
-            model as baselines_object,
-        )
+        from rcjax.interop.stable_baselines import model as baselines_object
         from rcjax.interop.stable_baselines import policy as stable_baselines
 
         model = baselines_object.Model(given)

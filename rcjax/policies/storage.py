@@ -22,10 +22,10 @@ from rcjax.engine import devices
 from rcjax.interop import samples
 from rcjax.policies.acting import Acting, acting
 from rcjax.policies.imported import Function, Imported, adjusted, from_network
-from rcjax.results.comparison import Comparison
 from rcjax.results.stored_policy import StoredPolicy
-from rcjax.results.training import Training
-from rcjax.results.transfer import Transfer
+from rcjax.verbs.compare.result import Comparison
+from rcjax.verbs.train.result import Training
+from rcjax.verbs.transfer.result import Transfer
 
 # In the target's coordinates. Another device rounds otherwise.
 TOLERANCE = 1e-3

@@ -13,7 +13,7 @@ from rcjax.core.seeds import Seed
 from rcjax.experts.profile import TaskProfile
 from rcjax.learning import recording
 from rcjax.relative.prepare import Prepared
-from rcjax.results.comparison import Recording
+from rcjax.verbs.compare.result import Recording
 
 MAX_STEPS = 2048
 # A series keeps as many of its entries as fit in so many numbers.

@@ -12,7 +12,7 @@ from rcjax.relative import advice, grid, replays
 from rcjax.relative.candidates.admissibility import Candidate
 from rcjax.relative.estimate import Estimate
 from rcjax.relative.settings import Settings
-from rcjax.results.comparison import Comparison
+from rcjax.verbs.compare.result import Comparison
 
 
 def summarise(

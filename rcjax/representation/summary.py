@@ -13,7 +13,7 @@ from rcjax.representation import fitting
 from rcjax.representation.dataset import Dataset
 from rcjax.representation.design import Design
 from rcjax.representation.settings import PAPER_SIZE, Settings
-from rcjax.results.representation import MEASURES, TARGETS
+from rcjax.verbs.represent.result import MEASURES, TARGETS
 
 # An error that ends this many times above its least, and by more than a negligible share, is noted.
 OVERFIT, NEGLIGIBLE = 1.15, 0.01

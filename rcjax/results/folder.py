@@ -28,23 +28,27 @@ class Kind(NamedTuple):
 
 # Every kind of result that has a folder, by the name of its class.
 KINDS = {
-    "Comparison": Kind("rcjax.results.comparison", "result.json", "rcjax.report.comparison"),
-    "ExactComparison": Kind("rcjax.results.exact", "exact.json"),
-    "Verification": Kind("rcjax.results.verification", "verification.json"),
-    "Transfer": Kind("rcjax.results.transfer", "transfer.json", "rcjax.report.transfer"),
-    "Training": Kind("rcjax.results.training", "training.json", "rcjax.report.training"),
-    "Order": Kind("rcjax.results.order", "order.json", "rcjax.report.order"),
-    "Distance": Kind("rcjax.results.distance", "distance.json", "rcjax.report.distance"),
-    "Envelope": Kind("rcjax.results.envelope", "envelope.json", "rcjax.report.envelope"),
-    "Sweep": Kind("rcjax.results.sweep", view="rcjax.report.sweep"),
-    "Reproduction": Kind("rcjax.results.reproduction", "figure.json", "rcjax.report.reproduction"),
+    "Comparison": Kind("rcjax.verbs.compare.result", "result.json", "rcjax.verbs.compare.page"),
+    "ExactComparison": Kind("rcjax.verbs.exact.result", "exact.json"),
+    "Verification": Kind("rcjax.verbs.verify.result", "verification.json"),
+    "Transfer": Kind("rcjax.verbs.transfer.result", "transfer.json", "rcjax.verbs.transfer.page"),
+    "Training": Kind("rcjax.verbs.train.result", "training.json", "rcjax.verbs.train.page"),
+    "Order": Kind("rcjax.verbs.order.result", "order.json", "rcjax.verbs.order.page"),
+    "Distance": Kind("rcjax.verbs.distance.result", "distance.json", "rcjax.verbs.distance.page"),
+    "Envelope": Kind("rcjax.verbs.envelope.result", "envelope.json", "rcjax.verbs.envelope.page"),
+    "Sweep": Kind("rcjax.verbs.sweep.result", view="rcjax.verbs.sweep.page"),
+    "Reproduction": Kind(
+        "rcjax.verbs.reproduce.result", "figure.json", "rcjax.verbs.reproduce.page"
+    ),
     "Representation": Kind(
-        "rcjax.results.representation", "representation.json", "rcjax.report.representation"
+        "rcjax.verbs.represent.result", "representation.json", "rcjax.verbs.represent.page"
     ),
     "Approximation": Kind(
-        "rcjax.results.fit_figures", "approximation.json", "rcjax.report.fit_figures"
+        "rcjax.verbs.reproduce.fit_result", "approximation.json", "rcjax.verbs.reproduce.fit_page"
     ),
-    "Separation": Kind("rcjax.results.fit_figures", "separation.json", "rcjax.report.fit_figures"),
+    "Separation": Kind(
+        "rcjax.verbs.reproduce.fit_result", "separation.json", "rcjax.verbs.reproduce.fit_page"
+    ),
 }
 RESULT = KINDS["Comparison"].document
 

@@ -7,7 +7,7 @@ from typing import Any
 from rcjax._errors import user_path
 from rcjax.results import codec, folder
 from rcjax.results.manifest import Manifest
-from rcjax.results.sweep import Sweep
+from rcjax.verbs.sweep.result import Sweep
 
 
 def load(path: folder.Location) -> Any:

@@ -71,4 +71,4 @@ class Saved(Result):
 
 def _page() -> ModuleType:
     """It is looked up late: it imports results, and Matplotlib."""
-    return importlib.import_module("rcjax.report.page")
+    return importlib.import_module("rcjax.results.report.page")

@@ -12,12 +12,12 @@ from rcjax.core.seeds import Seed
 from rcjax.learning import evaluation, intervals
 from rcjax.learning.presets import PRESETS
 from rcjax.relative import measurement, verdict
-from rcjax.relative.distance.family import RADII
-from rcjax.relative.distance.summary import distance_intervals
 from rcjax.representation import summary as fits
 from rcjax.results import wording
+from rcjax.verbs.distance.family import RADII
+from rcjax.verbs.distance.summary import distance_intervals
 from tests import probes
-from tests.relative import simulated
+from tests.verbs import simulated
 
 RUNS, COVERED = 200, 0.93
 # The smallest size has the fewest episodes, and so is the hardest to cover.

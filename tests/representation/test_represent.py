@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.commands.represent import Subject
 from rcjax.core.seeds import Seed
 from rcjax.representation import design, fitting, summary, trajectories
 from rcjax.representation.design import Design
 from rcjax.representation.logs import files
 from rcjax.representation.settings import Settings
+from rcjax.verbs.represent.verb import Subject
 from tests import probes
 
 ROWS, LENGTH = 20_000, 100

@@ -9,9 +9,9 @@ import portalocker
 import pytest
 
 import rcjax
-from rcjax.relative.exact.question import Question
 from rcjax.results import claim, files, locks
 from rcjax.results.manifest import Manifest
+from rcjax.verbs.exact.question import Question
 
 WANTED = Manifest("sweep", [], {}, [])
 SHARD = """

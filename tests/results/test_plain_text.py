@@ -11,7 +11,7 @@ import pytest
 from matplotlib.text import Text
 
 import rcjax
-from rcjax.report import plots
+from rcjax.results.report import plots
 from tests.probes import quiz
 
 NAME = "=1+1 <script>alert(1)</script> $\\oops{$"

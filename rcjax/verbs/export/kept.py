@@ -9,13 +9,13 @@ from rcjax._errors import InputError, suggest, whole_number
 from rcjax.policies import storage
 from rcjax.policies.acting import Acting
 from rcjax.results import loading, migration
-from rcjax.results.comparison import Comparison
-from rcjax.results.distance import Distance
-from rcjax.results.order import Order
 from rcjax.results.stored_policy import StoredPolicy
-from rcjax.results.training import Training
-from rcjax.results.transfer import Transfer
 from rcjax.user_code.functions import load_function
+from rcjax.verbs.compare.result import Comparison
+from rcjax.verbs.distance.result import Distance
+from rcjax.verbs.order.result import Order
+from rcjax.verbs.train.result import Training
+from rcjax.verbs.transfer.result import Transfer
 
 Run = Comparison | Training | Transfer | Order | Distance | str | os.PathLike[str]
 

@@ -18,7 +18,7 @@ from rcjax.core.networks.modules import Custom
 from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.core.seeds import Seed
 from rcjax.policies import storage
-from rcjax.results.comparison import Comparison
+from rcjax.verbs.compare.result import Comparison
 
 GENERATOR = np.random.default_rng(0)
 SAMPLES = np.array([[1.0, 0.5], [0.0, 2.0]]) @ GENERATOR.normal(size=(2, 99)) + 0.1

@@ -1,0 +1,59 @@
+"""`rcjax.compare`."""
+
+import functools
+from typing import Any, Unpack
+
+from rcjax import _options
+from rcjax._errors import InputError
+from rcjax.core.task import Task
+from rcjax.engine import runs
+from rcjax.policies import names
+from rcjax.relative import estimator, game_setup, manifests, rehearsals
+from rcjax.relative import ladder as ladders
+from rcjax.relative.problem import Problem, checked_threshold, pair
+from rcjax.relative.settings import Settings
+from rcjax.relative.summary import rung_row, summarise
+from rcjax.verbs.compare.result import Comparison
+
+
+@_options.takes(_options.Compare)
+def compare(
+    task1: str | Task, task2: str | Task, **options: Unpack[_options.Compare]
+) -> Comparison:
+    """Estimate C, the complexity of `task1` relative to `task2`.
+
+    C is 0 if every policy that solves task 2 can be wrapped in an encoder and a decoder to solve
+    task 1. Otherwise it is the share of task 1's threshold that the hardest such policy loses.
+
+    Example:
+        >>> result = rcjax.compare("cartpole-up", "cartpole-down", preset="quick", progress=False)
+        >>> result.verdict
+        'does-not-reduce'
+
+    Args:
+        task1: a `Task`, or a name such as `"cartpole-up,gravity=12"` or `"robot.py:make"`.
+        task2: likewise.
+
+    Raises:
+        ValueError: on bad input, before anything compiles.
+    """
+    run, (first, second) = runs.Run(options), pair(task1, task2, options)
+    settings = Settings.checked(first, second, **options)
+    given = names.read_all(options["candidates"], second.task)
+    if given and not settings.method.audits:
+        raise InputError("the paper's method scores its games alone; leave out the candidates")
+    more: dict[str, Any] = {"given": given, "threshold": checked_threshold(options["threshold"])}
+    problem_in: Any = functools.partial(Problem.between, first, second, settings=settings, **more)
+    ladder, spaces = options["ladder"], (options["encoder"], options["decoder"])
+    rungs = [] if ladder is None else ladders.rungs(ladder, *spaces, problem_in)
+    problems = [problem for _, problem in rungs] or [problem_in(*spaces)]
+    game_setup.check(problems)
+
+    def compute() -> Comparison:
+        relation = estimator.Relation.LADDER if rungs else estimator.Relation.NONE
+        with rehearsals.of(problems):
+            estimates = estimator.estimates(problems, relation)
+        rows = [rung_row(space, each) for (space, _), each in zip(rungs, estimates, strict=False)]
+        return summarise(estimates[-1], rows, flags=True)
+
+    return run.result(manifests.of("compare" + " --ladder" * bool(rungs), problems, ["."]), compute)

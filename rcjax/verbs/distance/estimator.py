@@ -1,0 +1,200 @@
+"""From a family to its curves: solvers, their zero-shot gaps, and adapters of growing radius."""
+
+import collections
+import dataclasses
+import functools
+
+import numpy as np
+
+from rcjax.core.environment import Environment
+from rcjax.core.networks.policies import Policy
+from rcjax.core.networks.wrapped import Adapter, Wrapped, near_identity, unadapted
+from rcjax.engine import blocks, progress, rehearsal
+from rcjax.experts.evidence import Evidence, Offer
+from rcjax.learning import evaluation
+from rcjax.relative.search import evolution
+from rcjax.relative.search.attempts import Attempt, Proposals, Search
+from rcjax.relative.search.evolution import Evolution
+from rcjax.verbs.distance import solvers
+from rcjax.verbs.distance.family import Family
+from rcjax.verbs.distance.solvers import CONTROLS, Member
+from rcjax.verbs.distance.zero_shot import Targets
+
+
+@dataclasses.dataclass
+class Curves:
+    """Of one source. Its admissible `solvers` come first in `policies`, and untrained ones follow.
+
+    Attributes:
+        gaps: `[policies, targets, radii]`; NaN where a policy diverged as it was.
+        changes: `[policies, targets, numbers]`, of the least adapter that solves, or else the best.
+        searches: how many were run, and `failed` how many ended with an adapter that diverges.
+    """
+
+    policies: list[Policy]
+    solvers: int
+    gaps: np.ndarray
+    changes: np.ndarray
+    searches: int = 0
+    failed: int = 0
+
+
+def curves(family: Family) -> tuple[list[Member], list[Curves]]:
+    """For each source. Whatever a solver earns on a target counts toward that one's threshold."""
+    if progress.is_shown():
+        count, seconds = len(family.members) * family.solvers, solvers.most_seconds(family)
+        progress.announce(
+            f"Forecast: training {count:,} solvers takes up to {progress.clock(seconds)}, and "
+            "longer for tasks that need a second try or SAC."
+        )
+    members, evidence = solvers.train(family)
+    earned, policies = _zero_shot(family, members), [x for each in members for x in each.policies]
+    best = np.nan_to_num(np.vstack(earned), nan=-np.inf)
+    evidence = evidence.including(
+        Offer(member.profile, _on(member, policies[column.argmax()]), column.max())
+        for member, column in zip(members, best.T, strict=True)
+        if policies and not member.fault
+    )
+    return members, evidence.settle(functools.partial(_adapted, family, members, earned))
+
+
+def _adapted(
+    family: Family, members: list[Member], earned: list[np.ndarray], evidence: Evidence
+) -> list[Curves]:
+    """It starts again without any task that proves faulty."""
+    solvers.grade(members, evidence)
+    tasks, faults = [each.task for each in members], [each.fault for each in members]
+    found = [_flat(family, *pair, tasks) for pair in zip(members, earned, strict=True)]
+    offers: dict[Member, Offer] = {}
+    for lot in solvers.lots(found, family.solvers + CONTROLS):
+        for rung in range(1, len(family.radii) if family.change_size else 0):
+            work = functools.partial(_widen, family, lot, rung, offers)
+            for (_, member), fault in solvers.isolated(work, [*enumerate(members)]).items():
+                member.fault = fault
+    evidence.weigh(offer for member, offer in offers.items() if not member.fault)
+    if faults == [each.fault for each in members]:
+        return found
+    return _adapted(family, members, earned, evidence)
+
+
+def _on(member: Member, policy: Policy) -> Wrapped:
+    task = member.profile.survey()
+    return unadapted(policy, task.observations, task.actions)
+
+
+def _zero_shot(family: Family, members: list[Member]) -> list[np.ndarray]:
+    """For each source, the mean returns `[policies, targets]`; NaN on a faulty target."""
+    width, found = (
+        family.solvers + CONTROLS,
+        [np.full((len(x.policies), len(members)), np.nan) for x in members],
+    )
+    lots = [*solvers.lots([*range(len(members))], width)]
+
+    def play(places: list[int]) -> None:
+        targets = Targets(
+            family, [members[at].profile.survey() for at in places], width * len(lots[0])
+        )
+        if progress.is_shown() and places == sound:
+            _forecast(family, members, targets)
+        for lot in lots:
+            name = members[lot[0]].profile.name
+            progress.announce(f"Playing the solvers of {name}{solvers.more(len(lot) - 1)}")
+            # Untrained policies come last, in blocks of their own, whose episodes often end early.
+            rows = [(at, row) for at in lot for row in range(len(found[at]))]
+            rows.sort(key=lambda each: each[1] >= len(members[each[0]].runs))
+            earned = targets.returns([members[at].policies[row] for at, row in rows])
+            for (at, row), returns in zip(rows, earned, strict=True):
+                found[at][row, places] = returns
+
+    sound = [at for at, each in enumerate(members) if not each.fault]
+    for at, fault in solvers.isolated(play, sound).items():
+        members[at].fault = fault
+    return found
+
+
+def _flat(family: Family, member: Member, earned: np.ndarray, tasks: list[Environment]) -> Curves:
+    """As they are with no adapter. A solver has no gap on its own task."""
+    admissible = member.solvers(family)
+    rows = admissible + [*range(len(member.runs), len(earned))] * bool(admissible)
+    floors, thresholds = np.array([(each.floor, each.threshold) for each in tasks]).T
+    gaps = family.gap((earned[rows] - floors) / (thresholds - floors))
+    gaps[: len(admissible), family.members.index(member.profile)] *= 0
+    changes = np.zeros((len(rows), len(tasks), family.change_size), np.float32)
+    policies = [member.policies[row] for row in rows]
+    return Curves(policies, len(admissible), gaps[..., None].repeat(len(family.radii), 2), changes)
+
+
+def _widen(
+    family: Family,
+    found: list[Curves],
+    rung: int,
+    offers: dict[Member, Offer],
+    targets: list[tuple[int, Member]],
+) -> None:
+    """A gap never rises, since the adapter from below stays unless the new one does better."""
+    members, radius = {at: each for at, each in targets if not each.fault}, family.radii[rung]
+    tasks, seed = {at: each.task for at, each in members.items()}, family.seed("search", radius)
+    due = [
+        (each, policy, target)
+        for each in found
+        for policy, target in np.argwhere(each.gaps[:, :, rung] > 0)
+        if target in members
+    ]
+    # Like lasts about as long as like, so few cells wait for the others of their block.
+    due.sort(key=lambda entry: entry[0].gaps[entry[1], entry[2], rung])
+
+    def judge(pairs: list[tuple[Attempt, Adapter]]) -> list[float]:
+        """On the reported episodes, which no search meets."""
+        report = family.seed("report")
+        cells = [(a.task, Wrapped(a.policy, x), report, family.episodes(a.task)) for a, x in pairs]
+        return [returns.mean() for returns in evaluation.returns_of_cells(cells)]
+
+    def evolved(attempts: list[Attempt]) -> Proposals:
+        starts = [(each.task, Wrapped(each.policy, each.adapter)) for each in attempts]  # type: ignore[arg-type]
+        algorithm = Evolution.of(family.effort(attempts[0].task), attempts[0].task)
+        return evolution.evolve(search, starts, algorithm, radius, family.restarts, seed)
+
+    search, kinds, attempts = Search(judge, seed), collections.defaultdict(list), []
+    for each, policy, target in due:
+        task, own = tasks[target], each.policies[policy]
+        start = near_identity(own, task.observations, task.actions).adapter
+        attempts.append(Attempt(task, own, seed, start.with_change(each.changes[policy, target])))
+        kinds[task.dynamics.costly, task.dynamics.horizon].append(attempts[-1])
+    for alike in kinds.values():
+        search.run(evolved, alike)
+    for (each, policy, target), attempt in zip(due, attempts, strict=True):
+        gap, member = (
+            family.gap(attempt.task.normalised(np.float64(attempt.mean_return))),
+            members[target],
+        )
+        each.searches, each.failed = each.searches + 1, each.failed + int(np.isnan(gap))
+        if attempt.adapter and gap < each.gaps[policy, target, rung]:
+            each.gaps[policy, target, rung:] = gap
+            each.changes[policy, target] = attempt.adapter.change()
+            offer = Offer(
+                member.profile, Wrapped(attempt.policy, attempt.adapter), attempt.mean_return
+            )
+            offers[member] = max(offers.get(member, offer), offer, key=lambda x: x.mean_return)
+
+
+def _forecast(family: Family, members: list[Member], targets: Targets) -> None:
+    trained = [each for each in members if each.policies and not each.fault]
+    if not trained:
+        return
+    count = sum(len(each.policies) for each in trained)
+    seconds = targets.seconds([each.policies[0] for each in trained], count)
+    text = (
+        f"Forecast: playing them on {len(members):,} targets takes about {progress.clock(seconds)}"
+    )
+    if family.change_size:
+        task, pairs = trained[0].task, count * len(members)
+        start = near_identity(trained[0].policies[0], task.observations, task.actions)
+        starts, seed = [(task, start)] * min(pairs, blocks.widest()), family.seed("forecast")
+        algorithm = Evolution.of(family.effort(task), task)
+        search: Search[Attempt] = Search(lambda _: [], seed)
+        forecast = rehearsal.forecast(
+            lambda: evolution.evolve(search, starts, algorithm, 0.0, family.restarts, seed)
+        )
+        seconds = (len(family.radii) - 1) * forecast.seconds(pairs * family.restarts)
+        text += f", and the search up to {progress.clock(seconds)}, if no gap closes"
+    progress.announce(f"{text}.")

@@ -1,0 +1,80 @@
+"""`rcjax.distance`: how far apart the tasks of a family are, and which to train on."""
+
+from collections.abc import Iterable
+from typing import Unpack
+
+from rcjax import _options
+from rcjax._errors import InputError, whole_number
+from rcjax.core.task import Task
+from rcjax.engine import hosts, runs
+from rcjax.relative import manifests
+from rcjax.results.manifest import Manifest
+from rcjax.tasks import families
+from rcjax.verbs.distance import estimator
+from rcjax.verbs.distance.family import RADII, Family
+from rcjax.verbs.distance.result import Distance
+from rcjax.verbs.distance.summary import summarise
+
+MAX_TASKS, MAX_ZERO_SHOT_TASKS = 128, 1024
+
+
+@_options.takes(_options.Distance)
+def distance(
+    *tasks: str | Task | Iterable[str | Task], **options: Unpack[_options.Distance]
+) -> Distance:
+    """Train solvers for every task, and measure how much adapting they need for every other.
+
+    Example:
+        >>> options = {"solvers": 2, "zero_shot": True, "preset": "quick", "progress": False}
+        >>> rcjax.distance("cartpole-up", vary="force=5,10", **options).zero_shot.shape
+        (2, 2)
+
+    Args:
+        tasks: names or `Task`s with spaces of the same shapes, or one list of them: at most 128.
+
+    Raises:
+        ValueError: on bad input, before anything compiles.
+    """
+    run, zero_shot, radii, choose = (
+        runs.Run(options),
+        options["zero_shot"],
+        options["radii"],
+        options["choose"],
+    )
+    if zero_shot and radii is not None:
+        raise InputError("zero-shot transfer has no adapter, and so no radius; leave out radii")
+    hosts.join(**_options.part(_options.Hosts, options))
+    members = families.expand(
+        tasks,
+        options["vary"],
+        most=MAX_ZERO_SHOT_TASKS if zero_shot else MAX_TASKS,
+        taker="a zero-shot map" if zero_shot else "distance",
+        advice="use fewer"
+        + f", or --zero-shot for up to {MAX_ZERO_SHOT_TASKS:,}" * (not zero_shot),
+    )
+    if choose is not None:
+        choose = whole_number("choose", choose, low=1, high=len(members))
+    family = Family.checked(
+        members, () if zero_shot else RADII if radii is None else radii, options
+    )
+
+    def compute() -> Distance:
+        result = summarise(family, *estimator.curves(family))
+        return result.choose(choose) if choose else result
+
+    return run.result(lambda: _manifest(family, choose), compute)
+
+
+def _manifest(family: Family, choose: int | None) -> Manifest:
+    settings = {
+        "seeds": family.solvers,
+        "radii": family.radii,
+        "choose": choose,
+        "raw_observations": family.members[0].effort.expert_raw_observations,
+        "seed": family.root,
+        "preset": family.preset,
+        "tolerance": family.tolerance,
+        "asked_budget": family.budget._asked(),
+    }
+    entries = [manifests.of_task(profile, settings) for profile in family.members]
+    return runs.manifest("distance", representations=entries)

@@ -1,0 +1,165 @@
+"""The order of a family of tasks."""
+
+import collections
+import dataclasses
+import itertools
+import json
+from typing import Annotated, Any, Self
+
+from rcjax.results import files, wording
+from rcjax.results.result import Displayed, Saved
+from rcjax.results.stored_policy import IN_NPZ, StoredPolicy
+
+MARKS = {"reduces": "≤", "does-not-reduce": " ", "undecided": "?"}
+_MATRICES = {"complexity": "complexity", "intervals": "interval", "verdicts": "verdict"}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Order(Displayed, Saved):
+    """C for every pair of tasks, and what follows from it. `order` and `load` make these.
+
+    Matrices have the row's task relative to the column's. Tasks are given by index into `tasks`.
+    `to_dataframe` has one row for each ordered pair.
+
+    Example:
+        >>> rcjax.order("cartpole-up", "cartpole-down", preset="quick", progress=False).tasks
+        ['cartpole-up', 'cartpole-down']
+
+    Attributes:
+        complexity: the matrix of C; None where the column has no admissible policy.
+        intervals: the matrix of 95% intervals.
+        verdicts: the matrix of verdicts.
+        pairs: the matrix of all else that was found for a pair, such as `basis` and `bounds`.
+        classes: the sets of tasks that reduce to each other, directly or through others.
+        edges: of the Hasse diagram: the class `lower` reduces to the class `upper`. It is
+            `strict` if no task of `upper` reduces to one of `lower`, and none is undecided.
+        incomparable: the pairs in which neither task reduces to the other.
+        undecided: each [row, column] without a verdict.
+        violations: of transitivity: each [i, j, k] where i reduces to j and j to k, but i does
+            not reduce to k.
+        budget: with `experts` and `notes`, as in `Comparison`.
+        threshold_sources: with `floor_sources`, as in `Comparison`, for each task.
+    """
+
+    tasks: list[str]
+    complexity: list[list[float | None]]
+    intervals: list[list[list[float] | None]]
+    verdicts: list[list[str]]
+    classes: list[list[int]]
+    edges: list[dict[str, Any]]
+    incomparable: list[list[int]]
+    undecided: list[list[int]]
+    violations: list[list[int]]
+    encoder: str
+    decoder: str
+    thresholds: list[float | None]
+    floors: list[float]
+    tolerance: float
+    method: str
+    learner: str | None = None
+    rule: str | None = None
+    preset: str | None = None
+    seeds: int | None = None
+    seed: int | None = None
+    alphas: list[float] | None = None
+    iterations: int | None = None
+    expert_runs: dict[str, int] | None = None
+    seconds: float = 0.0
+    machine: dict[str, str | int] | None = None
+    budget: dict[str, Any] | None = None
+    experts: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    threshold_sources: list[str] | None = None
+    floor_sources: list[str] | None = None
+    notes: list[str] = dataclasses.field(default_factory=list)
+    pairs: list[list[dict[str, Any]]]
+    _policies: Annotated[StoredPolicy | None, IN_NPZ] = dataclasses.field(
+        default=None, compare=False
+    )
+
+    @classmethod
+    def of(cls, pairs: list[list[dict[str, Any]]], **fields: Any) -> Self:
+        from rcjax.verbs.order import preorder  # NetworkX is slow to import
+
+        # Through JSON, so that an order equals its saved copy.
+        pairs, fields = json.loads(json.dumps([pairs, fields]))
+        for name, key in _MATRICES.items():
+            fields[name] = [[pair.pop(key) for pair in row] for row in pairs]
+        for role in ("encoder", "decoder"):
+            fields[role] = " or ".join(dict.fromkeys(pair[role] for row in pairs for pair in row))
+        return cls(pairs=pairs, **fields, **preorder.structure(fields["verdicts"]))
+
+    def _tables(self) -> dict[str, files.Rows]:
+        rows: files.Rows = [["task1", "task2", "complexity", "low", "high", "verdict", "basis"]]
+        for (i, first), (j, second) in itertools.product(enumerate(self.tasks), repeat=2):
+            pair = self._pair(i, j)
+            ends = pair["interval"] or (None, None)
+            rows.append([first, second, pair["complexity"], *ends, pair["verdict"], pair["basis"]])
+        return {"pairs": rows}
+
+    def _pair(self, row: int, column: int) -> dict[str, Any]:
+        """All that was found for a pair."""
+        matrices = {key: getattr(self, name)[row][column] for name, key in _MATRICES.items()}
+        return {**self.pairs[row][column], **matrices}
+
+    def _scales(self) -> wording.Table:
+        scales = wording.scales(vars(self), self.tasks)
+        table = [["task", *wording.SCALE], *([str(at), *row] for at, row in enumerate(scales))]
+        return table if self.experts else [row[:-1] for row in table]
+
+    def __repr__(self) -> str:
+        width, indices = max(map(len, self.tasks)), range(len(self.tasks))
+        numbers = "".join(f"{index:>7} " for index in indices)
+        lines = [
+            *self._ungraded(),
+            "C of the row's task relative to the column's; ≤ reduces, ? undecided",
+            f"{'':{width + 3}}{numbers}",
+        ]
+        for i, name in enumerate(self.tasks):
+            pairs = (self._pair(i, j) for j in indices)
+            entries = (f"{wording.signed(each):>7}{MARKS[each['verdict']]}" for each in pairs)
+            lines.append(f"{i:>2} {name:{width}}{''.join(entries)}")
+        if any(wording.is_lower_bound(self._pair(i, j)) for i in indices for j in indices):
+            lines.append(wording.LOWER_BOUNDS)
+        lines += [
+            *self._findings(),
+            *wording.aligned(self._scales()),
+            *wording.budget_line(self.budget),
+            f"Encoder {self.encoder}, decoder {self.decoder}.",
+            *self.notes,
+        ]
+        return "\n".join(line.rstrip() for line in lines)
+
+    def _ungraded(self) -> list[str]:
+        lacking = [name for name, x in zip(self.tasks, self.thresholds, strict=True) if x is None]
+        return [wording.no_threshold(lacking)] if lacking else []
+
+    def _findings(self) -> list[str]:
+        sets = ["{" + ", ".join(map(str, members)) + "}" for members in self.classes]
+        steps = [
+            f"{sets[edge['lower']]} {'<' if edge['strict'] else '≤'} {sets[edge['upper']]}"
+            for edge in self.edges
+        ]
+        pairs = [pair for row in self.pairs for pair in row]
+        runs = {
+            "cells": [pair["cells"] for pair in pairs if "cells" in pair],
+            "audit runs": [pair["audit_runs"] for pair in pairs if "audit_runs" in pair],
+            "expert runs": [self.expert_runs] if self.expert_runs else [],
+        }
+        failed = {kind: sum(each["failed"] for each in counts) for kind, counts in runs.items()}
+        listed = {
+            "Classes": sets,
+            "Easier < harder": steps,
+            "Incomparable": [f"{i} and {j}" for i, j in self.incomparable],
+            "Not transitive": [f"{i} ≤ {j} ≤ {k} but not {i} ≤ {k}" for i, j, k in self.violations],
+            "Failed": [f"{count} {kind}" for kind, count in failed.items() if count],
+        }
+        found = [f"{title}: {'; '.join(items)}." for title, items in listed.items() if items]
+        by_reason = collections.defaultdict(list)
+        for i, j in self.undecided:
+            graded = None not in (self.thresholds[i], self.thresholds[j])
+            reason = self.pairs[i][j].get("reason", "") if graded else ""
+            by_reason[reason].append(f"{i} relative to {j}")
+        return found + [
+            f"Undecided: {'; '.join(items)}. {reason}".rstrip()
+            for reason, items in by_reason.items()
+        ]

@@ -1,0 +1,24 @@
+"""`rcjax reproduce`: a figure of either paper."""
+
+from typing import Any, Unpack
+
+from rcjax import _options
+from rcjax._errors import InputError, one_of
+from rcjax.engine import runs
+from rcjax.verbs.reproduce import figures, fit_figures
+
+
+@_options.takes(_options.Reproduce)
+def reproduce(figure: str, **options: Unpack[_options.Reproduce]) -> Any:
+    run, given = runs.Run(options), {key: x for key, x in options.items() if x is not None}
+    is_game = one_of("figure", figure, [*figures.FIGURES, *fit_figures.FIGURES]) in figures.FIGURES
+    unused = (
+        [*_options.declared(_options.Fits)]
+        if is_game
+        else ["alphas", *_options.declared(_options.Counts)]
+    )
+    for key in (key for key in unused if key in given):
+        raise InputError(f"{figure} takes no --{key.replace('_', '-')}; leave it out")
+    if is_game:
+        return figures.reproduce(figure, run, **given)
+    return fit_figures.FIGURES[figure](run, **given)

@@ -1,0 +1,94 @@
+"""`rcjax.train`: an expert as a run of its own."""
+
+import dataclasses
+from typing import Unpack
+
+import numpy as np
+
+from rcjax import _options
+from rcjax._errors import InputError, TaskFault
+from rcjax.core.networks.wrapped import unadapted
+from rcjax.core.seeds import Seed
+from rcjax.core.task import Task
+from rcjax.engine import runs
+from rcjax.experts.profile import TaskProfile
+from rcjax.experts.scales import Return
+from rcjax.learning import evaluation, plain_loop
+from rcjax.learning.budget import Budget
+from rcjax.policies import storage
+from rcjax.relative import advice, manifests
+from rcjax.relative.measurement import return_interval
+from rcjax.relative.problem import profile
+from rcjax.relative.summary import known
+from rcjax.tasks.names import make_task
+from rcjax.verbs.train.result import Training
+
+_USED = {"expert_steps", "expert_learner", "episodes"}
+
+
+@_options.takes(_options.Train)
+def train(task: str | Task, **options: Unpack[_options.Train]) -> Training:
+    """Train a policy as rcjax trains its experts. The result serves wherever a policy does.
+
+    Training stops at the task's threshold, if it has one. With a range such as `mass=0.8..1.2`,
+    the policy learns on the randomised task.
+
+    Example:
+        >>> trained = rcjax.train("cartpole-up,force=8..12", preset="quick", progress=False)
+        >>> action = rcjax.load_policy(trained)(np.zeros(4))
+
+    Args:
+        task: a `Task`, or its name.
+
+    Raises:
+        ValueError: on bad input, before anything compiles.
+    """
+    run, budget = runs.Run(options), Budget._of(options)
+    for key in budget._asked().keys() - _USED:
+        raise InputError(f"train has no use for {key}; set its length with expert_steps")
+    # Its own runs are all that is asked for, so no threshold of a base is needed.
+    own = profile(dataclasses.replace(make_task(task), _base=None), "task", options)
+    asked = {"seed": options["seed"], "preset": options["preset"]}
+    entry = manifests.of_task(own, {**asked, "seeds": 1, "asked_budget": budget._asked()})
+    return run.result(
+        lambda: runs.manifest("train", representations=[entry]),
+        lambda: _trained(own, budget, **asked),  # type: ignore[arg-type]
+    )
+
+
+def _trained(own: TaskProfile, budget: Budget, seed: int, preset: str) -> Training:
+    experts, task, report = own.train_experts(), own.survey(), Seed.of(seed, "report")
+    policies = [each.policy for each in experts.ranked[:1]]
+    episodes = evaluation.to_ask(task, budget.episodes) if budget.episodes else own.effort.episodes
+    returns = evaluation.returns(task, policies, episodes, report).ravel()
+    if not (policies and np.isfinite(returns).all()):
+        raise TaskFault(f"training on {own.name!r} diverged; run `rcjax check` on it")
+    plain_loop.hold(own.task, task, policies[0], report)
+    constant, threshold = own.constant_return(), own.task.threshold
+    return Training(
+        task=own.name,
+        mean_return=float(returns.mean()),
+        interval=[*return_interval(own, returns)],
+        episodes=len(returns),
+        steps=experts.steps,
+        learner=experts.learner,
+        runs={"total": experts.runs, "failed": experts.failed},
+        still_improving=experts.still_improving,
+        threshold=threshold,
+        constant_return=known(constant.mean),
+        random_return=known(own.play_randomly().mean),
+        curve=[[steps, known(earned)] for steps, earned in experts.curve],  # type: ignore[list-item]
+        notes=advice.on_physics(own) + advice.on_training(own, Return.of(returns)),
+        budget={
+            "preset": preset,
+            "policy_space": own.effort.policy_space.name,
+            "expert_steps": [own.expert_steps],
+            "episodes": len(returns),
+            "expert_learner": [dict(vars(own.effort.expert_learner))],
+        },
+        preset=preset,
+        seed=seed,
+        seconds=0.0,
+        machine=runs.machine(),
+        _policy=storage.store(unadapted(policies[0], task.observations, task.actions)),
+    )

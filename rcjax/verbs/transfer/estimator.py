@@ -1,0 +1,230 @@
+"""One given policy, carried up a ladder of adapters beside a random policy that is its control."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+
+from rcjax._errors import InputError, TaskFault
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.perceptrons import Perceptron
+from rcjax.core.networks.policies import unrestricted
+from rcjax.core.networks.wrapped import Wrapped
+from rcjax.engine import progress, runs
+from rcjax.experts.evidence import Evidence, Offer, as_they_are
+from rcjax.experts.given import as_policy
+from rcjax.experts.profile import TaskProfile
+from rcjax.experts.scales import Return, Scale
+from rcjax.learning import evaluation, plain_loop
+from rcjax.policies import storage
+from rcjax.relative import advice, summary
+from rcjax.relative import ladder as ladders
+from rcjax.relative.audit.adapters import Audit, AuditedPolicy
+from rcjax.relative.audit.polish import polish
+from rcjax.relative.candidates.admissibility import Candidate
+from rcjax.relative.measurement import return_interval
+from rcjax.relative.prepare import Prepared, with_ceiling
+from rcjax.relative.problem import Problem
+from rcjax.verbs.transfer.result import Transfer
+
+# An observer is kept if its gap is below this share of the margin.
+OBSERVED = 0.75
+
+
+@dataclasses.dataclass(eq=False)
+class _Rung:
+    audit: Audit
+    own: AuditedPolicy
+    control: AuditedPolicy
+
+    @property
+    def wrapped(self) -> Wrapped | None:
+        return Wrapped(self.own.policy, self.own.adapter) if self.own.adapter else None
+
+    @functools.cached_property
+    def row(self) -> dict[str, Any]:
+        problem, audit = self.audit.problem, self.audit
+        row: dict[str, Any] = {"encoder": problem.encoder.name, "decoder": problem.decoder.name}
+        for prefix, audited in (("", self.own), ("random_", self.control)):
+            found = audited.adapter and problem.measure([Wrapped(audited.policy, audited.adapter)])
+            graded = found if problem.is_graded else None
+            row[f"{prefix}gap"], row[f"{prefix}interval"] = (
+                graded and graded.gap,
+                graded and [*graded.interval],
+            )
+            row[f"{prefix}return"] = found and found.mean_return
+        row["observer"] = audit.observer is not None and self.own.adapter is audit.observer
+        return {**row, "runs": {"total": audit.runs, "failed": audit.failed_runs}}
+
+
+def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
+    question = rungs[0][1]
+    target, source, [imported] = question.first, question.second, question.given
+    task, seed = source.survey(), question.seed
+    random = Map.random(
+        Perceptron(source.effort.hidden), task.observations, task.actions, seed("random policy")
+    )
+    policy = as_policy(imported, task, source.effort, seed("guide"))
+    frozen = [Candidate("given", policy), Candidate("random", unrestricted(random))]
+    at_home = _at_home(question, frozen)
+    if target.expert:
+        target.train_experts()
+    own = [each.policy for each in target.experts.ranked] if target.experts else []
+    offers = as_they_are(target, [policy, *own])
+    if (source.base or source) is (target.base or target):
+        offers.append(Offer(source, policy, at_home["source_return"]))
+    climbed: list[_Rung] = []
+
+    def attempt(evidence: Evidence) -> tuple[Scale, list[Prepared], list[dict[str, Any]]]:
+        """An adapter may beat the best return so far, and so raise the threshold."""
+        scale = evidence.scale(target)
+        # The source is never graded, so no expert is trained for it.
+        scales = _searchable(target, scale), source.stand_in().scale()
+        problems = [with_ceiling(Prepared.of(problem, scales)) for _, problem in rungs]
+        climbed[:], rows = _climb(problems, frozen, climbed)
+        evidence.weigh(
+            Offer(target, Wrapped(each.policy, each.adapter), row[f"{prefix}return"])
+            for rung, row in zip(climbed, rows, strict=True)
+            for prefix, each in (("", rung.own), ("random_", rung.control))
+            if each.adapter and row[f"{prefix}return"] is not None
+        )
+        return scale, problems, rows
+
+    scale, problems, rows = Evidence().including(offers).settle(attempt)
+    problem = problems[0]
+    rows = [{"space": space, **row} for (space, _), row in zip(rungs, rows, strict=True)]
+    scored = [rung for rung, row in enumerate(rows) if row["return"] is not None]
+    closing = [rung for rung in scored if _closes(problem, rows[rung])]
+    kept = closing[0] if closing else max(scored, key=lambda i: rows[i]["return"], default=None)
+    wrapped = None if kept is None else climbed[kept].wrapped
+    if wrapped:
+        plain_loop.hold(target.task, target.survey(), wrapped, seed("plain loop"))
+    notes = [
+        *advice.on_physics(source),
+        *advice.on_task(target, scale, "--expert", is_moot=bool(closing or problem.lacks_memory)),
+    ]
+    return Transfer(
+        policy=imported.name,
+        source=source.name,
+        target=target.name,
+        **at_home,
+        adapters=rows,
+        smallest=rows[closing[0]]["space"] if closing else None,
+        saved=None if kept is None else rows[kept]["space"],
+        matrices=_matrices(wrapped) if wrapped else {},
+        margin=problem.margin,
+        threshold=scale.stated,
+        threshold_source=scale.threshold_source,
+        floor=scale.floor,
+        expert_runs=summary.expert_runs([target]),
+        experts=summary.experts([target]),
+        notes=notes + ([] if closing else advice.on_memory(problems[-1])),
+        budget=summary.budget(problem.settings, [target])
+        | {"iterations": problem.effort.imitation_iterations},
+        preset=problem.settings.preset,
+        seed=problem.settings.seed,
+        seconds=0.0,
+        machine=runs.machine(),
+        _policy=storage.store(wrapped) if wrapped else None,
+    )
+
+
+def _searchable(target: TaskProfile, scale: Scale) -> Scale:
+    """With no threshold, adapters are still sought, on a scale that holds every return so far."""
+    if scale.is_known:
+        return scale
+    setter = target.base or target
+    known = np.array([scale.best, setter.constant_return().mean, setter.play_randomly().mean])
+    low, high = np.nanmin(known), np.nanmax(known)
+    span = max(high - low, abs(high), 1.0)
+    return dataclasses.replace(scale, floor=low - span, threshold=high + span)
+
+
+def _climb(
+    problems: list[Prepared], frozen: list[Candidate], before: list[_Rung]
+) -> tuple[list[_Rung], list[dict[str, Any]]]:
+    """`before` has the rungs as they were left under a lower threshold."""
+    rows: list[dict[str, Any]] = []
+
+    def at(problem: Prepared, below: _Rung | None) -> _Rung:
+        if below and below.own.adapter is below.audit.observer and below.own.gap == 0:
+            # This space holds that observer, and no gap is smaller.
+            spaces = {"encoder": problem.encoder.name, "decoder": problem.decoder.name}
+            rows.append(below.row | spaces | {"runs": {"total": 0, "failed": 0}})
+            return below
+        earlier = before[len(rows)] if before else None
+        if earlier in before[: len(rows)]:  # it was carried up, and has no search to go on from
+            earlier = None
+        audit = Audit(problem, earlier.audit if earlier else None)
+        own, control = audit.open(frozen)
+        rung = _Rung(audit, own, control)
+        if not own.closed:
+            audit.try_observer([own])
+        if audit.observer and own.adapter is audit.observer and own.gap < OBSERVED * problem.margin:
+            audit.try_observer([control])
+        else:
+            for other in filter(None, (below, earlier)):
+                own.offer(other.own.adapter, other.own.mean_return)
+                control.offer(other.control.adapter, other.control.mean_return)
+            own.depth = control.depth = earlier.own.depth if earlier else 0
+            aligned = [] if own.closed else audit.aligned
+            audit.try_aligned([own, control] * bool(aligned))
+            while not own.closed:  # the control gets the search that the policy needed
+                audit.deepen([own, control])
+            # No adapter above the smallest is kept.
+            is_polished = earlier is not None and own.adapter is earlier.own.adapter
+            may_be_kept = own.gap < problem.margin or problem is problems[-1]
+            if may_be_kept and not (is_polished or any(_closes(problem, row) for row in rows)):
+                polish(audit, own, aligned)
+        rows.append(rung.row)
+        return rung
+
+    return ladders.climb(problems, at), rows
+
+
+def _closes(problem: Problem, row: dict[str, Any]) -> bool:
+    return row["gap"] is not None and row["interval"][1] < problem.margin
+
+
+def _at_home(problem: Problem, frozen: list[Candidate]) -> dict[str, Any]:
+    """The returns on the source, announced at once, since they show a policy that is misread."""
+    source, seed, [imported] = problem.second, problem.seed("source"), problem.given
+    task, actors = source.survey(), [each.policy for each in frozen if each.policy]
+    own, random = evaluation.returns(task, actors, problem.episodes(task), seed)
+    plain_loop.hold(source.task, task, actors[0], seed, imported)
+    if not np.isfinite(own).all():
+        raise TaskFault(
+            f"the policy or its source {source.name!r} gives values that are not finite; "
+            "run `rcjax check` on the source, and check the policy's statistics"
+        )
+    progress.announce(f"On {source.name} the policy returns {own.mean():,.6g}")
+    # A file, unlike a function, may have been trained with something that it does not hold.
+    from_a_file = imported.stored.description["kind"] not in ("function", "rcjax")
+    solves = source.task.threshold is not None and own.mean() >= source.task.threshold
+    if from_a_file and not (solves or Return.of(own).beats(source.play_randomly())):
+        raise InputError(
+            f"on {source.name} the policy returns {own.mean():,.6g}, no better than the "
+            f"{source.play_randomly().mean:,.6g} of random actions; if it did better in training, "
+            "give it VecNormalize's statistics (,stats=FILE after a file's name), check any "
+            "stacking of frames and an ONNX file's ,actions=, or name the task with the wrappers "
+            "that it was trained under. To go on regardless, pass what rcjax.import_policy gives"
+        )
+    return {
+        "source_return": float(own.mean()),
+        "source_interval": return_interval(source, own),
+        "source_threshold": source.task.threshold,
+        "random_return": float(random.mean()) if np.isfinite(random).all() else None,
+        "episodes": len(own),
+    }
+
+
+def _matrices(wrapped: Wrapped) -> dict[str, dict[str, list]]:
+    maps = zip(("encoder", "decoder"), jax.device_get(wrapped.adapter.confined()), strict=True)
+    affine = {role: each.own_units() for role, each in maps if each.trainable}
+    return {
+        role: {"matrix": found[0].tolist(), "offset": found[1].tolist()}
+        for role, found in affine.items()
+        if found
+    }

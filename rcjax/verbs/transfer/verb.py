@@ -1,0 +1,89 @@
+"""`rcjax.transfer`: the smallest adapter that carries one given policy to another task."""
+
+import dataclasses
+import functools
+from typing import Unpack
+
+from rcjax import _options
+from rcjax._errors import InputError
+from rcjax.core.task import Task
+from rcjax.engine import runs
+from rcjax.policies import names
+from rcjax.relative import ladder as ladders
+from rcjax.relative import manifests
+from rcjax.relative.problem import Problem, checked_threshold, pair
+from rcjax.relative.settings import Settings
+from rcjax.results.manifest import Manifest
+from rcjax.tasks.names import make_task
+from rcjax.verbs.transfer.estimator import transferred
+from rcjax.verbs.transfer.result import Transfer
+
+LADDER = ("identity", "affine", "mlp:32x32")
+
+
+@_options.takes(_options.Transfer)
+def transfer(
+    policy: names.Given,
+    source: str | Task,
+    target: str | Task,
+    **options: Unpack[_options.Transfer],
+) -> Transfer:
+    """Measure `policy` on `source`, then wrap it in ever larger adapters to act in `target`.
+
+    The result is a gap for this policy. It is not C, which is about the hardest policy. The default
+    ladder is identity, if it fits, affine and mlp:32x32. With both `encoder` and `decoder` there is
+    one rung.
+
+    Example:
+        >>> push = lambda seen: jnp.where(seen @ jnp.array([0.1, 0.5, 5.0, 1.0]) > 0, 2, 1)
+        >>> tasks = "cartpole-up", "cartpole-up,gravity=12"
+        >>> rcjax.transfer(push, *tasks, ladder="identity", progress=False).smallest
+        'identity'
+
+    Args:
+        policy: a JAX function, or anything else that `import_policy` takes. It stays frozen.
+        source: the task that it was made for.
+        target: the task that it is to solve.
+
+    Raises:
+        ValueError: on bad input, before anything is trained.
+    """
+    run, threshold = runs.Run(options), checked_threshold(options["threshold"])
+    if isinstance(threshold, str):
+        raise InputError("the source is not graded, so threshold must be a return of the target")
+    target = make_task(target)
+    if threshold is not None:
+        target = dataclasses.replace(target, threshold=threshold)
+    first, second = pair(
+        target, source, {**options, "threshold": None, "expert1": options["expert"]}
+    )
+    ladder, encoder, decoder = options["ladder"], options["encoder"], options["decoder"]
+    settings = Settings.checked(first, second, **options)
+    if count := settings.budget.iterations:
+        lengths = dict.fromkeys(
+            ("imitation_iterations", "refinement_iterations", "generations"), count
+        )
+        settings = dataclasses.replace(settings, effort=settings.effort.replace(**lengths))
+    given = (names.read(policy, second.task),)
+    problem_in = functools.partial(Problem.between, first, second, settings=settings, given=given)
+    if ladder is None and encoder is not None and decoder is not None:
+        only = problem_in(encoder, decoder)
+        spaces = dict.fromkeys((only.encoder.name, only.decoder.name))
+        rungs = [(" and ".join(spaces), only)]
+    else:
+        try:
+            rungs = ladders.rungs(
+                LADDER if ladder is None else ladder, encoder, decoder, problem_in
+            )
+        except InputError:
+            if ladder is not None:
+                raise
+            rungs = ladders.rungs(LADDER[1:], encoder, decoder, problem_in)
+
+    def wanted() -> Manifest:
+        manifest = manifests.of("transfer", [problem for _, problem in rungs])()
+        for entry in manifest.comparisons:
+            entry.update(method="transfer", alphas=[])  # no game is played
+        return manifest
+
+    return run.result(wanted, lambda: transferred(rungs))

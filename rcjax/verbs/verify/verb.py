@@ -1,0 +1,132 @@
+"""`rcjax.verify`: does one written encoder and decoder reduce task 1 to task 2?"""
+
+import dataclasses
+from typing import Any, Unpack
+
+import jax.numpy as jnp
+
+from rcjax import _options
+from rcjax._errors import InputError
+from rcjax.core.networks.function_spaces import FunctionSpace, Identity, Written
+from rcjax.core.task import Task
+from rcjax.engine import runs
+from rcjax.experts.profile import TaskProfile
+from rcjax.policies import names
+from rcjax.policies.acting import acting
+from rcjax.relative import estimator, manifests, rehearsals, summary
+from rcjax.relative.candidates.admissibility import Candidate
+from rcjax.relative.estimate import Estimate
+from rcjax.relative.problem import Problem, checked_threshold, pair
+from rcjax.relative.settings import Settings
+from rcjax.tasks import frames
+from rcjax.user_code.functions import load_function
+from rcjax.verbs.verify.result import Verification
+
+_COLUMNS = {
+    "score": "policy_score",
+    "gap": "audited_gap",
+    "return": "policy_return",
+    "adapted_return": "audited_return",
+}
+VERDICTS = {"reduces": "holds", "does-not-reduce": "fails", "undecided": "undecided"}
+
+
+@_options.takes(_options.Verify)
+def verify(
+    task1: str | Task, task2: str | Task, **options: Unpack[_options.Verify]
+) -> Verification:
+    """Check that `decoder(policy(encoder(observation)))` solves task 1 if `policy` solves task 2.
+
+    Each is a JAX function of one element, or its name as `"file.py:function"`. Left out, they are
+    the change of frame between two navigation or grasp tasks, and for other tasks the identity.
+    Policies that are sought play the game against this very encoder and decoder.
+
+    Example:
+        >>> push = lambda seen: jnp.where(seen @ jnp.array([0.1, 0.5, 5.0, 1.0]) > 0, 2, 1)
+        >>> rcjax.verify("cartpole-up", "cartpole-up", policies=push, progress=False).verdict
+        'holds'
+
+    Args:
+        task1: a `Task`, or its name.
+        task2: likewise.
+
+    Raises:
+        ValueError: on bad input, before anything is trained.
+    """
+    run, (first, second) = runs.Run(options), pair(task1, task2, options)
+    encoder, decoder, policies = options["encoder"], options["decoder"], options["policies"]
+    h, g = _defaults(first, second)
+    h = h if encoder is None else _written("encoder", encoder)
+    g = g if decoder is None else _written("decoder", decoder)
+    problem = Problem.between(
+        first,
+        second,
+        h,
+        g,
+        Settings.checked(first, second, **options),
+        threshold=checked_threshold(options["threshold"]),
+    )
+    if policies is not None:
+        given = names.read_all(policies, second.task)
+        if not given:
+            raise InputError("give at least one policy, or leave them out to have them sought")
+        problem = dataclasses.replace(problem, given=given)
+
+    def compute() -> Verification:
+        if problem.given:
+            return _verification(estimator.of_given(problem))
+        with rehearsals.of([problem]):
+            return _verification(estimator.estimates([problem])[0])
+
+    return run.result(manifests.of("verify", [problem]), compute)
+
+
+def _defaults(first: TaskProfile, second: TaskProfile) -> tuple[FunctionSpace, FunctionSpace]:
+    known = frames.reduction(first.task, second.task)
+    if known is None:
+        return Identity(), Identity()
+    return (
+        Written(lambda o: (known.matrix @ o.ravel() + known.offset).reshape(o.shape), "built-in"),
+        Written(lambda action: jnp.asarray(known.table)[action], "built-in"),
+    )
+
+
+def _written(role: str, given: Any) -> Written:
+    if isinstance(given, str):
+        return Written(load_function(given), given)
+    if not callable(given):
+        raise InputError(f"the {role} must be a function or file.py:function, not {given!r:.40}")
+    return Written(given, getattr(given, "__name__", type(given).__name__))
+
+
+def _verification(estimate: Estimate) -> Verification:
+    def row(candidate: Candidate) -> dict[str, Any]:
+        found = summary.findings(candidate, estimate.audited.get(candidate))
+        numbers = {key: found[name] for key, name in _COLUMNS.items()}
+        return {"policy": candidate.origin, "status": candidate.status, **numbers}
+
+    problem, profiled = estimate.problem, (estimate.problem.first, estimate.problem.second)
+    complexity, wrapped, task2 = estimate.complexity, estimate.wrapped, problem.task2
+    return Verification(
+        task1=problem.first.name,
+        task2=problem.second.name,
+        verdict=VERDICTS[estimate.verdict.name],
+        gap=complexity.gap if complexity else None,
+        interval=complexity.interval if complexity else None,
+        reason=estimate.verdict.reason,
+        policies=[*map(row, estimate.other_candidates + estimate.cells)],
+        returns=summary.answer(estimate)["returns"],
+        experts=summary.experts(profiled),
+        notes=summary.notes(estimate, flags=True),
+        budget=summary.budget(problem.settings, profiled),
+        encoder=problem.encoder.name,
+        decoder=problem.decoder.name,
+        thresholds=(problem.scales[0].stated, problem.scales[1].stated),
+        floors=(problem.task1.floor, task2.floor),
+        tolerance=problem.settings.tolerance,
+        preset=problem.settings.preset,
+        seed=problem.settings.seed,
+        seconds=0.0,
+        machine=runs.machine(),
+        hardest_policy=acting(wrapped.policy) if wrapped else None,
+    )

@@ -23,8 +23,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import rcjax
-from rcjax.relative import estimator
-from rcjax.relative.problem import Problem, profiles
+from rcjax.estimate import estimator
+from rcjax.estimate.problem import Problem, profiles
 from rcjax.results.report import plots
 
 SPACES = ("any", "identity")

@@ -7,7 +7,7 @@ The tests do the same with fewer points, and simulate every other interval at it
 
 import sys
 
-from rcjax.learning.presets import NAMES
+from rcjax.estimate.learning.presets import NAMES
 from tests.verbs import simulated
 
 

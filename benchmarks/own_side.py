@@ -19,11 +19,11 @@ from rcjax.core.learners.train_state import Schedule
 from rcjax.core.networks.function_spaces import Perceptron
 from rcjax.core.seeds import Seed
 from rcjax.engine import devices, limits, runs, stages
-from rcjax.experts.profile import TaskProfile
-from rcjax.learning import evaluation
-from rcjax.learning.presets import LEARNERS
-from rcjax.learning.training import Training, TrainingCell
-from rcjax.relative.problem import profiles
+from rcjax.estimate.experts.profile import TaskProfile
+from rcjax.estimate.learning import evaluation
+from rcjax.estimate.learning.presets import LEARNERS
+from rcjax.estimate.learning.training import Training, TrainingCell
+from rcjax.estimate.problem import profiles
 
 EPISODES = Seed.of("benchmark")
 ITERATIONS_PER_EVALUATION = 10

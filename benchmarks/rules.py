@@ -9,10 +9,10 @@ import statistics
 import time
 
 from rcjax.core.rules import RULES
-from rcjax.relative import grid, paper
-from rcjax.relative.audit.adapters import Audit
-from rcjax.relative.prepare import Prepared, prepare
-from rcjax.relative.problem import Problem, profiles
+from rcjax.estimate import grid, paper
+from rcjax.estimate.audit.adapters import Audit
+from rcjax.estimate.prepare import Prepared, prepare
+from rcjax.estimate.problem import Problem, profiles
 
 HEAD = """| Rule | Admissible cells | Diverged | Game's gap | Audited gap | CPU seconds |
 |---|---|---|---|---|---|"""

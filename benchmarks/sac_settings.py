@@ -9,10 +9,10 @@ Returns are of each run's last deterministic policy, as in the game.
 import numpy as np
 from own_side import mean_returns, timed, training_cells
 
-from rcjax.experts import off_policy
-from rcjax.learning.presets import LEARNERS
-from rcjax.learning.training import Training
-from rcjax.relative.problem import profiles
+from rcjax.estimate.experts import off_policy
+from rcjax.estimate.learning.presets import LEARNERS
+from rcjax.estimate.learning.training import Training
+from rcjax.estimate.problem import profiles
 
 # Each task's runs, and the updates of the standard preset's game.
 TASKS = {"cartpole-up,actions=continuous": (8, 4000), "walker2d,speed=1.0": (4, 10_000)}

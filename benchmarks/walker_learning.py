@@ -15,10 +15,10 @@ from matplotlib.figure import Figure
 from own_side import EPISODES, training_cells
 
 from rcjax.engine import stages
-from rcjax.learning import evaluation
-from rcjax.learning.presets import LEARNERS
-from rcjax.learning.training import Training
-from rcjax.relative.problem import profiles
+from rcjax.estimate.learning import evaluation
+from rcjax.estimate.learning.presets import LEARNERS
+from rcjax.estimate.learning.training import Training
+from rcjax.estimate.problem import profiles
 
 SPEEDS = (0.6, 1.0, 1.4)
 CHECKPOINTS = 10

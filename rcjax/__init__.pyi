@@ -7,7 +7,7 @@ from .core.spaces import Box as Box
 from .core.spaces import Discrete as Discrete
 from .core.task import Task as Task
 from .estimate.game import Game as Game
-from .learning.budget import Budget as Budget
+from .estimate.learning.budget import Budget as Budget
 from .policies.names import import_policy as import_policy
 from .representation.circuits.circuit import Circuit as Circuit
 from .representation.circuits.mdps import circuit as circuit

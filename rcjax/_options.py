@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from rcjax.core.game import Rule
     from rcjax.core.learners.learner import Learner
-    from rcjax.learning.budget import Budget
+    from rcjax.estimate.learning.budget import Budget
 
     Space = str | linen.Module | nnx.Module
 else:

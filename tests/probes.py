@@ -10,7 +10,7 @@ from rcjax.core.environment import Environment
 from rcjax.core.networks import policies
 from rcjax.core.networks.function_spaces import Perceptron
 from rcjax.core.seeds import Seed
-from rcjax.relative.problem import profile
+from rcjax.estimate.problem import profile
 
 cpu_only = pytest.mark.skipif(jax.default_backend() != "cpu", reason="it counts on a CPU's blocks")
 

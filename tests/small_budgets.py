@@ -1,6 +1,6 @@
 """Cuts the quick preset to a few iterations, for tests of plumbing and not of answers."""
 
-from rcjax.learning.presets import PRESETS
+from rcjax.estimate.learning.presets import PRESETS
 
 SMALL = {
     **dict.fromkeys(("audited_iterations", "audited_sac_iterations"), 4),

@@ -14,11 +14,11 @@ from rcjax.core.game import GameState, Scores
 from rcjax.core.networks.modules import Module
 from rcjax.core.task import Task
 from rcjax.engine import runs
-from rcjax.learning.budget import LIMITS
+from rcjax.estimate import game_setup
+from rcjax.estimate.learning.budget import LIMITS
+from rcjax.estimate.prepare import scaled
+from rcjax.estimate.problem import Problem, pair
 from rcjax.policies.acting import Acting, acting
-from rcjax.relative import game_setup
-from rcjax.relative.prepare import scaled
-from rcjax.relative.problem import Problem, pair
 from rcjax.results.wording import no_threshold
 from rcjax.verbs.evaluate.verb import replaced_params
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 from rcjax._errors import InputError, checked_seed, finite_number, one_of, whole_number
 from rcjax.core.learners.sac import SAC
 from rcjax.core.networks.function_spaces import MAX_DEPTH, MAX_WIDTH
-from rcjax.learning.presets import NAMES, PRESETS, Effort
+from rcjax.estimate.learning.presets import NAMES, PRESETS, Effort
 from rcjax.representation.fitting import Fitting
 
 PAPER_SIZE = (2, 32)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rcjax.core.seeds import Seed
 from rcjax.engine import progress
-from rcjax.learning import intervals
+from rcjax.estimate.learning import intervals
 from rcjax.representation import fitting
 from rcjax.representation.dataset import Dataset
 from rcjax.representation.design import Design

@@ -21,9 +21,9 @@ from rcjax.core.networks.maps import Map
 from rcjax.core.networks.policies import Memoryless
 from rcjax.core.seeds import Seed
 from rcjax.engine import progress, stages
-from rcjax.experts import cache, training
-from rcjax.experts.profile import TaskProfile
-from rcjax.experts.training import Expert
+from rcjax.estimate.experts import cache, training
+from rcjax.estimate.experts.profile import TaskProfile
+from rcjax.estimate.experts.training import Expert
 from rcjax.representation import dataset
 from rcjax.representation.dataset import Dataset
 from rcjax.representation.settings import Settings

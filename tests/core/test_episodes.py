@@ -12,7 +12,7 @@ from rcjax.core.episodes import Episodes
 from rcjax.core.learners import critic as critics
 from rcjax.core.seeds import Seed
 from rcjax.engine import devices
-from rcjax.learning import evaluation
+from rcjax.estimate.learning import evaluation
 from tests import probes
 
 KEY = jax.random.key(0)

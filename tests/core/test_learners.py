@@ -14,9 +14,9 @@ from rcjax.core.learners.sac import QCritic
 from rcjax.core.learners.train_state import Schedule
 from rcjax.core.seeds import Seed
 from rcjax.engine import stages
-from rcjax.learning import evaluation
-from rcjax.learning.presets import LEARNERS
-from rcjax.learning.training import Training, TrainingCell
+from rcjax.estimate.learning import evaluation
+from rcjax.estimate.learning.presets import LEARNERS
+from rcjax.estimate.learning.training import Training, TrainingCell
 from tests import probes
 
 ITERATIONS = {"pg": 1500, "ppo": 120, "sac": 4000}

@@ -18,7 +18,7 @@ from rcjax.core.networks.modules import Custom
 from rcjax.core.seeds import Seed
 from rcjax.engine import programs, rehearsal, stages
 from rcjax.engine.digests import source_digest
-from rcjax.learning import evaluation
+from rcjax.estimate.learning import evaluation
 from tests import probes
 
 SOURCE = b'"""A module."""\n\ndef twice(x):\n    """Doubles."""\n    return 2 * x  # exactly\n'

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rcjax.engine import devices, programs, stages
-from rcjax.learning import alignment
+from rcjax.estimate.learning import alignment
 
 pytestmark = pytest.mark.skipif(not devices.on_cpu(), reason="only a CPU has LAPACK")
 

@@ -12,10 +12,10 @@ from gymnasium.envs.classic_control import CartPoleEnv
 import rcjax
 from rcjax.core.dynamics import separate
 from rcjax.core.seeds import Seed
+from rcjax.estimate.learning import evaluation
+from rcjax.estimate.learning.recording import record
 from rcjax.interop.gymnasium import task as gym_task
 from rcjax.interop.gymnasium import workers
-from rcjax.learning import evaluation
-from rcjax.learning.recording import record
 from rcjax.verbs.check import verb as check
 from tests import probes
 

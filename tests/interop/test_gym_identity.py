@@ -11,9 +11,9 @@ from gymnasium.envs.classic_control import acrobot
 import rcjax
 from rcjax._errors import InputError
 from rcjax.engine import runs
-from rcjax.experts import cache
+from rcjax.estimate.experts import cache
+from rcjax.estimate.problem import profiles
 from rcjax.interop.gymnasium import guard
-from rcjax.relative.problem import profiles
 from tests import gym_probes
 from tests.gym_probes import Echo, earned, limited
 

@@ -8,8 +8,8 @@ import rcjax
 from rcjax.core.episodes import Episodes, collect
 from rcjax.core.learners import critic
 from rcjax.core.seeds import Seed
+from rcjax.estimate.learning import evaluation
 from rcjax.interop.gymnasium import time_limits
-from rcjax.learning import evaluation
 from tests import probes
 from tests.gym_probes import Echo, episodes, limited
 

@@ -8,7 +8,7 @@ import pytest
 from rcjax import make_task
 from rcjax.core.dynamics import separate
 from rcjax.core.seeds import Seed
-from rcjax.learning import evaluation
+from rcjax.estimate.learning import evaluation
 from tests import probes
 
 VARIANT = "gravity=12,cart_mass=2,pole_mass=0.5,pole_length=0.6,force=7"

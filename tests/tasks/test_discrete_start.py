@@ -11,10 +11,10 @@ from rcjax.core.networks.function_spaces import Identity
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.core.seeds import Seed
-from rcjax.experts import given
-from rcjax.learning import evaluation
+from rcjax.estimate.experts import given
+from rcjax.estimate.learning import evaluation
+from rcjax.estimate.problem import Problem, profiles
 from rcjax.policies import names, storage
-from rcjax.relative.problem import Problem, profiles
 from tests import probes
 from tests.gym_probes import episodes, limited
 

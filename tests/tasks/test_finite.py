@@ -5,7 +5,7 @@ import pytest
 
 import rcjax
 from rcjax.core.seeds import Seed
-from rcjax.learning import evaluation
+from rcjax.estimate.learning import evaluation
 from rcjax.tasks import finite, tables
 from tests import probes
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rcjax.learning import evaluation
-from rcjax.learning.presets import PRESETS
+from rcjax.estimate.learning import evaluation
+from rcjax.estimate.learning.presets import PRESETS
 from rcjax.tasks.axes import Axis
 from rcjax.verbs.envelope import limits, shares
 from rcjax.verbs.envelope.judge import Judge

@@ -4,9 +4,9 @@ import pytest
 
 import rcjax
 from rcjax.engine import devices
-from rcjax.relative import summary
-from rcjax.relative.problem import profiles
-from rcjax.relative.settings import Settings
+from rcjax.estimate import summary
+from rcjax.estimate.problem import profiles
+from rcjax.estimate.settings import Settings
 from rcjax.verbs.sweep import file as sweep_file
 from tests.probes import RELABELLED, quiz
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.experts import evidence, off_policy, training
-from rcjax.relative import thresholds
-from rcjax.relative.problem import profiles
+from rcjax.estimate import thresholds
+from rcjax.estimate.experts import evidence, off_policy, training
+from rcjax.estimate.problem import profiles
 from tests import probes
 
 SMALL = {"preset": "quick", "expert_steps": 4096, "progress": False}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rcjax
-from rcjax.relative.problem import profile
+from rcjax.estimate.problem import profile
 from tests import probes
 from tests.pendulum import pendulum
 from tests.probes import MATCHING, quiz

@@ -14,7 +14,7 @@ import pytest
 
 import rcjax
 from rcjax.engine import programs
-from rcjax.relative.grid import Playing
+from rcjax.estimate.grid import Playing
 
 ROOT = Path(__file__).parents[2]
 TASKS = """

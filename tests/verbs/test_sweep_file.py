@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from rcjax.core.rules import RULES
-from rcjax.relative import grid
+from rcjax.estimate import grid
 from rcjax.verbs.sweep import file as sweep_file
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "sweeps"

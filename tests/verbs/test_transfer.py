@@ -7,9 +7,9 @@ import pytest
 
 import rcjax
 from rcjax.core.seeds import Seed
-from rcjax.experts.given import as_policy
+from rcjax.estimate.experts.given import as_policy
+from rcjax.estimate.problem import profiles
 from rcjax.policies import names
-from rcjax.relative.problem import profiles
 from tests import limited
 from tests.policies.test_importing import graph, op
 from tests.probes import ANYTHING, MATCHING, RELABELLED, TWO_SUFFICE, aim, quiz

@@ -15,8 +15,8 @@ from rcjax.core.seeds import Seed
 from rcjax.core.spaces import Box
 from rcjax.core.task import Task
 from rcjax.engine import devices
-from rcjax.learning.recording import record
-from rcjax.learning.survey import ROUNDING, outside
+from rcjax.estimate.learning.recording import record
+from rcjax.estimate.learning.survey import ROUNDING, outside
 from rcjax.tasks.names import make_task
 from rcjax.verbs.check.result import Checkup
 from rcjax.verbs.check.trial_run import Episodes, TrialRun

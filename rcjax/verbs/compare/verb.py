@@ -7,12 +7,12 @@ from rcjax import _options
 from rcjax._errors import InputError
 from rcjax.core.task import Task
 from rcjax.engine import runs
+from rcjax.estimate import estimator, game_setup, manifests, rehearsals
+from rcjax.estimate import ladder as ladders
+from rcjax.estimate.problem import Problem, checked_threshold, pair
+from rcjax.estimate.settings import Settings
+from rcjax.estimate.summary import rung_row, summarise
 from rcjax.policies import names
-from rcjax.relative import estimator, game_setup, manifests, rehearsals
-from rcjax.relative import ladder as ladders
-from rcjax.relative.problem import Problem, checked_threshold, pair
-from rcjax.relative.settings import Settings
-from rcjax.relative.summary import rung_row, summarise
 from rcjax.verbs.compare.result import Comparison
 
 

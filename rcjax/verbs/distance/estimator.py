@@ -10,11 +10,11 @@ from rcjax.core.environment import Environment
 from rcjax.core.networks.policies import Policy
 from rcjax.core.networks.wrapped import Adapter, Wrapped, near_identity, unadapted
 from rcjax.engine import blocks, progress, rehearsal
-from rcjax.experts.evidence import Evidence, Offer
-from rcjax.learning import evaluation
-from rcjax.relative.search import evolution
-from rcjax.relative.search.attempts import Attempt, Proposals, Search
-from rcjax.relative.search.evolution import Evolution
+from rcjax.estimate.experts.evidence import Evidence, Offer
+from rcjax.estimate.learning import evaluation
+from rcjax.estimate.search import evolution
+from rcjax.estimate.search.attempts import Attempt, Proposals, Search
+from rcjax.estimate.search.evolution import Evolution
 from rcjax.verbs.distance import solvers
 from rcjax.verbs.distance.family import Family
 from rcjax.verbs.distance.solvers import CONTROLS, Member

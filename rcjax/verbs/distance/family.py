@@ -11,12 +11,12 @@ from rcjax.core.networks.function_spaces import Perceptron, checked_radius
 from rcjax.core.seeds import Seed
 from rcjax.core.spaces import outline
 from rcjax.core.task import Task
-from rcjax.experts.profile import TaskProfile
-from rcjax.learning import evaluation
-from rcjax.learning.budget import Budget
-from rcjax.learning.presets import Effort
-from rcjax.relative.problem import ROUNDING, profile, with_shared_bases
-from rcjax.relative.settings import checked_tolerance
+from rcjax.estimate.experts.profile import TaskProfile
+from rcjax.estimate.learning import evaluation
+from rcjax.estimate.learning.budget import Budget
+from rcjax.estimate.learning.presets import Effort
+from rcjax.estimate.problem import ROUNDING, profile, with_shared_bases
+from rcjax.estimate.settings import checked_tolerance
 
 # Beyond 1, adapters begin to solve tasks around untrained policies.
 RADII = (0.0, 0.03, 0.06, 0.12, 0.25, 0.5, 1.0)

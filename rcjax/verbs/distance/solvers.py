@@ -13,12 +13,12 @@ from rcjax.core.environment import Environment
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.policies import Policy, unrestricted
 from rcjax.engine import blocks, devices, progress, rehearsal
-from rcjax.experts import profile as profiles
-from rcjax.experts import training
-from rcjax.experts.evidence import Evidence, Offer
-from rcjax.experts.profile import TaskProfile
-from rcjax.experts.scales import Scale
-from rcjax.experts.training import Expert
+from rcjax.estimate.experts import profile as profiles
+from rcjax.estimate.experts import training
+from rcjax.estimate.experts.evidence import Evidence, Offer
+from rcjax.estimate.experts.profile import TaskProfile
+from rcjax.estimate.experts.scales import Scale
+from rcjax.estimate.experts.training import Expert
 from rcjax.verbs.distance.family import Family
 
 CONTROLS = 2

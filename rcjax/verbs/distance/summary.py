@@ -12,10 +12,10 @@ from rcjax.core.networks.policies import Policy
 from rcjax.core.networks.wrapped import Wrapped, near_identity
 from rcjax.core.spaces import Box
 from rcjax.engine import runs
-from rcjax.experts.training import Experts
-from rcjax.learning import intervals
+from rcjax.estimate import advice, summary
+from rcjax.estimate.experts.training import Experts
+from rcjax.estimate.learning import intervals
 from rcjax.policies import storage
-from rcjax.relative import advice, summary
 from rcjax.results.stored_policy import StoredPolicy
 from rcjax.results.wording import no_threshold
 from rcjax.verbs.distance.estimator import Curves

@@ -7,7 +7,7 @@ from rcjax import _options
 from rcjax._errors import InputError, whole_number
 from rcjax.core.task import Task
 from rcjax.engine import hosts, runs
-from rcjax.relative import manifests
+from rcjax.estimate import manifests
 from rcjax.results.manifest import Manifest
 from rcjax.tasks import families
 from rcjax.verbs.distance import estimator

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from rcjax.core.seeds import Seed
-from rcjax.learning import recording
-from rcjax.relative import replays
+from rcjax.estimate import replays
+from rcjax.estimate.learning import recording
 from rcjax.tasks.variation import Point
 from rcjax.verbs.envelope import limits
 from rcjax.verbs.envelope.plan import Plan, Player

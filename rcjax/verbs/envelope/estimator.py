@@ -13,9 +13,9 @@ import numpy as np
 from rcjax._errors import InputError, TaskFault
 from rcjax.core.seeds import Seed
 from rcjax.engine import progress, runs
-from rcjax.experts import given, scales
-from rcjax.experts.scales import Return
-from rcjax.relative.summary import known
+from rcjax.estimate.experts import given, scales
+from rcjax.estimate.experts.scales import Return
+from rcjax.estimate.summary import known
 from rcjax.results.wording import exactly
 from rcjax.tasks import ranges
 from rcjax.tasks.robots import mjcf

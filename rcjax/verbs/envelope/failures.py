@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from rcjax.relative import verdict
+from rcjax.estimate import verdict
 from rcjax.tasks.axes import Axis
 from rcjax.tasks.variation import Point
 from rcjax.verbs.envelope.judge import Judge, Outcome

@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from rcjax.core.seeds import Seed
-from rcjax.learning import intervals
-from rcjax.relative.problem import ROUNDING
+from rcjax.estimate.learning import intervals
+from rcjax.estimate.problem import ROUNDING
 from rcjax.tasks.variation import Point
 
 # The returns of one batch of episodes for each point and seed, as `[pairs, episodes]`.

@@ -16,12 +16,12 @@ from rcjax.core.networks.policies import Policy, unrestricted
 from rcjax.core.seeds import Seed
 from rcjax.core.task import Task
 from rcjax.engine.digests import digest
-from rcjax.experts.profile import TaskProfile
-from rcjax.learning import evaluation
-from rcjax.learning.budget import Budget
-from rcjax.learning.plain_loop import PlainLoop
+from rcjax.estimate.experts.profile import TaskProfile
+from rcjax.estimate.learning import evaluation
+from rcjax.estimate.learning.budget import Budget
+from rcjax.estimate.learning.plain_loop import PlainLoop
+from rcjax.estimate.problem import checked_threshold, profile
 from rcjax.policies import names
-from rcjax.relative.problem import checked_threshold, profile
 from rcjax.tasks.variation import Point, Variation
 from rcjax.verbs.envelope import shares
 from rcjax.verbs.envelope.judge import Judge, Outcome

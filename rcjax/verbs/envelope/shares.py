@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rcjax.core.seeds import Seed
-from rcjax.learning import intervals
+from rcjax.estimate.learning import intervals
 from rcjax.tasks.axes import Axis
 from rcjax.tasks.variation import Point
 from rcjax.verbs.envelope.judge import RAREST, Judge, Outcome

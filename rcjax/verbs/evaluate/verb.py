@@ -15,9 +15,9 @@ from rcjax.core.networks.maps import Map
 from rcjax.core.networks.policies import unrestricted
 from rcjax.core.seeds import Seed, TracedSeed
 from rcjax.core.task import Task
-from rcjax.learning.budget import LIMITS
-from rcjax.learning.evaluation import pure_returns
-from rcjax.learning.plain_loop import PlainLoop
+from rcjax.estimate.learning.budget import LIMITS
+from rcjax.estimate.learning.evaluation import pure_returns
+from rcjax.estimate.learning.plain_loop import PlainLoop
 from rcjax.policies import names
 from rcjax.tasks.names import make_task
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from rcjax._errors import InputError
 from rcjax.core.task import Task
-from rcjax.relative import verdict
-from rcjax.relative.settings import checked_tolerance
+from rcjax.estimate import verdict
+from rcjax.estimate.settings import checked_tolerance
 from rcjax.tasks import finite, tables
 from rcjax.tasks.tables import Tables
 from rcjax.verbs.exact import spaces

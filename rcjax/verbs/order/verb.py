@@ -9,12 +9,12 @@ from rcjax import _options
 from rcjax._errors import InputError
 from rcjax.core.task import Task
 from rcjax.engine import runs
-from rcjax.learning.budget import Budget
+from rcjax.estimate import advice, estimator, game_setup, manifests, summary
+from rcjax.estimate.learning.budget import Budget
+from rcjax.estimate.prepare import Prepared, prepare, with_ceiling
+from rcjax.estimate.problem import Problem, profiles
+from rcjax.estimate.settings import Settings
 from rcjax.policies import storage
-from rcjax.relative import advice, estimator, game_setup, manifests, summary
-from rcjax.relative.prepare import Prepared, prepare, with_ceiling
-from rcjax.relative.problem import Problem, profiles
-from rcjax.relative.settings import Settings
 from rcjax.results.stored_policy import StoredPolicy
 from rcjax.tasks import families
 from rcjax.verbs.exact.question import Question

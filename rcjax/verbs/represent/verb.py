@@ -13,8 +13,8 @@ from rcjax.core.seeds import Seed
 from rcjax.core.task import Task
 from rcjax.engine import runs
 from rcjax.engine.digests import digest
-from rcjax.experts.profile import TaskProfile
-from rcjax.learning.budget import Budget
+from rcjax.estimate.experts.profile import TaskProfile
+from rcjax.estimate.learning.budget import Budget
 from rcjax.representation import dataset, summary, trajectories
 from rcjax.representation.dataset import Dataset
 from rcjax.representation.logs import files

@@ -6,15 +6,15 @@ from typing import Any
 
 from rcjax._errors import TaskFault
 from rcjax.engine import progress, runs
-from rcjax.experts.profile import TaskProfile
-from rcjax.relative import estimator, manifests, paper, rehearsals, summary
-from rcjax.relative.audit.adapters import Audit
-from rcjax.relative.candidates import pool
-from rcjax.relative.candidates.constants import constants
-from rcjax.relative.estimate import Estimate
-from rcjax.relative.prepare import prepare
-from rcjax.relative.problem import DISCRETE_DEFAULTS, Problem, profiles
-from rcjax.relative.summary import cell_row, expert_runs
+from rcjax.estimate import estimator, manifests, paper, rehearsals, summary
+from rcjax.estimate.audit.adapters import Audit
+from rcjax.estimate.candidates import pool
+from rcjax.estimate.candidates.constants import constants
+from rcjax.estimate.experts.profile import TaskProfile
+from rcjax.estimate.findings import Estimate
+from rcjax.estimate.prepare import prepare
+from rcjax.estimate.problem import DISCRETE_DEFAULTS, Problem, profiles
+from rcjax.estimate.summary import cell_row, expert_runs
 from rcjax.verbs.reproduce.result import Panel, Reproduction
 
 Rows = list[dict[str, Any]]

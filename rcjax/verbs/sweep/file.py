@@ -9,11 +9,11 @@ import tomllib
 from collections.abc import Sequence
 
 from rcjax._errors import InputError, user_path
-from rcjax.experts.profile import TaskProfile
-from rcjax.learning.budget import Budget
-from rcjax.relative import grid
-from rcjax.relative.problem import Problem, profiles, with_shared_bases
-from rcjax.relative.settings import Settings
+from rcjax.estimate import grid
+from rcjax.estimate.experts.profile import TaskProfile
+from rcjax.estimate.learning.budget import Budget
+from rcjax.estimate.problem import Problem, profiles, with_shared_bases
+from rcjax.estimate.settings import Settings
 from rcjax.tasks.names import make_task
 from rcjax.verbs.sweep.schema import SweepFile
 

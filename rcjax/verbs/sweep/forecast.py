@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from rcjax.engine import devices, memory, progress, rehearsal, runs
-from rcjax.relative import grid, rehearsals
-from rcjax.relative.prepare import Prepared, stand_in
-from rcjax.relative.problem import Problem
+from rcjax.estimate import grid, rehearsals
+from rcjax.estimate.prepare import Prepared, stand_in
+from rcjax.estimate.problem import Problem
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt,
 
 from rcjax import _options
 from rcjax._errors import InputError, suggest
-from rcjax.learning.budget import Budget
+from rcjax.estimate.learning.budget import Budget
 
 # Whatever the command line can say of a comparison's estimator.
 _GROUPS = _options.Estimator, _options.Architecture, _options.Preset, _options.Counts

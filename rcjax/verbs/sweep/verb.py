@@ -11,11 +11,11 @@ from typing import Any, Unpack
 from rcjax import _options
 from rcjax._errors import InputError, TaskFault, user_path
 from rcjax.engine import blocks, devices, hosts, progress, runs
-from rcjax.learning.budget import Budget
-from rcjax.relative import estimator, grid, manifests, rehearsals
-from rcjax.relative.prepare import prepare
-from rcjax.relative.problem import Problem
-from rcjax.relative.summary import summarise
+from rcjax.estimate import estimator, grid, manifests, rehearsals
+from rcjax.estimate.learning.budget import Budget
+from rcjax.estimate.prepare import prepare
+from rcjax.estimate.problem import Problem
+from rcjax.estimate.summary import summarise
 from rcjax.results import files, folder
 from rcjax.results.manifest import FAILURE
 from rcjax.verbs.compare.result import Comparison

@@ -11,15 +11,15 @@ from rcjax.core.networks.wrapped import unadapted
 from rcjax.core.seeds import Seed
 from rcjax.core.task import Task
 from rcjax.engine import runs
-from rcjax.experts.profile import TaskProfile
-from rcjax.experts.scales import Return
-from rcjax.learning import evaluation, plain_loop
-from rcjax.learning.budget import Budget
+from rcjax.estimate import advice, manifests
+from rcjax.estimate.experts.profile import TaskProfile
+from rcjax.estimate.experts.scales import Return
+from rcjax.estimate.learning import evaluation, plain_loop
+from rcjax.estimate.learning.budget import Budget
+from rcjax.estimate.measurement import return_interval
+from rcjax.estimate.problem import profile
+from rcjax.estimate.summary import known
 from rcjax.policies import storage
-from rcjax.relative import advice, manifests
-from rcjax.relative.measurement import return_interval
-from rcjax.relative.problem import profile
-from rcjax.relative.summary import known
 from rcjax.tasks.names import make_task
 from rcjax.verbs.train.result import Training
 

@@ -13,20 +13,20 @@ from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.networks.policies import unrestricted
 from rcjax.core.networks.wrapped import Wrapped
 from rcjax.engine import progress, runs
-from rcjax.experts.evidence import Evidence, Offer, as_they_are
-from rcjax.experts.given import as_policy
-from rcjax.experts.profile import TaskProfile
-from rcjax.experts.scales import Return, Scale
-from rcjax.learning import evaluation, plain_loop
+from rcjax.estimate import advice, summary
+from rcjax.estimate import ladder as ladders
+from rcjax.estimate.audit.adapters import Audit, AuditedPolicy
+from rcjax.estimate.audit.polish import polish
+from rcjax.estimate.candidates.admissibility import Candidate
+from rcjax.estimate.experts.evidence import Evidence, Offer, as_they_are
+from rcjax.estimate.experts.given import as_policy
+from rcjax.estimate.experts.profile import TaskProfile
+from rcjax.estimate.experts.scales import Return, Scale
+from rcjax.estimate.learning import evaluation, plain_loop
+from rcjax.estimate.measurement import return_interval
+from rcjax.estimate.prepare import Prepared, with_ceiling
+from rcjax.estimate.problem import Problem
 from rcjax.policies import storage
-from rcjax.relative import advice, summary
-from rcjax.relative import ladder as ladders
-from rcjax.relative.audit.adapters import Audit, AuditedPolicy
-from rcjax.relative.audit.polish import polish
-from rcjax.relative.candidates.admissibility import Candidate
-from rcjax.relative.measurement import return_interval
-from rcjax.relative.prepare import Prepared, with_ceiling
-from rcjax.relative.problem import Problem
 from rcjax.verbs.transfer.result import Transfer
 
 # An observer is kept if its gap is below this share of the margin.

@@ -8,11 +8,11 @@ from rcjax import _options
 from rcjax._errors import InputError
 from rcjax.core.task import Task
 from rcjax.engine import runs
+from rcjax.estimate import ladder as ladders
+from rcjax.estimate import manifests
+from rcjax.estimate.problem import Problem, checked_threshold, pair
+from rcjax.estimate.settings import Settings
 from rcjax.policies import names
-from rcjax.relative import ladder as ladders
-from rcjax.relative import manifests
-from rcjax.relative.problem import Problem, checked_threshold, pair
-from rcjax.relative.settings import Settings
 from rcjax.results.manifest import Manifest
 from rcjax.tasks.names import make_task
 from rcjax.verbs.transfer.estimator import transferred

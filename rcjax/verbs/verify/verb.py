@@ -10,14 +10,14 @@ from rcjax._errors import InputError
 from rcjax.core.networks.function_spaces import FunctionSpace, Identity, Written
 from rcjax.core.task import Task
 from rcjax.engine import runs
-from rcjax.experts.profile import TaskProfile
+from rcjax.estimate import estimator, manifests, rehearsals, summary
+from rcjax.estimate.candidates.admissibility import Candidate
+from rcjax.estimate.experts.profile import TaskProfile
+from rcjax.estimate.findings import Estimate
+from rcjax.estimate.problem import Problem, checked_threshold, pair
+from rcjax.estimate.settings import Settings
 from rcjax.policies import names
 from rcjax.policies.acting import acting
-from rcjax.relative import estimator, manifests, rehearsals, summary
-from rcjax.relative.candidates.admissibility import Candidate
-from rcjax.relative.estimate import Estimate
-from rcjax.relative.problem import Problem, checked_threshold, pair
-from rcjax.relative.settings import Settings
 from rcjax.tasks import frames
 from rcjax.user_code.functions import load_function
 from rcjax.verbs.verify.result import Verification

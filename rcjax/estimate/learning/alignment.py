@@ -1,0 +1,183 @@
+"""Affine maps under which one task moves as another does, fitted on steps of random actions.
+
+A network learns how the source answers an action. The target's observations and actions are then
+mapped so that this network predicts the target too. That undoes a sensor or a motor that is mounted
+otherwise, and takes no steps but the random ones.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rcjax.core.environment import Environment
+from rcjax.core.learners.train_state import Schedule, TrainState
+from rcjax.core.networks.coordinates import OneHot
+from rcjax.core.networks.function_spaces import Perceptron
+from rcjax.core.networks.mlp import forward
+from rcjax.core.networks.policies import Policy
+from rcjax.core.seeds import Seed
+from rcjax.engine import stages
+from rcjax.estimate.learning.recording import record
+
+MODEL = Perceptron((48, 48))
+MINIBATCHES, BATCH = 20, 128
+MODEL_ITERATIONS, MODEL_RATE = 200, 1e-2
+ITERATIONS, RATE = 30, 3e-2
+RESTARTS, KEPT = 32, 3
+# Holds an offset at 0 along which the physics is the same, such as a cart's position.
+OFFSET_COST = 1e-4
+
+
+class Alignment(NamedTuple):
+    """From the target's features to the source's: of observations, and of actions."""
+
+    matrix: Any
+    offset: Any
+    action_matrix: Any
+    action_offset: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class _Fit:
+    """Adam on `loss(parameters, given, batch)`. The shared steps have their examples last."""
+
+    name: str
+    loss: Callable[..., jax.Array] = dataclasses.field(repr=False)
+    one_per_device: bool
+
+    def init(self, cell: Any) -> TrainState:
+        return TrainState.start(cell[1]["start"])
+
+    def step(self, cell: Any, state: TrainState, index: jax.Array) -> tuple[TrainState, Any]:
+        steps, own = cell
+
+        def loss(parameters: Any, batch: Any) -> jax.Array:
+            return self.loss(parameters, own["given"], batch)
+
+        size = steps["reward"].shape[-1]
+        picks = jax.random.randint(own["seed"].step_key(index), (MINIBATCHES, BATCH), 0, size)
+        batches = jax.tree.map(lambda leaf: leaf[:, picks].swapaxes(0, 1), steps)
+        state = state.minimise(loss, batches, own["learning_rate"](index), 1)
+        return state, (
+            state.parameters,
+            jax.vmap(loss, (None, 0))(state.parameters, batches).mean(),
+        )
+
+
+def align(
+    source: tuple[Environment, Policy], target: tuple[Environment, Policy], seed: Seed
+) -> list[Alignment]:
+    """The few best, for tasks whose spaces have the same shapes. Each comes with an explorer.
+
+    Half of the fits match rewards too, which helps only where the tasks pay for the same thing.
+    """
+    known, wanted = (_steps(*player, seed) for player in (source, target))
+    if known is None or wanted is None:
+        return []
+    size, actions = len(known["features"]), source[0].actions
+    scales = {"source": _spread(known["change"]), "target": _spread(wanted["change"])}
+    known["change"] = known["change"] / scales["source"]
+    centre, spread = known["reward"].mean(), _spread(known["reward"])
+    for steps in (known, wanted):
+        steps["reward"] = (steps["reward"] - centre) / spread
+
+    start = MODEL.init(seed.child("model"), size + actions.size, size + 1)
+    [model] = _fit(_model_loss, known, [(start, {})], MODEL_ITERATIONS, MODEL_RATE, seed)
+    if model.failed:
+        return []
+    discrete = isinstance(actions, OneHot)
+    given = {**scales, "model": model.reports[-1][0], "continuous": float(not discrete)}
+    starts = [_start(size, actions.size, discrete, index, seed) for index in range(RESTARTS // 2)]
+    cells = [(each, {**given, "rewards": weight}) for weight in (0.0, 1.0) for each in starts]
+    fits = _fit(_alignment_loss, wanted, cells, ITERATIONS, RATE, seed)
+    halves = fits[: len(starts)], fits[len(starts) :]
+    ranked = [
+        sorted((f.reports[-1] for f in half if not f.failed), key=lambda r: r[1]) for half in halves
+    ]
+    return [Alignment(*found) for half in ranked for found, _ in half[:KEPT]]
+
+
+def _steps(environment: Environment, explorer: Policy, seed: Seed) -> dict[str, Any] | None:
+    """Those within an episode, repeated to a fixed number so that programs are shared."""
+    [steps] = record([(environment, explorer)], seed.child("steps"), explores=True)
+    action, space = steps["action"], environment.actions
+    if not isinstance(space, OneHot):
+        action = action.clip(
+            *(
+                space.whitening.diagonal()[:, None] * (end - space.centre)
+                for end in (space.low, space.high)
+            )
+        )
+    parts = {
+        "features": steps["features"][:-1],
+        "change": np.diff(steps["features"], axis=0),
+        "action": action[:-1],
+        "reward": steps["reward"][:-1, None],
+    }
+    columns = {name: np.hstack(part) for name, part in parts.items()}
+    sound = np.isfinite(np.vstack([*columns.values()])).all(0) & ~steps["ended"][:-1].ravel()
+    places = np.resize(np.flatnonzero(sound), len(sound))
+    return {name: each[:, places] for name, each in columns.items()} if sound.any() else None
+
+
+def _spread(columns: np.ndarray) -> np.ndarray:
+    return np.maximum(columns.std(1, keepdims=True), 1e-3)
+
+
+def _start(size: int, actions: int, discrete: bool, index: int, seed: Seed) -> tuple:
+    """The identity, the same with reversed actions, and then rotations and reflections."""
+    generator = seed.child("start", index).generator()
+    matrix, turn = np.eye(size), (np.eye(actions)[::-1] if discrete else -np.eye(actions))
+    if index > 1:
+        rotation, scaling = np.linalg.qr(generator.normal(size=(size, size)))
+        matrix = rotation * np.sign(scaling.diagonal()) if index % 4 else matrix
+        flips = np.diag(generator.choice([-1.0, 1.0], actions))
+        turn = generator.permutation(np.eye(actions)) if discrete else flips
+    return matrix, np.zeros((size, 1)), turn if index else np.eye(actions), np.zeros((actions, 1))
+
+
+def _fit(
+    loss: Callable, steps: Any, cells: list[tuple], iterations: int, rate: float, seed: Seed
+) -> list[stages.Outcome]:
+    common = {"seed": seed, "learning_rate": Schedule.decaying(rate, iterations)}
+    return stages.run(
+        _Fit(loss.__name__, loss, one_per_device=len(cells) == 1),
+        [{"start": start, "given": given, **common} for start, given in cells],
+        steps=iterations,
+        chunks=1,
+        label="Aligning",
+        shared=jax.tree.map(np.float32, steps),
+    )
+
+
+def _predict(model: Any, features: jax.Array, action: jax.Array) -> tuple[jax.Array, jax.Array]:
+    outputs = forward(model, jnp.concatenate([features, action]))
+    return outputs[:-1], outputs[-1:]
+
+
+def _model_loss(model: Any, _: Any, batch: Any) -> jax.Array:
+    change, reward = _predict(model, batch["features"], batch["action"])
+    return _error(change - batch["change"]) + _error(reward - batch["reward"])
+
+
+def _alignment_loss(maps: tuple, given: Any, batch: Any) -> jax.Array:
+    """The error is taken back to the target's features, so a map gains nothing by shrinking."""
+    matrix, offset, *of_actions = maps
+    learnt = given["continuous"]  # a permutation of discrete actions stays as it starts
+    turn, shift = (
+        learnt * each + (1 - learnt) * jax.lax.stop_gradient(each) for each in of_actions
+    )
+    seen, action = matrix @ batch["features"] + offset, turn @ batch["action"] + shift
+    change, reward = _predict(given["model"], seen, action)
+    miss = (jnp.linalg.solve(matrix, given["source"] * change) - batch["change"]) / given["target"]
+    rewards = given["rewards"] * _error(reward - batch["reward"])
+    return _error(miss) + rewards + OFFSET_COST * (offset**2).sum()
+
+
+def _error(differences: jax.Array) -> jax.Array:
+    """Nearly absolute, so that a rare impact or clip does not decide the fit."""
+    return jnp.sqrt(differences**2 + 1e-4).mean()

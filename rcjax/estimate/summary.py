@@ -1,0 +1,214 @@
+"""An estimate as plain data, which can be shown and stored without JAX."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rcjax.engine.runs import machine
+from rcjax.estimate import advice, grid, replays
+from rcjax.estimate.candidates.admissibility import Candidate
+from rcjax.estimate.experts.profile import TaskProfile
+from rcjax.estimate.findings import Estimate
+from rcjax.estimate.learning import evaluation
+from rcjax.estimate.settings import Settings
+from rcjax.policies import storage
+from rcjax.verbs.compare.result import Comparison
+
+
+def summarise(
+    estimate: Estimate,
+    ladder: Sequence[dict[str, Any]] = (),
+    *,
+    flags: bool = False,
+) -> Comparison:
+    """`flags` says whether the command has those that advice may name, as `compare` does."""
+    problem, wrapped = estimate.problem, estimate.wrapped
+    profiles, scales = (problem.first, problem.second), problem.scales
+    reducing = (rung["space"] for rung in ladder if rung["verdict"] == "reduces")
+    played, scenes = replays.record(problem, wrapped) if wrapped else ([], [])
+    return Comparison(
+        task1=problem.first.name,
+        task2=problem.second.name,
+        **answer(estimate),
+        ladder=tuple(ladder),
+        smallest_reducing=next(reducing, None),
+        expert_runs=expert_runs(profiles),
+        experts=tuple(experts(profiles)),
+        notes=(
+            *notes(estimate, flags=flags),
+            *(advice.on_reduction(estimate) if flags else []),
+            *(advice.on_memory(problem) if estimate.verdict.name != "reduces" else []),
+        ),
+        thresholds=(scales[0].stated, scales[1].stated),
+        floors=(scales[0].floor, scales[1].floor),
+        threshold_sources=(scales[0].threshold_source, scales[1].threshold_source),
+        floor_sources=(scales[0].floor_source, scales[1].floor_source),
+        budget=budget(problem.settings, profiles),
+        **problem.settings.to_dict(),
+        seconds=0.0,
+        machine=machine(),
+        _cells=[
+            cell_row(game, cell, estimate.audited.get(cell))
+            for game, cell in zip(estimate.games, estimate.cells, strict=True)
+        ],
+        _candidates=[
+            {"origin": each.origin, **findings(each, estimate.audited.get(each))}
+            for each in estimate.other_candidates
+        ],
+        _curves={"experts": _expert_curves(profiles), "game": [*map(_game_curves, estimate.games)]},
+        _episodes=played,
+        _replays=scenes,
+        _policy=storage.store(wrapped) if wrapped else None,
+    )
+
+
+def answer(estimate: Estimate) -> dict[str, Any]:
+    """What was found for one pair of tasks in one pair of spaces."""
+    problem, complexity, hardest = estimate.problem, estimate.complexity, estimate.hardest
+    statuses = [cell.status for cell in estimate.cells]
+    returns = {"hardest": hardest, "adapted": complexity, "constant": problem.ceiling}
+    earned = {key: known(each.mean_return) if each else None for key, each in returns.items()}
+    if not problem.is_graded:
+        earned["constant"] = known(problem.first.constant_return().mean)
+    return {
+        "complexity": complexity.gap if complexity else None,
+        "interval": complexity.interval if complexity else None,
+        "bounds": estimate.bounds,
+        "exhaustive": estimate.exhaustive,
+        "verdict": estimate.verdict.name,
+        "basis": estimate.verdict.basis,
+        "reason": estimate.verdict.reason,
+        "ceiling": problem.ceiling.gap if problem.ceiling else None,
+        "control": estimate.control,
+        "observer": estimate.observer,
+        "hardest": hardest.origin if hardest else None,
+        "returns": earned,
+        "episodes": complexity.episodes if complexity else 0,
+        "cells": {
+            "total": len(statuses),
+            "admissible": statuses.count("admissible"),
+            "failed": statuses.count("failed"),
+        },
+        "audit_runs": {"total": estimate.audit_runs, "failed": estimate.failed_audit_runs},
+        "encoder": problem.encoder.name,
+        "decoder": problem.decoder.name,
+    }
+
+
+def rung_row(space: str, estimate: Estimate) -> dict[str, Any]:
+    row = {"space": space, **answer(estimate)}
+    # Lists, as JSON gives them back.
+    return row | {key: row[key] and list(row[key]) for key in ("interval", "bounds")}
+
+
+def budget(settings: Settings, profiles: Sequence[TaskProfile]) -> dict[str, Any]:
+    """As it was resolved. Episodes are those of the first task."""
+    effort, task = settings.effort, profiles[0].unscaled
+    return {
+        "preset": settings.preset,
+        "variant": "warm-start" if effort.warm_start else "from-scratch",
+        "why": settings.why,
+        "expert_steps": [profile.expert_steps for profile in profiles],
+        "episodes": evaluation.played(task, settings.episodes(task)),
+        "iterations": settings.iterations,
+        "restarts": effort.restarts,
+        "policy_space": profiles[-1].effort.policy_space.name,
+        "expert_learner": [dict(vars(profile.effort.expert_learner)) for profile in profiles],
+        "game_learner": {}
+        if "learner" in settings.own_parts
+        else dict(vars(settings.game_learner)),
+        "audit_learner": dict(vars(effort.audit_learner)),
+    }
+
+
+def experts(profiles: Iterable[TaskProfile]) -> list[dict[str, Any]]:
+    """For each task whose experts were needed."""
+    return [
+        {
+            "task": profile.name,
+            "return": known(profile.measure_expert().mean),
+            "steps": profile.experts.steps,
+            "learner": None if profile.expert else profile.experts.learner,
+            "still_improving": profile.experts.still_improving,
+            "given": profile.expert.name if profile.expert else None,
+        }
+        for profile in _with_bases(profiles)
+        if profile.experts
+    ]
+
+
+def expert_runs(profiles: Iterable[TaskProfile]) -> dict[str, int]:
+    groups = [group for profile in _with_bases(profiles) for group in profile.trained]
+    return {
+        "total": sum(group.runs for group in groups),
+        "failed": sum(group.failed for group in groups),
+    }
+
+
+def notes(estimate: Estimate, *, flags: bool = False) -> list[str]:
+    problem = estimate.problem
+    found = [
+        *advice.on_task(
+            problem.first,
+            problem.scales[0],
+            "--expert1" if flags else None,
+            is_moot=estimate.verdict.name == "reduces" or bool(problem.lacks_memory),
+        ),
+        *advice.on_task(problem.second, problem.scales[1], "--expert2" if flags else None),
+        *advice.on_thresholds(*problem.scales, flags=flags),
+    ]
+    return [*dict.fromkeys(found)]
+
+
+def cell_row(
+    game: grid.PlayedGame, cell: Candidate, audited: tuple[float, float] | None
+) -> dict[str, Any]:
+    point = game.point
+    reached = None if cell.checkpoint is None else game.alphas[cell.checkpoint]
+    return {
+        "seed": point.seed,
+        "alpha": reached if point.alpha is None else point.alpha,
+        "adaptive": point.alpha is None,
+        "start": "warm" if point.warm else "cold",
+        **findings(cell, audited),
+    }
+
+
+def findings(candidate: Candidate, audited: tuple[float, float] | None) -> dict[str, Any]:
+    audited_gap, audited_return = audited or (math.nan, math.nan)
+    numbers = {
+        "policy_score": candidate.score,
+        "game_gap": candidate.own_gap,
+        "audited_gap": audited_gap,
+        "policy_return": candidate.mean_return,
+        "game_return": candidate.own_return,
+        "audited_return": audited_return,
+    }
+    return {"status": candidate.status, **{key: known(each) for key, each in numbers.items()}}
+
+
+def _with_bases(profiles: Iterable[TaskProfile]) -> list[TaskProfile]:
+    profiles = [*profiles]
+    return [*dict.fromkeys([*profiles, *(each.base for each in profiles if each.base)])]
+
+
+def _expert_curves(profiles: Iterable[TaskProfile]) -> list[dict[str, Any]]:
+    return [
+        {
+            "task": profile.name,
+            "steps": [int(steps) for steps, _ in profile.experts.curve],
+            "returns": [known(earned) for _, earned in profile.experts.curve],
+        }
+        for profile in _with_bases(profiles)
+        if profile.experts and profile.experts.curve
+    ]
+
+
+def _game_curves(game: grid.PlayedGame) -> dict[str, Any]:
+    curves = {key: [known(float(f"{x:.5g}")) for x in each] for key, each in game.curves.items()}
+    point = game.point
+    return {"seed": point.seed, "alpha": point.alpha, "iterations": game.iterations, **curves}
+
+
+def known(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

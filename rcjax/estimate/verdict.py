@@ -1,0 +1,192 @@
+"""What the evidence proves about C, the verdict, and the sentence that explains it."""
+
+import dataclasses
+import math
+
+from rcjax.estimate.measurement import Measurement
+
+# Task 1 reduces to task 2 if C is below this.
+MARGIN = 0.02
+# Noise passes this many standard errors once in 2,000 times.
+SURE = 3.3
+TRY_MEMORY = "try an encoder with memory, such as affine+history:8 or gru:32"
+
+
+def margin(tolerance: float) -> float:
+    """An admissible policy may itself lose `tolerance`, which must not count against a task."""
+    return max(MARGIN, tolerance + MARGIN / 2)
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    name: str
+    basis: str
+    reason: str
+
+
+def undecided(reason: str) -> Verdict:
+    return Verdict("undecided", "search", reason)
+
+
+NO_ADMISSIBLE_POLICY = undecided(
+    "No policy that was found reaches task 2's threshold, so there is nothing to wrap; "
+    "train experts longer with --expert-steps, give one with --expert2, or lower the threshold."
+)
+ALL_DIVERGED = undecided(
+    "Every run met values that are not finite, so there is nothing to wrap; "
+    "make both tasks' reset and step return finite values."
+)
+DIVERGED = undecided(
+    "Task 1 gave values that are not finite under the wrapped policy, so it cannot be scored; "
+    "run `rcjax check` on it."
+)
+REFLEXIVE = Verdict("reduces", "bound", "The identity wraps a task's policies for itself.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Proof:
+    """The gap of an admissible policy with the best of all adapters.
+
+    That adapter was `chosen_on` so many episodes: infinitely many, if it had no rival.
+    """
+
+    measured: Measurement
+    chosen_on: float
+
+
+def bounds(proof: Proof | None, ceiling: Measurement | None, most: float) -> tuple[float, float]:
+    """Between which C lies, whatever the searches missed. It is known to be at `most` this."""
+    lower, upper = 0.0, most
+    if proof:
+        found = proof.measured
+        # The choice compared two noisy means, and so may have missed a slightly better adapter.
+        lower = found.surely[0] - SURE * found.spread * math.sqrt(2 / proof.chosen_on)
+    if ceiling:
+        upper = min(upper, ceiling.surely[1])
+    return min(max(0.0, lower), upper), upper
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """What the audit found.
+
+    Attributes:
+        interval: around the hardest candidate's gap.
+        ceiling: the gap of task 1's best constant action, if G holds it.
+        candidates: how many admissible policies were audited.
+        unscored: how many of them diverged with every adapter.
+        unfinished: how many others still had a gap above the margin when the audit stopped.
+        exhaustive: whether every adapter was tried on the hardest candidate.
+        constant: whether the hardest candidate is a constant policy.
+        blind: whether task 1 has one observation, so that every wrapped policy is constant.
+        control: the gap that the same audit left around task 1's own expert, if it was run.
+        expert_falls_short: whether task 1's best expert misses the threshold itself.
+        expert_improving: whether that expert was still learning when it stopped.
+        lacks_memory: whether task 1 hides or delays something, and the encoder has no memory.
+    """
+
+    interval: tuple[float, float]
+    ceiling: float | None
+    candidates: int
+    unscored: int
+    unfinished: int = 0
+    margin: float = MARGIN
+    exhaustive: bool
+    constant: bool
+    blind: bool = False
+    control: float | None
+    expert_falls_short: bool = False
+    expert_improving: bool = False
+    lacks_memory: bool = False
+
+
+def decide(evidence: Evidence) -> Verdict:
+    low, high = evidence.interval
+    constant = evidence.constant or evidence.blind
+    attains_ceiling = constant and evidence.exhaustive and evidence.ceiling is not None
+    basis = "bound" if evidence.ceiling == 0 or attains_ceiling else "search"
+    if high < evidence.margin:
+        return Verdict(*_below_margin(evidence, basis))
+    if low > evidence.margin:
+        return Verdict(*_above_margin(evidence, basis))
+    return Verdict(
+        "undecided",
+        basis,
+        f"The interval holds {evidence.margin:g}, the margin below which a task reduces; narrow it "
+        "with more --episodes.",
+    )
+
+
+def _next_step(evidence: Evidence) -> str:
+    if evidence.lacks_memory:
+        return TRY_MEMORY
+    if evidence.expert_falls_short:
+        return "that expert misses the threshold, so raise --expert-steps or lower the threshold"
+    return "give it more --restarts, or use a larger preset"
+
+
+def _below_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
+    if basis == "bound":
+        reason = "A constant action solves task 1, so a decoder can ignore any policy for task 2."
+        return "reduces", basis, reason
+    if evidence.unscored:
+        reason = (
+            f"Task 1 diverged under every adapter for {evidence.unscored} of the "
+            f"{evidence.candidates} admissible policies, so a counterexample may be among them; "
+            "run `rcjax check` on it."
+        )
+        return "undecided", basis, reason
+    if evidence.unfinished:
+        reason = (
+            f"The audit failed its control with {evidence.unfinished} policies still unwrapped; "
+            f"{_next_step(evidence)}."
+        )
+        return "undecided", basis, reason
+    reason = (
+        f"No counterexample was found: each of {evidence.candidates} admissible policies for "
+        "task 2 could be wrapped to solve task 1."
+    )
+    return "reduces", basis, reason
+
+
+def _above_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
+    if basis == "bound" and evidence.blind:
+        reason = (
+            "Task 1's observation never changes, so any wrapped policy is constant, and no "
+            "constant action solves task 1."
+        )
+    elif basis == "bound":
+        reason = (
+            "A constant policy solves task 2, any wrapping of it is constant too, and no "
+            "constant action solves task 1."
+        )
+    elif evidence.exhaustive:
+        reason = "A policy solves task 2 yet fails task 1 with every adapter in these spaces."
+    elif evidence.control is None:
+        reason = (
+            "The audit left a gap that may be the search's, and no control could be run: that "
+            "needs an expert for task 1, and spaces that also fit task 1 against itself; give "
+            "--expert1, or use affine or mlp spaces."
+        )
+        return "undecided", basis, reason
+    elif evidence.control < evidence.margin and evidence.expert_falls_short:
+        reason = "Even task 1's own best expert misses the threshold"
+        if evidence.expert_improving:
+            remedy = TRY_MEMORY if evidence.lacks_memory else "train it longer with --expert-steps"
+            reason += f", but it was still improving; {remedy}."
+            return "undecided", basis, reason
+        reason += (
+            ", and so does a policy that solves task 2 with every adapter that the audit found."
+        )
+    elif evidence.control < evidence.margin:
+        reason = (
+            "A policy solves task 2 yet fails task 1 with every adapter that the audit found, "
+            "while the same audit did wrap task 1's own expert."
+        )
+    else:
+        reason = (
+            "The audit left a gap, but it left one around task 1's own expert too, so the gap "
+            f"may be the search's; {_next_step(evidence)}."
+        )
+        return "undecided", basis, reason
+    return "does-not-reduce", basis, reason

@@ -1,1 +1,0 @@
-"""Relative complexity: the game, the candidates, the audit and the estimate."""

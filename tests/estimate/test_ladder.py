@@ -1,0 +1,22 @@
+import pytest
+
+from rcjax.core.networks.function_spaces import parse
+from rcjax.estimate.ladder import _holds
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "nested"),
+    [
+        ("identity", "permutation", True),
+        ("permutation", "any", True),
+        ("affine", "mlp:8", True),
+        ("mlp:32", "mlp:32x32", True),
+        ("mlp:32x16", "mlp:64x16", True),
+        ("mlp:64", "mlp:32x32", False),
+        ("mlp:32", "mlp:32x4", False),
+        ("mlp:32x32", "mlp:128", False),
+    ],
+)
+def test_only_a_space_that_holds_another_inherits_its_adapters(first, second, nested):
+    lower, upper = (parse("encoder", each, skip=True) for each in (first, second))
+    assert (_holds(upper, lower), _holds(lower, upper)) == (nested, False)

@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from rcjax.core import backend
+
 os.environ.update(JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="1", RCJAX_CACHE="off")
 
 import jax
@@ -168,7 +170,7 @@ JOBS: dict[str, Callable[[], list[tuple]]] = {
 def row(kind: type, *arguments: Any) -> dict[str, Any]:
     jax.clear_caches()
     began = time.process_time()
-    with devices.numerics():
+    with backend.numerics():
         program = kind(*arguments)
     traced = time.process_time()
     compiled, work, layout = program.compiled, arguments[0], program.block.layout
@@ -184,7 +186,7 @@ def row(kind: type, *arguments: Any) -> dict[str, Any]:
 
 
 def lowers_for_a_tpu(kind: type, *arguments: Any) -> bool:
-    with devices.numerics():
+    with backend.numerics():
         program = kind(*arguments)
         try:
             jax.export.export(program._trace.function, platforms=["tpu"])(*program._arguments())
@@ -211,7 +213,7 @@ def public_game(game: Any, card: Any) -> dict[str, Any]:
 def main() -> None:
     job, only = sys.argv[1], sys.argv[2:]
     [card] = topologies.get_topology_desc("", "cuda", target_config=CARD, topology="1x1x1").devices
-    devices.accelerated = lambda: True
+    backend.accelerated = lambda: True
     traces._name = lambda identity: None  # a kept trace is for this machine's platform
     with tempfile.TemporaryDirectory() as place, contextlib.chdir(Path(place)):
         used = JOBS[job]()

@@ -14,6 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from rcjax.core import backend
 from rcjax.core.learners.learner import Learner
 from rcjax.core.learners.train_state import Schedule
 from rcjax.core.networks.function_spaces import Perceptron
@@ -33,7 +34,7 @@ def timed(algorithm: Any, cells: list, steps: int) -> tuple[dict, list]:
     """The times, and each cell's last report. One step compiles the program."""
     times = {}
     for name, some, count in (
-        ("compile_seconds", cells if devices.accelerated() else cells[:1], 1),
+        ("compile_seconds", cells if backend.accelerated() else cells[:1], 1),
         ("seconds", cells, steps),
     ):
         start = time.perf_counter()
@@ -113,11 +114,11 @@ def first_to_reach(target: float, cell: TrainingCell, outcome: stages.Outcome) -
 
 def peak(arguments: argparse.Namespace) -> dict:
     """The best rate of float32 matrix products, in NumPy's BLAS or in XLA, on all cores."""
-    size, rates = 2048 if devices.on_cpu() else 8192, []
+    size, rates = 2048 if backend.on_cpu() else 8192, []
     matrix = np.random.default_rng(0).normal(size=(size, size)).astype(np.float32)
     on_device = jax.device_put(matrix)
-    with devices.numerics():
-        for operand in [on_device] * 8 + [matrix] * (8 if devices.on_cpu() else 0):
+    with backend.numerics():
+        for operand in [on_device] * 8 + [matrix] * (8 if backend.on_cpu() else 0):
             start = time.perf_counter()
             jax.block_until_ready(operand @ operand)
             rates.append(2 * size**3 / (time.perf_counter() - start))
@@ -130,7 +131,7 @@ def machine(arguments: argparse.Namespace) -> dict:
     return {
         **runs.hardware(),
         "platform": jax.default_backend(),
-        "hardware": name if devices.on_cpu() else f"{devices.kind()}, with {name}",
+        "hardware": name if backend.on_cpu() else f"{devices.kind()}, with {name}",
     }
 
 

@@ -18,6 +18,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from rcjax.core import backend
+
 COLUMNS = (
     "Stage",
     "Programs",
@@ -104,10 +106,9 @@ def main() -> None:
         # This plan rounds otherwise, so its experts stay out of the cache.
         os.environ.update(JAX_NUM_CPU_DEVICES="1", RCJAX_CACHE="off")
     from rcjax import cli
-    from rcjax.engine import devices
 
     if arguments.accelerator:
-        devices.accelerated = lambda: True
+        backend.accelerated = lambda: True
     watch_the_engine()
     sys.argv[1:] = arguments.command
     with contextlib.ExitStack() as stack:

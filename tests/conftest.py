@@ -4,7 +4,7 @@ import jax
 import pytest
 from hypothesis import settings
 
-from rcjax.engine import devices
+from rcjax.core import backend
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the workers share one card
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -40,7 +40,7 @@ def shared_programs(tmp_path_factory):
 @pytest.fixture
 def accelerated(monkeypatch):
     """Whatever the device, it follows an accelerator's plan."""
-    monkeypatch.setattr(devices, "accelerated", lambda: True)
+    monkeypatch.setattr(backend, "accelerated", lambda: True)
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from tests import documented, limited
 
 pytestmark = pytest.mark.long
 
-MODELS = Path(__file__).parent / "policy_io/baselines"
+MODELS = Path(__file__).parent / "interop/baselines"
 BRIEF = "--preset quick --expert-steps 4096 --iterations 1"
 
 

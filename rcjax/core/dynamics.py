@@ -11,15 +11,13 @@ import numpy as np
 from jax.extend import core
 
 from rcjax._errors import LARGEST, InputError, summarise
-from rcjax.core import fingerprints, purity
+from rcjax.core import backend, fingerprints, purity
 from rcjax.core.fingerprints import HOST_CALLS, operations
 from rcjax.core.host_calls import HostFunction
 from rcjax.core.seeds import Seed
 from rcjax.core.spaces import Discrete, Space, outline
 from rcjax.core.task import Pure, Task
 from rcjax.core.truncation import truncated
-from rcjax.engine import devices
-from rcjax.engine.tree_specs import TreeSpec
 
 # One of brax's robots with contacts has over 10,000 operations in a step.
 COSTLY_OPERATIONS = 4000
@@ -32,7 +30,7 @@ class _Kind(NamedTuple):
 
     spaces: tuple[str, str]
     horizon: int
-    params: TreeSpec
+    params: Hashable
     accelerated: bool
 
 
@@ -80,10 +78,10 @@ def separate(task: Task, known: dict[Any, Dynamics] | None = None) -> tuple[Dyna
     """
     known = {} if known is None else known
     try:
-        with purity.aside(), devices.numerics():
+        with purity.aside(), backend.numerics():
             params = jax.tree.map(parameter, task.params)
             spaces = outline(task.observation_space), outline(task.action_space)
-            kind = _Kind(spaces, task.horizon, TreeSpec.of(params), devices.accelerated())
+            kind = _Kind(spaces, task.horizon, _types(params), backend.accelerated())
             if is_pure(task):
                 return _of_pure(_Request((task.reset, task.step, kind), task, params)), params
             if (key := (id(task.reset), id(task.step), kind)) not in known:

@@ -1,4 +1,4 @@
-"""Names for traced programs. Programs with one fingerprint compute the same."""
+"""Names for numbers and for traced programs. Programs with one fingerprint compute the same."""
 
 import dataclasses
 import functools
@@ -10,9 +10,6 @@ from typing import Any
 import jax
 import numpy as np
 from jax.extend import core
-
-from rcjax.engine.digests import digest
-from rcjax.engine.tree_specs import as_bits
 
 HOST_CALLS = ("pure_callback", "io_callback", "buffer_callback", "ffi_call")
 # Warp numbers its calls as they are traced, and a rule for vmap prints its address.
@@ -36,6 +33,22 @@ def fingerprint(*traces: Any) -> str:
 def remembered(traces: Sequence[Any]) -> str:
     """Their `fingerprint`. Lowering is slow, so it is spared if equal programs were met before."""
     return _remembered(_Programs(tuple(_contents(each.jaxpr) for each in traces), traces))
+
+
+def digest(tree: Any) -> str:
+    """Names a pytree by the numbers in it."""
+    hashed = hashlib.sha256()
+    for leaf in map(np.asarray, jax.tree.leaves(tree)):
+        hashed.update(f"{leaf.dtype}{leaf.shape}".encode() + leaf.tobytes())
+    return hashed.hexdigest()
+
+
+def is_key(dtype: Any) -> bool:
+    return jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
+
+
+def as_bits(leaf: Any) -> Any:
+    return jax.random.key_data(leaf) if is_key(leaf.dtype) else leaf
 
 
 def operations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:

@@ -7,7 +7,7 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
 from rcjax._errors import InputError
-from rcjax.engine import devices
+from rcjax.core import backend
 
 
 class HostFunction:
@@ -27,7 +27,7 @@ class HostFunction:
 
 
 def call(function: Any, result: jax.ShapeDtypeStruct, *arguments: Any, vmap_method: str) -> Any:
-    if devices.on_cpu():  # the buffers are the host's own, which halves the cost of a call
+    if backend.on_cpu():  # the buffers are the host's own, which halves the cost of a call
         return buffer_callback(_InPlace(function), result, vmap_method=vmap_method)(*arguments)
     if "cpu" not in (platforms := jax.config.jax_platforms or "cpu"):  # type: ignore[attr-defined]
         raise InputError(

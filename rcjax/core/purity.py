@@ -10,19 +10,11 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import AbstractMesh, PartitionSpec
 
-PRECISION = "highest"
+from rcjax.core import backend
+
 Axes = frozenset[str]
 F = TypeVar("F", bound=Callable[..., Any])
 _WHOLE = PartitionSpec()
-
-
-@contextlib.contextmanager
-def numerics() -> Iterator[None]:
-    """Plain float32, whatever the caller has set. Newer GPUs would round products to TF32."""
-    # A CPU's default is its highest. Told so by name, XLA 0.12.2 stops vectorising small products.
-    precision = "default" if jax.default_backend() == "cpu" else PRECISION
-    with jax.enable_x64(False), jax.default_matmul_precision(precision):
-        yield
 
 
 @contextlib.contextmanager
@@ -52,7 +44,7 @@ def call(function: Callable[..., Any], *arguments: Any, closed: Any = ()) -> Any
     leaves = jax.tree.leaves((arguments, closed))
     if axes := Axes().union(*map(_varying, leaves)):
         function = _unchecked(function, axes)
-    with numerics():
+    with backend.numerics():
         if (mesh := _explicit_mesh(leaves)) is None:
             return function(*arguments)
         with jax.sharding.use_abstract_mesh(mesh):

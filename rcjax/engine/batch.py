@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from rcjax.core.fingerprints import as_bits
 from rcjax.engine import context, progress
 from rcjax.engine.blocks import Row
 from rcjax.engine.checkpoints import Arrays
 from rcjax.engine.programs import Application, Iteration, Program
-from rcjax.engine.tree_specs import as_bits
 
 if TYPE_CHECKING:
     from rcjax.engine.stages import Stage

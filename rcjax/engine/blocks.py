@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from rcjax.core import backend
 from rcjax.engine import devices
 from rcjax.engine.tree_specs import TreeSpec
 
@@ -93,13 +94,13 @@ def one_per_device(*trees: Any) -> bool:
 
 def widest(one_per_device: bool = False) -> int:
     """The most cells that one device takes at once."""
-    return 1 if one_per_device else MAX_WIDTH if devices.accelerated() else CPU_WIDTH
+    return 1 if one_per_device else MAX_WIDTH if backend.accelerated() else CPU_WIDTH
 
 
 def usual_layout(cells: int, one_per_device: bool) -> Layout:
     """An accelerator's time follows a program's depth, so its blocks are as wide as the work."""
     count, width = len(devices.local()), widest(one_per_device)
-    return evenly(cells, Layout(count, width)) if devices.accelerated() else Layout(count, width)
+    return evenly(cells, Layout(count, width)) if backend.accelerated() else Layout(count, width)
 
 
 def evenly(cells: int, largest: Layout) -> Layout:
@@ -118,7 +119,7 @@ def recurring(cells: int) -> int:
 
 def common_leaves(cell: Any, rows: Sequence[Row]) -> tuple[bool, ...]:
     """Which leaves are equal in all the rows. A CPU copies all, lest a grid change its rounding."""
-    if not devices.accelerated():
+    if not backend.accelerated():
         return (False,) * len(rows[0])
     field = jax.tree_util.GetAttrKey(COMMON_FIELD)
     return tuple(

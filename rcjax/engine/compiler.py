@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 
-from rcjax.engine import devices
+from rcjax.core import backend
 
 _ON_CPU: dict[str, Any] = {
     # LLVM's higher levels double the time to compile, and gain little on these loops.
@@ -28,7 +28,7 @@ _ON_GPU: dict[str, Any] = {
 @functools.cache
 def options() -> dict[str, Any]:
     """Options come and go with XLA's versions, so those that it does not know are left out."""
-    wanted: dict[str, Any] = {"cpu": _ON_CPU, "gpu": _ON_GPU}.get(devices.platform(), {})
+    wanted: dict[str, Any] = {"cpu": _ON_CPU, "gpu": _ON_GPU}.get(backend.platform(), {})
     if _accepted(wanted):
         return wanted
     return {name: value for name, value in wanted.items() if _accepted({name: value})}

@@ -1,4 +1,4 @@
-"""Names for numbers and for code, under which results are stored."""
+"""Names for code, under which results are stored."""
 
 import ast
 import functools
@@ -6,28 +6,17 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
-
 _COMPUTING = (
-    "commands",
-    "policy_io",
-    "relative",
-    "representation",
-    "experts",
-    "learning",
-    "networks",
-    "tasks",
+    "core",
     "engine",
+    "interop",
+    "tasks",
+    "policies",
+    "estimate",
+    "representation",
+    "verbs",
 )
-
-
-def digest(tree: Any) -> str:
-    """Names a pytree by the numbers in it."""
-    hashed = hashlib.sha256()
-    for leaf in map(np.asarray, jax.tree.leaves(tree)):
-        hashed.update(f"{leaf.dtype}{leaf.shape}".encode() + leaf.tobytes())
-    return hashed.hexdigest()
+_SHOWING = ("result.py", "page.py")
 
 
 @functools.cache
@@ -35,6 +24,8 @@ def code_digest(*packages: str) -> str:
     """Names rcjax's own code. A checkout can change that without changing its version."""
     root = Path(__file__).parents[1]
     paths = sorted(path for each in packages or _COMPUTING for path in (root / each).rglob("*.py"))
+    # A run may go on after its wording or its page has changed.
+    paths = [path for path in paths if not path.name.endswith(_SHOWING)]
     return hashlib.sha256(
         "".join(source_digest(p.read_bytes()) for p in paths).encode()
     ).hexdigest()

@@ -13,7 +13,7 @@ from typing import Any
 import jax
 from jax.extend import core
 
-from rcjax.engine import devices
+from rcjax.core import backend
 
 _PRIMITIVES = {
     *("cholesky", "lu", "qr", "householder_product", "triangular_solve", "tridiagonal_solve"),
@@ -23,7 +23,7 @@ _PRIMITIVES = {
 
 def unbatched(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, which is not to be vmapped any further, with a loop for each batched call."""
-    if not devices.on_cpu():
+    if not backend.on_cpu():
         return function
 
     @functools.wraps(function)

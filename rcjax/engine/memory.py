@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 import jax
 
 from rcjax._errors import InputError
+from rcjax.core import backend
 from rcjax.engine import blocks, context, devices, limits, progress
 from rcjax.engine.blocks import Layout
 from rcjax.engine.programs import Program
@@ -69,7 +70,7 @@ class Need:
     @classmethod
     def of(cls, program: Program, cells: int, reports: int) -> "Need":
         per_cell = program.bytes_per_cell
-        if not devices.on_cpu():
+        if not backend.on_cpu():
             workspace = WORKSPACE * program.multiplies
             return cls(round(PADDING * per_cell), program.shared_bytes + workspace)
         kept = RESULT_COPIES * reports * program.result.record.itemsize
@@ -80,7 +81,7 @@ class Need:
         return cls(per_cell + _to_save(program), fixed)
 
     def total(self, layout: Layout) -> int:
-        return self.fixed + self.per_cell * (layout.size if devices.on_cpu() else layout.width)
+        return self.fixed + self.per_cell * (layout.size if backend.on_cpu() else layout.width)
 
 
 def fitted(
@@ -107,7 +108,7 @@ def fitted(
 def _narrowing(layout: Layout, cells: int) -> Iterator[Layout]:
     yield layout
     while layout.width > 1:
-        if devices.accelerated():
+        if backend.accelerated():
             layout = blocks.evenly(cells, Layout(layout.devices, layout.width - 1))
         else:
             layout = Layout(layout.devices, layout.width // 2)

@@ -16,7 +16,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rcjax.engine import compiler, devices, footprint, host_faults, lapack, traces
+from rcjax.core import backend
+from rcjax.engine import compiler, footprint, host_faults, lapack, traces
 from rcjax.engine.blocks import Block, Row
 from rcjax.engine.tree_specs import TreeSpec, named
 
@@ -87,7 +88,7 @@ class Program:
             donate_argnums=self._donated,
             compiler_options=compiler.options(),
         )
-        with devices.numerics():
+        with backend.numerics():
             return jitted.lower(*self._arguments()).compile()
 
     def compile_unless_begun(self) -> None:

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import jax
 
-from rcjax.core import purity
-from rcjax.engine import context, devices, hosts, limits, memory, stages
+from rcjax.core import backend, purity
+from rcjax.engine import context, hosts, limits, memory, stages
 from rcjax.engine.blocks import Layout
 from rcjax.engine.programs import Iteration
 
@@ -29,7 +29,7 @@ Call = Callable[[], object]
 def ahead(calls: Iterable[Call]) -> Iterator[None]:
     """Compile the first stage of each call, in their order, while the code inside runs."""
     # Each compilation holds some hundred megabytes, for which a low limit has no room.
-    tight = devices.on_cpu() and memory.limit() < memory.ROOM_TO_REHEARSE
+    tight = backend.on_cpu() and memory.limit() < memory.ROOM_TO_REHEARSE
     pool = ThreadPoolExecutor(min(max(1, limits.cores() - 1), MAX_THREADS), "rcjax-compiler")
     for call in () if tight else calls:
         # An error stays in its future: the stage itself will meet it too, and report it.
@@ -58,7 +58,7 @@ def forecast(call: Call) -> Forecast:
     """Of the call's first stage, from a few steps of its largest cells."""
     stage = _first_stage(call)
     group = max(stage.groups, key=lambda each: each.spec.record.itemsize)
-    with purity.aside(), devices.numerics():
+    with purity.aside(), backend.numerics():
         program = stage.program(group)
         assert isinstance(program, Iteration)
         layout, rows = program.block.layout, [*group.members.values()]
@@ -73,7 +73,7 @@ def forecast(call: Call) -> Forecast:
 
 def _compile(call: Call) -> None:
     stage = _first_stage(call)
-    with purity.aside(), devices.numerics():
+    with purity.aside(), backend.numerics():
         for group in stage.groups:
             stage.program(group).compile_unless_begun()
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rcjax import _errors
+from rcjax.core import backend
 from rcjax.engine import (
     blocks,
     caches,
@@ -177,7 +178,7 @@ def hardware() -> dict[str, str | int]:
         "device": devices.kind(),
         "devices": len(devices.local()),
         "block_width": blocks.widest(),
-        "precision": f"float32, {devices.PRECISION}",
+        "precision": f"float32, {backend.PRECISION}",
     }
 
 

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rcjax.core import purity
-from rcjax.engine import blocks, context, devices, hosts, memory, programs, progress, tree_specs
+from rcjax.core import backend, purity
+from rcjax.core.fingerprints import digest
+from rcjax.engine import blocks, context, hosts, memory, programs, progress, tree_specs
 from rcjax.engine.batch import Batch
 from rcjax.engine.blocks import Block, Layout, Row
-from rcjax.engine.digests import digest
 from rcjax.engine.programs import Algorithm, Application, Iteration, Program
 from rcjax.engine.progress import Figures
 from rcjax.engine.tree_specs import TreeSpec
@@ -124,7 +124,7 @@ class Stage:
         results: dict[int, list[Any]] = {}
         own = sum(len(hosts.share([*group.members])) for group in self.groups)
         tracked = progress.track(self.label, own * self.ends[-1])
-        with purity.aside(), devices.numerics(), tracked as clock:
+        with purity.aside(), backend.numerics(), tracked as clock:
             for group in self.groups:
                 results.update(zip(group.members, self._reports(group, clock), strict=True))
         return [results[place] for place in range(len(self.cells))]

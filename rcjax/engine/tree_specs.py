@@ -8,6 +8,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
+from rcjax.core.fingerprints import as_bits, is_key
 from rcjax.results.folder import slug
 
 
@@ -32,7 +33,7 @@ class TreeSpec:
     def record(self) -> np.dtype:
         """One tree as a NumPy record. A random key is held as its bits."""
         leaves = map(jax.ShapeDtypeStruct, self.shapes, self.dtypes)
-        plain = [jax.eval_shape(as_bits, leaf) if _is_key(leaf.dtype) else leaf for leaf in leaves]
+        plain = [jax.eval_shape(as_bits, leaf) if is_key(leaf.dtype) else leaf for leaf in leaves]
         fields = [(str(index), leaf.dtype, leaf.shape) for index, leaf in enumerate(plain)]
         return np.dtype(fields, align=True)
 
@@ -53,7 +54,7 @@ class TreeSpec:
             )
             if len(rows) < count:
                 rows = rows[np.minimum(np.arange(count), len(rows) - 1)]
-            found[name] = jax.random.wrap_key_data(rows, dtype=dtype) if _is_key(dtype) else rows
+            found[name] = jax.random.wrap_key_data(rows, dtype=dtype) if is_key(dtype) else rows
         return found
 
     def apart(self, runs: Sequence[bytes], prefix: str) -> dict[str, np.ndarray]:
@@ -115,11 +116,3 @@ def grouped(cells: Sequence[Any]) -> dict[TreeSpec, dict[int, list[np.ndarray]]]
 
 
 _NARROWED = {np.dtype(f"{kind}8"): np.dtype(f"{kind}4") for kind in "fiu"}
-
-
-def _is_key(dtype: Any) -> bool:
-    return jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
-
-
-def as_bits(leaf: Any) -> Any:
-    return jax.random.key_data(leaf) if _is_key(leaf.dtype) else leaf

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from rcjax._errors import InputError, summarise
-from rcjax.core import purity
+from rcjax.core import backend
 from rcjax.core.game import Game, GameState, Metrics, drawn
 from rcjax.core.learners.train_state import Schedule
 from rcjax.core.networks import function_spaces
@@ -56,7 +56,7 @@ def check(problems: Iterable[Problem]) -> None:
 
 def traced(problem: Problem) -> jax.stages.Traced:
     """The start of the problem's game, and one iteration."""
-    with purity.numerics():
+    with backend.numerics():
         return _first_iteration.trace(game_of(stand_in(problem)), Seed.of())
 
 

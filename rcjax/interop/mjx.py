@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 
-from rcjax.tasks.robots.overrides import Override
+from rcjax.interop.overrides import Override
 
 # It reports its optional backends on standard output, which is ours.
 with contextlib.redirect_stdout(io.StringIO()):

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rcjax._errors import InputError
+from rcjax.core import backend
 from rcjax.core.networks import products
 from rcjax.core.networks.coordinates import Coordinates, OneHot
 from rcjax.core.networks.policies import Policy, unrestricted
 from rcjax.core.networks.recurrent import Recurrent
 from rcjax.core.networks.wrapped import Wrapped
-from rcjax.engine import devices
 
 
 @jax.tree_util.register_pytree_node_class
@@ -39,7 +39,7 @@ class Acting:
         return self._stepped(np.zeros(0, np.float32), observation)[1]
 
     def _stepped(self, memory: ArrayLike, observation: ArrayLike) -> tuple[jax.Array, jax.Array]:
-        with devices.numerics(), products.forward_mode(True):
+        with backend.numerics(), products.forward_mode(True):
             array, memory = jnp.asarray(observation), jnp.asarray(memory)
             if array.shape != self._source.shape:
                 raise InputError(
@@ -102,7 +102,7 @@ class Acting:
     def _part(self, index: int) -> "Acting":
         if not isinstance(self._actor, Wrapped):
             raise AttributeError("only an adapted policy has an encoder and a decoder")
-        with devices.numerics():
+        with backend.numerics():
             return Acting(unrestricted(self._actor.adapter.confined()[index]))
 
     def tree_flatten(self) -> tuple[tuple[Any], None]:

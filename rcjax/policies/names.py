@@ -13,13 +13,13 @@ import jax
 import numpy as np
 
 from rcjax._errors import InputError, one_of, user_path, whole_number
+from rcjax.core import backend
 from rcjax.core.networks import coordinates, policies
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.modules import initial_carry
 from rcjax.core.networks.recurrent import Recurrent
 from rcjax.core.spaces import MAX_SIZE, Box, Space
 from rcjax.core.task import Task
-from rcjax.engine import devices
 from rcjax.interop import statistics
 from rcjax.interop.brax import checkpoint as brax_checkpoint
 from rcjax.policies import hidden_state, storage
@@ -94,7 +94,7 @@ def read_all(given: Any, task: Task) -> tuple[Imported, ...]:
     return tuple(read(each, task) for each in several)
 
 
-@devices.numerics()
+@backend.numerics()
 def read(given: Given, task: Task) -> Imported:
     """Checked against the task's spaces, before anything compiles, and then against its runtime."""
     name, options = getattr(given, "__name__", type(given).__name__), {}

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError
+from rcjax.core import backend
 from rcjax.core.networks import coordinates, function_spaces, policies
 from rcjax.core.networks.coordinates import Coordinates, OneHot
 from rcjax.core.networks.function_spaces import FunctionSpace, Perceptron
@@ -18,7 +19,6 @@ from rcjax.core.networks.modules import Custom, Module
 from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.core.seeds import Seed
 from rcjax.core.spaces import Box
-from rcjax.engine import devices
 from rcjax.interop import samples
 from rcjax.policies.acting import Acting, acting
 from rcjax.policies.imported import Function, Imported, adjusted, from_network
@@ -197,5 +197,5 @@ def _outputs(network: Map, inputs: np.ndarray) -> np.ndarray:
         return outputs
 
     # The user may load a policy inside a function that is being traced.
-    with devices.numerics(), jax.core.eval_context():
+    with backend.numerics(), jax.core.eval_context():
         return np.asarray(jax.jit(apply)(inputs))

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import one_of, quantity
+from rcjax.core import backend
 from rcjax.core.spaces import Box, Discrete
 from rcjax.core.task import Pure, Task
-from rcjax.engine import devices
 
 TIME_STEP = 0.02
 HORIZON = 200
@@ -63,7 +63,7 @@ def cartpole(
 
 def _engine(physics: str | None) -> Accelerations:
     if physics is None:
-        physics = "mjx" if devices.accelerated() else "equations"
+        physics = "mjx" if backend.accelerated() else "equations"
     if one_of("physics", physics, ("equations", "mjx")) == "equations":
         return _equations
     from rcjax.tasks.robots import cartpole as cartpole_mjx  # MuJoCo takes seconds to import

@@ -224,7 +224,7 @@ LIBRARIES: dict[str, Callable[[str, dict[str, Any]], tuple[Any, Any]]] = {
 
 
 def _imported(module: str, remedy: str) -> Any:
-    from rcjax.interop import mjx as libraries  # noqa: F401  they would import MJX aloud
+    from rcjax.interop import mjx  # noqa: F401  they would import MJX aloud
 
     try:
         return importlib.import_module(module)

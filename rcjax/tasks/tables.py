@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from rcjax.engine.digests import digest
+from rcjax.core.fingerprints import digest
 
 MAX_POLICIES = 2**22
 # Policies × horizon × the entries of `transition`. This many take some tens of seconds.

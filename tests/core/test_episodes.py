@@ -7,11 +7,11 @@ import pytest
 from flax import struct
 
 from rcjax import make_task
+from rcjax.core import backend
 from rcjax.core import episodes as loop
 from rcjax.core.episodes import Episodes
 from rcjax.core.learners import critic as critics
 from rcjax.core.seeds import Seed
-from rcjax.engine import devices
 from rcjax.estimate.learning import evaluation
 from tests import probes
 
@@ -102,7 +102,7 @@ def test_the_score_clips_the_mean_and_not_each_episode():
 
 @pytest.mark.parametrize("plan", ["cpu", "accelerator"])
 def test_scoring_stops_for_a_policy_once_it_is_clear_of_its_goal(plan, monkeypatch):
-    monkeypatch.setattr(devices, "accelerated", lambda: plan != "cpu")
+    monkeypatch.setattr(backend, "accelerated", lambda: plan != "cpu")
     environment, policy = probes.ready(probes.quiz())
     third = policy.constant(np.eye(3)[:, :1])
     goals, seed = [0.9, 1 / 3, 0.01], Seed.of()

@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rcjax.engine import devices, programs, stages
+from rcjax.core import backend
+from rcjax.engine import programs, stages
 from rcjax.estimate.learning import alignment
 
-pytestmark = pytest.mark.skipif(not devices.on_cpu(), reason="only a CPU has LAPACK")
+pytestmark = pytest.mark.skipif(not backend.on_cpu(), reason="only a CPU has LAPACK")
 
 
 @pytest.fixture

@@ -176,7 +176,7 @@ def test_a_file_is_read_while_the_caller_traces(tmp_path):
     path = graph(tmp_path / "p.onnx", op("Gemm", "x", "three", transB=1))
     for policy, task in [
         (f"{path},stats={tmp_path}/stats.npz", "cartpole-up"),
-        (tests / "policy_io/baselines/ppo.zip", "gym/CartPole-v1"),
+        (tests / "interop/baselines/ppo.zip", "gym/CartPole-v1"),
         (tests / "results/format-2-training", "cartpole-up"),
     ]:
         returns = functools.partial(rcjax.evaluate, policy, task, episodes=2)

@@ -233,7 +233,7 @@ def test_a_state_that_cannot_be_paired_is_refused_by_name(tmp_path, compilations
 
 
 def test_a_saved_recurrent_ppo_keeps_its_frames_and_acts_as_it_predicted():
-    place = Path(__file__).with_name("baselines") / "recurrent"
+    place = Path(__file__).parents[1] / "interop" / "baselines" / "recurrent"
     expected, policy = np.load(place / "expected.npz"), f"{place}/model.zip,stats=none"
     found = played(
         rcjax.import_policy(policy, "gym/Pendulum-v1"), np.tile(expected["seen"], (2, 1))

@@ -3,7 +3,7 @@
 import pytest
 
 import rcjax
-from rcjax.engine import devices
+from rcjax.core import backend
 from rcjax.estimate import summary
 from rcjax.estimate.problem import profiles
 from rcjax.estimate.settings import Settings
@@ -70,5 +70,5 @@ def test_a_preset_is_the_same_work_on_every_device(monkeypatch):
         return summary.budget(Settings.checked(first, second), [first, second])
 
     on_a_cpu = work()
-    monkeypatch.setattr(devices, "accelerated", lambda: True)
+    monkeypatch.setattr(backend, "accelerated", lambda: True)
     assert work() == on_a_cpu

@@ -22,7 +22,7 @@ from tests.pendulum import energy_shaping
 from tests.policies.test_importing import FREE, OBSERVATIONS, RANDOM, acted, graph, op, sized
 
 STORED = Path(__file__).parents[1] / "results"
-BASELINES = Path(__file__).parents[1] / "policy_io" / "baselines"
+BASELINES = Path(__file__).parents[1] / "interop" / "baselines"
 BOX = coordinates.from_samples(rcjax.Box(np.full(4, -2.0), 2.0), OBSERVATIONS.T)
 THREE = coordinates.OneHot(3)
 MODULE = nn.Sequential([nn.Dense(5), nn.LayerNorm(), nn.gelu, nn.Dense(4), nn.softplus])

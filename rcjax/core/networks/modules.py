@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from flax import linen, nnx
 
 from rcjax._errors import summarise
-from rcjax.core import purity
+from rcjax.core import backend
 from rcjax.core.fingerprints import fingerprint
 from rcjax.core.networks import states
 from rcjax.core.networks.coordinates import Coordinates
@@ -61,7 +61,7 @@ class Custom:
 
     def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
         """A bare cell's outputs are its units, so it gets an affine readout."""
-        with purity.numerics():
+        with backend.numerics():
             weights = self._drawn(seed.key(), inputs)
         if self.is_recurrent and (units := self._traced(inputs).out_info[1][1].size) != outputs:
             weights = {"cell": weights, _READOUT: Perceptron(()).init(seed, units, outputs)}
@@ -90,13 +90,13 @@ class Custom:
 
     def fingerprint(self, source: Coordinates) -> str:
         """Of how the module starts, and of what it computes."""
-        with purity.numerics():
+        with backend.numerics():
             return fingerprint(self._traced(source.size))
 
     def misfit(self, source: Coordinates, target: Coordinates) -> str | None:
         """Why the module is no map between these sets, if it is not."""
         try:
-            with purity.numerics():
+            with backend.numerics():
                 weights, (carry, result) = self._traced(source.size).out_info
         except Exception as error:
             return f"module fails on a vector of {source.size} features ({summarise(error)})"
@@ -139,7 +139,7 @@ class Custom:
 
 
 def initial_carry(cell: Any, shape: tuple[int, ...]) -> Any:
-    with jax.core.eval_context(), purity.numerics():
+    with jax.core.eval_context(), backend.numerics():
         if isinstance(cell, linen.Module):
             return jax.device_get(cell.initialize_carry(jax.random.key(0), shape))
         return jax.device_get(cell.initialize_carry(shape, nnx.Rngs(0)))

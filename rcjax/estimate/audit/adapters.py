@@ -6,9 +6,9 @@ import itertools
 import math
 from collections.abc import Sequence
 
+from rcjax.core.fingerprints import digest
 from rcjax.core.networks.coordinates import OneHot
 from rcjax.core.networks.wrapped import Adapter, Wrapped
-from rcjax.engine.digests import digest
 from rcjax.estimate import starts
 from rcjax.estimate.candidates.admissibility import Candidate
 from rcjax.estimate.learning import evaluation

@@ -11,10 +11,11 @@ import jax
 import numpy as np
 
 from rcjax.core.environment import Environment
+from rcjax.core.fingerprints import digest
 from rcjax.core.networks.modules import Custom
 from rcjax.core.seeds import Seed
 from rcjax.engine import caches, context, devices, hosts, progress
-from rcjax.engine.digests import code_digest, digest
+from rcjax.engine.digests import code_digest
 from rcjax.estimate.experts import training
 from rcjax.estimate.experts.training import Expert, Experts
 from rcjax.estimate.learning.presets import Effort
@@ -22,7 +23,14 @@ from rcjax.results import files
 from rcjax.results.folder import slug
 
 FORMAT = 2
-_TRAINING = ("experts", "learning", "networks", "tasks", "engine")
+_TRAINING = (
+    "core",
+    "engine",
+    "interop/gymnasium",
+    "tasks",
+    "estimate/experts",
+    "estimate/learning",
+)
 _UNREADABLE = (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile)
 
 

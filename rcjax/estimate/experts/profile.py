@@ -15,13 +15,13 @@ import numpy as np
 from rcjax._errors import InputError, TaskFault
 from rcjax.core.dynamics import Dynamics
 from rcjax.core.environment import Environment
+from rcjax.core.fingerprints import digest
 from rcjax.core.networks.function_spaces import FunctionSpace, Perceptron, fitted
 from rcjax.core.networks.modules import Custom
 from rcjax.core.networks.policies import Actor, Policy, new_policy
 from rcjax.core.seeds import Seed
 from rcjax.core.task import Task
 from rcjax.engine import progress
-from rcjax.engine.digests import digest
 from rcjax.estimate.experts import cache, constants, given, off_policy, scales, training
 from rcjax.estimate.experts.constants import Constant
 from rcjax.estimate.experts.scales import Return, Scale

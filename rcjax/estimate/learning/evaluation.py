@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from rcjax.core import purity
+from rcjax.core import backend, purity
 from rcjax.core.environment import Environment
 from rcjax.core.episodes import play
 from rcjax.core.networks.coordinates import Coordinates, OneHot
 from rcjax.core.networks.distributions import greedy
 from rcjax.core.networks.policies import Actor, Memoryless
 from rcjax.core.seeds import Seed, TracedSeed
-from rcjax.engine import blocks, devices, stages
+from rcjax.engine import blocks, stages
 
 # More episodes are more cells of this size, so every evaluation shares one program.
 EPISODES_PER_CELL = 128
@@ -72,7 +72,7 @@ def pure_returns(
 ) -> jax.Array:
     """Inside the caller's own program, whose arrays the actor may close over."""
     inputs = np.zeros((environment.observations.size + actor.memory_size, 1), np.float32)
-    with devices.numerics():
+    with backend.numerics():
         step = jax.make_jaxpr(lambda x: (actor.act(x), actor.remember(x, actor.act(x))))(inputs)
     adopted: Any = SimpleNamespace(
         memory_size=actor.memory_size,
@@ -124,7 +124,7 @@ def returns_against(
     """
     goals, last = np.broadcast_to(goals, len(actors)), -(-episodes // EPISODES_PER_CELL)
     found, due, parts = [np.zeros(0)] * len(actors), [*range(len(actors))], range(1)
-    whole = returns(environment, actors, episodes, seed) if devices.accelerated() else None
+    whole = returns(environment, actors, episodes, seed) if backend.accelerated() else None
     while due and parts:
         if whole is None:
             earned = _parts(environment, [actors[index] for index in due], parts, seed)

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import TaskFault
+from rcjax.core import backend
 from rcjax.core.dynamics import Dynamics, separate
 from rcjax.core.environment import Environment
 from rcjax.core.networks.recurrent import Recurrent
@@ -22,7 +23,7 @@ from rcjax.core.seeds import Seed, fold, split
 from rcjax.core.spaces import Box, Discrete
 from rcjax.core.task import Task
 from rcjax.core.truncation import truncated
-from rcjax.engine import devices, host_faults
+from rcjax.engine import host_faults
 from rcjax.estimate.learning import evaluation
 from rcjax.estimate.learning.survey import check_inside
 from rcjax.policies.acting import acting
@@ -97,7 +98,7 @@ class PlainLoop:
                     "variable, a module's constant or a state kept in Python"
                 )
 
-    @devices.numerics()
+    @backend.numerics()
     def episode(self, task: Task, seed: Seed, index: int, jitter: float = 0) -> Episode:
         reset_key, step_keys = _keys(seed, index, task.horizon)
         dynamics, params = separate(task._plainly(reset_key))
@@ -128,7 +129,7 @@ class PlainLoop:
         earned, size = float(np.sum(floored)), float(np.abs(floored).sum())
         return Episode(earned, size, observations, actions, rewards)
 
-    @devices.numerics()
+    @backend.numerics()
     def _check_repeats(self, task: Task, episode: Episode) -> None:
         """A policy that changes from call to call would pass for chaos."""
         memory = getattr(self.policy, "initial_state", None)

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError, one_of, summarise
+from rcjax.core import backend
 from rcjax.core.spaces import Box, Space
-from rcjax.engine import devices
 from rcjax.interop import samples
 
 _CONFIGURATIONS = "*_network_config.json"
@@ -40,7 +40,7 @@ def read(configuration: Path) -> tuple[dict[str, Any], dict[str, np.ndarray], Ca
         raise InputError(
             f"{configuration} is of neither PPO nor SAC; pass brax's inference as a JAX function"
         )
-    from rcjax.interop import mjx as libraries  # noqa: F401, I001  brax would import MJX aloud
+    from rcjax.interop import mjx  # noqa: F401, I001  brax would import MJX aloud
     from brax.training import checkpoint
 
     try:
@@ -124,7 +124,7 @@ def _compare(
     key = saved["network_factory_kwargs"].get("policy_obs_key", "state")
     keyed = isinstance(normaliser.mean, dict)
     observations = _observations(space, normaliser, key, saved["normalize_observations"])
-    with devices.numerics():
+    with backend.numerics():
         try:
             library, networks = _networks(agent, saved, observations.shape[1])
             described = jax.eval_shape(lambda: networks.policy_network.init(jax.random.key(0)))

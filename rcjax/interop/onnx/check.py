@@ -9,8 +9,8 @@ import onnx
 from onnx import helper
 
 from rcjax._errors import InputError, summarise
+from rcjax.core import backend
 from rcjax.core.spaces import Space
-from rcjax.engine import devices
 from rcjax.interop import samples
 from rcjax.interop.onnx.graph import Graph, attributes, input_shape, label, nodes_for, untyped
 
@@ -43,7 +43,7 @@ def compare(graph: Graph, space: Space) -> None:
         )
     reference = _Reference(graph, space.shape)
     observations, states, expected, actions = reference.play(observations)
-    with devices.numerics():
+    with backend.numerics():
         found = jax.jit(jax.vmap(graph.step))(states, observations)
         pairs = zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True)
         gaps = np.max([[*map(_gap, np.asarray(ours), theirs)] for ours, theirs in pairs], 0)

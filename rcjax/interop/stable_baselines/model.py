@@ -12,9 +12,9 @@ import numpy as np
 from gymnasium import spaces
 
 from rcjax._errors import InputError, summarise
+from rcjax.core import backend
 from rcjax.core.networks.recurrent import Recurrent
 from rcjax.core.spaces import Box, Discrete, Space
-from rcjax.engine import devices
 from rcjax.interop import axes, samples
 from rcjax.interop.stable_baselines import file as baselines_file
 from rcjax.interop.stable_baselines import layers as baselines_layers
@@ -71,7 +71,7 @@ class Model:
         seen = windows.reshape(*episodes.shape, -1)[..., np.argsort(window.places, None)]
         if isinstance(space, Discrete):
             seen = seen.argmax(-1) + space.start
-        with devices.numerics():
+        with backend.numerics():
             play = functools.partial(_played, function)
             found = jax.jit(jax.vmap(play))(seen.reshape(*episodes.shape, *space.shape))
         if not self._agree(np.concatenate(found), wanted.reshape(len(wanted), -1)):

@@ -12,7 +12,8 @@ import mujoco
 import numpy as np
 
 from rcjax._errors import InputError, summarise
-from rcjax.engine import compiler, devices, host_faults
+from rcjax.core import backend
+from rcjax.engine import compiler, host_faults
 from rcjax.tasks.robots import features
 from rcjax.tasks.robots.model import ROUND, SEEN, State, label, quiet, stops_early, with_options
 from rcjax.tasks.robots.rig import Rig, advance
@@ -251,7 +252,7 @@ def _retaken(steps: Steps, **options: Any) -> Steps:
     return _taken(rig, steps.starts, steps.controls)
 
 
-@devices.numerics()
+@backend.numerics()
 def _taken(rig: Rig, starts: State, controls: np.ndarray) -> Steps:
     states, step = [starts], _program(rig.engine)
     for control in controls.swapaxes(0, 1):
@@ -267,7 +268,7 @@ def _program(engine: Any) -> Callable[..., State]:
     return jax.jit(step, compiler_options=compiler.options())
 
 
-@devices.numerics()
+@backend.numerics()
 def _moments(rig: Rig, length: int, generator: np.random.Generator) -> State:
     """States from all through a few episodes of plain MuJoCo, so that late contacts are met."""
     model, data = rig.model, rig.start.data()

@@ -12,7 +12,7 @@ import numpy as np
 from flax import struct
 
 from rcjax._errors import InputError, one_of, quantity, user_path
-from rcjax.tasks.robots.overrides import Override
+from rcjax.interop.overrides import Override
 
 # Between these shapes, every engine finds the same contacts.
 ROUND = [int(getattr(mujoco.mjtGeom, f"mjGEOM_{kind}")) for kind in ("PLANE", "SPHERE", "CAPSULE")]

@@ -11,9 +11,9 @@ import mujoco
 import numpy as np
 
 from rcjax._errors import one_of
+from rcjax.core import backend
 from rcjax.core.spaces import Box
 from rcjax.core.task import Task
-from rcjax.engine import devices
 from rcjax.tasks.robots import c_engine
 from rcjax.tasks.robots.model import State, needs_memory
 from rcjax.tasks.robots.scene import Scene
@@ -50,7 +50,7 @@ class Rig:
     def engine(self) -> Any:
         physics = self.physics
         if physics is None:
-            physics = "mjx" if devices.accelerated() else "c"
+            physics = "mjx" if backend.accelerated() else "c"
         if one_of("physics", physics, ("c", "mjx", "warp")) == "c":
             return c_engine.Engine(self.model, self.substeps, self.tracks_base)
         from rcjax.tasks.robots import mjx_engine, warp_engine  # take seconds to import

@@ -48,7 +48,7 @@ class Scene:
         return np.array(positions), np.array(rotations)
 
     def _page(self, positions: np.ndarray, rotations: np.ndarray) -> str:
-        from rcjax.interop import mjx as libraries  # noqa: F401, I001  brax would import MJX aloud
+        from rcjax.interop import mjx  # noqa: F401, I001  brax would import MJX aloud
         from brax.base import Transform
         from brax.io import html, mjcf
 

@@ -19,9 +19,9 @@ from rcjax._errors import InputError
 from rcjax.core import host_calls
 from rcjax.engine import host_faults
 from rcjax.interop.mjx import mjx, mjx_warp, portable
+from rcjax.interop.overrides import Override
 from rcjax.tasks.robots import mjx_engine
 from rcjax.tasks.robots.model import ROUND, State
-from rcjax.tasks.robots.overrides import Override
 
 # A world gets room for every contact that it could have, but by default for no more than these.
 MAX_CONTACTS = 64

@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 
 from rcjax._errors import InputError
+from rcjax.core import backend
 from rcjax.core.task import Task
-from rcjax.engine import devices
 from rcjax.tasks.robots import agreement, mjx_engine
 from rcjax.tasks.robots.model import label
 from rcjax.tasks.robots.rig import Rig
@@ -53,7 +53,7 @@ def _engine(rig: Rig, physics: str, horizon: int) -> Findings:
 def _start(rig: Rig) -> Findings:
     model, start = rig.model, rig.start
     data = start.data()
-    with devices.numerics():
+    with backend.numerics():
         keys = jax.random.split(jax.random.key(0), STARTS)
         poses = jax.jit(jax.vmap(lambda key: start.asked(key, rig.all_params)[0]))(keys)
     beyond: dict[str, str] = {}

@@ -8,11 +8,11 @@ import jax
 import numpy as np
 
 from rcjax.core.dynamics import Dynamics
+from rcjax.core.fingerprints import as_bits
 from rcjax.core.seeds import Seed
 from rcjax.core.spaces import Discrete, Space
 from rcjax.core.truncation import truncated
 from rcjax.engine import host_faults
-from rcjax.engine.tree_specs import as_bits
 
 ENVIRONMENTS, COSTLY_ENVIRONMENTS = 64, 16
 MAX_STEPS = 1000

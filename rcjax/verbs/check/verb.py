@@ -7,6 +7,7 @@ from time import perf_counter
 import numpy as np
 
 from rcjax._errors import InputError, TaskFault, checked_seed, summarise
+from rcjax.core import backend
 from rcjax.core.dynamics import separate
 from rcjax.core.environment import Environment
 from rcjax.core.networks.function_spaces import Perceptron
@@ -14,7 +15,6 @@ from rcjax.core.networks.policies import new_policy
 from rcjax.core.seeds import Seed
 from rcjax.core.spaces import Box
 from rcjax.core.task import Task
-from rcjax.engine import devices
 from rcjax.estimate.learning.recording import record
 from rcjax.estimate.learning.survey import ROUNDING, outside
 from rcjax.tasks.names import make_task
@@ -47,7 +47,7 @@ def check(task: str | Task, *, seed: int = 0) -> Checkup:
         return _checkup(task, {"shapes and jit": [("error", message)]})
 
     found: dict[str, list[tuple[str, str]]] = {"shapes and jit": []}
-    with devices.numerics():
+    with backend.numerics():
         try:
             run = TrialRun(dynamics, params, task.action_space, root)
             episodes, again = run(run.keys, run.actions), run(run.keys, run.actions)

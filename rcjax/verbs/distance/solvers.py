@@ -9,10 +9,11 @@ from typing import TypeVar
 import numpy as np
 
 from rcjax._errors import TaskFault
+from rcjax.core import backend
 from rcjax.core.environment import Environment
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.policies import Policy, unrestricted
-from rcjax.engine import blocks, devices, progress, rehearsal
+from rcjax.engine import blocks, progress, rehearsal
 from rcjax.estimate.experts import profile as profiles
 from rcjax.estimate.experts import training
 from rcjax.estimate.experts.evidence import Evidence, Offer
@@ -123,7 +124,7 @@ def most_seconds(family: Family) -> float:
 
 def lots(items: list[T], cells_each: int) -> Iterator[list[T]]:
     """As even as they can be, so that an accelerator's share a program."""
-    room = max(1, (blocks.MAX_WIDTH if devices.accelerated() else CPU_LOT) // cells_each)
+    room = max(1, (blocks.MAX_WIDTH if backend.accelerated() else CPU_LOT) // cells_each)
     size = -(-len(items) // -(-len(items) // room)) if items else 1
     return (items[first : first + size] for first in range(0, len(items), size))
 

@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rcjax.core import backend
 from rcjax.core.environment import Environment
 from rcjax.core.episodes import play
 from rcjax.core.networks.policies import Policy
 from rcjax.core.networks.wrapped import unadapted
-from rcjax.engine import blocks, devices, rehearsal, stages, tree_specs
+from rcjax.engine import blocks, rehearsal, stages, tree_specs
 from rcjax.verbs.distance.family import Family
 
 
@@ -88,7 +89,7 @@ class Targets:
     def _stacked(self, family: Family, targets: list[Environment]) -> Iterator[_Stack]:
         for spec, members in tree_specs.grouped(targets).items():
             places, first = [*members], targets[next(iter(members))]
-            wide = devices.accelerated() and not first.one_per_device
+            wide = backend.accelerated() and not first.one_per_device
             steps = -(-len(places) // max(1, wide * blocks.MAX_WIDTH // self._width))
             order = np.resize(places, (steps, -(-len(places) // steps)))
             leaves = [

@@ -11,11 +11,11 @@ import numpy as np
 
 from rcjax._errors import InputError, checked_seed, whole_number
 from rcjax.core.environment import Environment
+from rcjax.core.fingerprints import digest
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.policies import Policy, unrestricted
 from rcjax.core.seeds import Seed
 from rcjax.core.task import Task
-from rcjax.engine.digests import digest
 from rcjax.estimate.experts.profile import TaskProfile
 from rcjax.estimate.learning import evaluation
 from rcjax.estimate.learning.budget import Budget

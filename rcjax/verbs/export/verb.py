@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 from rcjax import _options
 from rcjax._errors import InputError, user_path
-from rcjax.engine import devices
+from rcjax.core import backend
 from rcjax.results import files, loading
 from rcjax.verbs.export import kept
 
@@ -54,7 +54,7 @@ def export(
             "with --force"
         )
     policy = onnx_export.Stateful(act, onnx_export.stacked_by(kept.task_of(result, options)))
-    with devices.numerics():
+    with backend.numerics():
         if policy.size:
             about = {LAYOUT: json.dumps(policy.layout)}
             saved = onnx_export.convert(

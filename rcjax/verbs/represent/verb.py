@@ -9,10 +9,10 @@ from typing import Any, Self, Unpack
 
 from rcjax import _options
 from rcjax._errors import InputError, one_of
+from rcjax.core.fingerprints import digest
 from rcjax.core.seeds import Seed
 from rcjax.core.task import Task
 from rcjax.engine import runs
-from rcjax.engine.digests import digest
 from rcjax.estimate.experts.profile import TaskProfile
 from rcjax.estimate.learning.budget import Budget
 from rcjax.representation import dataset, summary, trajectories

@@ -7,7 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from rcjax.engine import devices, memory, progress, rehearsal, runs
+from rcjax.core import backend
+from rcjax.engine import memory, progress, rehearsal, runs
 from rcjax.estimate import grid, rehearsals
 from rcjax.estimate.prepare import Prepared, stand_in
 from rcjax.estimate.problem import Problem
@@ -55,7 +56,7 @@ def forecast(problems: list[Problem]) -> Forecast:
     found, seconds, at_once = [], 0.0, 0
     for members in kinds.values():
         blanks = [*map(stand_in, members)]
-        together = blanks if devices.accelerated() else [max(blanks, key=_cell_size)]
+        together = blanks if backend.accelerated() else [max(blanks, key=_cell_size)]
         found.append(rehearsal.forecast(rehearsals.games(together)))
         cells = sum(grid.size(each.settings) for each in members)
         seconds += found[-1].seconds(cells)

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 
 from rcjax import _options
 from rcjax._errors import InputError, TaskFault, user_path
+from rcjax.core import backend
 from rcjax.engine import blocks, devices, hosts, progress, runs
 from rcjax.estimate import estimator, grid, manifests, rehearsals
 from rcjax.estimate.learning.budget import Budget
@@ -116,7 +117,7 @@ def _lots(problems: list[Problem]) -> Iterator[list[Problem]]:
     for problem in problems:
         width = blocks.widest(problem.one_per_device)
         room = (
-            (1 if devices.accelerated() else BLOCKS_PER_LOT)
+            (1 if backend.accelerated() else BLOCKS_PER_LOT)
             * width
             * len(devices.local())
             * hosts.count()

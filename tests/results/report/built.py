@@ -7,7 +7,7 @@ import numpy as np
 
 import rcjax
 
-STORED = Path(__file__).parents[1] / "results"
+STORED = Path(__file__).parents[1]
 LEARNER = {"name": "ppo", "learning_rate": 0.001, "gae_lambda": 0.95}
 BUDGET = {
     "preset": "standard",

@@ -7,7 +7,7 @@ import pytest
 import rcjax
 from rcjax.verbs.distance import page as distance
 
-STORED = Path(__file__).parents[1] / "results/format-1-distance"
+STORED = Path(__file__).parents[1] / "format-1-distance"
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,8 @@ def test_threads_that_draw_leave_matplotlibs_settings_as_they_were():
 
 def test_saving_writes_each_figure_twice_and_waits_for_no_slow_library(tmp_path):
     script = (
-        "import gc, sys; from tests.results.report import built; built.comparison().save(sys.argv[1]); "
+        "import gc, sys; from tests.results.report import built; "
+        "built.comparison().save(sys.argv[1]); "
         "assert gc.isenabled(); "
         "print(*sys.modules.keys() & {'jax', 'pandas', 'networkx', 'matplotlib.pyplot'})"
     )

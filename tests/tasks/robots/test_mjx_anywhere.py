@@ -71,7 +71,7 @@ def in_two_processes(arguments, folder):
         "JAX_NUM_CPU_DEVICES": "2",
         "JAX_COORDINATOR_BIND_ADDRESS": address,
     }
-    variables = {**os.environ, **own, "PYTHONPATH": str(Path(__file__).parents[2])}
+    variables = {**os.environ, **own, "PYTHONPATH": str(Path(__file__).parents[3])}
     options = {"env": variables, "cwd": folder, "stdout": subprocess.PIPE, "text": True}
     both = [
         subprocess.Popen([sys.executable, *arguments(address, str(i))], **options) for i in (0, 1)

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rcjax
+from rcjax.core import backend
 from rcjax.core.dynamics import COSTLY_OPERATIONS, separate
-from rcjax.engine import devices
 from rcjax.tasks.robots import agreement, c_engine, mjcf, mjx_engine
 from rcjax.tasks.robots.model import from_gymnasium
 
@@ -131,7 +131,7 @@ def test_mjx_refuses_what_it_would_step_wrongly(text, cause):
 
 
 def test_mjx_is_held_to_mujoco_as_an_accelerators_default(monkeypatch):
-    monkeypatch.setattr(devices, "accelerated", lambda: True)
+    monkeypatch.setattr(backend, "accelerated", lambda: True)
     with pytest.raises(ValueError, match="ignores the damping"):
         task_of(pendulum(motor='damping="5"'))
     assert not separate(task_of(pendulum()))[

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from rcjax import make_task
+from rcjax.core import backend
 from rcjax.core.dynamics import separate
-from rcjax.engine import compiler, devices
+from rcjax.engine import compiler
 from rcjax.tasks.robots import c_engine, model
 from rcjax.tasks.robots.built_in import SOLVERS
 from rcjax.tasks.robots.model import State
@@ -54,7 +55,7 @@ def test_the_c_engine_matches_gymnasium(stock):
 
 
 def test_the_c_engine_matches_by_the_route_that_an_accelerator_takes(stock, monkeypatch):
-    monkeypatch.setattr(devices, "on_cpu", lambda: False)
+    monkeypatch.setattr(backend, "on_cpu", lambda: False)
     assert_matches("walker2d,solver=stock,physics=c", stock)
 
 

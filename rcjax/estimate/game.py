@@ -20,7 +20,7 @@ from rcjax.estimate.prepare import scaled
 from rcjax.estimate.problem import Problem, pair
 from rcjax.policies.acting import Acting, acting
 from rcjax.results.wording import no_threshold
-from rcjax.verbs.evaluate.verb import replaced_params
+from rcjax.tasks.params import replaced_params
 
 
 @jax.tree_util.register_pytree_node_class

@@ -13,7 +13,7 @@ from rcjax.core.seeds import Seed
 from rcjax.estimate.experts.profile import TaskProfile
 from rcjax.estimate.learning import recording
 from rcjax.estimate.prepare import Prepared
-from rcjax.verbs.compare.result import Recording
+from rcjax.results.recordings import Recording
 
 MAX_STEPS = 2048
 # A series keeps as many of its entries as fit in so many numbers.

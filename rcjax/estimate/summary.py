@@ -4,62 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rcjax.engine.runs import machine
-from rcjax.estimate import advice, grid, replays
+from rcjax.estimate import advice, grid
 from rcjax.estimate.candidates.admissibility import Candidate
 from rcjax.estimate.experts.profile import TaskProfile
 from rcjax.estimate.findings import Estimate
 from rcjax.estimate.learning import evaluation
 from rcjax.estimate.settings import Settings
-from rcjax.policies import storage
-from rcjax.verbs.compare.result import Comparison
-
-
-def summarise(
-    estimate: Estimate,
-    ladder: Sequence[dict[str, Any]] = (),
-    *,
-    flags: bool = False,
-) -> Comparison:
-    """`flags` says whether the command has those that advice may name, as `compare` does."""
-    problem, wrapped = estimate.problem, estimate.wrapped
-    profiles, scales = (problem.first, problem.second), problem.scales
-    reducing = (rung["space"] for rung in ladder if rung["verdict"] == "reduces")
-    played, scenes = replays.record(problem, wrapped) if wrapped else ([], [])
-    return Comparison(
-        task1=problem.first.name,
-        task2=problem.second.name,
-        **answer(estimate),
-        ladder=tuple(ladder),
-        smallest_reducing=next(reducing, None),
-        expert_runs=expert_runs(profiles),
-        experts=tuple(experts(profiles)),
-        notes=(
-            *notes(estimate, flags=flags),
-            *(advice.on_reduction(estimate) if flags else []),
-            *(advice.on_memory(problem) if estimate.verdict.name != "reduces" else []),
-        ),
-        thresholds=(scales[0].stated, scales[1].stated),
-        floors=(scales[0].floor, scales[1].floor),
-        threshold_sources=(scales[0].threshold_source, scales[1].threshold_source),
-        floor_sources=(scales[0].floor_source, scales[1].floor_source),
-        budget=budget(problem.settings, profiles),
-        **problem.settings.to_dict(),
-        seconds=0.0,
-        machine=machine(),
-        _cells=[
-            cell_row(game, cell, estimate.audited.get(cell))
-            for game, cell in zip(estimate.games, estimate.cells, strict=True)
-        ],
-        _candidates=[
-            {"origin": each.origin, **findings(each, estimate.audited.get(each))}
-            for each in estimate.other_candidates
-        ],
-        _curves={"experts": _expert_curves(profiles), "game": [*map(_game_curves, estimate.games)]},
-        _episodes=played,
-        _replays=scenes,
-        _policy=storage.store(wrapped) if wrapped else None,
-    )
 
 
 def answer(estimate: Estimate) -> dict[str, Any]:
@@ -132,13 +82,13 @@ def experts(profiles: Iterable[TaskProfile]) -> list[dict[str, Any]]:
             "still_improving": profile.experts.still_improving,
             "given": profile.expert.name if profile.expert else None,
         }
-        for profile in _with_bases(profiles)
+        for profile in with_bases(profiles)
         if profile.experts
     ]
 
 
 def expert_runs(profiles: Iterable[TaskProfile]) -> dict[str, int]:
-    groups = [group for profile in _with_bases(profiles) for group in profile.trained]
+    groups = [group for profile in with_bases(profiles) for group in profile.trained]
     return {
         "total": sum(group.runs for group in groups),
         "failed": sum(group.failed for group in groups),
@@ -187,27 +137,9 @@ def findings(candidate: Candidate, audited: tuple[float, float] | None) -> dict[
     return {"status": candidate.status, **{key: known(each) for key, each in numbers.items()}}
 
 
-def _with_bases(profiles: Iterable[TaskProfile]) -> list[TaskProfile]:
+def with_bases(profiles: Iterable[TaskProfile]) -> list[TaskProfile]:
     profiles = [*profiles]
     return [*dict.fromkeys([*profiles, *(each.base for each in profiles if each.base)])]
-
-
-def _expert_curves(profiles: Iterable[TaskProfile]) -> list[dict[str, Any]]:
-    return [
-        {
-            "task": profile.name,
-            "steps": [int(steps) for steps, _ in profile.experts.curve],
-            "returns": [known(earned) for _, earned in profile.experts.curve],
-        }
-        for profile in _with_bases(profiles)
-        if profile.experts and profile.experts.curve
-    ]
-
-
-def _game_curves(game: grid.PlayedGame) -> dict[str, Any]:
-    curves = {key: [known(float(f"{x:.5g}")) for x in each] for key, each in game.curves.items()}
-    point = game.point
-    return {"seed": point.seed, "alpha": point.alpha, "iterations": game.iterations, **curves}
 
 
 def known(value: float) -> float | None:

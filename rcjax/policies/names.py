@@ -26,15 +26,12 @@ from rcjax.policies import hidden_state, storage
 from rcjax.policies.acting import Acting, acting
 from rcjax.policies.imported import Function, Imported, adjusted, from_network
 from rcjax.results import folder, loading
-from rcjax.results.stored_policy import StoredPolicy
+from rcjax.results.stored_policy import Keeping, StoredPolicy
 from rcjax.tasks.names import make_task
 from rcjax.tasks.recipes import parse_options
 from rcjax.user_code.functions import FUNCTION_NAME, load_function
-from rcjax.verbs.compare.result import Comparison
-from rcjax.verbs.train.result import Training
-from rcjax.verbs.transfer.result import Transfer
 
-Given = str | os.PathLike[str] | Function | Recurrent | Comparison | Training | Transfer
+Given = str | os.PathLike[str] | Function | Recurrent | Keeping
 _OWNERS = {
     "adapted": "a run of rcjax",
     **dict.fromkeys(("input", "output", "state"), "an ONNX file"),
@@ -98,7 +95,7 @@ def read_all(given: Any, task: Task) -> tuple[Imported, ...]:
 def read(given: Given, task: Task) -> Imported:
     """Checked against the task's spaces, before anything compiles, and then against its runtime."""
     name, options = getattr(given, "__name__", type(given).__name__), {}
-    if isinstance(given, Training):
+    if isinstance(given, Keeping) and not given._adapted:
         name = "the trained policy"
     if isinstance(given, str | os.PathLike):
         name = os.fspath(given).strip()
@@ -157,13 +154,10 @@ def _source(given: Any, task: Task, options: dict[str, Any]) -> _Source:
     """The options that belong to its kind are taken out of `options`."""
     if isinstance(given, str):
         given = _opened(given.strip(), task, options)
-    if isinstance(given, Comparison | Training | Transfer):
+    if isinstance(given, Keeping):
         if not isinstance(adapted := options.pop("adapted", None), bool | None):
             raise InputError(f"adapted is true or false, not {adapted!r}")
-        kept, adapted = (
-            storage.kept_by(given),
-            adapted is not False and not isinstance(given, Training),
-        )
+        kept, adapted = given._kept(), given._adapted and adapted is not False
         description = {"kind": "rcjax", "network": kept.description, "adapted": adapted}
         return _Source(storage.restore(kept, adapted), StoredPolicy(description, kept.arrays))
     if isinstance(given, _Source):

@@ -23,18 +23,9 @@ from rcjax.interop import samples
 from rcjax.policies.acting import Acting, acting
 from rcjax.policies.imported import Function, Imported, adjusted, from_network
 from rcjax.results.stored_policy import StoredPolicy
-from rcjax.verbs.compare.result import Comparison
-from rcjax.verbs.train.result import Training
-from rcjax.verbs.transfer.result import Transfer
 
 # In the target's coordinates. Another device rounds otherwise.
 TOLERANCE = 1e-3
-
-
-def kept_by(result: Comparison | Training | Transfer) -> StoredPolicy:
-    if result._policy is None:
-        raise InputError("this run found no policy to keep; its summary says why")
-    return result._policy
 
 
 def restore(stored: StoredPolicy, adapted: bool, **code: Any) -> Acting:

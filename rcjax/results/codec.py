@@ -48,7 +48,7 @@ def write(result: Any, place: Path) -> None:
     for name, part in _private(result).items():
         value = getattr(result, name)
         document[name[1:]] = part.write(place, value) if part and value else value
-    folder.write(place / folder.KINDS[type(result).__name__].document, document)
+    folder.write(place / result._document, document)
 
 
 def read(kind: Any, place: Path, document: dict[str, Any]) -> Any:

@@ -1,6 +1,8 @@
 """The run folder: its place, and its versioned documents."""
 
 import contextlib
+import importlib
+import inspect
 import json
 import os
 import re
@@ -8,7 +10,7 @@ import time
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from rcjax._errors import InputError, summarise, user_path
 from rcjax.results import files, migration
@@ -16,41 +18,7 @@ from rcjax.results import files, migration
 FORMAT = 2
 MANIFEST, REPORT, POLICY = "run.json", "report.html", "policy.npz"
 COMPARISONS = "comparisons"
-
-
-class Kind(NamedTuple):
-    """The module that defines a result, the file that stores it, and the module that draws it."""
-
-    module: str
-    document: str = ""
-    view: str = ""
-
-
-# Every kind of result that has a folder, by the name of its class.
-KINDS = {
-    "Comparison": Kind("rcjax.verbs.compare.result", "result.json", "rcjax.verbs.compare.page"),
-    "ExactComparison": Kind("rcjax.verbs.exact.result", "exact.json"),
-    "Verification": Kind("rcjax.verbs.verify.result", "verification.json"),
-    "Transfer": Kind("rcjax.verbs.transfer.result", "transfer.json", "rcjax.verbs.transfer.page"),
-    "Training": Kind("rcjax.verbs.train.result", "training.json", "rcjax.verbs.train.page"),
-    "Order": Kind("rcjax.verbs.order.result", "order.json", "rcjax.verbs.order.page"),
-    "Distance": Kind("rcjax.verbs.distance.result", "distance.json", "rcjax.verbs.distance.page"),
-    "Envelope": Kind("rcjax.verbs.envelope.result", "envelope.json", "rcjax.verbs.envelope.page"),
-    "Sweep": Kind("rcjax.verbs.sweep.result", view="rcjax.verbs.sweep.page"),
-    "Reproduction": Kind(
-        "rcjax.verbs.reproduce.result", "figure.json", "rcjax.verbs.reproduce.page"
-    ),
-    "Representation": Kind(
-        "rcjax.verbs.represent.result", "representation.json", "rcjax.verbs.represent.page"
-    ),
-    "Approximation": Kind(
-        "rcjax.verbs.reproduce.fit_result", "approximation.json", "rcjax.verbs.reproduce.fit_page"
-    ),
-    "Separation": Kind(
-        "rcjax.verbs.reproduce.fit_result", "separation.json", "rcjax.verbs.reproduce.fit_page"
-    ),
-}
-RESULT = KINDS["Comparison"].document
+RESULT = "result.json"
 
 Location = str | os.PathLike[str]
 _DAMAGE = (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile)
@@ -126,9 +94,18 @@ def blamed_on(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def kind_in(folder: Path) -> str:
-    """The name of the class of the result that it holds."""
-    names = [name for name, kind in KINDS.items() if (folder / kind.document).is_file()]
-    if not names:
+def kind_in(folder: Path) -> Any:
+    """The class of the result that it holds."""
+    kind = next((each for each in _kinds() if (folder / each._document).is_file()), None)
+    if kind is None:
         raise InputError(f"{folder} has no {RESULT} or {MANIFEST}; name a folder that rcjax wrote")
-    return names[0]
+    return kind
+
+
+def _kinds() -> Iterator[Any]:
+    """The verbs' results that have a document. They are looked up late, since they import this."""
+    for place in importlib.import_module("rcjax.verbs").__path__:
+        for path in sorted(Path(place).glob("*/*result.py")):
+            module = importlib.import_module(f"rcjax.verbs.{path.parent.name}.{path.stem}")
+            classes = inspect.getmembers(module, inspect.isclass)
+            yield from (kind for _, kind in classes if "_document" in vars(kind))

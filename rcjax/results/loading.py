@@ -7,7 +7,6 @@ from typing import Any
 from rcjax._errors import user_path
 from rcjax.results import codec, folder
 from rcjax.results.manifest import Manifest
-from rcjax.verbs.sweep.result import Sweep
 
 
 def load(path: folder.Location) -> Any:
@@ -24,12 +23,11 @@ def load(path: folder.Location) -> Any:
     if (place / folder.MANIFEST).is_file():
         manifest = Manifest.read(place)
         if manifest.command == "sweep" or not manifest.finished:
-            return Sweep.read(place)
+            return importlib.import_module("rcjax.verbs.sweep.result").Sweep.read(place)
     return load_result(place)
 
 
 def load_result(place: Path) -> Any:
-    name = folder.kind_in(place)
-    kind = folder.KINDS[name]
-    with folder.reading(place / kind.document) as document:
-        return codec.read(getattr(importlib.import_module(kind.module), name), place, document)
+    kind = folder.kind_in(place)
+    with folder.reading(place / kind._document) as document:
+        return codec.read(kind, place, document)

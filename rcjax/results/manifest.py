@@ -102,7 +102,7 @@ def _loss(before: dict[str, Any], now: dict[str, Any]) -> str | None:
 def _answered(home: Path, asked: dict[str, Any]) -> dict[str, Any]:
     """The seeds and alphas of the stored result. Those that were only asked for can be dropped."""
     try:
-        with folder.reading(home / folder.KINDS[folder.kind_in(home)].document) as document:
+        with folder.reading(home / folder.kind_in(home)._document) as document:
             return {**asked, **document.get("comparison", document)}
     except InputError:
         return {"seeds": 0}

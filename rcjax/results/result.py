@@ -28,7 +28,7 @@ class Result:
 
 
 class Displayed(Result):
-    """It is drawn by the view that `folder.KINDS` names."""
+    """It is drawn by the `page.py` beside its `result.py`."""
 
     def to_dataframe(self) -> "pd.DataFrame":
         """Its main table, with the rows that its class describes."""
@@ -56,6 +56,10 @@ class Displayed(Result):
 
 
 class Saved(Result):
+    """Its folder is known by the name of its `_document`."""
+
+    _document: ClassVar[str]
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a run folder at `path`, which must be new or empty."""
         with Claim(user_path(path)) as claim, files.saving_in(claim.place, self):

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from rcjax._errors import InputError
 from rcjax.results import codec, files, folder, migration
 
 
@@ -32,6 +33,18 @@ class StoredPolicy:
 
     def within(self, prefix: str) -> dict[str, np.ndarray]:
         return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}
+
+
+class Keeping:
+    """A result that serves as a policy. If that is `_adapted`, it has an encoder and a decoder."""
+
+    _policy: StoredPolicy | None
+    _adapted = True
+
+    def _kept(self) -> StoredPolicy:
+        if self._policy is None:
+            raise InputError("this run found no policy to keep; its summary says why")
+        return self._policy
 
 
 def _write(place: Path, policy: StoredPolicy) -> dict[str, Any]:

@@ -5,10 +5,11 @@ import pytest
 
 import rcjax
 from rcjax.core.seeds import Seed
-from rcjax.representation import design, fitting, summary, trajectories
+from rcjax.representation import design, fitting, trajectories
 from rcjax.representation.design import Design
 from rcjax.representation.logs import files
 from rcjax.representation.settings import Settings
+from rcjax.verbs.represent import summary
 from rcjax.verbs.represent.verb import Subject
 from tests import probes
 

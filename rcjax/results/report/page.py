@@ -1,7 +1,7 @@
 """A result's figures and its HTML page, which is one file with no script and nothing to fetch.
 
-A view is a module whose `figures(result)` yields each figure with its name, the main one first.
-The template of its page, if it has one, lies beside it under the same name.
+A verb's `page.py` is its view: `figures(result)` yields each figure with its name, the main one
+first. The template, if it has one, is `page.html` beside it.
 """
 
 import base64
@@ -66,7 +66,7 @@ def in_notebook(result: Displayed) -> str:
 
 
 def _view(result: Displayed) -> ModuleType:
-    return importlib.import_module(folder.KINDS[type(result).__name__].view)
+    return importlib.import_module(type(result).__module__.removesuffix("result") + "page")
 
 
 @functools.cache

@@ -11,8 +11,8 @@ import numpy as np
 
 from rcjax._errors import summarise
 from rcjax.engine import progress
+from rcjax.results.recordings import Recording
 from rcjax.tasks.robots.model import State
-from rcjax.verbs.compare.result import Recording
 
 FRAMES_PER_SECOND = 40
 

@@ -5,10 +5,10 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
-from rcjax._errors import one_of
-from rcjax.results import codec, files, wording
+from rcjax.results import codec, files, folder, wording
+from rcjax.results.recordings import IN_PAGES, Recording
 from rcjax.results.result import Displayed, Saved
-from rcjax.results.stored_policy import IN_NPZ, StoredPolicy
+from rcjax.results.stored_policy import IN_NPZ, Keeping, StoredPolicy
 
 CURVES = "curves.json"
 CELL_COLUMNS = (
@@ -17,48 +17,16 @@ CELL_COLUMNS = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
-class Recording:
-    """One episode: of the `hardest` policy in task 2, or of it `adapted` to task 1."""
-
-    role: str
-    seconds_per_step: float
-    target_speed: float | None
-    speeds: list[float]
-    page: str | None = dataclasses.field(default=None, compare=False)
-
-    @property
-    def file(self) -> str:
-        return f"replay-{self.role}.html"
-
-
-def _write_replays(place: Path, replays: list[Recording]) -> list[dict[str, Any]]:
-    for replay in replays:
-        if replay.page:
-            files.write(place / replay.file, replay.page)
-    return [{key: x for key, x in vars(each).items() if key != "page"} for each in replays]
-
-
-def _read_replays(place: Path, entries: list[dict[str, Any]]) -> list[Recording]:
-    def with_page(replay: Recording) -> Recording:
-        one_of("replay", replay.role, ("hardest", "adapted"))  # it names a file
-        path = place / replay.file
-        return dataclasses.replace(replay, page=path.read_text("utf-8") if path.is_file() else None)
-
-    return [with_page(Recording(**each)) for each in entries]
-
-
 def _write_curves(place: Path, curves: dict[str, Any]) -> bool:
     files.write(place / CURVES, json.dumps(curves, allow_nan=False))
     return True
 
 
-_IN_PAGES = codec.Part(_write_replays, _read_replays)
 _IN_JSON = codec.Part(_write_curves, lambda place, _: json.loads((place / CURVES).read_bytes()))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
-class Comparison(Displayed, Saved):
+class Comparison(Displayed, Saved, Keeping):
     """C of task 1 relative to task 2, with all that defines it. `compare` and `load` make these.
 
     `to_dataframe` has one row for each cell of the game.
@@ -94,6 +62,8 @@ class Comparison(Displayed, Saved):
             of task 1's best `constant` action.
         notes: warnings and advice, in whole sentences.
     """
+
+    _document = folder.RESULT
 
     task1: str
     task2: str
@@ -138,7 +108,7 @@ class Comparison(Displayed, Saved):
     _cells: list[dict[str, Any]]
     _candidates: list[dict[str, Any]]
     _curves: Annotated[dict[str, list[dict[str, Any]]], _IN_JSON]
-    _replays: Annotated[list[Recording], _IN_PAGES]
+    _replays: Annotated[list[Recording], IN_PAGES]
     _episodes: codec.Episodes = dataclasses.field(compare=False)
     _policy: Annotated[StoredPolicy | None, IN_NPZ] = dataclasses.field(compare=False)
     _section = "comparison"

@@ -11,9 +11,10 @@ from rcjax.estimate import estimator, game_setup, manifests, rehearsals
 from rcjax.estimate import ladder as ladders
 from rcjax.estimate.problem import Problem, checked_threshold, pair
 from rcjax.estimate.settings import Settings
-from rcjax.estimate.summary import rung_row, summarise
+from rcjax.estimate.summary import rung_row
 from rcjax.policies import names
 from rcjax.verbs.compare.result import Comparison
+from rcjax.verbs.compare.summary import summarise
 
 
 @_options.takes(_options.Compare)

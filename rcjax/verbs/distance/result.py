@@ -48,6 +48,8 @@ class Distance(Displayed, Saved):
         coverage: the mean over graded targets of the best zero-shot score of a chosen source.
     """
 
+    _document = "distance.json"
+
     tasks: list[str]
     radii: list[float]
     gaps: np.ndarray

@@ -62,6 +62,8 @@ class Envelope(Displayed, Saved):
             as `[policy][value]`.
     """
 
+    _document = "envelope.json"
+
     task: str
     policies: list[str]
     options: dict[str, dict[str, float]]

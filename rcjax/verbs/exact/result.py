@@ -24,6 +24,8 @@ class ExactComparison(Saved):
         policies: how many policies task 2 has in `total`, and how many are `admissible`.
     """
 
+    _document = "exact.json"
+
     task1: str
     task2: str
     complexity: float

@@ -60,7 +60,7 @@ def load_policy(run: Run, **options: Unpack[_options.LoadPolicy]) -> Acting:
     elif source is not None or target is not None:
         raise InputError("this run keeps one policy; leave out source and target")
     else:
-        stored, adapted = storage.kept_by(result), adapted and not isinstance(result, Training)
+        stored, adapted = result._kept(), adapted and result._adapted
     return storage.restore(stored, adapted, **code)
 
 

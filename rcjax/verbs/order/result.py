@@ -41,6 +41,8 @@ class Order(Displayed, Saved):
         threshold_sources: with `floor_sources`, as in `Comparison`, for each task.
     """
 
+    _document = "order.json"
+
     tasks: list[str]
     complexity: list[list[float | None]]
     intervals: list[list[list[float] | None]]

@@ -46,6 +46,8 @@ class Representation(Displayed, Saved):
         fits: how many networks were fitted in `total`, and how many `failed` by diverging.
     """
 
+    _document = "representation.json"
+
     source: str
     transitions: int
     episodes: int

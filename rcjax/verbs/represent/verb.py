@@ -15,12 +15,13 @@ from rcjax.core.task import Task
 from rcjax.engine import runs
 from rcjax.estimate.experts.profile import TaskProfile
 from rcjax.estimate.learning.budget import Budget
-from rcjax.representation import dataset, summary, trajectories
+from rcjax.representation import dataset, trajectories
 from rcjax.representation.dataset import Dataset
 from rcjax.representation.logs import files
 from rcjax.representation.settings import Settings
 from rcjax.tasks.names import make_task
 from rcjax.tasks.robots import mjcf
+from rcjax.verbs.represent import summary
 from rcjax.verbs.represent.result import Representation
 
 

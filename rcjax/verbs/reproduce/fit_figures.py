@@ -11,11 +11,11 @@ from rcjax import _options
 from rcjax._errors import InputError
 from rcjax.core.seeds import Seed
 from rcjax.engine import progress, runs
-from rcjax.representation import summary
 from rcjax.representation.circuits import mdps
 from rcjax.representation.dataset import Dataset
 from rcjax.representation.settings import Settings
 from rcjax.tasks.bits import BitsMDP, Majority, Parity
+from rcjax.verbs.represent import summary
 from rcjax.verbs.represent.verb import Subject
 from rcjax.verbs.reproduce.fit_result import FUNCTIONS, Approximation, Separation
 

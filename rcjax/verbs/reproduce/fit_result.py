@@ -14,6 +14,8 @@ FUNCTIONS = TARGETS[:3]
 class Approximation(Displayed, Saved):
     """Figure 3. `published` has the authors' own logs, put through the paper's formula."""
 
+    _document = "approximation.json"
+
     tasks: list[dict[str, Any]]
     published: dict[str, dict[str, float]]
     figure: str = "approximation-error"
@@ -40,6 +42,8 @@ class Approximation(Displayed, Saved):
 @dataclasses.dataclass(frozen=True)
 class Separation(Displayed, Saved):
     """A row for each MDP, n and function: its circuit's `size` and `depth`, and its fit."""
+
+    _document = "separation.json"
 
     rows: list[dict[str, Any]]
     settings: dict[str, Any]

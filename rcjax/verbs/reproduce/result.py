@@ -47,6 +47,8 @@ class Panel(NamedTuple):
 class Reproduction(Displayed, Saved):
     """Each of `panels` has its `points`, which sum up the `rows` of its `_cells`."""
 
+    _document = "figure.json"
+
     figure: str
     settings: dict[str, Any]
     machine: dict[str, Any]

@@ -16,10 +16,10 @@ from rcjax.estimate import estimator, grid, manifests, rehearsals
 from rcjax.estimate.learning.budget import Budget
 from rcjax.estimate.prepare import prepare
 from rcjax.estimate.problem import Problem
-from rcjax.estimate.summary import summarise
 from rcjax.results import files, folder
 from rcjax.results.manifest import FAILURE
 from rcjax.verbs.compare.result import Comparison
+from rcjax.verbs.compare.summary import summarise
 from rcjax.verbs.sweep import file as sweep_file
 from rcjax.verbs.sweep import forecast
 from rcjax.verbs.sweep.result import Sweep, is_settled

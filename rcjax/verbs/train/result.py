@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 from rcjax.results import files, wording
 from rcjax.results.result import Displayed, Saved
-from rcjax.results.stored_policy import IN_NPZ, StoredPolicy
+from rcjax.results.stored_policy import IN_NPZ, Keeping, StoredPolicy
 from rcjax.results.wording import amount
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
-class Training(Displayed, Saved):
+class Training(Displayed, Saved, Keeping):
     """The best policy of several runs on one task. `train` makes these; each serves as a policy.
 
     Example:
@@ -27,6 +27,9 @@ class Training(Displayed, Saved):
         constant_return: that of the best constant action, beside the `random_return`.
         curve: the steps and the mean return at each of its run's checkpoints, as in `to_dataframe`.
     """
+
+    _document = "training.json"
+    _adapted = False
 
     task: str
     mean_return: float

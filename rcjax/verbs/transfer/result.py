@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from rcjax.results import files, wording
 from rcjax.results.result import Displayed, Saved
-from rcjax.results.stored_policy import IN_NPZ, StoredPolicy
+from rcjax.results.stored_policy import IN_NPZ, Keeping, StoredPolicy
 from rcjax.results.wording import amount, share
 
 WIDEST_PRINTED = 12
@@ -14,7 +14,7 @@ _COLUMNS = ("space", "gap", "low", "high", "return", "random_gap", "random_retur
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
-class Transfer(Displayed, Saved):
+class Transfer(Displayed, Saved, Keeping):
     """The gap that one policy leaves on a target, with each adapter. `transfer` makes these.
 
     A gap is the share of the target's threshold that is lost. It is not C. `to_dataframe` has one
@@ -40,6 +40,8 @@ class Transfer(Displayed, Saved):
             the `matrix` and the `offset` in the tasks' own units.
         budget: with `experts` and `notes`, as in `Comparison`.
     """
+
+    _document = "transfer.json"
 
     policy: str
     source: str

@@ -31,6 +31,8 @@ class Verification(Saved):
         hardest_policy: as a function from task 2's observation to its action. It is not stored.
     """
 
+    _document = "verification.json"
+
     task1: str
     task2: str
     verdict: str

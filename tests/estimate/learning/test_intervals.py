@@ -12,10 +12,10 @@ from rcjax.core.seeds import Seed
 from rcjax.estimate import measurement, verdict
 from rcjax.estimate.learning import evaluation, intervals
 from rcjax.estimate.learning.presets import PRESETS
-from rcjax.representation import summary as fits
 from rcjax.results import wording
 from rcjax.verbs.distance.family import RADII
 from rcjax.verbs.distance.summary import distance_intervals
+from rcjax.verbs.represent import summary as fits
 from tests import probes
 from tests.verbs import simulated
 

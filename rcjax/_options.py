@@ -1,4 +1,4 @@
-"""Every option, declared once: for Python, for the command line and for sweep files.
+"""The options that verbs share, each declared once: for Python, the command line and sweep files.
 
 This imports no JAX, so the command's help is quick.
 """
@@ -55,11 +55,11 @@ class Event:
     figures: dict[str, float]
 
 
-def _count(help: str, default: int | None = None) -> Option:
+def count(help: str, default: int | None = None) -> Option:
     return Option(help, "N", int, default)
 
 
-def _switch(help: str) -> Option:
+def switch(help: str) -> Option:
     return Option(help, "", bool, False)
 
 
@@ -76,13 +76,12 @@ _SPACE = (
     "identity, affine:R for a radius R, affine, widths such as mlp:32x32, or if discrete, "
     "permutation or any; with memory, affine+history:8 or gru:32. From Python also a flax module."
 )
-_MAPS = "identity, permutation, any, or a list of maps such as [[0,1],[1,0]]."
-_FUNCTION = "FILE.py:FUNCTION"
+FUNCTION = "FILE.py:FUNCTION"
 _PRESETS = "quick|standard|paper"
 
 
 class Seeded(TypedDict, total=False):
-    seed: Annotated[int, _count("The root of all randomness.", 0)]
+    seed: Annotated[int, count("The root of all randomness.", 0)]
 
 
 class Tracked(TypedDict, total=False):
@@ -118,17 +117,17 @@ class Resumable(Saved, total=False):
 
 
 class Lengths(TypedDict, total=False):
-    expert_steps: Annotated[int | None, _count("The most environment steps of each expert's run.")]
-    episodes: Annotated[int | None, _count("Behind each reported return.")]
+    expert_steps: Annotated[int | None, count("The most environment steps of each expert's run.")]
+    episodes: Annotated[int | None, count("Behind each reported return.")]
 
 
 class Counts(Lengths, total=False):
     """Short for the fields of a `Budget`."""
 
     iterations: Annotated[
-        int | None, _count("Of each run in the main search: the game, or else the adapter's.")
+        int | None, count("Of each run in the main search: the game, or else the adapter's.")
     ]
-    restarts: Annotated[int | None, _count("Of the search for an adapter around each policy.")]
+    restarts: Annotated[int | None, count("Of the search for an adapter around each policy.")]
 
 
 class Budgeted(Counts, total=False):
@@ -197,7 +196,7 @@ class Players(TypedDict, total=False):
 
 
 class Grid(TypedDict, total=False):
-    seeds: Annotated[int | None, _count("Runs side by side: games at each alpha, or fits.")]
+    seeds: Annotated[int | None, count("Runs side by side: games at each alpha, or fits.")]
     alphas: Annotated[
         Iterable[float] | None, Option("Weights of the adversarial term.", "A,B,…", (float,))
     ]
@@ -241,7 +240,7 @@ class Hosts(TypedDict, total=False):
     coordinator: Annotated[
         str | None, Option("Where process 0 listens, outside Slurm.", "HOST:PORT")
     ]
-    processes: Annotated[int | None, _count("How many share the run.")]
+    processes: Annotated[int | None, count("How many share the run.")]
     process: Annotated[int | None, Option("This one's number, from 0.", "I", int)]
 
 
@@ -249,88 +248,8 @@ class Game(Adapters, Players, TwoExperts, Preset, Budgeted, total=False):
     pass
 
 
-class Compare(Ladder, Architecture, TwoExperts, Estimator, Training, total=False):
-    candidates: Annotated[
-        Policy | Iterable[Policy],
-        Option(f"Yours for task 2, to audit too. {POLICY}", "POLICY", list[str], (), "candidate"),
-    ]
-
-
-class Order(Family, Adapters, Architecture, Estimator, Training, total=False):
-    exact: Annotated[bool, _switch("Solve finite tasks exactly; both spaces are then any.")]
-
-
-class Distance(Family, Architecture, Tolerant, Training, Hosts, total=False):
-    solvers: Annotated[int, _count("Policies to train for each task.", 8)]
-    radii: Annotated[
-        Iterable[float] | None, Option("Of the adapter; by default 0 to 1.", "A,B,…", (float,))
-    ]
-    zero_shot: Annotated[bool, _switch("No adapters, for up to 1,024 tasks.")]
-    choose: Annotated[int | None, _count("Pick so many tasks, whose solvers cover the most.")]
-    raw_observations: Annotated[bool, _switch("Train solvers on unwhitened observations.")]
-
-
-class Transfer(Ladder, Training, total=False):
-    threshold: Annotated[
-        float | None, Option("The return that counts as success on the target.", "X")
-    ]
-    expert: Annotated[
-        Policy | None,
-        Option("Your own policy for the target, in place of trained experts.", "POLICY"),
-    ]
-
-
-class Train(Architecture, Preset, Lengths, Resumable, total=False):
-    budget: Annotated[
-        Budget | None, Option("Only its expert_steps, expert_learner and episodes apply.")
-    ]
-
-
-class Envelope(Preset, Resumable, total=False):
-    policies: Annotated[
-        Policy | Iterable[Policy] | Mapping[str, Policy],
-        Option(f"Can be repeated. {POLICY}", "POLICY", list[str], (), "policy"),
-    ]
-    vary: Annotated[
-        str | Iterable[str] | Mapping[str, Any],
-        Option(
-            "An option and its range; or N even steps, LOW..HIGH:N; or A,B,…. Can be repeated.",
-            "KEY=LOW..HIGH",
-            list[str],
-            (),
-        ),
-    ]
-    threshold: Annotated[
-        float | None,
-        Option("The return that counts as success: the task's, or 0.95 of the best policy's.", "X"),
-    ]
-    points: Annotated[int | None, _count("That stand for the ranges: 1,024, or 128 if costly.")]
-    episodes: Annotated[int | None, _count("At each point: 64, or 16 if the task is costly.")]
-    budget: Annotated[Budget | None, Option("Only its episodes apply.")]
-
-
-class Verify(TwoExperts, Tolerant, Training, total=False):
-    encoder: Annotated[
-        Callable[[Any], Any] | str | None,
-        Option("h, from task 1's observation to task 2's.", _FUNCTION),
-    ]
-    decoder: Annotated[
-        Callable[[Any], Any] | str | None, Option("g, from task 2's action to task 1's.", _FUNCTION)
-    ]
-    policies: Annotated[
-        Policy | Iterable[Policy] | None,
-        Option("For task 2. By default they are sought.", "POLICY", list[str], flag="policy"),
-    ]
-
-
-class Exact(Tolerant, Saved, Tracked, total=False):
-    encoder: Annotated[str | Iterable[Iterable[int]], Option(f"H: {_MAPS}", "SPACE", str, "any")]
-    decoder: Annotated[str | Iterable[Iterable[int]], Option("G, likewise.", "SPACE", str, "any")]
-
-
-class Sweep(Shown, Budgeted, Resumable, Hosts, total=False):
-    shard: Annotated[str | None, Option("Run every Nth comparison; I counts from 0.", "I/N")]
-    dry_run: Annotated[bool, _switch("Give the cells, their memory and their time, and stop.")]
+class Comparing(Ladder, Architecture, TwoExperts, Estimator, Training, total=False):
+    """All that the estimator takes."""
 
 
 class Fits(TypedDict, total=False):
@@ -343,51 +262,11 @@ class Fits(TypedDict, total=False):
     value: Annotated[
         str | None, Option("For a task: what its value is.", "sac|actor-critic|monte-carlo|exact")
     ]
-    agent_steps: Annotated[int | None, _count("For a task: the steps of its SAC agent.")]
-
-
-class Represent(Fits, Preset, Resumable, total=False):
-    seeds: Annotated[int | None, _count("Networks for each target and size; 5 by default.")]
-    transitions: Annotated[int | None, _count("For a task: how many to collect.")]
-    discount: Annotated[
-        float | None, Option("For a log: that of its returns; 0.99 by default.", "X", float)
-    ]
-    columns: Annotated[
-        Mapping[str, str | Iterable[str]] | None,
-        Option("For CSV and Parquet: names, or patterns such as joint_*.", "NAME,…", dict),
-    ]
+    agent_steps: Annotated[int | None, count("For a task: the steps of its SAC agent.")]
 
 
 # The keys of `columns`. Each is a flag, such as --action-columns.
 COLUMNS = ("episode", "step", "observation", "action", "next", "reward", "terminal")
-
-
-class Reproduce(Grid, Fits, Training, total=False):
-    pass
-
-
-class Kept(TypedDict, total=False):
-    """Which of a run's policies, and the code that it needs, since code is never stored."""
-
-    source: Annotated[
-        int | str | None, Option("In an order or a map: the task that it solves.", "N", int)
-    ]
-    target: Annotated[
-        int | str | None, Option("In an order or a map: the task it is adapted to.", "N", int)
-    ]
-    solver: Annotated[int | None, _count("In a map: which solver; by default 0, the best.")]
-    policy: Annotated[Any, Option("The run's policy, if that was code or a module.", _FUNCTION)]
-    encoder: Annotated[Any, Option("The flax module that H was, if it was one.")]
-    decoder: Annotated[Any, Option("Likewise for G.")]
-
-
-class LoadPolicy(Kept, total=False):
-    adapted: Annotated[bool, Option("Whether it comes with its adapter.", default=True)]
-
-
-class Export(Kept, total=False):
-    unadapted: Annotated[bool, _switch("Write the policy alone.")]
-    force: Annotated[bool, _switch("Replace a file that is no export of this run.")]
 
 
 @functools.cache

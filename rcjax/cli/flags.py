@@ -12,7 +12,7 @@ import typer
 
 from rcjax import _options
 from rcjax._errors import InputError, Stopped
-from rcjax.cli.commands import Command
+from rcjax.verbs.command import Command
 
 _JSON = _options.Option("Print one JSON object and nothing else.", "", bool, False, "json")
 

@@ -92,7 +92,7 @@ class Settings:
     @classmethod
     def checked(cls, *profiles: TaskProfile, **given: Any) -> Self:
         """Of a verb's options, those that it does not have take `compare`'s defaults."""
-        options = _options.filled(_options.Compare, _options.part(_options.Compare, given), "")
+        options = _options.filled(_options.Comparing, _options.part(_options.Comparing, given), "")
         method, budget = METHODS[one_of("method", options["method"], METHODS)], Budget._of(options)
         learner, preset = options["learner"], options["preset"]
         warm_start, why = _variant(profiles, budget)

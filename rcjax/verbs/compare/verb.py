@@ -13,14 +13,13 @@ from rcjax.estimate.problem import Problem, checked_threshold, pair
 from rcjax.estimate.settings import Settings
 from rcjax.estimate.summary import rung_row
 from rcjax.policies import names
+from rcjax.verbs.compare import command
 from rcjax.verbs.compare.result import Comparison
 from rcjax.verbs.compare.summary import summarise
 
 
-@_options.takes(_options.Compare)
-def compare(
-    task1: str | Task, task2: str | Task, **options: Unpack[_options.Compare]
-) -> Comparison:
+@_options.takes(command.Options)
+def compare(task1: str | Task, task2: str | Task, **options: Unpack[command.Options]) -> Comparison:
     """Estimate C, the complexity of `task1` relative to `task2`.
 
     C is 0 if every policy that solves task 2 can be wrapped in an encoder and a decoder to solve

@@ -10,7 +10,7 @@ from rcjax.engine import hosts, runs
 from rcjax.estimate import manifests
 from rcjax.results.manifest import Manifest
 from rcjax.tasks import families
-from rcjax.verbs.distance import estimator
+from rcjax.verbs.distance import command, estimator
 from rcjax.verbs.distance.family import RADII, Family
 from rcjax.verbs.distance.result import Distance
 from rcjax.verbs.distance.summary import summarise
@@ -18,9 +18,9 @@ from rcjax.verbs.distance.summary import summarise
 MAX_TASKS, MAX_ZERO_SHOT_TASKS = 128, 1024
 
 
-@_options.takes(_options.Distance)
+@_options.takes(command.Options)
 def distance(
-    *tasks: str | Task | Iterable[str | Task], **options: Unpack[_options.Distance]
+    *tasks: str | Task | Iterable[str | Task], **options: Unpack[command.Options]
 ) -> Distance:
     """Train solvers for every task, and measure how much adapting they need for every other.
 

@@ -6,13 +6,14 @@ from rcjax import _options
 from rcjax.core.task import Task
 from rcjax.engine import runs
 from rcjax.results.manifest import Manifest
+from rcjax.verbs.envelope import command
 from rcjax.verbs.envelope.estimator import estimate
 from rcjax.verbs.envelope.plan import Plan
 from rcjax.verbs.envelope.result import Envelope
 
 
-@_options.takes(_options.Envelope)
-def envelope(task: str | Task, **options: Unpack[_options.Envelope]) -> Envelope:
+@_options.takes(command.Options)
+def envelope(task: str | Task, **options: Unpack[command.Options]) -> Envelope:
     """Find how far a task's options can move before each policy fails. Nothing is trained.
 
     `policies` is one policy, a list of up to 64, or a dictionary that names them. `vary` has up

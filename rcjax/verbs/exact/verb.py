@@ -6,13 +6,14 @@ from rcjax import _options
 from rcjax.core.task import Task
 from rcjax.engine import runs
 from rcjax.tasks.names import make_task
+from rcjax.verbs.exact import command
 from rcjax.verbs.exact.question import Question
 from rcjax.verbs.exact.result import ExactComparison
 
 
-@_options.takes(_options.Exact)
+@_options.takes(command.Options)
 def exact(
-    task1: str | Task, task2: str | Task, **options: Unpack[_options.Exact]
+    task1: str | Task, task2: str | Task, **options: Unpack[command.Options]
 ) -> ExactComparison:
     """C of `task1` relative to `task2`, with the hardest policy and its best adapter.
 

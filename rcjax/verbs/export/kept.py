@@ -13,6 +13,7 @@ from rcjax.results.stored_policy import StoredPolicy
 from rcjax.user_code.functions import load_function
 from rcjax.verbs.compare.result import Comparison
 from rcjax.verbs.distance.result import Distance
+from rcjax.verbs.export import command
 from rcjax.verbs.order.result import Order
 from rcjax.verbs.train.result import Training
 from rcjax.verbs.transfer.result import Transfer
@@ -20,8 +21,8 @@ from rcjax.verbs.transfer.result import Transfer
 Run = Comparison | Training | Transfer | Order | Distance | str | os.PathLike[str]
 
 
-@_options.takes(_options.LoadPolicy)
-def load_policy(run: Run, **options: Unpack[_options.LoadPolicy]) -> Acting:
+@_options.takes(command.LoadPolicy)
+def load_policy(run: Run, **options: Unpack[command.LoadPolicy]) -> Acting:
     """A policy that a run keeps, as a function from one observation to one action.
 
     That is a trained one, the hardest of a comparison or of a pair in an order, the given one of a

@@ -10,16 +10,16 @@ from rcjax import _options
 from rcjax._errors import InputError, user_path
 from rcjax.core import backend
 from rcjax.results import files, loading
-from rcjax.verbs.export import kept
+from rcjax.verbs.export import command, kept
 
 # In a file's metadata: a digest of the run and the graph.
 SIGNATURE = "rcjax.signature"
 LAYOUT = "rcjax.state"
 
 
-@_options.takes(_options.Export)
+@_options.takes(command.Options)
 def export(
-    run: kept.Run, path: str | os.PathLike[str], **options: Unpack[_options.Export]
+    run: kept.Run, path: str | os.PathLike[str], **options: Unpack[command.Options]
 ) -> dict[str, Any]:
     """Write the encoder, the policy and the decoder as one graph, which needs no rcjax to run.
 
@@ -45,7 +45,7 @@ def export(
         raise InputError(f"{place} is no name for an ONNX file; end it in .onnx")
     result = loading.load(run) if isinstance(run, str | os.PathLike) else run
     act = kept.load_policy(
-        result, adapted=not options["unadapted"], **_options.part(_options.Kept, options)
+        result, adapted=not options["unadapted"], **_options.part(command.Kept, options)
     )
     identity = json.dumps(result.to_dict(), sort_keys=True).encode()
     if not options["force"] and os.path.lexists(place) and not _is_signed(place, identity):

@@ -18,6 +18,7 @@ from rcjax.policies import storage
 from rcjax.results.stored_policy import StoredPolicy
 from rcjax.tasks import families
 from rcjax.verbs.exact.question import Question
+from rcjax.verbs.order import command
 from rcjax.verbs.order.result import Order
 
 # A policy that is hard for one pair is tried on the others, so each needs fewer games of its own.
@@ -25,8 +26,8 @@ SEEDS = 2
 MAX_TASKS = 32
 
 
-@_options.takes(_options.Order)
-def order(*tasks: str | Task | Iterable[str | Task], **options: Unpack[_options.Order]) -> Order:
+@_options.takes(command.Options)
+def order(*tasks: str | Task | Iterable[str | Task], **options: Unpack[command.Options]) -> Order:
     """C for every pair of these tasks, with the equivalence classes and the order among them.
 
     By default each pair plays at most 2 games at each alpha.

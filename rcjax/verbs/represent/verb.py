@@ -21,13 +21,13 @@ from rcjax.representation.logs import files
 from rcjax.representation.settings import Settings
 from rcjax.tasks.names import make_task
 from rcjax.tasks.robots import mjcf
-from rcjax.verbs.represent import summary
+from rcjax.verbs.represent import command, summary
 from rcjax.verbs.represent.result import Representation
 
 
-@_options.takes(_options.Represent)
+@_options.takes(command.Options)
 def represent(
-    source: str | os.PathLike[str] | Mapping[str, Any] | Task, **options: Unpack[_options.Represent]
+    source: str | os.PathLike[str] | Mapping[str, Any] | Task, **options: Unpack[command.Options]
 ) -> Representation:
     """How well small networks fit a task's model, reward, value and policy.
 

@@ -5,11 +5,11 @@ from typing import Any, Unpack
 from rcjax import _options
 from rcjax._errors import InputError, one_of
 from rcjax.engine import runs
-from rcjax.verbs.reproduce import figures, fit_figures
+from rcjax.verbs.reproduce import command, figures, fit_figures
 
 
-@_options.takes(_options.Reproduce)
-def reproduce(figure: str, **options: Unpack[_options.Reproduce]) -> Any:
+@_options.takes(command.Options)
+def reproduce(figure: str, **options: Unpack[command.Options]) -> Any:
     run, given = runs.Run(options), {key: x for key, x in options.items() if x is not None}
     is_game = one_of("figure", figure, [*figures.FIGURES, *fit_figures.FIGURES]) in figures.FIGURES
     unused = (

@@ -20,16 +20,16 @@ from rcjax.results import files, folder
 from rcjax.results.manifest import FAILURE
 from rcjax.verbs.compare.result import Comparison
 from rcjax.verbs.compare.summary import summarise
+from rcjax.verbs.sweep import command, forecast
 from rcjax.verbs.sweep import file as sweep_file
-from rcjax.verbs.sweep import forecast
 from rcjax.verbs.sweep.result import Sweep, is_settled
 
 # On a CPU, comparisons play together until they fill this many blocks, so that little is padding.
 BLOCKS_PER_LOT = 4
 
 
-@_options.takes(_options.Sweep)
-def sweep(file: str | os.PathLike[str], **options: Unpack[_options.Sweep]) -> Any:
+@_options.takes(command.Options)
+def sweep(file: str | os.PathLike[str], **options: Unpack[command.Options]) -> Any:
     """Run the comparisons of a TOML file, or those of them that `out` does not hold yet.
 
     It gives a `Sweep`, or with `dry_run` a forecast. A budget takes the place of the file's. If

@@ -21,13 +21,14 @@ from rcjax.estimate.problem import profile
 from rcjax.estimate.summary import known
 from rcjax.policies import storage
 from rcjax.tasks.names import make_task
+from rcjax.verbs.train import command
 from rcjax.verbs.train.result import Training
 
 _USED = {"expert_steps", "expert_learner", "episodes"}
 
 
-@_options.takes(_options.Train)
-def train(task: str | Task, **options: Unpack[_options.Train]) -> Training:
+@_options.takes(command.Options)
+def train(task: str | Task, **options: Unpack[command.Options]) -> Training:
     """Train a policy as rcjax trains its experts. The result serves wherever a policy does.
 
     Training stops at the task's threshold, if it has one. With a range such as `mass=0.8..1.2`,

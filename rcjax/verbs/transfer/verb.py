@@ -15,18 +15,19 @@ from rcjax.estimate.settings import Settings
 from rcjax.policies import names
 from rcjax.results.manifest import Manifest
 from rcjax.tasks.names import make_task
+from rcjax.verbs.transfer import command
 from rcjax.verbs.transfer.estimator import transferred
 from rcjax.verbs.transfer.result import Transfer
 
 LADDER = ("identity", "affine", "mlp:32x32")
 
 
-@_options.takes(_options.Transfer)
+@_options.takes(command.Options)
 def transfer(
     policy: names.Given,
     source: str | Task,
     target: str | Task,
-    **options: Unpack[_options.Transfer],
+    **options: Unpack[command.Options],
 ) -> Transfer:
     """Measure `policy` on `source`, then wrap it in ever larger adapters to act in `target`.
 

@@ -20,6 +20,7 @@ from rcjax.policies import names
 from rcjax.policies.acting import acting
 from rcjax.tasks import frames
 from rcjax.user_code.functions import load_function
+from rcjax.verbs.verify import command
 from rcjax.verbs.verify.result import Verification
 
 _COLUMNS = {
@@ -31,9 +32,9 @@ _COLUMNS = {
 VERDICTS = {"reduces": "holds", "does-not-reduce": "fails", "undecided": "undecided"}
 
 
-@_options.takes(_options.Verify)
+@_options.takes(command.Options)
 def verify(
-    task1: str | Task, task2: str | Task, **options: Unpack[_options.Verify]
+    task1: str | Task, task2: str | Task, **options: Unpack[command.Options]
 ) -> Verification:
     """Check that `decoder(policy(encoder(observation)))` solves task 1 if `policy` solves task 2.
 

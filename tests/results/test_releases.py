@@ -33,8 +33,8 @@ def assert_acts_as_recorded(place, run):
 def test_the_releases_have_every_kind_of_run_that_keeps_a_policy():
     for release, kinds in [
         ("887849c", {"Comparison", "Transfer"}),
-        ("1781d71", {"Transfer", "Order", "Distance"}),
-        ("d62660a", {"Transfer", "Distance", "Training"}),
+        ("1781d71", {"Comparison", "Transfer", "Order", "Distance"}),
+        ("d62660a", {"Comparison", "Transfer", "Distance", "Training"}),
     ]:
         assert {type(rcjax.load(each)).__name__ for each in (HERE / release).iterdir()} == kinds
 

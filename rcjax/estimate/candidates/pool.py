@@ -15,6 +15,8 @@ from rcjax.estimate.candidates.given import given
 from rcjax.estimate.prepare import Prepared
 
 Source = Callable[[Prepared], list[Candidate]]
+# The sources of hard policies that need task 2 alone.
+SOURCES: list[Source] = [constants, restricted, experts, given]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +50,7 @@ def from_tasks(problems: list[Prepared]) -> list[Pool]:
             for more in ((), (experts,), (experts, restricted)):
                 if any(each.admissible for each in found(constants, *more, given)):
                     return Pool(found(constants, *more, given), settled=True)
-        return Pool(found(constants, restricted, experts, given))
+        return Pool(found(*SOURCES))
 
     return [*map(pool, problems)]
 

@@ -38,7 +38,8 @@ def expand(given: tuple, vary: Vary, *, most: int, taker: str, advice: str = "")
         make_task(task, ",".join(options)) for task in tasks for options in itertools.product(*axes)
     ]
     names = [task.name or f"task {index}" for index, task in enumerate(family)]
-    for name in (name for name, uses in collections.Counter(names).items() if uses > 1):
+    [(name, uses)] = collections.Counter(names).most_common(1)
+    if uses > 1:
         raise InputError(f"two tasks are called {name!r}; keep one, or give each its own name")
     return [dataclasses.replace(task, name=name) for task, name in zip(family, names, strict=True)]
 

@@ -101,7 +101,8 @@ def read(path: Path) -> dict[str, Any]:
     if not isinstance(fields, dict):
         raise InputError('the file must hold one object, such as {"horizon": 3, …}')
     parameters = inspect.signature(finite_task).parameters
-    for key in fields.keys() - parameters.keys():
+    if unknown := fields.keys() - parameters.keys():
+        key = min(unknown)
         raise InputError(f"unknown key {key!r}; {suggest(key, parameters)}")
     for key, parameter in parameters.items():
         if parameter.default is parameter.empty and key not in fields:
@@ -170,7 +171,9 @@ def _checked(horizon: Any, initial: Any, transition: Any, reward: Any, observati
 
     seen = range(states[0]) if observation is None else observation
     seen = _array("observation", seen, states)
-    for state in np.flatnonzero((seen != seen.round()) | (seen < 0) | (seen >= MAX_SIZE)):
+    strays = (seen != seen.round()) | (seen < 0) | (seen >= MAX_SIZE)
+    if strays.any():
+        state = strays.argmax()
         raise InputError(
             f"observation[{state}] is {seen[state]:g}; use a whole number from 0 to {MAX_SIZE - 1}"
         )
@@ -209,10 +212,12 @@ def _distributions(name: str, rows: np.ndarray) -> np.ndarray:
     def place(index: np.ndarray) -> str:
         return name + "".join(f"[{each}]" for each in index)
 
-    for index in np.argwhere(rows < 0):
+    if (rows < 0).any():
+        index = np.argwhere(rows < 0)[0]
         raise InputError(f"{place(index)} is {rows[*index]:g}; a probability cannot be negative")
     sums = rows.sum(-1, keepdims=True)
-    for index in np.argwhere(abs(sums - 1) > SUM_TOLERANCE):
+    if (wrong := abs(sums - 1) > SUM_TOLERANCE).any():
+        index = np.argwhere(wrong)[0]
         raise InputError(f"{place(index[:-1])} sums to {sums[*index]:g}; make it sum to 1")
     # Rows that are right stay as they are, so checking twice changes nothing.
     return np.where(abs(sums - 1) > ROUNDING, rows / sums, rows)

@@ -185,7 +185,9 @@ class Written:
     def stray(self, elements: np.ndarray, target: OneHot) -> str | None:
         """How it takes one of these elements, which lie along the last axis, out of the set."""
         images = np.asarray(jax.jit(self._images)(elements))
-        for at in np.flatnonzero((images < target.start) | (images > target.last)):
+        strays = (images < target.start) | (images > target.last)
+        if strays.any():
+            at = strays.argmax()
             given = np.array2string(elements[..., at].ravel().squeeze(), 999, 4, threshold=8)
             return f"takes {given} to {images[at]}; return {target.start} to {target.last}"
         return None

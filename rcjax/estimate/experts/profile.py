@@ -108,7 +108,8 @@ class TaskProfile:
         if self.unscaled.dynamics.opaque:
             return None
         text = f"{jax.tree.structure(self.unscaled)}{digest(self.unscaled)}"
-        return UNSEEN * self.task._unseen + hashlib.sha256(text.encode()).hexdigest()[:32]
+        hashed = hashlib.sha256(text.encode()).hexdigest()[:32]
+        return UNSEEN + hashed if self.task._unseen else hashed
 
     @_once
     def survey(self) -> Environment:

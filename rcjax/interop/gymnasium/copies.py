@@ -82,14 +82,14 @@ def _faithful(environment: gymnasium.Env) -> gymnasium.Env:
             f"this {name} cannot be copied ({summarise(error)}); {_FUNCTION}"
         ) from error
     found, originals = contents.parts(copied), {*map(id, contents.layers(environment))}
-    for path in (path for path, value in found if id(value) in originals):
+    if path := next((path for path, value in found if id(value) in originals), None):
         raise InputError(f"in a copy of this {name}, {path} is still the original; {_FUNCTION}")
     held = contents.parts(environment, without={id(value) for _, value in found})
-    for path in _views(held):
+    if path := next(_views(held), None):
         raise InputError(f"in a copy, {path} would not follow the array that it views; {_FUNCTION}")
     kept = contents.numbers(found)
-    for path in (path for path, text in contents.numbers(held).items() if kept.get(path) != text):
-        raise InputError(f"a copy of this {name} loses {path}; {_FUNCTION}")
+    if lost := [path for path, text in contents.numbers(held).items() if kept.get(path) != text]:
+        raise InputError(f"a copy of this {name} loses {lost[0]}; {_FUNCTION}")
     return copied
 
 

@@ -196,8 +196,8 @@ class Guard:
             idle = self._copies.fresh()
             before = contents.numbers(contents.parts(idle))
             self._played(other, some)
-            for path in contents.differences(before, contents.numbers(contents.parts(idle))):
-                raise InputError(_SHARED.format(f" through {path}"))
+            if changed := contents.differences(before, contents.numbers(contents.parts(idle))):
+                raise InputError(_SHARED.format(f" through {changed[0]}"))
         plain, repeated, beside = (
             self._played(each, NOISY) for each in (one, one, samples.Beside(one, other))
         )
@@ -233,8 +233,8 @@ class Guard:
     def _inspect_fresh(self, environment: gymnasium.Env) -> None:
         """Copies are made long after the task."""
         found, known = self._own_numbers(environment), self._numbers or {}
-        for path in (path for path in known if found.get(path, known[path]) != known[path]):
-            raise InputError(_UNLIKE.format(f" in {path}"))
+        if changed := [path for path in known if found.get(path, known[path]) != known[path]]:
+            raise InputError(_UNLIKE.format(f" in {changed[0]}"))
         if not self._acts_alike(self._ready(environment)):
             raise InputError(_UNLIKE.format(""))
 

@@ -21,6 +21,7 @@ def name(digest: str, origin: Any) -> np.ndarray:
     # An interrupted run is taken up with objects that are made anew, as in a notebook.
     alike = _origins.setdefault((digest, len(host_faults.interruptions)), [])
     same = [each is origin or (isinstance(origin, str) and each == origin) for each in alike]
-    alike += [origin] * (True not in same)
+    if not any(same):
+        alike.append(origin)
     number = [*same, True].index(True)
     return np.frombuffer(hashlib.sha256(f"{digest}{number}".encode()).digest(), "<u4", WORDS)

@@ -24,7 +24,8 @@ def not_finite(some: Sequence[Sample], records: Sequence[np.ndarray]) -> None:
     for sample, record in zip(some, records, strict=True):
         strays = ~np.isfinite(record)
         strays[record[:, 1] == pool.TERMINATED, 2:] = False  # nothing acts on that observation
-        for step, column in np.argwhere(strays):
+        if strays.any():
+            step, column = np.argwhere(strays)[0]
             what = f"entry {column - 2} of its observation" if column else "its reward"
             raise InputError(
                 f"{what} is {record[step, column]} ".replace("nan", "NaN")

@@ -128,4 +128,4 @@ def _is_continuous(space: spaces.Space) -> bool:
 def _kinds(space: spaces.Space) -> str:
     inside = dict.fromkeys(map(_kinds, _parts(space)))
     within = " and ".join(inside) or (str(space.dtype) if isinstance(space, spaces.Box) else "")
-    return type(space).__name__ + f" of {within}" * bool(within)
+    return f"{type(space).__name__} of {within}" if within else type(space).__name__

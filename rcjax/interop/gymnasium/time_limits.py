@@ -97,7 +97,8 @@ def _searched(environment: gymnasium.Env) -> Limit:
             if length > DEFAULT_HORIZON and time.monotonic() > deadline:
                 raise InputError(f"it has no time limit, and goes on past {length:,} steps; {CURE}")
         lengths.append(length)
-        truncated += [length] * bool(cut)
+        if cut:
+            truncated.append(length)
         if len(lengths) > 1 and (sum(lengths) > 2 * DEFAULT_HORIZON or time.monotonic() > deadline):
             break
     if len(truncated) > 1 and min(truncated) == max(lengths):

@@ -56,4 +56,5 @@ def compare(task1: str | Task, task2: str | Task, **options: Unpack[command.Opti
         rows = [rung_row(space, each) for (space, _), each in zip(rungs, estimates, strict=False)]
         return summarise(estimates[-1], rows, flags=True)
 
-    return run.result(manifests.of("compare" + " --ladder" * bool(rungs), problems, ["."]), compute)
+    name = "compare --ladder" if rungs else "compare"
+    return run.result(manifests.of(name, problems, ["."]), compute)

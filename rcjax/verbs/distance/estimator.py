@@ -115,7 +115,7 @@ def _zero_shot(family: Family, members: list[Member]) -> list[np.ndarray]:
 def _flat(family: Family, member: Member, earned: np.ndarray, tasks: list[Environment]) -> Curves:
     """As they are with no adapter. A solver has no gap on its own task."""
     admissible = member.solvers(family)
-    rows = admissible + [*range(len(member.runs), len(earned))] * bool(admissible)
+    rows = [*admissible, *range(len(member.runs), len(earned))] if admissible else []
     floors, thresholds = np.array([(each.floor, each.threshold) for each in tasks]).T
     gaps = family.gap((earned[rows] - floors) / (thresholds - floors))
     gaps[: len(admissible), family.members.index(member.profile)] *= 0

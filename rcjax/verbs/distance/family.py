@@ -40,8 +40,8 @@ class Family:
         solvers = whole_number("solvers", options["solvers"], low=1, high=MAX_SOLVERS)
         settings = _checked_radii(radii), solvers, checked_tolerance(options["tolerance"])
         budget, traced = Budget._of(options), dict[Any, Any]()
-        for key in budget._asked().keys() & {"variant", "game_learner", "audit_learner"}:
-            raise InputError(f"distance has no use for the budget's {key}; leave it out")
+        if unused := budget._asked().keys() & {"variant", "game_learner", "audit_learner"}:
+            raise InputError(f"distance has no use for the budget's {min(unused)}; leave it out")
         _check_shapes(tasks)
         changes: dict[str, Any] = {
             "expert_runs": solvers,

@@ -130,7 +130,7 @@ def lots(items: list[T], cells_each: int) -> Iterator[list[T]]:
 
 
 def more(count: int) -> str:
-    return f" and {count:,} more" * bool(count)
+    return f" and {count:,} more" if count else ""
 
 
 def _groups(family: Family) -> list[list[TaskProfile]]:

@@ -50,7 +50,8 @@ def distance(
         most=MAX_ZERO_SHOT_TASKS if zero_shot else MAX_TASKS,
         taker="a zero-shot map" if zero_shot else "distance",
         advice="use fewer"
-        + f", or --zero-shot for up to {MAX_ZERO_SHOT_TASKS:,}" * (not zero_shot),
+        if zero_shot
+        else f"use fewer, or --zero-shot for up to {MAX_ZERO_SHOT_TASKS:,}",
     )
     if choose is not None:
         choose = whole_number("choose", choose, low=1, high=len(members))

@@ -148,7 +148,8 @@ def _listed(role: str, maps: Any, source: int, target: int) -> Listed:
         raise InputError(f"the {role}s have unequal lengths; {advice}") from error
     if array.dtype.kind not in "iu" or array.shape[1:] != (source,) or not array.size:
         raise InputError(f"cannot read the {role}s; {advice}")
-    for row, column in np.argwhere((array < 0) | (array >= target)):
+    if (strays := (array < 0) | (array >= target)).any():
+        row, column = np.argwhere(strays)[0]
         raise InputError(f"{role} {row} takes {column} to {array[row, column]}; {advice}")
     return Listed(json.dumps(array.tolist()), array.tolist())
 

@@ -48,10 +48,9 @@ def represent(
     run, given = runs.Run(options), {k for k, x in options.items() if x is not None}
     given -= set() if options["columns"] else {"columns"}
     is_log = files.is_log(source)
-    for option in given & (
-        {"value", "agent_steps", "transitions"} if is_log else {"discount", "columns"}
-    ):
-        raise InputError(f"{option} is for {'a task' if is_log else 'a log'}; leave it out")
+    others = {"value", "agent_steps", "transitions"} if is_log else {"discount", "columns"}
+    if unused := given & others:
+        raise InputError(f"{min(unused)} is for {'a task' if is_log else 'a log'}; leave it out")
     settings = Settings.checked(**options)
     if is_log:
         name = "arrays" if isinstance(source, Mapping) else str(source)

@@ -61,8 +61,8 @@ def approximation_error(run: runs.Run, value: str | None = None, **options: Any)
 
 
 def circuit_separation(run: runs.Run, **options: Any) -> Any:
-    for option in _options.part(_options.Fits, options):
-        raise InputError(f"circuit-separation sets its own {option}; leave it out")
+    if unused := _options.part(_options.Fits, options):
+        raise InputError(f"circuit-separation sets its own {min(unused)}; leave it out")
     settings = Settings.checked(**{"seeds": 2, **options})
     asked = {key: getattr(settings, key) for key in ("seeds", "seed", "preset", "transitions")}
 

@@ -17,7 +17,7 @@ def reproduce(figure: str, **options: Unpack[command.Options]) -> Any:
         if is_game
         else ["alphas", *_options.declared(_options.Counts)]
     )
-    for key in (key for key in unused if key in given):
+    if key := next((key for key in unused if key in given), None):
         raise InputError(f"{figure} takes no --{key.replace('_', '-')}; leave it out")
     if is_game:
         return figures.reproduce(figure, run, **given)

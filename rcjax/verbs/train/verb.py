@@ -45,8 +45,8 @@ def train(task: str | Task, **options: Unpack[command.Options]) -> Training:
         ValueError: on bad input, before anything compiles.
     """
     run, budget = runs.Run(options), Budget._of(options)
-    for key in budget._asked().keys() - _USED:
-        raise InputError(f"train has no use for {key}; set its length with expert_steps")
+    if unused := budget._asked().keys() - _USED:
+        raise InputError(f"train has no use for {min(unused)}; set its length with expert_steps")
     # Its own runs are all that is asked for, so no threshold of a base is needed.
     own = profile(dataclasses.replace(make_task(task), _base=None), "task", options)
     asked = {"seed": options["seed"], "preset": options["preset"]}

@@ -170,7 +170,7 @@ def _climb(
                 control.offer(other.control.adapter, other.control.mean_return)
             own.depth = control.depth = earlier.own.depth if earlier else 0
             aligned = [] if own.closed else audit.aligned
-            audit.try_aligned([own, control] * bool(aligned))
+            audit.try_aligned([own, control] if aligned else [])
             while not own.closed:  # the control gets the search that the policy needed
                 audit.deepen([own, control])
             # No adapter above the smallest is kept.

@@ -85,7 +85,7 @@ def outline(space: Space) -> str:
     return f"Discrete({space.n}, start={space.start})" if space.start else f"Discrete({space.n})"
 
 
-def bounds(space: Space) -> tuple[ArrayLike, ArrayLike]:
+def bounds(space: Space) -> tuple[np.ndarray | int, np.ndarray | int]:
     return (space.low, space.high) if isinstance(space, Box) else (space.start, space.last)
 
 

@@ -83,7 +83,9 @@ class _Program(NamedTuple):
     def row(self, params: Any, index: jax.Array) -> Any:
         leaves, structure = jax.tree.flatten(params)
         pairs = zip(leaves, self.vary, strict=True)
-        return structure.unflatten(jnp.asarray(x)[index] if many else x for x, many in pairs)
+        return jax.tree.unflatten(
+            structure, [jnp.asarray(x)[index] if many else x for x, many in pairs]
+        )
 
 
 def _drawn(levels: list[Callable[[], Task]], keys: str) -> Task:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -92,8 +93,12 @@ class Recipe:
             return self.values[key]
         if "." in key:
             return variants.named(key).neutral
-        if getattr(self.function, "func", None) is environments.named:
-            return environments.default(*self.function.args, key)  # type: ignore[attr-defined]
+        if (
+            isinstance(self.function, functools.partial)
+            and self.function.func is environments.named
+        ):
+            library, name = self.function.args
+            return environments.default(library, name, key)
         return self._parameters[key].default if key in self._parameters else None
 
     def _takes(self, changes: Values) -> bool:

@@ -26,7 +26,7 @@ def aside() -> Iterator[None]:
 
 def pure(function: F) -> F:
     """A function of pytrees, jitted, that always runs through `call`."""
-    jitted = jax.jit(function)
+    jitted = jax.jit(function, inline=True)  # nested programs take XLA longer to compile
 
     @functools.wraps(function)
     def calling(*arguments: Any, **named: Any) -> Any:

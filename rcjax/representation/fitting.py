@@ -6,35 +6,33 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from flax import struct
 
+from rcjax.core.learners.train_state import Schedule
 from rcjax.core.networks.function_spaces import Perceptron
 from rcjax.core.networks.mlp import forward
 from rcjax.core.seeds import Seed
 from rcjax.engine import stages
+from rcjax.estimate.learning.supervised import Fit, FitCell
 from rcjax.representation.design import Design, Target
 
 # Held-out rows are scored so many at a time.
 SCORED_AT_ONCE = 1024
 RIDGE = 1e-9
-_ADAM = optax.flatten(optax.scale_by_adam())
 
 
-class FitCell(struct.PyTreeNode):
+class Columns(struct.PyTreeNode):
     """Every target has these shapes, so one program fits them all. Masks hide what is padding."""
 
-    weights: Any
     input_mask: np.ndarray
-    columns: np.ndarray
+    outputs: np.ndarray
     output_mask: np.ndarray
     rows: np.ndarray
-    seed: Seed
 
 
 @dataclasses.dataclass(frozen=True)
-class Fitting:
-    """Adam on a ReLU network. It reports the held-out mean squared error of each column."""
+class Fitting(Fit):
+    """Of a ReLU network. It reports the held-out mean squared error of each column."""
 
     hidden: tuple[int, ...]
     epochs: int
@@ -42,45 +40,38 @@ class Fitting:
     learning_rate: float
     decays: bool
 
-    def init(self, given: tuple[Any, FitCell]) -> Any:
-        return given[1].weights, _ADAM.init(given[1].weights)
+    clips_gradients = False  # as in the paper
 
-    def step(self, given: tuple[Any, FitCell], state: Any, epoch: jax.Array) -> tuple[Any, Any]:
-        (training, held_out), cell = given
-        batches = -(-len(training) // self.batch)
-        # The rows were shuffled once. An epoch cuts them anew, and takes the cuts in a new order.
-        offset_key, order_key = jax.random.split(cell.seed.step_key(epoch))
-        offset = jax.random.randint(offset_key, (), 0, len(training))
-        starts = offset + self.batch * jax.random.permutation(order_key, batches)
+    def minibatches(self, cell: FitCell, weights: Any, key: jax.Array) -> jax.Array:
+        """The first row of each. The rows were shuffled once, and an epoch cuts them anew."""
+        size = len(cell.examples[0])
+        offset_key, order_key = jax.random.split(key)
+        offset = jax.random.randint(offset_key, (), 0, size)
+        return offset + self.batch * jax.random.permutation(order_key, -(-size // self.batch))
 
-        def loss(weights: Any, rows: jax.Array) -> jax.Array:
-            return self._squared_errors(cell, weights, rows).sum(0).mean() / cell.output_mask.sum()
+    def loss(self, weights: Any, cell: FitCell, minibatch: jax.Array) -> jax.Array:
+        rows = (minibatch + jnp.arange(self.batch)) % cell.given.rows[0]
+        table = cell.examples[0].at[rows].get(mode="promise_in_bounds")
+        errors = _squared_errors(cell.given, weights, table)
+        return errors.sum(0).mean() / cell.given.output_mask.sum()
 
-        def update(index: jax.Array, state: Any) -> Any:
-            rows = (starts[index] + jnp.arange(self.batch)) % cell.rows[0]
-            gradient = jax.grad(loss)(state[0], training.at[rows].get(mode="promise_in_bounds"))
-            direction, moments = _ADAM.update(gradient, state[1])
-            done = (epoch + index / batches) / self.epochs
-            learning_rate = self.learning_rate * (1 - done if self.decays else 1)
-            return optax.tree.add_scale(state[0], -learning_rate, direction), moments
-
-        state = jax.lax.fori_loop(0, batches, update, state)
+    def report(self, weights: Any, cell: FitCell, minibatches: jax.Array) -> jax.Array:
+        held_out, count = cell.examples[1], cell.given.rows[1]
 
         def score(first: jax.Array) -> jax.Array:
             rows = first + jnp.arange(min(SCORED_AT_ONCE, len(held_out)))
-            errors = self._squared_errors(cell, state[0], held_out[rows])
-            return errors.sum(1, where=rows < cell.rows[1])
+            return _squared_errors(cell.given, weights, held_out[rows]).sum(1, where=rows < count)
 
-        totals = jax.lax.map(score, jnp.arange(0, len(held_out), SCORED_AT_ONCE))
-        return state, totals.sum(0) / cell.rows[1]
+        return jax.lax.map(score, jnp.arange(0, len(held_out), SCORED_AT_ONCE)).sum(0) / count
 
     def figures(self, errors: np.ndarray) -> dict[str, float]:
         return {"squared_error": errors.sum()}
 
-    def _squared_errors(self, cell: FitCell, weights: Any, rows: jax.Array) -> jax.Array:
-        table = rows.T
-        guess = forward(weights, table[: len(cell.input_mask)] * cell.input_mask, jax.nn.relu)
-        return cell.output_mask * (guess - table[cell.columns]) ** 2
+
+def _squared_errors(columns: Columns, weights: Any, rows: jax.Array) -> jax.Array:
+    table = rows.T
+    guess = forward(weights, table[: len(columns.input_mask)] * columns.input_mask, jax.nn.relu)
+    return columns.output_mask * (guess - table[columns.outputs]) ** 2
 
 
 def fit(design: Design, fitting: Fitting, seeds: int, root: Seed) -> dict[str, np.ndarray]:
@@ -131,11 +122,12 @@ def fit_linear(design: Design, target: Target) -> np.ndarray:
 
 def _cell(design: Design, target: Target, fitting: Fitting, width: int, seed: Seed) -> FitCell:
     weights = Perceptron(fitting.hidden, skip=False).init(seed.child("start"), design.inputs, width)
-    return FitCell(
-        weights=weights,
+    columns = Columns(
         input_mask=1.0 * (np.arange(design.inputs) < target.inputs)[:, None],
-        columns=np.resize(target.columns, width),
+        outputs=np.resize(target.columns, width),
         output_mask=1.0 * (np.arange(width) < len(target.columns))[:, None],
         rows=np.array(target.rows),
-        seed=seed,
     )
+    rate = fitting.learning_rate
+    schedule = Schedule.decaying(rate, fitting.epochs) if fitting.decays else Schedule(rate)
+    return FitCell(weights, columns, schedule, seed)

@@ -18,15 +18,16 @@ from flax import struct
 
 from rcjax.core.environment import Environment
 from rcjax.core.episodes import Episodes, collect
-from rcjax.core.learners.train_state import Schedule, TrainState
+from rcjax.core.learners.train_state import Schedule
 from rcjax.core.networks.coordinates import OneHot
 from rcjax.core.networks.function_spaces import Gated, Perceptron
 from rcjax.core.networks.policies import Policy
 from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.core.seeds import Seed, fold, split
 from rcjax.engine import blocks, progress, stages
-from rcjax.estimate.candidates import cross_entropy, gates
+from rcjax.estimate.candidates import affine, gates
 from rcjax.estimate.learning import evaluation
+from rcjax.estimate.learning.supervised import Fit, FitCell
 from rcjax.estimate.prepare import Prepared
 
 MAX_STEPS = 1000
@@ -58,31 +59,18 @@ class Steps(NamedTuple):
     returns: jax.Array
 
 
-class GateCell(struct.PyTreeNode):
-    script: Script
-    weights: Any
-    learning_rate: Schedule
-
-
 @dataclasses.dataclass(frozen=True)
-class GateTraining:
-    """Each step plays new episodes, and fits the gate to them. Reports the gate's weights."""
+class GateTraining(Fit):
+    """Each step plays new episodes of the `Script` that it is given, and fits the gate to them."""
 
     episodes: int = 256
     updates: int = 400
     batch: int = 64
     learning_rate: float = 1e-2
 
-    def init(self, cell: GateCell) -> TrainState:
-        return TrainState.start(cell.weights)
-
-    def step(self, cell: GateCell, state: TrainState, index: jax.Array) -> tuple[TrainState, Any]:
-        batches = self._examples(cell.script, cell.script.seed.step_key(index))
-        state = state.minimise(_gate_loss, batches, cell.learning_rate(index), epochs=1)
-        return state, state.parameters
-
-    def _examples(self, script: Script, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Minibatches of states on which to open, and of states on which to stay shut."""
+    def minibatches(self, cell: FitCell, weights: Any, key: jax.Array) -> tuple[jax.Array, ...]:
+        """States on which to open, and states on which to stay shut."""
+        script: Script = cell.given
         key1, key2, switch_key, noise_key, *keys = split(key, 8)
         in_task2, handover = _in_task2(script, key2, self.episodes)
         time = jnp.arange(len(in_task2.running))[:, None]
@@ -106,11 +94,10 @@ class GateTraining:
         far = 3 * jax.random.normal(noise_key, later[..., : self.batch // 4].shape)
         return opened, jnp.concatenate([first, early, later, far], -1)
 
-
-def _gate_loss(weights: Any, batch: tuple[jax.Array, jax.Array]) -> jax.Array:
-    labels = np.repeat([1.0, 0.0], [each.shape[-1] for each in batch])
-    logits = Gated.logit(weights, jnp.concatenate(batch, -1))
-    return optax.sigmoid_binary_cross_entropy(logits, labels).mean()
+    def loss(self, weights: Any, cell: FitCell, minibatch: tuple[jax.Array, ...]) -> jax.Array:
+        labels = np.repeat([1.0, 0.0], [each.shape[-1] for each in minibatch])
+        logits = Gated.logit(weights, jnp.concatenate(minibatch, -1))
+        return optax.sigmoid_binary_cross_entropy(logits, labels).mean()
 
 
 def _in_task2(script: Script, key: jax.Array, count: int) -> tuple[Steps, jax.Array]:
@@ -170,7 +157,7 @@ def search(problem: Prepared) -> list[list[Wrapped]]:
     There are no gates if H × G is large, since an encoder could then steer around them, nor over
     discrete observations, where every policy is a table that the other search can reach.
     """
-    task1, task2, adapters = problem.task1, problem.task2, cross_entropy.few_adapters(problem)
+    task1, task2, adapters = problem.task1, problem.task2, affine.few_adapters(problem)
     too_long = max(task1.dynamics.horizon, task2.dynamics.horizon) > MAX_STEPS
     if not adapters or too_long or isinstance(task2.observations, OneHot):
         return []
@@ -185,7 +172,7 @@ def search(problem: Prepared) -> list[list[Wrapped]]:
     training, rounds = GateTraining(), problem.effort.gate_rounds
     learning_rate = Schedule.decaying(training.learning_rate, rounds)
     cells = [
-        GateCell(each, gates.new_gate(task2.observations, each.seed), learning_rate)
+        FitCell(gates.new_gate(task2.observations, each.seed), each, learning_rate, each.seed)
         for each in scripts
     ]
     outcomes = stages.run(training, cells, steps=rounds, chunks=1, label="Fitting gates")

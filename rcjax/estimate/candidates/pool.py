@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from rcjax.core.networks.coordinates import OneHot
 from rcjax.estimate import grid
-from rcjax.estimate.candidates import cross_entropy, gated
+from rcjax.estimate.candidates import affine, gated
 from rcjax.estimate.candidates.admissibility import Candidate
 from rcjax.estimate.candidates.checkpoints import from_runs
 from rcjax.estimate.candidates.constants import constants
@@ -63,7 +63,7 @@ def with_adversaries(pools: dict[Prepared, Pool], played: dict) -> dict[Prepared
         cells = from_runs(problem, "game", [game.checkpoints for game in games])
         searched = []
         if not pool.settled:
-            searched += from_runs(problem, "search", cross_entropy.search(problem))
+            searched += from_runs(problem, "search", affine.search(problem))
             searched += from_runs(problem, "gated", gated.search(problem))
         grown[problem] = Pool(pool.others + searched, games, cells, pool.settled)
     return grown

@@ -5,8 +5,6 @@ mapped so that this network predicts the target too. That undoes a sensor or a m
 otherwise, and takes no steps but the random ones.
 """
 
-import dataclasses
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax.core.environment import Environment
-from rcjax.core.learners.train_state import Schedule, TrainState
+from rcjax.core.learners.train_state import Schedule
 from rcjax.core.networks.coordinates import OneHot
 from rcjax.core.networks.function_spaces import Perceptron
 from rcjax.core.networks.mlp import forward
@@ -22,6 +20,7 @@ from rcjax.core.networks.policies import Policy
 from rcjax.core.seeds import Seed
 from rcjax.engine import stages
 from rcjax.estimate.learning.recording import record
+from rcjax.estimate.learning.supervised import Fit, FitCell
 
 MODEL = Perceptron((48, 48))
 MINIBATCHES, BATCH = 20, 128
@@ -30,6 +29,7 @@ ITERATIONS, RATE = 30, 3e-2
 RESTARTS, KEPT = 32, 3
 # Holds an offset at 0 along which the physics is the same, such as a cart's position.
 OFFSET_COST = 1e-4
+Steps = dict[str, Any]
 
 
 class Alignment(NamedTuple):
@@ -41,31 +41,29 @@ class Alignment(NamedTuple):
     action_offset: Any
 
 
-@dataclasses.dataclass(frozen=True)
-class _Fit:
-    """Adam on `loss(parameters, given, batch)`. The shared steps have their examples last."""
+class _OnSteps(Fit):
+    """The steps have their examples last. It reports the weights and their mean loss."""
 
-    name: str
-    loss: Callable[..., jax.Array] = dataclasses.field(repr=False)
-    one_per_device: bool
+    def minibatches(self, cell: FitCell, weights: Any, key: jax.Array) -> Steps:
+        size = cell.examples["reward"].shape[-1]
+        picks = jax.random.randint(key, (MINIBATCHES, BATCH), 0, size)
+        return jax.tree.map(lambda leaf: leaf[:, picks].swapaxes(0, 1), cell.examples)
 
-    def init(self, cell: Any) -> TrainState:
-        return TrainState.start(cell[1]["start"])
+    def report(self, weights: Any, cell: FitCell, minibatches: Steps) -> tuple[Any, jax.Array]:
+        return weights, jax.vmap(lambda each: self.loss(weights, cell, each))(minibatches).mean()
 
-    def step(self, cell: Any, state: TrainState, index: jax.Array) -> tuple[TrainState, Any]:
-        steps, own = cell
 
-        def loss(parameters: Any, batch: Any) -> jax.Array:
-            return self.loss(parameters, own["given"], batch)
+class _ModelFit(_OnSteps):
+    one_per_device = True  # it has one cell
 
-        size = steps["reward"].shape[-1]
-        picks = jax.random.randint(own["seed"].step_key(index), (MINIBATCHES, BATCH), 0, size)
-        batches = jax.tree.map(lambda leaf: leaf[:, picks].swapaxes(0, 1), steps)
-        state = state.minimise(loss, batches, own["learning_rate"](index), 1)
-        return state, (
-            state.parameters,
-            jax.vmap(loss, (None, 0))(state.parameters, batches).mean(),
-        )
+    def loss(self, weights: Any, cell: FitCell, minibatch: Steps) -> jax.Array:
+        change, reward = _predict(weights, minibatch["features"], minibatch["action"])
+        return _error(change - minibatch["change"]) + _error(reward - minibatch["reward"])
+
+
+class _MapsFit(_OnSteps):
+    def loss(self, weights: Any, cell: FitCell, minibatch: Steps) -> jax.Array:
+        return _alignment_loss(weights, cell.given, minibatch)
 
 
 def align(
@@ -86,14 +84,14 @@ def align(
         steps["reward"] = (steps["reward"] - centre) / spread
 
     start = MODEL.init(seed.child("model"), size + actions.size, size + 1)
-    [model] = _fit(_model_loss, known, [(start, {})], MODEL_ITERATIONS, MODEL_RATE, seed)
+    [model] = _fit(_ModelFit(), known, [(start, {})], MODEL_ITERATIONS, MODEL_RATE, seed)
     if model.failed:
         return []
     discrete = isinstance(actions, OneHot)
     given = {**scales, "model": model.reports[-1][0], "continuous": float(not discrete)}
     starts = [_start(size, actions.size, discrete, index, seed) for index in range(RESTARTS // 2)]
     cells = [(each, {**given, "rewards": weight}) for weight in (0.0, 1.0) for each in starts]
-    fits = _fit(_alignment_loss, wanted, cells, ITERATIONS, RATE, seed)
+    fits = _fit(_MapsFit(), wanted, cells, ITERATIONS, RATE, seed)
     halves = fits[: len(starts)], fits[len(starts) :]
     ranked = [
         sorted((f.reports[-1] for f in half if not f.failed), key=lambda r: r[1]) for half in halves
@@ -101,7 +99,7 @@ def align(
     return [Alignment(*found) for half in ranked for found, _ in half[:KEPT]]
 
 
-def _steps(environment: Environment, explorer: Policy, seed: Seed) -> dict[str, Any] | None:
+def _steps(environment: Environment, explorer: Policy, seed: Seed) -> Steps | None:
     """Those within an episode, repeated to a fixed number so that programs are shared."""
     [steps] = record([(environment, explorer)], seed.child("steps"), explores=True)
     action, space = steps["action"], environment.actions
@@ -141,12 +139,12 @@ def _start(size: int, actions: int, discrete: bool, index: int, seed: Seed) -> t
 
 
 def _fit(
-    loss: Callable, steps: Any, cells: list[tuple], iterations: int, rate: float, seed: Seed
+    fit: Fit, steps: Steps, cells: list[tuple], iterations: int, rate: float, seed: Seed
 ) -> list[stages.Outcome]:
-    common = {"seed": seed, "learning_rate": Schedule.decaying(rate, iterations)}
+    schedule = Schedule.decaying(rate, iterations)
     return stages.run(
-        _Fit(loss.__name__, loss, one_per_device=len(cells) == 1),
-        [{"start": start, "given": given, **common} for start, given in cells],
+        fit,
+        [FitCell(start, given, schedule, seed) for start, given in cells],
         steps=iterations,
         chunks=1,
         label="Aligning",
@@ -159,12 +157,7 @@ def _predict(model: Any, features: jax.Array, action: jax.Array) -> tuple[jax.Ar
     return outputs[:-1], outputs[-1:]
 
 
-def _model_loss(model: Any, _: Any, batch: Any) -> jax.Array:
-    change, reward = _predict(model, batch["features"], batch["action"])
-    return _error(change - batch["change"]) + _error(reward - batch["reward"])
-
-
-def _alignment_loss(maps: tuple, given: Any, batch: Any) -> jax.Array:
+def _alignment_loss(maps: tuple, given: dict[str, Any], batch: Steps) -> jax.Array:
     """The error is taken back to the target's features, so a map gains nothing by shrinking."""
     matrix, offset, *of_actions = maps
     learnt = given["continuous"]  # a permutation of discrete actions stays as it starts

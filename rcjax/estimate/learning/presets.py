@@ -73,7 +73,7 @@ class Effort:
     # Whether games start from experts and the identity, and searches from their best adapter.
     warm_start: bool = _row(False, True)
 
-    # Other searches for a hard policy: the cross-entropy method's runs, or as many gates.
+    # Other searches for a hard policy: runs of evolution, or as many gates.
     search_runs: int = _row([8, 8, 16], 0)
     search_generations: int = _row([24, 48, 96])
     gate_rounds: int = _row([4, 8, 16])

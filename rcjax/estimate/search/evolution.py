@@ -1,4 +1,4 @@
-"""An evolution strategy within a radius of the identity. It needs no gradient."""
+"""The search for an adapter by evolution, within a radius of the identity."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from rcjax.core.episodes import play
 from rcjax.core.networks.wrapped import Wrapped
 from rcjax.core.seeds import Seed
 from rcjax.estimate.learning import evaluation
+from rcjax.estimate.learning.evolution import Population
 from rcjax.estimate.learning.presets import Effort
 from rcjax.estimate.search.attempts import Proposals, Search, pooled
 
@@ -33,10 +34,7 @@ class EvolutionCell(struct.PyTreeNode):
 
 @dataclasses.dataclass(frozen=True)
 class Evolution:
-    """Each generation moves to a weighted mean of its better half, and back into the ball.
-
-    Its members are mirrored in pairs and meet the same episodes, so chance mostly cancels.
-    """
+    """After each generation, the mean moves back into the ball."""
 
     generations: int
     population: int
@@ -54,18 +52,16 @@ class Evolution:
         population, trials, radius = self.population, self.trials, cell.radius
         progress = index % self.generations / max(1, self.generations - 1)
         spread = radius * FIRST_SPREAD * (LAST_SPREAD / FIRST_SPREAD) ** progress
-        noise = jax.random.normal(cell.seed.step_key(index), (len(mean), population // 2))
-        samples = mean[:, None] + spread / len(mean) ** 0.5 * jnp.hstack([noise, -noise])
+        parents = Population(mean, jnp.zeros((len(mean), 0)))
+        noise = jax.random.normal(cell.seed.step_key(index), (parents.draws, population // 2))
+        samples = parents.members(noise, spread / len(mean) ** 0.5)
         actor = cell.start.replace(
             adapter=cell.start.adapter.with_change(jnp.tile(_within(samples, radius), trials))
         )
         key = cell.episodes.step_key(index)
         returns = play(cell.environment, actor, key, population * trials, population)
         earned = jnp.nan_to_num(returns.reshape(trials, population).mean(0), nan=-jnp.inf)
-        # Equals share a rank, so a plateau leaves the mean where it is.
-        ranks = ((earned > earned[:, None]).sum(1) + (earned >= earned[:, None]).sum(1) + 1) / 2
-        weights = jnp.maximum(jnp.log((population + 1) / 2 / ranks), 1e-6)
-        mean = _within(samples @ weights / weights.sum(), radius)
+        mean = _within(parents.after(samples, earned).mean, radius)
         # Members that diverge have lost, and do not fail the run.
         return mean, (mean, jnp.nan_to_num(earned.mean()))
 

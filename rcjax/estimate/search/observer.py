@@ -15,7 +15,7 @@ import numpy as np
 from flax import struct
 
 from rcjax.core.environment import Environment
-from rcjax.core.learners.train_state import Schedule, TrainState
+from rcjax.core.learners.train_state import Schedule
 from rcjax.core.networks.coordinates import Coordinates, OneHot
 from rcjax.core.networks.distributions import Categorical, Gaussian
 from rcjax.core.networks.maps import TABLE_LOGIT, Map
@@ -27,6 +27,7 @@ from rcjax.core.seeds import Seed, split
 from rcjax.engine import progress, stages
 from rcjax.estimate.learning import evaluation
 from rcjax.estimate.learning.recording import record
+from rcjax.estimate.learning.supervised import Fit, FitCell
 from rcjax.estimate.prepare import Prepared
 from rcjax.tasks import tapped
 
@@ -169,7 +170,7 @@ def _regressed(blank: Map, examples: dict[str, np.ndarray], seed: Seed) -> Map |
     solution = np.linalg.solve(gram + RIDGE * np.eye(len(gram)), inputs.T @ wanted / len(inputs)).T
     start = blank.affine(solution[:, :-1], solution[:, -1:]) or blank
     if space.hidden:
-        cell = {"start": start, "seed": seed, "learning_rate": Schedule.decaying(RATE, ITERATIONS)}
+        cell = FitCell(start.weights, start, Schedule.decaying(RATE, ITERATIONS), seed)
         [outcome] = stages.run(
             _Regression(),
             [cell],
@@ -185,40 +186,34 @@ def _regressed(blank: Map, examples: dict[str, np.ndarray], seed: Seed) -> Map |
 
 
 @dataclasses.dataclass(frozen=True)
-class _Regression:
+class _Regression(Fit):
+    """Of the encoder that it is given, on stretches of episodes."""
+
     one_per_device = True  # it has one cell
 
-    def init(self, cell: Any) -> TrainState:
-        return TrainState.start(cell[1]["start"].weights)
-
-    def step(self, cell: Any, state: TrainState, index: jax.Array) -> tuple[TrainState, Any]:
-        (examples, own), (time, count) = cell, cell[0]["ended"].shape
-        encoder, length = own["start"], min(LENGTH, time)
+    def minibatches(self, cell: FitCell, weights: Any, key: jax.Array) -> dict[str, jax.Array]:
+        time, count = cell.examples["ended"].shape
+        length, keys = min(LENGTH, time), split(key)
         # Each stretch goes on from the memory that the weights so far would have there.
-        whole = {**examples, "inputs": _inputs(encoder.replace(weights=state.parameters), examples)}
-        keys = split(own["seed"].step_key(index))
-        firsts = jax.random.randint(
-            keys[0], (UPDATES, 1, STRETCHES), -length // 2, time - length // 2
-        )
+        inputs = _inputs(cell.given.replace(weights=weights), cell.examples)
+        shape = UPDATES, 1, STRETCHES
+        firsts = jax.random.randint(keys[0], shape, -length // 2, time - length // 2)
         times = firsts.clip(0, time - length) + jnp.arange(length)[:, None]
-        episodes = jax.random.randint(keys[1], (UPDATES, 1, STRETCHES), 0, count)
-        batches = {
-            name: jnp.moveaxis(x[times, ..., episodes], 2, -1).reshape(
-                UPDATES, length, -1, STRETCHES
-            )
-            for name, x in whole.items()
-        }
+        episodes = jax.random.randint(keys[1], shape, 0, count)
 
-        def loss(weights: Any, batch: Any) -> jax.Array:
-            now = encoder.replace(weights=weights)
+        def cut(steps: jax.Array) -> jax.Array:
+            stretches = jnp.moveaxis(steps[times, ..., episodes], 2, -1)
+            return stretches.reshape(UPDATES, length, -1, STRETCHES)
 
-            def advance(memory: jax.Array, step: Any) -> tuple[jax.Array, jax.Array]:
-                inputs = jnp.concatenate([step["features"], memory])
-                error = step["counts"] * (now(inputs) - step["wanted"]) ** 2
-                return jnp.where(step["ended"], 0.0, now.remember(inputs, step["action"])), error
+        return jax.tree.map(cut, {**cell.examples, "inputs": inputs})
 
-            errors = jax.lax.scan(advance, batch["inputs"][0, encoder.source.size :], batch)[1]
-            return jnp.sqrt(errors.mean() + 1e-12)
+    def loss(self, weights: Any, cell: FitCell, minibatch: dict[str, jax.Array]) -> jax.Array:
+        encoder = cell.given.replace(weights=weights)
 
-        state = state.minimise(loss, batches, own["learning_rate"](index), 1)
-        return state, state.parameters
+        def advance(memory: jax.Array, step: Any) -> tuple[jax.Array, jax.Array]:
+            inputs = jnp.concatenate([step["features"], memory])
+            error = step["counts"] * (encoder(inputs) - step["wanted"]) ** 2
+            return jnp.where(step["ended"], 0.0, encoder.remember(inputs, step["action"])), error
+
+        memory = minibatch["inputs"][0, encoder.source.size :]
+        return jnp.sqrt(jax.lax.scan(advance, memory, minibatch)[1].mean() + 1e-12)

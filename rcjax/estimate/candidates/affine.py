@@ -1,6 +1,6 @@
 """A gradient-free search for a hard π₂, for when H and G are small enough to try in full.
 
-It is the cross-entropy method over affine policies, which on discrete observations are tables.
+It is an evolution strategy over affine policies, which on discrete observations are tables.
 It sees the deterministic scores themselves, so it can go right up to the edge of admissibility.
 """
 
@@ -22,6 +22,7 @@ from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.core.seeds import Seed, split
 from rcjax.engine import progress, stages
 from rcjax.estimate.learning import evaluation
+from rcjax.estimate.learning.evolution import Population
 from rcjax.estimate.prepare import Prepared
 
 MAX_ADAPTERS = 32
@@ -40,46 +41,33 @@ class SearchCell(struct.PyTreeNode):
     seed: Seed
 
 
-class Population(struct.PyTreeNode):
-    """A Gaussian over coefficients, `[actions, observations + 1]`; the last column is the bias.
+@dataclasses.dataclass(frozen=True)
+class PolicySearch:
+    """Reports the fittest policy's coefficients, and the index of its best adapter.
 
-    Its covariance is that of `deviations`, the latest elites' offsets from the mean of their day.
-    Admissible policies lie in narrow, slanting valleys, which a diagonal one cannot follow.
+    Coefficients are `[actions, observations + 1]`, with the bias last. Admissible policies lie in
+    narrow, slanting valleys, so the population remembers its deviations.
     """
 
-    mean: jax.Array
-    deviations: jax.Array
-
-
-@dataclasses.dataclass(frozen=True)
-class CrossEntropy:
-    """Reports the fittest policy's coefficients, and the index of its best adapter."""
-
     population: int = 40
-    elite: int = 8
     memory: int = 32
     episodes: int = 48
     jitter: float = 0.05
 
     def init(self, cell: SearchCell) -> Population:
-        shape = (cell.task2.actions.size, cell.task2.observations.size + 1)
-        deviations = jax.random.normal(cell.seed.start_key(), (self.memory, *shape))
-        return Population(jnp.zeros(shape), deviations)
+        size = cell.task2.actions.size * (cell.task2.observations.size + 1)
+        deviations = jax.random.normal(cell.seed.start_key(), (size, self.memory))
+        return Population(jnp.zeros(size), deviations)
 
     def step(self, cell: SearchCell, state: Population, index: jax.Array) -> tuple[Population, Any]:
-        mix_key, jitter_key, *episode_keys = split(cell.seed.step_key(index), 4)
-        mixes = jax.random.normal(mix_key, (self.population, self.memory)) / self.memory**0.5
-        offsets = jnp.tensordot(mixes, state.deviations, 1)
-        # Jitter reaches the directions that the remembered elites do not span.
-        jitter = self.jitter * (state.deviations.std() + state.mean.std())
-        offsets += jitter * jax.random.normal(jitter_key, offsets.shape)
-        members = state.mean + offsets
-        fitness, adapters = jax.vmap(lambda one: self._fitness(cell, one, *episode_keys))(members)
-
-        _, best = jax.lax.top_k(jnp.nan_to_num(fitness, nan=-jnp.inf), self.elite)
-        deviations = jnp.concatenate([offsets[best], state.deviations[: -self.elite]])
-        state = Population(members[best].mean(0), deviations)
-        return state, (members[best[0]], adapters[best[0]], fitness[best[0]])
+        noise_key, *episode_keys = split(cell.seed.step_key(index), 3)
+        noise = jax.random.normal(noise_key, (state.draws, self.population // 2))
+        # Jitter reaches the directions that the remembered deviations do not span.
+        members = state.members(noise, self.jitter * (state.deviations.std() + state.mean.std()))
+        tables = members.T.reshape(self.population, cell.task2.actions.size, -1)
+        fitness, adapters = jax.vmap(lambda one: self._fitness(cell, one, *episode_keys))(tables)
+        best = jnp.nan_to_num(fitness, nan=-jnp.inf).argmax()
+        return state.after(members, fitness), (tables[best], adapters[best], fitness[best])
 
     def _fitness(
         self, cell: SearchCell, coefficients: jax.Array, key1: jax.Array, key2: jax.Array
@@ -125,7 +113,7 @@ def search(problem: Prepared) -> list[list[Wrapped]]:
     ]
     generations = problem.effort.search_generations
     outcomes = stages.run(
-        CrossEntropy(),
+        PolicySearch(),
         cells,
         steps=generations,
         chunks=CHECKPOINTS,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from rcjax._errors import InputError, suggest, user_path
 from rcjax.core.task import Task
-from rcjax.tasks import bits, environments, finite
+from rcjax.tasks import bits, classic_control, environments, finite
 from rcjax.tasks.cartpole import cartpole
 from rcjax.tasks.grasp import grasp
 from rcjax.tasks.navigation import navigation
@@ -17,6 +17,9 @@ from rcjax.user_code.functions import FUNCTION_NAME, imported
 BUILT_IN: dict[str, tuple[Callable[..., Task], str]] = {
     "cartpole-up": (functools.partial(cartpole, True), "Balance a pole upright on a cart."),
     "cartpole-down": (functools.partial(cartpole, False), "Keep a pole hanging from a cart."),
+    "pendulum": (classic_control.pendulum, "Swing a rod upright: Gymnasium's Pendulum-v1."),
+    "mountain-car": (classic_control.mountain_car, "Rock uphill: Gymnasium's MountainCar-v0."),
+    "acrobot": (classic_control.acrobot, "Swing two links up: Gymnasium's Acrobot-v1."),
     "walker2d": (robots.walker2d, "Walk at a given speed; without one, as fast as possible."),
     "ant": (robots.ant, "Run on four legs: Gymnasium's Ant-v4."),
     "hopper": (robots.hopper, "Hop on one leg: Gymnasium's Hopper-v4."),

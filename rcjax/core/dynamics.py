@@ -1,9 +1,10 @@
 """The static part of a task: traced once, checked, and known by its fingerprint."""
 
+import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +24,8 @@ from rcjax.core.truncation import truncated
 COSTLY_OPERATIONS = 4000
 # An engine that steps on the device does so in a jitted function of this name.
 _SIMULATOR = "simulator_step"
+# Every task has this metric: the share of episodes that it ends before the time limit.
+TERMINATED = "terminated"
 
 
 class _Kind(NamedTuple):
@@ -49,6 +52,7 @@ class Dynamics:
         truncates: whether it may cut an episode short before the horizon.
         state: the structure, shapes and types of its state.
         source: the task whose functions were traced.
+        metrics: the names of its own. If it has any, `measure` is a step that also gives them.
     """
 
     fingerprint: str
@@ -65,6 +69,13 @@ class Dynamics:
     state: Hashable = dataclasses.field(compare=False, repr=False)
     source: Task = dataclasses.field(compare=False, repr=False)
     kind: _Kind = dataclasses.field(compare=False, repr=False)
+    metrics: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    measure: Any = dataclasses.field(default=None, compare=False, repr=False)
+
+    def measuring(self) -> Self:
+        """With `measure` as its step, for a variant or a range to pass the fifth value on."""
+        fingerprint = f"{self.fingerprint} measuring"
+        return dataclasses.replace(self, fingerprint=fingerprint, step=self.measure)
 
 
 def separate(task: Task, known: dict[Any, Dynamics] | None = None) -> tuple[Dynamics, Any]:
@@ -83,8 +94,9 @@ def separate(task: Task, known: dict[Any, Dynamics] | None = None) -> tuple[Dyna
             spaces = outline(task.observation_space), outline(task.action_space)
             kind = _Kind(spaces, task.horizon, _types(params), backend.accelerated())
             if is_pure(task):
-                return _of_pure(_Request((task.reset, task.step, kind), task, params)), params
-            if (key := (id(task.reset), id(task.step), kind)) not in known:
+                functions = task.reset, task.step, task._measuring
+                return _of_pure(_Request((*functions, kind), task, params)), params
+            if (key := (id(task.reset), id(task.step), id(task.metrics), kind)) not in known:
                 known[key] = _dynamics(task, params, kind)
             return known[key], params
     except InputError as error:
@@ -96,11 +108,23 @@ def frozen(task: Task) -> Task:
     if is_pure(task):
         return task
     dynamics, _ = separate(task)
-    return dataclasses.replace(task, reset=Pure(_reset, dynamics), step=Pure(_step, dynamics))
+    task = dataclasses.replace(task, reset=Pure(_reset, dynamics), step=Pure(_step, dynamics))
+    return task._measured_by(Pure(_measure, dynamics))
 
 
 def is_pure(task: Task) -> bool:
-    return isinstance(task.reset, Pure) and isinstance(task.step, Pure)
+    functions = [task.reset, task.step, *([] if task.metrics is None else [task._measuring])]
+    return all(isinstance(each, Pure) for each in functions)
+
+
+def with_metrics(task: Task, step: Callable[..., Any]) -> Callable[..., tuple]:
+    """The task's `step`, or a replay of it, with the metrics as a fifth value."""
+
+    def measure(key: jax.Array, state: Any, action: jax.Array, params: Any) -> tuple:
+        outputs = step(key, state, action, params)
+        return *outputs, task.metrics(outputs[0], action, params)  # type: ignore[misc]
+
+    return task._measuring or measure
 
 
 def _reset(dynamics: Dynamics, key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
@@ -111,19 +135,24 @@ def _step(dynamics: Dynamics, key: jax.Array, state: Any, action: Any, params: A
     return dynamics.step(key, state, action, params)
 
 
+def _measure(dynamics: Dynamics, key: jax.Array, state: Any, action: Any, params: Any) -> tuple:
+    return dynamics.measure(key, state, action, params)
+
+
 @dataclasses.dataclass(frozen=True)
 class _Request:
-    key: tuple[Any, Any, _Kind]
+    key: tuple[Any, Any, Any, _Kind]
     task: Task = dataclasses.field(compare=False)
     params: Any = dataclasses.field(compare=False)
 
 
 @functools.lru_cache(64)
 def _of_pure(request: _Request) -> Dynamics:
-    reset, step, kind = request.key
+    reset, step, measure, kind = request.key
     if step.function is _step:
         [dynamics] = step.arguments
-        if reset == Pure(_reset, dynamics) and kind == dynamics.kind:
+        own = Pure(_reset, dynamics), dynamics.measure and Pure(_measure, dynamics), dynamics.kind
+        if (reset, measure, kind) == own:
             return dynamics
     return _dynamics(request.task, request.params, kind)
 
@@ -134,7 +163,13 @@ def _dynamics(task: Task, params: Any, kind: _Kind) -> Dynamics:
         return _arrays(state), _observation("reset", observation, task.observation_space)
 
     def step(key: jax.Array, state: Any, action: jax.Array, params: Any) -> tuple[Any, ...]:
-        outputs = task.step(key, state, action, params)
+        return checked(state, task.step(key, state, action, params))
+
+    def metrics(key: jax.Array, state: Any, action: jax.Array, params: Any) -> tuple[Any, ...]:
+        *outputs, measured = with_metrics(task, replayed_step)(key, state, action, params)
+        return *checked(state, outputs), _metrics(measured)
+
+    def checked(state: Any, outputs: Any) -> tuple[Any, ...]:
         following, observation, reward, terminated = _unpack(
             "step", outputs, "state", "observation", "reward", "terminated"
         )
@@ -148,7 +183,12 @@ def _dynamics(task: Task, params: Any, kind: _Kind) -> Dynamics:
     key = _key_type()
     action = jax.ShapeDtypeStruct(task.action_space.shape, _dtype(task.action_space))
     traced_reset, replayed_reset = _trace(reset, key, params)
-    traced_step, replayed_step = _trace(step, key, traced_reset.out_info[0], action, params)
+    arguments = key, traced_reset.out_info[0], action, params
+    traced_step, replayed_step = _trace(step, *arguments)
+    whole, measure, names = traced_step, None, ()
+    if task.metrics is not None:
+        whole, measure = _trace(metrics, *arguments)
+        names = tuple(whole.out_info[-1])
     equations = [*operations(traced_reset.jaxpr.jaxpr), *operations(traced_step.jaxpr.jaxpr)]
     simulators = [e.params["jaxpr"] for e in equations if e.params.get("name") == _SIMULATOR]
     on_device = {id(each) for simulator in simulators for each in operations(simulator.jaxpr)}
@@ -157,7 +197,7 @@ def _dynamics(task: Task, params: Any, kind: _Kind) -> Dynamics:
         raise InputError("it has a callback that cannot vmap; set its vmap_method")
     costly = bool(calls or simulators) or len(equations) > COSTLY_OPERATIONS
     return Dynamics(
-        fingerprint=fingerprints.remembered([traced_reset, traced_step]),
+        fingerprint=fingerprints.remembered([traced_reset, whole]) + "".join(map(repr, names)),
         horizon=task.horizon,
         costly=costly,
         one_per_device=bool(calls) or (costly and not kind.accelerated),
@@ -169,6 +209,8 @@ def _dynamics(task: Task, params: Any, kind: _Kind) -> Dynamics:
         state=_types(traced_reset.out_info[0]),
         source=task,
         kind=kind,
+        metrics=names,
+        measure=measure,
     )
 
 
@@ -275,8 +317,19 @@ def _observation(function: str, observation: Any, space: Space) -> jax.Array:
     return array.astype(_dtype(space))
 
 
-def _scalar(name: str, value: Any, dtype: Any) -> jax.Array:
+def _metrics(given: Any) -> Mapping[str, jax.Array]:
+    """In the user's order, which JAX would not keep in a plain dictionary."""
+    if not (isinstance(given, Mapping) and all(isinstance(key, str) and key for key in given)):
+        raise InputError("metrics must return a dictionary from names to numbers")
+    if taken := given.keys() & {TERMINATED, "return"}:
+        raise InputError(f"every task has the metric {min(taken)!r}; give yours another name")
+    return collections.OrderedDict(
+        (name, _scalar(repr(name), value, jnp.float32, "metrics")) for name, value in given.items()
+    )
+
+
+def _scalar(name: str, value: Any, dtype: Any, function: str = "step") -> jax.Array:
     array = jnp.asarray(value)
     if array.shape != ():
-        raise InputError(f"step returns {name} with shape {array.shape}; return a scalar")
+        raise InputError(f"{function} returns {name} with shape {array.shape}; return a scalar")
     return array.astype(dtype)

@@ -125,6 +125,22 @@ class Environment(struct.PyTreeNode):
         )
         return self.replace(dynamics=dynamics, reward_floor=steps * self.reward_floor)
 
+    def measured(self) -> Self:
+        """With metrics, its state becomes a pair: the task's own, and the last step's metrics."""
+        plain = self.dynamics
+        if not plain.metrics:
+            return self
+
+        def reset(key: jax.Array, params: Any) -> Any:
+            state, observation = plain.reset(key, params)
+            return (state, jnp.zeros(len(plain.metrics))), observation
+
+        def step(key: jax.Array, state: Any, action: jax.Array, params: Any) -> Any:
+            state, *outcome, metrics = plain.measure(key, state[0], action, params)
+            return (state, jnp.stack([*metrics.values()])), *outcome
+
+        return self.replace(dynamics=dataclasses.replace(plain.measuring(), reset=reset, step=step))
+
     def normalised(self, mean_return: Any) -> Any:
         """0 at the floor and 1 at the threshold, unclipped."""
         return (mean_return - self.floor) / (self.threshold - self.floor)

@@ -168,10 +168,44 @@ def play(
 
     Each `repeats` neighbours meet the same chance.
     """
+    return _played(environment, actor, key, count, repeats, explores)[0]
+
+
+def measure(environment: Environment, actor: Actor, key: jax.Array, count: int) -> jax.Array:
+    """The episodes of `play`, as rows: the return, `TERMINATED`, and the mean of each metric.
+
+    An episode that diverged is NaN in all of them.
+    """
+    own = environment.dynamics.metrics
+
+    def tally(totals: Any, running: jax.Array, following: Episodes, step: Transition) -> Any:
+        early = step.terminated & (following.elapsed < environment.dynamics.horizon)
+        if not own:
+            return totals | (running & early)
+        new = jnp.vstack([early, jnp.ones(count), following.states[1]])
+        return totals + jnp.where(running, new, 0.0)
+
+    zeros = jnp.zeros((2 + len(own), count)) if own else jnp.zeros(count, bool)
+    earned, totals = _played(environment.measured(), actor, key, count, 1, False, zeros, tally)
+    rows = [totals[0], totals[2:] / totals[1]] if own else [totals]
+    return jnp.where(jnp.isfinite(earned), jnp.vstack([earned, *rows]), jnp.nan)
+
+
+def _played(
+    environment: Environment,
+    actor: Actor,
+    key: jax.Array,
+    count: int,
+    repeats: int,
+    explores: bool,
+    totals: Any = None,
+    tally: Callable[..., Any] = lambda *_: None,
+) -> tuple[jax.Array, Any]:
+    """The returns, and the `totals` to which `tally` has added each step."""
     reset_key, step_key, noise_key = split(key, 3)
 
     def advance(carry: Any) -> Any:
-        time, now, running = carry
+        time, now, running, totals = carry
         noise = None
         if explores:
             drawn = actor.distribution(now.inputs).noise(fold(noise_key, time), 1)
@@ -179,10 +213,12 @@ def play(
         key = fold(step_key, time)
         following, step = _advance(environment, actor, now, key, noise, explores, repeats)
         earned = jnp.where(running, following.earned, now.earned)
-        return time + 1, following.replace(earned=earned), running & ~step.ended
+        totals = tally(totals, running, following, step)
+        return time + 1, following.replace(earned=earned), running & ~step.ended, totals
 
     start = 0, Episodes.start(environment, actor, reset_key, count, repeats), jnp.ones(count, bool)
-    return jax.lax.while_loop(lambda carry: carry[2].any(), advance, start)[1].earned
+    _, last, _, totals = jax.lax.while_loop(lambda carry: carry[2].any(), advance, (*start, totals))
+    return last.earned, totals
 
 
 def as_columns(steps: jax.Array, groups: int = 1) -> jax.Array:

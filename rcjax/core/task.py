@@ -1,11 +1,11 @@
 """A task, as users write it."""
 
 import dataclasses
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rcjax._errors import InputError, finite_number, whole_number
-from rcjax.core.spaces import Space, contains
+from rcjax.core.spaces import Discrete, Space, contains
 
 if TYPE_CHECKING:
     from rcjax.tasks.frames import Frame
@@ -20,6 +20,10 @@ class _DefaultFloor(float):
 
 
 DEFAULT_FLOOR: float = _DefaultFloor()
+
+
+class _Names(tuple[str, ...]):
+    """Names that fitted a task. A task that is made from it with another space loses them."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -80,6 +84,12 @@ class Task:
         rest_action: the action that does nothing, such as a servo's target at the start. The task
             gets it until a late action lands, and `act.scale` and `act.drop` pull towards it. Left
             out, it is 0 or the nearest bound, or the first action of a `Discrete`.
+        metrics: `(state, action, params) -> {name: number}`, of the state after a step and the
+            action that the task got. Each is averaged over an episode's steps, and reported
+            beside the return.
+        observation_names: a label for each entry of a `Box`, in flattened order, or for each
+            element of a `Discrete`.
+        action_names: likewise.
     """
 
     reset: Callable[..., tuple[Any, Any]]
@@ -94,6 +104,14 @@ class Task:
     name: str | None = None
     # An `mjcf_task` has a function here: `(state, action_space) -> action`.
     rest_action: Any = None
+    metrics: Callable[..., Mapping[str, Any]] | None = None
+    observation_names: Sequence[str] | None = None
+    action_names: Sequence[str] | None = None
+    # A step that gives the metrics as a fifth value, and the `step` and `metrics` that it stands
+    # for. A variant needs one, since only its step knows what the task inside it got.
+    _measured: "tuple[Callable, Callable, Callable] | None" = dataclasses.field(
+        default=None, repr=False
+    )
     _scene: "Scene | None" = dataclasses.field(default=None, repr=False)
     _rig: "Rig | None" = dataclasses.field(default=None, repr=False)
     _frame: "Frame | None" = dataclasses.field(default=None, repr=False)
@@ -127,6 +145,10 @@ class Task:
                 raise InputError(f"a task's {field} must be an rcjax.Box or an rcjax.Discrete")
         if not isinstance(self.name, str | None):
             raise InputError(f"a task's name must be a string, not {self.name!r}")
+        if not (self.metrics is None or callable(self.metrics)):
+            raise InputError("metrics must be a function (state, action, params) -> {name: number}")
+        self._check_names("observation_names", self.observation_space)
+        self._check_names("action_names", self.action_space)
 
         self._set("horizon", whole_number("horizon", self.horizon, low=1, high=MAX_HORIZON))
         if not self._has_default_floor:
@@ -155,6 +177,33 @@ class Task:
                 f"rest_action is {self.rest_action!r:.40}; give an action in "
                 f"{self.action_space!r:.80}"
             )
+
+    def _check_names(self, field: str, space: Space) -> None:
+        if (given := getattr(self, field)) is None:
+            return
+        count = space.n if isinstance(space, Discrete) else space.low.size
+        if isinstance(given, _Names):
+            self._set(field, given if len(given) == count else None)
+            return
+        is_ordered = isinstance(given, Iterable) and not isinstance(given, str | set | frozenset)
+        names = [*given] if is_ordered else [None]
+        if not all(isinstance(name, str) for name in names):
+            raise InputError(f"{field} must be a list of strings, not {given!r:.40}")
+        if len(names) != count:
+            parts = "elements" if isinstance(space, Discrete) else "entries"
+            raise InputError(f"{field} has {len(names)} names, but its space has {count} {parts}")
+        self._set(field, _Names(map(str, names)))
+
+    @property
+    def _measuring(self) -> Callable[..., tuple] | None:
+        """Its own step with metrics, unless `step` or `metrics` has been replaced since."""
+        is_current = self._measured and self._measured[1:] == (self.step, self.metrics)
+        return self._measured[0] if self._measured and is_current else None
+
+    def _measured_by(self, step: Callable[..., tuple]) -> "Task":
+        if self.metrics is None:
+            return self
+        return dataclasses.replace(self, _measured=(step, self.step, self.metrics))
 
     def _variant_of(self, task: "Task", key: str, value: Any) -> "Task":
         base, parent = task._base or task, (task, key, value, self.step)

@@ -77,6 +77,7 @@ class BitsMDP(abc.ABC):
             observation_space=Box(np.zeros(len(self.goal)), 1.0),
             action_space=Discrete(self.actions),
             horizon=self.horizon,
+            observation_names=[f"bit {index}" for index in range(len(self.goal))],
             _optimal=optimal,
         )
 

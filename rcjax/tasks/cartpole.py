@@ -58,6 +58,8 @@ def cartpole(
         action_space=Discrete(3) if discrete else Box([-1.0], [1.0]),
         horizon=HORIZON,
         threshold=HORIZON,
+        observation_names=("position", "velocity", "angle", "angular velocity"),
+        action_names=("no force", "left", "right") if discrete else ("force",),
     )
 
 

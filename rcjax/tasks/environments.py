@@ -9,7 +9,7 @@ import inspect
 import itertools
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -54,6 +54,9 @@ def environment_task(
     floor: float = DEFAULT_FLOOR,
     reward_floor: float | None = None,
     name: str | None = None,
+    metrics: Callable[..., Mapping[str, Any]] | None = None,
+    observation_names: Sequence[str] | None = None,
+    action_names: Sequence[str] | None = None,
 ) -> Task:
     """The task of a Gymnasium, brax, MuJoCo Playground or gymnax environment.
 
@@ -70,6 +73,8 @@ def environment_task(
         observation: the key of a dictionary of observations, or keys joined by `+`. By default
             it is `"state"`.
         horizon: by default the environment's own time limit, or 1,000.
+        metrics: as for `Task`. A Gymnasium environment keeps its state to itself, so there the
+            function gets the observation in place of the state.
 
     The other arguments are those of `Task`.
     """
@@ -91,7 +96,16 @@ def environment_task(
         fields = task.fields(environment, horizon, next(_naming.get(iter(())), None), recipe)
     else:
         fields = _brax_fields(environment, observation, horizon)
-    return Task(**fields, threshold=threshold, floor=floor, reward_floor=reward_floor, name=name)
+    if observation_names is not None:
+        fields["observation_names"] = observation_names
+    scale: dict[str, Any] = {"threshold": threshold, "floor": floor, "reward_floor": reward_floor}
+    made = Task(**fields, **scale, name=name, metrics=metrics, action_names=action_names)
+
+    def measure(key: jax.Array, state: Any, action: jax.Array, params: Any) -> tuple:
+        outputs = made.step(key, state, action, params)
+        return *outputs, made.metrics(outputs[1], action, params)  # type: ignore[misc]
+
+    return made if made._step_seconds is None else made._measured_by(measure)
 
 
 def is_environment(candidate: Any) -> bool:

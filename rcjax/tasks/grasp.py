@@ -26,6 +26,7 @@ SPOTS = HALF_TABLE / 2 * np.array([[1, 1], [1, -1], [-1, -1], [-1, 1]], np.float
 REACH = 0.11
 MAX_TWIST = math.radians(60)
 CAMERA_DISTANCE = 1.0
+_CAMERA_AXES = ("right", "down", "forward")
 
 
 def grasp(*, azimuth: float = 0.0, elevation: float = 45.0) -> Task:
@@ -46,6 +47,8 @@ def grasp(*, azimuth: float = 0.0, elevation: float = 45.0) -> Task:
         action_space=Discrete(actions),
         horizon=1,
         threshold=1.0,
+        observation_names=[f"keypoint {n} {way}" for n in "123" for way in _CAMERA_AXES],
+        action_names=[f"spot {n + 1}, jaws along {way}" for n in range(len(SPOTS)) for way in "yx"],
         _frame=Frame("grasp", rotation, shift, np.arange(actions)),
     )
 

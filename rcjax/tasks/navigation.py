@@ -29,6 +29,7 @@ def navigation(*, goal: str = "north", size: int = 5, obstacles: int = 1) -> Tas
     # An obstacle rules out at most nine cells for the next.
     whole_number("obstacles", obstacles, low=0, high=1 + (size**2 - 2) // 9)
     edge = size // 2
+    things = ["robot", "goal", *(f"obstacle {index + 1}" for index in range(obstacles))]
     return Task(
         reset=functools.partial(_reset, edge, obstacles),
         step=functools.partial(_step, edge),
@@ -37,6 +38,8 @@ def navigation(*, goal: str = "north", size: int = 5, obstacles: int = 1) -> Tas
         action_space=Discrete(len(MOVES)),
         horizon=4 * size,
         threshold=1.0,
+        observation_names=[f"{thing} {axis}" for thing in things for axis in "xy"],
+        action_names=GOALS,
         _frame=Frame(
             family="navigation",
             rotation=np.linalg.matrix_power(CLOCKWISE, turns),

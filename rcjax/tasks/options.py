@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError
-from rcjax.core.dynamics import frozen, separate
+from rcjax.core.dynamics import frozen, separate, with_metrics
 from rcjax.core.task import Task
 from rcjax.tasks.ranges import Range, Values
 from rcjax.tasks.robots import mjcf
@@ -83,9 +83,14 @@ class Options:
             task, own = built(params)
             return task.step(key, state, action, own)
 
+        def measure(key: jax.Array, state: Any, action: jax.Array, params: Values) -> Any:
+            task, own = built(params)
+            return with_metrics(task, task.step)(key, state, action, own)
+
         kept = {"physics.mismatch": found} if (found := mjcf.mismatches(like.params)) else {}
         try:
-            return frozen(like._at_many_values(reset=reset, step=step, params=params | kept))
+            around = like._at_many_values(reset=reset, step=step, params=params | kept)
+            return frozen(around._measured_by(measure))
         except InputError:
             return None
         finally:

@@ -100,9 +100,9 @@ def _drawn(levels: list[Callable[[], Task]], keys: str) -> Task:
                 f"its spaces, its action at rest or its horizon change with {keys}, so that "
                 "cannot be a range"
             )
-        if (task.reset, task.step) not in known:
-            known[task.reset, task.step] = separate(task)[0]
-        dynamics = known[task.reset, task.step]
+        if (functions := (task.reset, task.step, id(task.metrics))) not in known:
+            known[functions] = separate(task)[0]
+        dynamics = known[functions]
         groups.setdefault(dynamics, []).append(task.params)
         places.append([[*groups].index(dynamics), len(groups[dynamics]) - 1])
         if len(groups) > MAX_PROGRAMS:
@@ -112,14 +112,21 @@ def _drawn(levels: list[Callable[[], Task]], keys: str) -> Task:
             )
     if len({each.state for each in groups}) > 1:
         raise InputError(f"the shape of its state changes with {keys}, so that cannot be a range")
+    if len({each.metrics for each in groups}) > 1:
+        raise InputError(f"its metrics' names change with {keys}, so that cannot be a range")
 
     stacked, vary = zip(*map(_stacked, groups.values()), strict=True)
     programs = tuple(map(_Program, groups, vary))
-    drawn = tasks[0]._at_many_values(
-        reset=Pure(_reset, programs),
-        step=Pure(_step, programs),
-        params=[np.array(places, np.int32), *stacked],
-        **_mean_scale(tasks),
+    measuring = tuple(each._replace(dynamics=each.dynamics.measuring()) for each in programs)
+    drawn = (
+        tasks[0]
+        ._at_many_values(
+            reset=Pure(_reset, programs),
+            step=Pure(_step, programs),
+            params=[np.array(places, np.int32), *stacked],
+            **_mean_scale(tasks),
+        )
+        ._measured_by(Pure(_step, measuring))
     )
 
     def plainly(key: jax.Array) -> Task:

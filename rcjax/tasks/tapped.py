@@ -39,7 +39,7 @@ def tapped(added: list[tuple[Task, str, Any]]) -> Task:
         state, seen, *outcome = source.step(key, tap.state, action, params)
         return _Tap(state, jnp.asarray(seen, jnp.float32)), seen, *outcome
 
-    task = dataclasses.replace(source, reset=reset, step=step)
+    task = dataclasses.replace(source, reset=reset, step=step, metrics=None)
     for _, key, value in added:
         task = variants.vary(task, key, value)
 

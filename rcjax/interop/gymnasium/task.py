@@ -68,6 +68,7 @@ def fields(
         "reset": reset,
         "step": step,
         "_entries": live.entries,
+        "observation_names": live.entries and _entry_names(live.entries),
         "params": params,
         "observation_space": live.observations,
         "action_space": live.actions,
@@ -75,6 +76,15 @@ def fields(
         "_step_seconds": guard.seconds,
         "_unseen": not own,
     }
+
+
+def _entry_names(sizes: dict[str, int]) -> list[str]:
+    """Of a flattened Dict."""
+    return [
+        f"{key}[{index}]" if size > 1 else str(key)
+        for key, size in sizes.items()
+        for index in range(size)
+    ]
 
 
 @functools.cache

@@ -41,6 +41,7 @@ def vary(task: Task, key: str, value: Any) -> Task:
     variant, given, task = named(key), task, frozen(task)
     rest = task.rest_action if callable(task.rest_action) else None
     inner = Inner(separate(task)[0], task.observation_space, task.action_space, rest)
+    measuring = dataclasses.replace(inner, dynamics=inner.dynamics.measuring())
     most = value.high if isinstance(value, ranges.Range) else value
 
     def at(values: dict[str, Any]) -> Task:
@@ -51,8 +52,9 @@ def vary(task: Task, key: str, value: Any) -> Task:
             step=Pure(_step, variant, inner),
             params=(task.params, setting, given_rest(task)),
             observation_space=variant.observation_space(inner, setting),
+            observation_names=variant.observation_names(task, setting),
             _optimal=None,
-        )
+        )._measured_by(Pure(_step, variant, measuring))
         if task._maker is None:
             return varied
         return varied._made_by(lambda start: vary(task._plainly(_keys(start)[0]), key, values[key]))

@@ -1,5 +1,6 @@
 """Variants that keep the past: `obs.delay`, `act.delay` and `obs.history`."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 
 from rcjax._errors import InputError, whole_number
 from rcjax.core.spaces import MAX_SIZE, Box, Discrete, Space
+from rcjax.core.task import Task
 from rcjax.tasks.variants.variant import Inner, Variant
 
 MAX_STEPS_KEPT = 256
@@ -93,6 +95,12 @@ class History(_Past):
         if isinstance(space, Discrete):
             return Discrete(space.n**steps, space.start)
         return Box(np.tile(space.low.ravel(), steps), np.tile(space.high.ravel(), steps))
+
+    def observation_names(self, task: Task, setting: Any) -> Sequence[str] | None:
+        names, steps = task.observation_names, range(1, setting[0])
+        if names is None or isinstance(task.observation_space, Discrete):
+            return names
+        return [*names, *(f"{name}, {ago} back" for ago in steps for name in names)]
 
     def shown(self, task: Inner, past: jax.Array, steps: jax.Array) -> jax.Array:
         space = task.observation_space

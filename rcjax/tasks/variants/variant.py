@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import jax
@@ -34,6 +34,7 @@ class Inner:
         return self.dynamics.reset(key, params)
 
     def step(self, state: Any, action: jax.Array) -> tuple[Any, ...]:
+        """Metrics may follow the usual four values, so pass on all that follows the observation."""
         key, params, _ = self._bound
         return self.dynamics.step(key, state, action, params)
 
@@ -66,6 +67,10 @@ class Variant:
 
     def observation_space(self, task: Inner, setting: Any) -> Space:
         return task.observation_space
+
+    def observation_names(self, task: Task, setting: Any) -> Sequence[str] | None:
+        """The task's own are dropped if they do not fit the new space."""
+        return task.observation_names
 
     def observe(self, task: Inner, key: jax.Array, observation: jax.Array, setting: Any) -> Any:
         """What the policy sees in place of `observation`."""

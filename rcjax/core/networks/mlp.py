@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from rcjax.core.networks.products import product
+from rcjax.core.networks.products import product, summed
 
 # A rollout's batch is at most so wide. On a GPU its products cost less than launching them.
 NARROW = 64
@@ -44,7 +44,7 @@ def forward(
 
     if 1 < features.shape[1] <= NARROW and max(map(len, jax.tree.leaves(weights))) <= NARROW:
         return jax.lax.platform_dependent(
-            cuda=lambda: through(_summed), default=lambda: through(product)
+            cuda=lambda: through(summed), default=lambda: through(product)
         )
     return through(product)
 
@@ -54,8 +54,3 @@ def _wave(phase: jax.Array) -> jax.Array:
     turns = phase / (2 * jnp.pi)
     turns -= jnp.round(turns)
     return 8 * turns * (1 - 2 * jnp.abs(turns))
-
-
-def _summed(matrix: jax.Array, columns: jax.Array) -> jax.Array:
-    """Unlike a call of cuBLAS, this fuses with its neighbours."""
-    return (matrix[:, :, None] * columns).sum(1)

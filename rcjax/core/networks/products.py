@@ -5,13 +5,29 @@ import jax.numpy as jnp
 
 # A matrix with at most this many rows and columns is written out, and so fuses with its neighbours.
 FEW_TERMS = 4
+# So are matrices that differ from column to column, with at most this many entries.
+FEW_ENTRIES = 128
 # Training's own derivative is a tenth faster on a CPU, and is for reverse mode alone.
 forward_mode = jax.make_user_context(False)
 
 
 def product(matrix: jax.Array, columns: jax.Array) -> jax.Array:
-    """`matrix @ columns`."""
+    """`matrix @ columns`. A matrix with a third axis has a layer of its own for each column."""
+    if matrix.ndim == 3:
+        return _each(matrix, columns)
     return (_product if forward_mode.value else _reversed)(matrix, columns)
+
+
+def summed(matrix: jax.Array, columns: jax.Array) -> jax.Array:
+    """Unlike a call of cuBLAS, this fuses with its neighbours."""
+    return (jnp.atleast_3d(matrix) * columns).sum(1)
+
+
+def _each(matrices: jax.Array, columns: jax.Array) -> jax.Array:
+    """Written out, a policy's step is four times as fast on a CPU, but takes longer to compile."""
+    if len(matrices) * len(columns) > FEW_ENTRIES:
+        return summed(matrices, columns)
+    return jnp.stack([sum(map(jnp.multiply, row, columns)) for row in matrices])
 
 
 def _product(matrix: jax.Array, columns: jax.Array) -> jax.Array:

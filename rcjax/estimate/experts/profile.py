@@ -22,8 +22,9 @@ from rcjax.core.networks.policies import Actor, Policy, new_policy
 from rcjax.core.seeds import Seed
 from rcjax.core.task import Task
 from rcjax.engine import progress
-from rcjax.estimate.experts import cache, constants, given, off_policy, scales, training
+from rcjax.estimate.experts import cache, constants, given, off_policy, one_space, scales, training
 from rcjax.estimate.experts.constants import Constant
+from rcjax.estimate.experts.one_space import Hints
 from rcjax.estimate.experts.scales import Return, Scale
 from rcjax.estimate.experts.training import Experts
 from rcjax.estimate.learning import evaluation, survey
@@ -205,6 +206,23 @@ class TaskProfile:
             self._known[key] = self._obtain("restricted", train, task)
         return self._known[key]
 
+    def search(self, space: FunctionSpace, goal: float, hints: Hints) -> Experts:
+        """The best policy in `space` that a search finds. It stops once one returns `goal`.
+
+        What was found serves a later goal too, unless the search had stopped short of that goal.
+        """
+        if space == self.effort.policy_space and not (hints.masks or one_space.is_small(space)):
+            return self.train_networks()
+        task, effort = self.survey(), self.effort.replace(expert_space=space)
+        seed, key = self._seed.child("search", space.name), f"{space!r} from {digest(hints)}"
+        known = self._known.get(key)
+        if known is None or (known.still_improving and known.ranked[0].mean_return < goal):
+            task = task.replace(threshold=goal)
+            identity = seed.child(key, repr(effort.of_solvers()))
+            search = functools.partial(one_space.search, task, effort, seed, hints)
+            self._known[key] = self._cached(task, effort, identity, search)
+        return self._known[key]
+
     @_once
     def train_networks(self) -> Experts:
         """Experts that can be trained further. A network learns to imitate the user's own."""
@@ -274,9 +292,14 @@ class TaskProfile:
         self, kind: str, train: Callable[[Environment, Effort, Seed], Experts], task: Environment
     ) -> Experts:
         arguments = task, self.effort, self._seed.child(kind)
+        return self._cached(*arguments, lambda: train(*arguments))
+
+    def _cached(
+        self, task: Environment, effort: Effort, seed: Seed, train: Callable[[], Experts]
+    ) -> Experts:
         if self.expert:  # the cache's key knows nothing of it
-            return train(*arguments)
-        return cache.recall_or_train(*arguments, lambda: train(*arguments), not self.task._unseen)
+            return train()
+        return cache.recall_or_train(task, effort, seed, train, not self.task._unseen)
 
 
 def train_together(profiles: list[TaskProfile]) -> None:

@@ -35,12 +35,21 @@ def restrictions(
         room = most - len(masks)
         if room == 0:
             break
-        subsets = _subsets(count, size, SCREENED * room, generator)
-        pool = [1.0 * np.isin(np.arange(count), subset) for subset in subsets]
+        pool = masks_of_size(actions, size, SCREENED * room, generator)
         if len(pool) > room:
             pool = [pool[index] for index in ranking(promise(pool))[: -(-room // 2)]]
         masks += pool
     return masks
+
+
+def masks_of_size(
+    actions: Coordinates, size: int, most: int, generator: np.random.Generator
+) -> list[np.ndarray]:
+    """A Box needs only one, since a policy learns which directions its mask keeps."""
+    places = np.arange(actions.size)
+    if not isinstance(actions, OneHot):
+        return [1.0 * (places < size)]
+    return [1.0 * np.isin(places, each) for each in _subsets(actions.size, size, most, generator)]
 
 
 def _subsets(

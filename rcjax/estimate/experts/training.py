@@ -138,8 +138,8 @@ def train_restricted(
         """How the best expert does when it is masked, and not trained again."""
         if not experts.ranked:
             return np.zeros(len(masks))
-        masked = [_masked(experts.ranked[0].policy, mask) for mask in masks]
-        return evaluation.returns(environment, masked, 1, seed.child("promise")).mean(1)
+        confined = [masked(experts.ranked[0].policy, mask) for mask in masks]
+        return evaluation.returns(environment, confined, 1, seed.child("promise")).mean(1)
 
     masks = restrictions(environment.actions, effort.expert_restrictions, promise, seed.generator())
     repeats = max(1, effort.expert_runs // max(1, len(masks)))
@@ -322,7 +322,7 @@ def untrained(environment: Environment, effort: Effort, seed: Seed) -> tuple[Pol
     )
 
 
-def _masked(policy: Policy, mask: np.ndarray) -> Policy:
+def masked(policy: Policy, mask: np.ndarray) -> Policy:
     return policy.replace(mask=mask[:, None].astype(np.float32))
 
 
@@ -332,7 +332,7 @@ def training_cell(
     policy, critic = untrained(environment, effort, seed)
     return TrainingCell(
         environment=environment,
-        actor=_masked(policy, mask),
+        actor=masked(policy, mask),
         critic=critic,
         learning_rate=Schedule.decaying(effort.expert_learner.learning_rate, iterations),
         seed=seed,

@@ -57,6 +57,15 @@ class Effort:
     expert_restrictions: int = _row(24, [1, 2, 24])
     # Tried in each round of the search for the best constant action in a Box.
     constants: int = _row(32, [8, 8, 32])
+    # The search of a small space. Some starts are random, and some are taught by an expert in so
+    # many lessons. After each round of generations, half of the starts are dropped.
+    solver_fresh_starts: int = _row([8, 8, 32], 0)
+    solver_taught_starts: int = _row([8, 16, 32], [2, 4, 8])
+    solver_lessons: int = _row([100, 200, 400], [60, 150, 300])
+    solver_rounds: int = _row([6, 8, 12], [2, 4, 8])
+    solver_generations: int = _row([20, 25, 40], [8, 16, 32])
+    solver_population: int = _row(64, [16, 32, 64])
+    solver_trials: int = _row(4, [8, 16, 16])
 
     # The game. With SAC an iteration is one update, and otherwise a batch of fresh steps.
     seeds: int = _row(5, [1, 2, 15])
@@ -126,6 +135,9 @@ class Effort:
 
     def of_experts(self) -> dict[str, Any]:
         return {key: x for key, x in vars(self).items() if key.startswith(("expert_", "hidden"))}
+
+    def of_solvers(self) -> dict[str, Any]:
+        return {key: x for key, x in vars(self).items() if key.startswith("solver_")}
 
     def expert_steps(self, threshold: float | None) -> int:
         """The most that one run takes, for a task with this threshold."""

@@ -72,6 +72,6 @@ def test_a_humanoids_observations_are_aligned_on_every_device(operands, monkeypa
     model = alignment.MODEL.init(seed, size + 12, size + 1)
     given = {"model": model, **dict.fromkeys(("source", "target", "continuous", "rewards"), 1.0)}
     cells = [(alignment._start(size, 12, False, index, seed), given) for index in range(8)]
-    fits = alignment._fit(alignment._alignment_loss, steps, cells, 3, 0.01, seed)
+    fits = alignment._fit(alignment._MapsFit(), steps, cells, 3, 0.01, seed)
     assert not any(each.failed for each in fits)
     assert set(operands) == {(size, size)}

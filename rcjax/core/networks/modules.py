@@ -35,7 +35,10 @@ class Custom:
 
     def __post_init__(self) -> None:
         if isinstance(self.module, nnx.Module):  # a later edit must not reach this space
-            object.__setattr__(self, "module", copy.deepcopy(self.module))
+            # JAX's arrays cannot be edited, and to copy one would compile a program.
+            arrays = jax.tree.leaves(nnx.state(self.module))
+            shared = {id(each): each for each in arrays if isinstance(each, jax.Array)}
+            object.__setattr__(self, "module", copy.deepcopy(self.module, shared))
 
     def fitted(self, source: Coordinates) -> Self:
         """Equal where modules of one class start and compute alike on these features."""

@@ -1,4 +1,4 @@
-"""The audited estimator. `audited` is the method's six steps, for one problem or for many."""
+"""The audited estimator. `audited` is the method's seven steps, for one problem or for many."""
 
 import dataclasses
 import enum
@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.networks.policies import Actor
 from rcjax.engine import progress
 from rcjax.estimate import ladder, paper, starts, thresholds, verdict
@@ -18,12 +19,15 @@ from rcjax.estimate.candidates.given import given
 from rcjax.estimate.candidates.pool import Pool
 from rcjax.estimate.experts.evidence import Evidence
 from rcjax.estimate.experts.profile import TaskProfile
+from rcjax.estimate.explanation import explained
 from rcjax.estimate.findings import Estimate
 from rcjax.estimate.learning import plain_loop
 from rcjax.estimate.measurement import Measurement
-from rcjax.estimate.prepare import Prepared, own_evidence, prepare
+from rcjax.estimate.prepare import Prepared, own_evidence, prepare, with_ceiling
 from rcjax.estimate.problem import Problem
 from rcjax.results.wording import no_threshold, stated
+
+AFFINE = Perceptron(())
 
 
 class Relation(enum.Enum):
@@ -117,7 +121,31 @@ def audited(
     for problem in problems:
         searches[problem].examine(pool_of[problem].everything)
     weigh_returns()
-    return [conclude(searches[each], pool_of[each]) for each in problems]
+    found = [explained(conclude(searches[p], pool_of[p]), searches[p]) for p in problems]
+    # 7. A trivial reduction says nothing of the tasks, so affine adapters are tried as well.
+    return _with_affine(found, pool_of, relation)
+
+
+def _with_affine(
+    found: list[Estimate], pool_of: dict[Prepared, Pool], relation: Relation
+) -> list[Estimate]:
+    """Those that are trivial in the default spaces get the same candidates audited again."""
+    affine = {
+        each.problem: with_ceiling(
+            dataclasses.replace(
+                each.problem, encoder=AFFINE, decoder=AFFINE, constant=None, ceiling=None
+            )
+        )
+        for each in found
+        if each.trivial and each.problem.has_default_spaces
+    }
+    searches, answers = _searches([*affine.values()], relation), {}
+    for problem, smaller in affine.items():
+        progress.announce(f"C({problem.title}) is trivially 0; trying affine adapters")
+        search, pool = searches[smaller], pool_of[problem]
+        search.examine(pool.everything)
+        answers[problem] = explained(conclude(search, pool), search)
+    return [dataclasses.replace(each, affine=answers.get(each.problem)) for each in found]
 
 
 def conclude(search: HardestPolicySearch, pool: Pool, below: Estimate | None = None) -> Estimate:
@@ -140,7 +168,11 @@ def conclude(search: HardestPolicySearch, pool: Pool, below: Estimate | None = N
             complexity, wrapped, hardest = below.complexity, below.wrapped, below.hardest
         # A failed search looks like a hard task, so a gap that a search left needs the control.
         if complexity.interval[0] > problem.margin and not leader.exhaustive:
-            control = search.control.against(complexity.gap, len(search.policies))
+            control = search.controlled(leader, complexity.gap)
+            if search.noise is not None:
+                most = problem.ceiling.interval[1] if problem.ceiling else 1.0
+                complexity = complexity.widened(search.noise, most)
+                found = dataclasses.replace(found, search_noise=search.noise)
         found = dataclasses.replace(
             found,
             complexity=complexity,
@@ -177,7 +209,7 @@ def _climbed(
         searches[problem].examine(pooled, below=searches[below.problem].policies if below else ())
         # An audit that was cut short has not found its hardest policy, and so caps nothing.
         cap = below if below and below.verdict.name != "undecided" else None
-        return conclude(searches[problem], pool_of[problem], cap)
+        return explained(conclude(searches[problem], pool_of[problem], cap), searches[problem])
 
     return ladder.climb([*searches], at)
 
@@ -225,6 +257,7 @@ def reflexive(problem: Prepared) -> Estimate | None:
         verdict=verdict.REFLEXIVE,
         complexity=Measurement(0.0, bounds, bounds, episodes=0),
         bounds=bounds,
+        ordinary_gap=0.0,
     )
 
 

@@ -16,6 +16,7 @@ class Estimate:
 
     `audited` has the gap and the return of each admissible candidate with its best adapter. It is
     `exhaustive` if every adapter was tried on the hardest, and that is surely admissible.
+    `affine` is the estimate with affine adapters that goes with a trivial one.
     """
 
     problem: Prepared
@@ -33,3 +34,8 @@ class Estimate:
     control: float | None = None
     audit_runs: int = 0
     failed_audit_runs: int = 0
+    search_noise: float | None = None
+    cause: str | None = None
+    ordinary_gap: float | None = None
+    trivial: bool | None = None
+    affine: "Estimate | None" = None

@@ -33,6 +33,12 @@ class Measurement:
     mean_return: float = math.nan
     spread: float = math.nan
 
+    def widened(self, noise: float, most: float) -> "Measurement":
+        """With an interval that also covers a search's `noise`. The gap is at `most` this."""
+        low, high = self.interval
+        interval = max(0.0, low - noise), max(high, min(most, high + noise))
+        return dataclasses.replace(self, interval=interval)
+
 
 def measure(
     task: Environment, actors: Sequence[Actor], episodes: int, seed: Seed, margin: float

@@ -112,6 +112,11 @@ def profile(
     return TaskProfile(task, name, effort, seed, expert, traced)
 
 
+def _default_spaces(first: TaskProfile) -> tuple[str, str]:
+    discrete = isinstance(first.task.action_space, Discrete)
+    return DISCRETE_DEFAULTS if discrete else CONTINUOUS_DEFAULTS
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Problem:
     """Plain data, from which `prepare` makes something to play and score.
@@ -153,9 +158,7 @@ class Problem:
         given: tuple[Imported, ...] = (),
         threshold: float | str | None = None,
     ) -> Self:
-        discrete = isinstance(first.task.action_space, Discrete)
-        defaults = DISCRETE_DEFAULTS if discrete else CONTINUOUS_DEFAULTS
-        skip = settings.method.skip
+        defaults, skip = _default_spaces(first), settings.method.skip
         encoders, decoders = (
             function_spaces.fitted(
                 function_spaces.parse(role, space, skip=skip), source, first.unscaled.actions
@@ -208,6 +211,10 @@ class Problem:
             "encoder": self.encoder.name,
             "decoder": self.decoder.name,
         }
+
+    @property
+    def has_default_spaces(self) -> bool:
+        return (self.encoder.name, self.decoder.name) == _default_spaces(self.first)
 
     @property
     def question(self) -> tuple:

@@ -28,6 +28,11 @@ def answer(estimate: Estimate) -> dict[str, Any]:
         "verdict": estimate.verdict.name,
         "basis": estimate.verdict.basis,
         "reason": estimate.verdict.reason,
+        "cause": estimate.cause,
+        "ordinary_gap": estimate.ordinary_gap,
+        "trivial": estimate.trivial,
+        "affine": _as_stored(estimate.affine) if estimate.affine else None,
+        "search_noise": estimate.search_noise,
         "ceiling": problem.ceiling.gap if problem.ceiling else None,
         "control": estimate.control,
         "observer": estimate.observer,
@@ -46,8 +51,12 @@ def answer(estimate: Estimate) -> dict[str, Any]:
 
 
 def rung_row(space: str, estimate: Estimate) -> dict[str, Any]:
-    row = {"space": space, **answer(estimate)}
-    # Lists, as JSON gives them back.
+    return {"space": space, **_as_stored(estimate)}
+
+
+def _as_stored(estimate: Estimate) -> dict[str, Any]:
+    """With lists, as JSON gives them back."""
+    row = answer(estimate)
     return row | {key: row[key] and list(row[key]) for key in ("interval", "bounds")}
 
 

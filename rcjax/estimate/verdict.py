@@ -83,6 +83,8 @@ class Evidence:
         expert_falls_short: whether task 1's best expert misses the threshold itself.
         expert_improving: whether that expert was still learning when it stopped.
         lacks_memory: whether task 1 hides or delays something, and the encoder has no memory.
+        noise: how far apart the gaps lay that repeated searches left. The interval covers it.
+        bottleneck: whether the control's gap is that behind the hardest policy's bottleneck.
     """
 
     interval: tuple[float, float]
@@ -98,6 +100,8 @@ class Evidence:
     expert_falls_short: bool = False
     expert_improving: bool = False
     lacks_memory: bool = False
+    noise: float = 0.0
+    bottleneck: bool = False
 
 
 def decide(evidence: Evidence) -> Verdict:
@@ -109,12 +113,11 @@ def decide(evidence: Evidence) -> Verdict:
         return Verdict(*_below_margin(evidence, basis))
     if low > evidence.margin:
         return Verdict(*_above_margin(evidence, basis))
-    return Verdict(
-        "undecided",
-        basis,
-        f"The interval holds {evidence.margin:g}, the margin below which a task reduces; narrow it "
-        "with more --episodes.",
-    )
+    reason = f"The interval holds {evidence.margin:g}, the margin below which a task reduces"
+    if low + evidence.noise > evidence.margin and evidence.noise > evidence.margin / 2:
+        reason += f", since repeated searches differ by {evidence.noise:.3f}"
+        return Verdict("undecided", basis, f"{reason}; {_next_step(evidence)}.")
+    return Verdict("undecided", basis, f"{reason}; narrow it with more --episodes.")
 
 
 def _next_step(evidence: Evidence) -> str:
@@ -167,6 +170,13 @@ def _above_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
             "The audit left a gap that may be the search's, and no control could be run: that "
             "needs an expert for task 1, and spaces that also fit task 1 against itself; give "
             "--expert1, or use affine or mlp spaces."
+        )
+        return "undecided", basis, reason
+    elif evidence.bottleneck:
+        reason = (
+            "The hardest policy has fewer actions than task 1. Adapters with hidden units can "
+            "make up for that, but the audit found none that does, so the gap may be the "
+            "search's; use a larger preset, or --decoder affine to count the actions."
         )
         return "undecided", basis, reason
     elif evidence.control < evidence.margin and evidence.expert_falls_short:

@@ -18,6 +18,13 @@ _THRESHOLDS = {
     "none": "none found",
 }
 _FLOORS = {"given": "given", "default": "the default", "random": "random actions"}
+_CAUSES = {
+    "constant": "{0} needs a policy that reacts, and a constant action solves {1}.",
+    "actions": "{0} needs more actions than a policy that solves {1} has.",
+    "nonlinearity": "{0} needs a nonlinear policy, and an affine one solves {1}.",
+    "memory": "{0} needs memory, and a policy without it solves {1}.",
+    "detection": "Only a policy that is made to tell {1} from {0} keeps that gap.",
+}
 SCALE = ["threshold (score 1)", "floor (score 0)", "expert's return"]
 EPISODES_ONLY = (
     "Every adapter was tried, but a harder policy may exist: the interval covers episodes only."
@@ -118,6 +125,33 @@ def answer(found: Found) -> str:
     if is_lower_bound(found) and found.get("bounds"):
         return f"{text}; at most {share(outward(found['bounds'], 3)[1])}"
     return text
+
+
+def qualified(found: Found) -> str:
+    """The verdict, with a word on why."""
+    why = "trivially" if found.get("trivial") else found.get("cause")
+    return f"{found['verdict']} ({why})" if why else found["verdict"]
+
+
+def explanation(found: Found, task1: str, task2: str) -> list[str]:
+    """Why the verdict is as it is, in sentences."""
+    lines = []
+    if cause := found.get("cause"):
+        lines.append(_CAUSES[cause].format(task1, task2))
+    if found["verdict"] == "does-not-reduce" and (gap := found.get("ordinary_gap")) is not None:
+        loss = f"at most {share(outward((gap, gap), 3)[1])}" if gap else "nothing"
+        lines.append(f"Plainly trained policies for {task2} lose {loss}.")
+    if found.get("trivial"):
+        lines.append(
+            "That is trivial: an untrained policy can be wrapped as well, so the adapter does all "
+            "the work."
+        )
+    if affine := found.get("affine"):
+        lines.append(f"With affine adapters, C {answer(affine)}: {affine['verdict']}.")
+        lines += [affine["reason"]] if affine["verdict"] == "undecided" else []
+        lines += [_CAUSES[affine["cause"]].format(task1, task2)] if affine["cause"] else []
+        lines += ["That is trivial too."] if affine["trivial"] else []
+    return lines
 
 
 def certainty(found: Found) -> list[str]:

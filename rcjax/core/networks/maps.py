@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import chex
@@ -70,25 +70,37 @@ class Map(struct.PyTreeNode):
         """A perceptron's outputs times `factor`, plus `offset`. Other maps stay as they are."""
         if not isinstance(self.space, Perceptron):
             return self
+        return self._changed_outputs(lambda part: np.float32(factor) * part, offset)
+
+    def then(self, matrix: np.ndarray, offset: np.ndarray) -> Self:
+        """The perceptron that gives `matrix @ outputs + offset`."""
+        return self._changed_outputs(lambda part: (matrix @ part).astype(np.float32), offset)
+
+    def _changed_outputs(self, change: Callable, offset: np.ndarray | float) -> Self:
         weights = dict(self.weights)
         for name in weights.keys() & {"output", "skip"}:
-            weights[name] = {key: np.float32(factor) * part for key, part in weights[name].items()}
+            weights[name] = {key: change(part) for key, part in weights[name].items()}
         weights["output"]["bias"] = (weights["output"]["bias"] + offset).astype(np.float32)
         return self.replace(weights=weights)
 
-    def rebased(self, source: Standardised) -> Self:
-        """The same perceptron of a Box's elements, which it now takes as features of `source`."""
-        old, weights = self.source, dict(self.weights)
-        assert isinstance(old, Standardised)
-        matrix = old.whitening @ source.colouring
-        shift = old.whitening @ (source.centre - old.centre)
+    def after(self, matrix: np.ndarray, shift: np.ndarray) -> Self:
+        """The perceptron that first takes its features to `matrix @ features + shift`."""
+        weights = dict(self.weights)
         first = "hidden0" if "hidden0" in weights else "output"
         for reader, biased in ((first, first), ("skip", "output")):
             if reader in weights:
                 kernel, bias = weights[reader]["kernel"], weights[biased]["bias"]
                 weights[reader] = {**weights[reader], "kernel": kernel @ matrix}
                 weights[biased] = {**weights[biased], "bias": bias + kernel @ shift}
-        return self.replace(weights=weights, source=source)
+        return self.replace(weights=jax.tree.map(lambda part: part.astype(np.float32), weights))
+
+    def rebased(self, source: Standardised) -> Self:
+        """The same perceptron of a Box's elements, which it now takes as features of `source`."""
+        old = self.source
+        assert isinstance(old, Standardised)
+        matrix = old.whitening @ source.colouring
+        shift = old.whitening @ (source.centre - old.centre)
+        return self.after(matrix, shift).replace(source=source)
 
     def affine(self, matrix: np.ndarray, offset: np.ndarray | float = 0.0) -> Self | None:
         """The member `matrix @ features + offset`, if the space is known to hold it."""

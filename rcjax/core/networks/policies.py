@@ -152,11 +152,7 @@ class ContinuousPolicy(_OfNetwork):
         """The network, which if it is a perceptron takes the subspace into its last layers."""
         if not isinstance(self.network.space, Perceptron):
             return self.network
-        weights, basis = dict(self.network.weights), self.basis * self.mask.T
-        for name in weights.keys() & {"output", "skip"}:
-            weights[name] = {key: basis @ part for key, part in weights[name].items()}
-        weights["output"]["bias"] = weights["output"]["bias"] + self.origin
-        return self.network.replace(weights=weights)
+        return self.network.then(self.basis * self.mask.T, self.origin)
 
 
 Policy = DiscretePolicy | ContinuousPolicy

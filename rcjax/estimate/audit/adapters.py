@@ -4,7 +4,8 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from rcjax.core.fingerprints import digest
 from rcjax.core.networks.coordinates import OneHot
@@ -13,11 +14,14 @@ from rcjax.estimate import starts
 from rcjax.estimate.candidates.admissibility import Candidate
 from rcjax.estimate.learning import evaluation
 from rcjax.estimate.prepare import Prepared
-from rcjax.estimate.search import evolution, gradients, observer
-from rcjax.estimate.search.attempts import Attempt, Proposals, Search
+from rcjax.estimate.search import bottleneck, channels, evolution, gradients, observer, wires
+from rcjax.estimate.search.attempts import NEGLIGIBLE, Attempt, Proposals, Search
+from rcjax.estimate.search.channels import Channel, Steps, Wire
 
 # Depth 0 tries the adapters that are already known, 1 is the cheap pass, and the rest are thorough.
 MAX_DEPTH = 3
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(eq=False, kw_only=True)
@@ -35,16 +39,23 @@ class AuditedPolicy(Attempt):
 
 
 class Audit(Search[AuditedPolicy]):
-    def __init__(self, problem: Prepared, earlier: "Audit | None" = None) -> None:
-        """It goes on from an `earlier` audit of the same problem, under another threshold."""
+    def __init__(
+        self, problem: Prepared, earlier: "Audit | None" = None, *, splices: bool = True
+    ) -> None:
+        """It goes on from an `earlier` audit of the same problem, under another threshold.
+
+        An adapter that uses a policy as a wire leaves it none of the work. Unless the audit
+        `splices`, it tries those only for a policy that has fewer actions than task 1.
+        """
         super().__init__(self._returns, problem.seed("task 1", "rough"))
         self.problem = problem
         self.observer: Adapter | None = None
-        self._observed = False
+        self._observed, self._splices = False, splices
+        self._channels: dict[Candidate, Channel] = {}
+        self._bare: dict[int, AuditedPolicy] = {}
         if earlier:
-            vars(self).update(
-                {k: x for k, x in vars(earlier).items() if k not in ("problem", "_judge")}
-            )
+            graded = "problem", "_judge", "_bare", "_of_wires"
+            vars(self).update({k: x for k, x in vars(earlier).items() if k not in graded})
 
     def open(
         self,
@@ -131,6 +142,8 @@ class Audit(Search[AuditedPolicy]):
             due = [each for each in audits if not each.closed and each.depth == depth - 1]
             if depth == 1:
                 self.try_observer(due)
+                if self._splices and not self.problem.effort.warm_start:
+                    self.try_wires(due)
             if depth == 2:
                 self.try_aligned(due)
                 self.run(self._evolved, due)
@@ -138,14 +151,36 @@ class Audit(Search[AuditedPolicy]):
                 self.run(
                     functools.partial(gradients.imitate, self, self.problem, depth, restarts), due
                 )
+            self.run(functools.partial(self._coded, depth), due)
             if depth > 1:
                 self.run(functools.partial(self._refined, depth), due)
+            if depth == 2:
+                self.try_wires(due)
             for audited in due:
                 audited.depth = depth
 
     def exhaust(self, audits: Sequence[AuditedPolicy]) -> None:
         while not all(audited.closed for audited in audits):
             self.deepen(audits)
+
+    def repeat(self, audited: AuditedPolicy, times: int) -> list[float]:
+        """The gaps that independent searches leave, the first being the one that it has had.
+
+        Where its own search has added nothing to a wire's, the wire's is the one to repeat.
+        """
+        bare = self.bare_wire(audited)
+        if bare and bare.gap < audited.gap + NEGLIGIBLE:
+            gaps = self._with_wires(lambda audit: audit.repeat(bare, times))
+            self.run(self._spliced, [audited])
+            return gaps
+        trials = self.open([audited.candidate] * times)
+        for number, trial in enumerate(trials):
+            trial.seed = trial.seed.child("repeat", number)
+        self.exhaust(trials)
+        gaps = [each.gap for each in (audited, *trials)]
+        for trial in trials:
+            audited.offer(trial.adapter, trial.mean_return)
+        return gaps
 
     def share(self, lender: AuditedPolicy, audits: Sequence[AuditedPolicy]) -> None:
         """Similar policies often take the same adapter, and trying it is cheap."""
@@ -168,13 +203,81 @@ class Audit(Search[AuditedPolicy]):
     def try_aligned(self, audits: Sequence[AuditedPolicy]) -> None:
         self.run(lambda due: [self.aligned] * len(due), audits)
 
+    def channels(self, audits: Sequence[AuditedPolicy]) -> list[Channel]:
+        """What passes through each policy."""
+        new = {x.candidate: x.policy for x in audits if x.candidate not in self._channels}
+        found = channels.found([*new.values()], self._needed, self.problem.seed("channels"))
+        self._channels.update(zip(new, found, strict=True))
+        return [self._channels[each.candidate] for each in audits]
+
+    def is_narrow(self, audited: AuditedPolicy) -> bool:
+        """Whether the policy was seen to have fewer actions than task 1."""
+        [channel], actions = self.channels([audited]), self.problem.task1.actions
+        if isinstance(channel, Steps):
+            return not isinstance(actions, OneHot) or channel.count < actions.size
+        return channel is not None and channel.width < self._needed
+
+    def bare_wire(self, audited: AuditedPolicy) -> AuditedPolicy | None:
+        """The audit of a wire that is as wide as this policy's, if there has been one."""
+        channel = self._channels.get(audited.candidate)
+        return self._bare.get(channel.width) if isinstance(channel, Wire) else None
+
+    def try_wires(self, audits: Sequence[AuditedPolicy]) -> None:
+        """Each width of wire is audited once, and its adapter is spliced around these."""
+        if not wires.can_splice(self.problem):
+            return
+        due = [each for each in audits if not each.closed]
+        self.channels(due)
+        due = [each for each in due if self._splices or self.is_narrow(each)]
+        widths = {each.width for each in self.channels(due) if isinstance(each, Wire)}
+        for width in sorted(widths - self._bare.keys()):
+            self._bare[width] = self._with_wires(lambda audit, n=width: audit.around_wire(n))
+        self.run(self._spliced, due)
+
+    @property
+    def _needed(self) -> int:
+        """The width of a wire that hinders task 1 in nothing."""
+        actions = self.problem.task1.actions
+        return max(1, actions.size - 1) if isinstance(actions, OneHot) else actions.size
+
+    @functools.cached_property
+    def _of_wires(self) -> "WireAudit":
+        return WireAudit(self.problem)
+
+    def _with_wires(self, work: Callable[..., T]) -> T:
+        """Its runs count as this audit's."""
+        audit = self._of_wires
+        found = work(audit)
+        self.runs += audit.runs
+        self.failed_runs += audit.failed_runs
+        audit.runs = audit.failed_runs = 0
+        return found
+
+    def _spliced(self, audits: list[AuditedPolicy]) -> Proposals:
+        def proposed(audited: AuditedPolicy) -> list[Adapter]:
+            bare, wire = self.bare_wire(audited), self._channels[audited.candidate]
+            if not (bare and bare.adapter and isinstance(wire, Wire)):
+                return []
+            is_new = bare.gap < audited.gap - NEGLIGIBLE or bare.gap <= NEGLIGIBLE
+            return [wires.spliced(self.problem, bare.adapter, wire)] if is_new else []
+
+        return [*map(proposed, audits)]
+
+    def _coded(self, depth: int, audits: list[AuditedPolicy]) -> Proposals:
+        """For stepped policies. The others get their code from a wire."""
+        if depth == 1 or not bottleneck.can_code(self.problem):
+            return [[] for _ in audits]
+        steps = [x if isinstance(x, Steps) and x.count > 1 else None for x in self.channels(audits)]
+        return bottleneck.coded(self, self.problem, depth, audits, steps)
+
     def _evolved(self, audits: list[AuditedPolicy]) -> Proposals:
         problem, (start, radius) = self.problem, starts.affine_ball(self.problem)
         if start is None:
             return [[] for _ in audits]
         algorithm = evolution.Evolution.of(problem.effort, problem.task1)
         players = [(problem.task1, Wrapped(each.policy, start)) for each in audits]
-        found = evolution.evolve(self, players, algorithm, radius, 1, problem.seed("evolution"))
+        seeds = [each.seed.child("evolution") for each in audits]
+        found = evolution.evolve(self, players, algorithm, radius, 1, seeds)
         return [[*filter(None, (starts.lifted(problem, x) for x in some))] for some in found]
 
     def _refined(self, depth: int, audits: list[AuditedPolicy]) -> Proposals:
@@ -195,6 +298,35 @@ class Audit(Search[AuditedPolicy]):
             stop_above=False,
         )
         return [returns.mean() for returns in found]
+
+
+class WireAudit(Audit):
+    """The same search, around bare wires in the place of task 2's policies."""
+
+    def __init__(self, problem: Prepared) -> None:
+        super().__init__(wires.unbounded(problem))
+        self.aligned, self._observed = [], True
+
+    def around_wire(self, width: int) -> AuditedPolicy:
+        policy, wire = wires.bare(self.problem, width)
+        candidate = Candidate("wire", policy)
+        self._channels[candidate] = wire
+        [audited] = self.open([candidate])
+        self.exhaust([audited])
+        return audited
+
+    def try_known(self, audits: Sequence[AuditedPolicy]) -> None:
+        """No adapter is known for a wire."""
+
+    def try_wires(self, audits: Sequence[AuditedPolicy]) -> None:
+        """These are wires already."""
+
+    def _coded(self, depth: int, audits: list[AuditedPolicy]) -> Proposals:
+        bends = bottleneck.bends(self.problem.decoder)
+        narrow = [
+            self._channels[x.candidate] if bends and self.is_narrow(x) else None for x in audits
+        ]
+        return bottleneck.coded(self, self.problem, depth, audits, narrow)
 
 
 def _waves(restarts: int, depth: int) -> list[range]:

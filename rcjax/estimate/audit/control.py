@@ -5,6 +5,8 @@ import functools
 import itertools
 import math
 
+import numpy as np
+
 from rcjax.engine import progress
 from rcjax.estimate.audit.adapters import Audit, AuditedPolicy
 from rcjax.estimate.candidates.admissibility import Candidate
@@ -14,11 +16,15 @@ from rcjax.estimate.prepare import Prepared
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
-    """The gap that the control left, if it could be scored, and its training runs."""
+    """The gap that the control left, if it could be scored, and its training runs.
+
+    `bottleneck` says that it was left behind the hardest policy's bottleneck.
+    """
 
     gap: float | None = None
     runs: int = 0
     failed_runs: int = 0
+    bottleneck: bool = False
 
 
 class Control:
@@ -48,6 +54,10 @@ class Control:
             self._done, self.first = True, self._first_trial()
         return self.first.gap is not None and self.first.gap < self._problem.margin
 
+    def gap_of(self, mean_return: float) -> float:
+        """On the control's own scale."""
+        return float(1 - self._problem.task1.score(np.array([mean_return])))
+
     def against(self, gap: float, policies: int) -> Finding:
         """The finding on a `gap` that is the largest of so many `policies`.
 
@@ -57,7 +67,7 @@ class Control:
         if not self.passes() or policies == 1:
             return self.first
         progress.announce(f"Repeating that check: {policies - 1}")
-        audit, enough = Audit(self._problem), max(self._problem.margin, gap / 2)
+        audit, enough = self._audit(), max(self._problem.margin, gap / 2)
         experts = itertools.islice(itertools.cycle(self._experts()), 1, policies)
         trials = [
             dataclasses.replace(each, seed=each.seed.child("trial", trial), enough=enough)
@@ -75,10 +85,14 @@ class Control:
         if not self._problem.first.train_experts().ranked or self._problem.misfit():
             return Finding()
         progress.announce("Checking the audit on task 1's own expert")
-        audit = Audit(self._problem)
+        audit = self._audit()
         [trial] = audit.open(self._experts()[:1], from_scratch=True)
         audit.exhaust([trial])
         return Finding(_scored(trial), audit.runs, audit.failed_runs)
+
+    def _audit(self) -> Audit:
+        """It uses no wire where it can help it, since the hardest policy may have none."""
+        return Audit(self._problem, splices=False)
 
     def _experts(self) -> list[Candidate]:
         """The best, and the others that solve task 1."""

@@ -16,10 +16,14 @@ from rcjax.estimate.audit.control import Control, Finding
 from rcjax.estimate.candidates.admissibility import Candidate
 from rcjax.estimate.measurement import Measurement
 from rcjax.estimate.prepare import Prepared
+from rcjax.estimate.search import bottleneck
 from rcjax.estimate.search.attempts import NEGLIGIBLE
+from rcjax.estimate.search.channels import Wire
 
 # How many leading policies are deepened together, to fill the devices.
 LEADERS = 2
+# How many more times the search for the hardest policy's adapter is run, to show its noise.
+REPEATS = 3
 
 
 class HardestPolicySearch:
@@ -30,6 +34,9 @@ class HardestPolicySearch:
         self.tried: dict[Candidate, None] = {}
         self.policies: list[AuditedPolicy] = []
         self.leader: AuditedPolicy | None = None
+        # How far apart the gaps lie that repeated searches left, and the least of them.
+        self.noise: float | None = None
+        self._repeated = -math.inf
         # Of policies that act alike on every observation, the first is audited for them all.
         self._behaviours: dict[Hashable, Candidate] = {}
         self._twins: dict[Candidate, Candidate] = {}
@@ -108,7 +115,26 @@ class HardestPolicySearch:
             expert_falls_short=short,
             expert_improving=bool(experts and experts.still_improving),
             lacks_memory=bool(problem.lacks_memory),
+            noise=self.noise or 0.0,
+            bottleneck=control.bottleneck,
         )
+
+    def controlled(self, leader: AuditedPolicy, gap: float) -> Finding:
+        """The control's finding on the leader's `gap`, through the leader's bottleneck if need be.
+
+        Hidden units on both sides can pass many actions through few. So there the bottleneck
+        itself must be passed: by the adapter around a bare wire of its width.
+        """
+        found, problem = self.control.against(gap, len(self.policies)), self.problem
+        bends = bottleneck.bends(problem.encoder) and bottleneck.bends(problem.decoder)
+        if found.gap is None or not bends or not isinstance(self.audit.channels([leader])[0], Wire):
+            return found
+        if not self.audit.is_narrow(leader):
+            return found
+        through = self.control.gap_of((self.audit.bare_wire(leader) or leader).mean_return)
+        if through < max(found.gap, problem.margin):
+            return found
+        return dataclasses.replace(found, gap=through, bottleneck=True)
 
     def observed(self) -> dict[str, int] | None:
         """Of how many admissible policies one observer closes the gap, if one was fitted."""
@@ -131,14 +157,26 @@ class HardestPolicySearch:
             leader = max(closed, key=lambda each: (each.gap, each.exhaustive), default=None)
             lead = leader.gap + NEGLIGIBLE if leader else 0.0
             rivals = [each for each in self.policies if not each.closed and each.gap > lead]
-            if not rivals:
-                return leader
             doubted = leader and leader.gap > self.problem.margin and not leader.exhaustive
             if doubted and not self.control.passes():
                 return leader  # an audit that fails its control can settle nothing more
+            if leader and doubted and not rivals and self._repeats(leader):
+                continue
+            if not rivals:
+                return leader
             due = sorted(rivals, key=lambda each: -each.gap)[:LEADERS]
             self.audit.deepen(due)
             self.audit.share(min(due, key=lambda each: each.gap), rivals)
+
+    def _repeats(self, leader: AuditedPolicy) -> bool:
+        """Search for its adapter anew, unless it is within the noise of one that had that."""
+        if abs(leader.gap - self._repeated) <= (self.noise or 0.0) + NEGLIGIBLE:
+            return False
+        progress.announce("Repeating the search around the hardest policy")
+        gaps = [*filter(math.isfinite, self.audit.repeat(leader, REPEATS))]
+        self.noise, self._repeated = max(gaps) - min(gaps), leader.gap
+        self.audit.try_wires(self.policies)
+        return True
 
     def _behaviours_of(self, found: list[Candidate]) -> Sequence[Hashable]:
         """Equal for candidates that are the same table from discrete observations to actions."""

@@ -49,7 +49,7 @@ def _beyond_the_threshold(
     """The same search, against a threshold that is out of reach."""
     task = audit.problem.task1
     harder = task.replace(threshold=2 * max(task.threshold, earned) - task.floor)
-    search = Audit(dataclasses.replace(audit.problem, task1=harder))
+    search = Audit(dataclasses.replace(audit.problem, task1=harder), splices=False)
     search.aligned = []  # they are among the rivals already
     again = AuditedPolicy(
         harder, audited.policy, audited.seed, candidate=audited.candidate, depth=1

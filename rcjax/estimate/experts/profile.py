@@ -145,6 +145,13 @@ class TaskProfile:
         other.base = self.base and self.base.apart()
         return other
 
+    def with_policies(self, space: FunctionSpace) -> Self:
+        """The same task, for which new experts are trained in `space`."""
+        other = copy.copy(self)
+        other.effort, other.expert = self.effort.replace(expert_space=space), None
+        other._known = {"survey": self.survey(), "find_constants": self.find_constants()}
+        return other
+
     def scale_at(self, threshold: float) -> Scale:
         """With a threshold that is shared with another task."""
         return scales.fixed(self.name, self.task, threshold, "shared", self._random_mean)

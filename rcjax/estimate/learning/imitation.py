@@ -10,7 +10,7 @@ from flax import struct
 from rcjax.core.environment import Environment
 from rcjax.core.episodes import Episodes, as_columns, collect, recalled
 from rcjax.core.learners.train_state import Schedule, TrainState
-from rcjax.core.networks.policies import AnyActor, Policy, as_taken
+from rcjax.core.networks.policies import Actor, AnyActor, Policy, as_taken
 from rcjax.core.seeds import Seed
 
 
@@ -66,6 +66,11 @@ class Imitation:
     def actor(self, cell: ImitationCell, state: ImitationState) -> Any:
         return cell.student.with_parameters(state[0].parameters)
 
+    def loss(
+        self, cell: ImitationCell, student: Actor, inputs: jax.Array, labels: jax.Array
+    ) -> jax.Array:
+        return -student.distribution(inputs).log_probability(labels).mean()
+
     def init(self, cell: ImitationCell) -> ImitationState:
         key = cell.seed.start_key()
         pair: Any = _Taught(cell.student, cell.teacher)
@@ -88,8 +93,7 @@ class Imitation:
 
         def loss(parameters: Any, batch: tuple[Any, jax.Array]) -> jax.Array:
             now = student.with_parameters(parameters)
-            distribution = now.distribution(recalled(now, batch[0], self.steps))
-            return -distribution.log_probability(batch[1]).mean()
+            return self.loss(cell, now, recalled(now, batch[0], self.steps), batch[1])
 
         train_state = train_state.minimise(loss, batches, cell.learning_rate(index), self.epochs)
         return (train_state, episodes), train_state.parameters

@@ -81,10 +81,14 @@ def evolve(
     algorithm: Evolution,
     radius: float,
     restarts: int,
-    seed: Seed,
+    seeds: Sequence[Seed],
 ) -> Proposals:
-    """For each start, the best adapter that any restart ends with."""
-    cells = [cell(*each, radius, seed, restart) for each in starts for restart in range(restarts)]
+    """For each start with its seed, the best adapter that any restart ends with."""
+    cells = [
+        cell(*each, radius, seed, restart)
+        for each, seed in zip(starts, seeds, strict=True)
+        for restart in range(restarts)
+    ]
     runs = search.train(algorithm, cells, algorithm.generations, f"Searching within {radius:g}")
     return [
         [start.adapter.with_change(change) for change, _ in sorted(ends, key=lambda x: -x[1])[:1]]

@@ -32,9 +32,9 @@ def imitate(
         start = starts.restart(problem, seed)
         if problem.effort.warm_start and restart == 0:
             start = _best_start(problem, attempt) or start
-        teacher = _teacher(problem, attempt.policy, restart + depth - 1)
+        expert = teacher(problem, attempt.policy, restart + depth - 1)
         cells.append(
-            ImitationCell(problem.task1, Wrapped(attempt.policy, start), teacher, rate, seed)
+            ImitationCell(problem.task1, Wrapped(attempt.policy, start), expert, rate, seed)
         )
     chunks = CHANCES if problem.task1.dynamics.costly else 1
     reports = search.train(imitation, cells, iterations, "Imitating", chunks, may_stop=True)
@@ -44,7 +44,7 @@ def imitate(
     )
 
 
-def _teacher(problem: Prepared, pupil: Policy, turn: int) -> Policy:
+def teacher(problem: Prepared, pupil: Policy, turn: int) -> Policy:
     """Task 1's best experts take turns. Those with few actions suit a π₂ that has few."""
     groups = [problem.first.train_experts().ranked]
     # Most policies yield at their first turn, so those with few actions are seldom trained.

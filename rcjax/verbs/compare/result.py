@@ -38,10 +38,18 @@ class Comparison(Displayed, Saved, Keeping):
 
     Attributes:
         complexity: C, in [0, 1]; None without a threshold or an admissible policy.
-        interval: its 95% interval. It covers the noise of episodes, not the search's shortfall.
+        interval: its 95% interval. It covers the noise of episodes and the `search_noise`.
         verdict: `"reduces"`, `"does-not-reduce"` or `"undecided"`.
         basis: `"bound"` if bounds settle C up to sampling error, else `"search"`.
         reason: one sentence on why.
+        cause: why task 1 does not reduce: `"constant"`, `"actions"`, `"nonlinearity"`, `"memory"`
+            or `"detection"`; None if it reduces, or if no obstacle was found.
+        ordinary_gap: the largest gap that the audit left around task 2's plainly trained experts;
+            None if it needed none of them.
+        trivial: whether it reduces, and an untrained policy can be wrapped as well.
+        affine: if it is trivial in the default spaces, the `complexity`, `verdict`, `cause` and
+            the rest with affine adapters; else None.
+        search_noise: how far apart the gaps lay that repeated searches left, if C rests on one.
         ceiling: the gap of task 1's best constant action; None if G lacks the constants.
         control: the gap that the audit left around task 1's own expert; None if not needed.
         observer: if one was fitted, how many of the admissible `policies` it `served`.
@@ -72,6 +80,11 @@ class Comparison(Displayed, Saved, Keeping):
     verdict: str
     basis: str
     reason: str
+    cause: str | None = None
+    ordinary_gap: float | None = None
+    trivial: bool | None = None
+    affine: dict[str, Any] | None = None
+    search_noise: float | None = None
     ceiling: float | None
     control: float | None
     observer: dict[str, int] | None
@@ -120,6 +133,7 @@ class Comparison(Displayed, Saved, Keeping):
         lines = [
             f"C({self.task1} / {self.task2}) {wording.answer(vars(self))}",
             f"{self.verdict} (by {self.basis}): {self.reason}",
+            *wording.explanation(vars(self), self.task1, self.task2),
             *wording.certainty(vars(self)),
             *wording.observed(self.observer),
             *wording.aligned(wording.returns_table(vars(self))),
@@ -137,7 +151,8 @@ class Comparison(Displayed, Saved, Keeping):
             value = wording.answer(rung)
             failed = rung["cells"]["failed"] + rung["audit_runs"]["failed"]
             failures = f" ({failed} runs failed)" if failed else ""
-            lines.append(f"  {rung['space']:{width}}  C {value}: {rung['verdict']}{failures}")
+            said = f"{wording.qualified(rung)}{failures}"
+            lines.append(f"  {rung['space']:{width}}  C {value}: {said}")
         if any(map(wording.is_lower_bound, self.ladder)) and wording.EPISODES_ONLY not in lines:
             lines.append(wording.LOWER_BOUNDS)
         if self.ladder:

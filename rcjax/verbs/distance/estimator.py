@@ -152,7 +152,8 @@ def _widen(
     def evolved(attempts: list[Attempt]) -> Proposals:
         starts = [(each.task, Wrapped(each.policy, each.adapter)) for each in attempts]  # type: ignore[arg-type]
         algorithm = Evolution.of(family.effort(attempts[0].task), attempts[0].task)
-        return evolution.evolve(search, starts, algorithm, radius, family.restarts, seed)
+        seeds = [seed] * len(starts)
+        return evolution.evolve(search, starts, algorithm, radius, family.restarts, seeds)
 
     search, kinds, attempts = Search(judge, seed), collections.defaultdict(list), []
     for each, policy, target in due:
@@ -193,7 +194,9 @@ def _forecast(family: Family, members: list[Member], targets: Targets) -> None:
         algorithm = Evolution.of(family.effort(task), task)
         search: Search[Attempt] = Search(lambda _: [], seed)
         forecast = rehearsal.forecast(
-            lambda: evolution.evolve(search, starts, algorithm, 0.0, family.restarts, seed)
+            lambda: evolution.evolve(
+                search, starts, algorithm, 0.0, family.restarts, [seed] * len(starts)
+            )
         )
         seconds = (len(family.radii) - 1) * forecast.seconds(pairs * family.restarts)
         text += f", and the search up to {progress.clock(seconds)}, if no gap closes"

@@ -157,7 +157,7 @@ def _climb(
         earlier = before[len(rows)] if before else None
         if earlier in before[: len(rows)]:  # it was carried up, and has no search to go on from
             earlier = None
-        audit = Audit(problem, earlier.audit if earlier else None)
+        audit = Audit(problem, earlier.audit if earlier else None, splices=False)
         own, control = audit.open(frozen)
         rung = _Rung(audit, own, control)
         if not own.closed:

@@ -1,0 +1,149 @@
+"""What stands behind a verdict: why a task does not reduce, and whether it is empty that it does.
+
+A cause is named only if the gap was seen to close without that obstacle.
+"""
+
+import dataclasses
+
+from rcjax.core.networks.coordinates import OneHot
+from rcjax.core.networks.function_spaces import FunctionSpace, fitted, memory_size
+from rcjax.core.networks.maps import Map
+from rcjax.core.networks.memory import GRU, History
+from rcjax.core.networks.perceptrons import Perceptron
+from rcjax.core.networks.policies import Policy, unrestricted
+from rcjax.engine import progress
+from rcjax.estimate.audit.adapters import Audit, AuditedPolicy
+from rcjax.estimate.audit.hardest import HardestPolicySearch
+from rcjax.estimate.candidates.admissibility import Candidate
+from rcjax.estimate.findings import Estimate
+from rcjax.estimate.prepare import Prepared
+from rcjax.estimate.search import bottleneck
+from rcjax.estimate.search.channels import Steps, Wire
+
+# The origins of the policies that were made to fail on task 1.
+ADVERSARIES = ("game", "search", "gated")
+MEMORIES = (History((32, 32), steps=8), GRU((32,)))
+
+
+def explained(found: Estimate, search: HardestPolicySearch) -> Estimate:
+    """With its `ordinary_gap`, and with `trivial` or its `cause`, whichever its verdict can have."""
+    if found.complexity is None:
+        return found
+    found = dataclasses.replace(found, ordinary_gap=_ordinary_gap(found), trivial=False)
+    if found.verdict.name == "reduces":
+        return dataclasses.replace(found, trivial=_is_trivial(search))
+    if found.verdict.name == "does-not-reduce":
+        return dataclasses.replace(found, cause=_cause(found, search))
+    return found
+
+
+def _ordinary_gap(found: Estimate) -> float | None:
+    """None if bounds settled C before any expert was audited."""
+    ceiling = found.problem.ceiling
+    if ceiling and ceiling.gap == 0:
+        return 0.0
+    gaps = [gap for each, (gap, _) in found.audited.items() if each.origin == "expert"]
+    return min(max(gaps), 1.0) if gaps else None
+
+
+def _is_trivial(search: HardestPolicySearch) -> bool:
+    """An untrained policy gets as thorough an audit as any candidate needed."""
+    problem, audit = search.problem, search.audit
+    ends = problem.task2.observations, problem.task2.actions
+    network = Map.random(problem.second.effort.policy_space, *ends, problem.seed("untrained"))
+    [untrained] = audit.bounded([Candidate("untrained", unrestricted(network))], ())
+    untrained.enough = problem.margin
+    if not untrained.closed:
+        progress.announce("Auditing an untrained policy")
+        audit.temper([untrained])
+        audit.try_known([untrained])
+    for _ in range(max(1, *(each.depth for each in search.policies))):
+        audit.deepen([untrained])
+    return untrained.gap < problem.margin
+
+
+def _cause(found: Estimate, search: HardestPolicySearch) -> str | None:
+    problem, leader = search.problem, search.leader
+    assert leader
+    failing = [each for each in search.policies if each.gap > problem.margin]
+    constant = problem.first.constant_return().mean
+    if any(x.candidate.origin == "constant" for x in failing) and _fails(problem, constant):
+        return "constant"
+    if _fails(problem, problem.first.measure_expert().mean):
+        return "memory" if _memory_closes(problem, leader) else None
+    # From here on a policy is known to solve task 1, with all of its actions and hidden units.
+    if _lacks_actions(search.audit, leader):
+        return "actions"
+    if _lacks_hidden_units(search.audit, failing):
+        return "nonlinearity"
+    is_made = any(each.exhaustive and each.candidate.origin in ADVERSARIES for each in failing)
+    is_rare = found.ordinary_gap is not None and found.ordinary_gap < problem.margin
+    return "detection" if is_made and is_rare else None
+
+
+def _fails(problem: Prepared, mean_return: float) -> bool:
+    return not 1 - problem.task1.normalised(mean_return) < problem.margin
+
+
+def _memory_closes(problem: Prepared, leader: AuditedPolicy) -> bool:
+    """Whether an encoder with memory closes the gap. Experts with memory are its teachers."""
+    observations, actions = problem.first.unscaled.observations, problem.first.unscaled.actions
+    spaces = problem.encoder, problem.first.effort.policy_space
+    if leader.policy.memory_size or any(memory_size(each, observations) for each in spaces):
+        return False
+    if problem.task1.dynamics.costly and not problem.lacks_memory:
+        return False  # nothing points to memory, and more experts would take minutes
+    for memory in (fitted(each, observations, actions) for each in MEMORIES):
+        progress.announce(f"Trying an encoder with memory, {memory.name}")
+        first = problem.first.with_policies(memory)
+        audit = Audit(dataclasses.replace(problem, first=first, encoder=memory, constant=None))
+        [audited] = audit.open([leader.candidate.lent()])
+        audited.enough = problem.margin
+        audit.deepen([audited])
+        if not (audited.closed or _fails(problem, first.measure_expert().mean)):
+            audit.exhaust([audited])
+        if audited.gap < problem.margin:
+            return True
+    return False
+
+
+def _lacks_actions(audit: Audit, leader: AuditedPolicy) -> bool:
+    """Whether task 1's experts fail too, once they have as few actions as the policy passes on."""
+    problem, [channel] = audit.problem, audit.channels([leader])
+    if not audit.is_narrow(leader):
+        return False
+    is_discrete = isinstance(problem.task1.actions, OneHot)
+    if isinstance(channel, Steps) and not is_discrete:
+        # No expert is confined to a few points of a Box, so the audit's encoder stands for one.
+        return bottleneck.bends(problem.encoder)
+    if isinstance(channel, Wire) and (is_discrete or bottleneck.bends(problem.decoder)):
+        return False  # a decoder can make many actions of one number
+    assert channel
+    passed = channel.width if isinstance(channel, Wire) else channel.count
+    confined = problem.first.train_restricted(problem.task1).ranked
+    sizes = [each.policy.mask.sum() for each in confined]
+    size = min((each for each in sizes if each >= passed), default=None)
+    alike = [each for each, own in zip(confined, sizes, strict=True) if own == size]
+    return bool(alike) and all(_fails(problem, each.mean_return) for each in alike)
+
+
+def _lacks_hidden_units(audit: Audit, failing: list[AuditedPolicy]) -> bool:
+    """Whether an affine policy keeps its gap, where every wrapping of it is affine too."""
+    problem = audit.problem
+    is_table = isinstance(problem.task1.observations, OneHot)
+    if is_table or not (_is_affine(problem.encoder) and _is_affine(problem.decoder)):
+        return False
+    affine = [each for each in failing if _acts_affinely(each.policy)]
+    hardest = sorted(affine, key=lambda each: (-each.depth, -each.gap))[:1]
+    audit.exhaust(hardest)
+    return any(each.gap > problem.margin for each in hardest)
+
+
+def _is_affine(space: FunctionSpace) -> bool:
+    return space == Perceptron(())
+
+
+def _acts_affinely(policy: Policy) -> bool:
+    """Whether it has no hidden units, or none that reach its output."""
+    space, weights = policy.network.space, policy.network.weights
+    return type(space) is Perceptron and not (space.hidden and weights["output"]["kernel"].any())

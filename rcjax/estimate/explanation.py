@@ -26,7 +26,7 @@ MEMORIES = (History((32, 32), steps=8), GRU((32,)))
 
 
 def explained(found: Estimate, search: HardestPolicySearch) -> Estimate:
-    """With its `ordinary_gap`, and with `trivial` or its `cause`, whichever its verdict can have."""
+    """With its `ordinary_gap`, and with whether it is `trivial` or else its `cause`."""
     if found.complexity is None:
         return found
     found = dataclasses.replace(found, ordinary_gap=_ordinary_gap(found), trivial=False)

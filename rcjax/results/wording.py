@@ -133,11 +133,15 @@ def qualified(found: Found) -> str:
     return f"{found['verdict']} ({why})" if why else found["verdict"]
 
 
+def cause(name: str, task1: str, task2: str) -> str:
+    return _CAUSES[name].format(task1, task2)
+
+
 def explanation(found: Found, task1: str, task2: str) -> list[str]:
     """Why the verdict is as it is, in sentences."""
     lines = []
-    if cause := found.get("cause"):
-        lines.append(_CAUSES[cause].format(task1, task2))
+    if found.get("cause"):
+        lines.append(cause(found["cause"], task1, task2))
     if found["verdict"] == "does-not-reduce" and (gap := found.get("ordinary_gap")) is not None:
         loss = f"at most {share(outward((gap, gap), 3)[1])}" if gap else "nothing"
         lines.append(f"Plainly trained policies for {task2} lose {loss}.")
@@ -149,7 +153,7 @@ def explanation(found: Found, task1: str, task2: str) -> list[str]:
     if affine := found.get("affine"):
         lines.append(f"With affine adapters, C {answer(affine)}: {affine['verdict']}.")
         lines += [affine["reason"]] if affine["verdict"] == "undecided" else []
-        lines += [_CAUSES[affine["cause"]].format(task1, task2)] if affine["cause"] else []
+        lines += [cause(affine["cause"], task1, task2)] if affine["cause"] else []
         lines += ["That is trivial too."] if affine["trivial"] else []
     return lines
 

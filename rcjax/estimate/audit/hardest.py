@@ -1,5 +1,6 @@
 """The outer supremum: which of the admissible candidates keeps the largest gap."""
 
+import dataclasses
 import math
 from collections.abc import Hashable, Sequence
 

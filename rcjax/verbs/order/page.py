@@ -1,6 +1,6 @@
 """The matrix of C beside the Hasse diagram."""
 
-import textwrap
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,14 +14,17 @@ from rcjax.verbs.order import preorder
 from rcjax.verbs.order.result import Order
 
 LONGEST_NAME = 44
+# Of a name's letter and line, in inches.
+LETTER, LINE = 0.085, 0.18
 
 
 def figures(order: Order) -> plots.Figures:
     levels = preorder.levels(len(order.classes), order.edges)
     side = max(3.2, 0.62 * len(order.tasks))
-    labels = 0.085 * min(max(map(len, order.tasks)), LONGEST_NAME)
-    widths = side, max(3.0, 1.1 * max(map(len, levels)))
-    size = sum(widths) + labels + 1, side + 1.1
+    labels = LETTER * min(max(map(len, order.tasks)), LONGEST_NAME)
+    widths = side, max(3.0, (labels + 0.7) * max(map(len, levels)))
+    height = len(levels) * (LINE * max(map(len, order.classes)) + 0.8)
+    size = sum(widths) + labels + 1, max(side, height) + 1.1
     figure, [[matrix, diagram]] = plots.grid(size, 1, 2, width_ratios=widths)
     _draw_matrix(matrix, order)
     _draw_diagram(diagram, order, levels)
@@ -53,15 +56,21 @@ def _draw_diagram(axes: Axes, order: Order, levels: list[list[int]]) -> None:
         for place, member in enumerate(level)
     }
     box = {"boxstyle": "round,pad=0.5", "facecolor": "white"}
+    centred: dict[str, Any] = {"ha": "center", "va": "center"}
     for member, place in places.items():
-        text = textwrap.fill(", ".join(map(str, order.classes[member])), 14)
-        axes.text(*place, text, ha="center", va="center", bbox=box, zorder=4)
+        names = (plots.shortened(order.tasks[at], LONGEST_NAME) for at in order.classes[member])
+        axes.text(*place, "\n".join(names), bbox=box, zorder=4, parse_math=False, **centred)
     for edge in order.edges:
         start, end = places[edge["lower"]], places[edge["upper"]]
         # A line that skips a level bends, lest it seem to pass through a class there.
         bend = 0.25 if (end[1] - start[1]) * len(levels) > 1.5 else 0.0
         style = {"arrowstyle": "-", "connectionstyle": f"arc3,rad={bend}"}
         axes.annotate("", end, start, arrowprops={**style, "ls": "-" if edge["strict"] else "--"})
+        if cause := edge.get("cause"):
+            across, up = np.subtract(end, start)
+            middle = np.add(start, end) / 2 + bend / 2 * np.array([up, -across])
+            plain = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+            axes.text(*middle, cause, style="italic", fontsize=9, bbox=plain, zorder=5, **centred)
     title = "Classes, harder ones higher"
     if not all(edge["strict"] for edge in order.edges):
         title += "\ndashed: the reverse is undecided"

@@ -12,6 +12,7 @@ from rcjax.results.stored_policy import IN_NPZ, StoredPolicy
 
 MARKS = {"reduces": "≤", "does-not-reduce": " ", "undecided": "?"}
 _MATRICES = {"complexity": "complexity", "intervals": "interval", "verdicts": "verdict"}
+_COLUMNS = ("verdict", "basis", "cause", "ordinary_gap", "trivial")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
@@ -29,10 +30,11 @@ class Order(Displayed, Saved):
         complexity: the matrix of C; None where the column has no admissible policy.
         intervals: the matrix of 95% intervals.
         verdicts: the matrix of verdicts.
-        pairs: the matrix of all else that was found for a pair, such as `basis` and `bounds`.
+        pairs: the matrix of all else that was found for a pair, such as `cause` and `trivial`.
         classes: the sets of tasks that reduce to each other, directly or through others.
         edges: of the Hasse diagram: the class `lower` reduces to the class `upper`. It is
-            `strict` if no task of `upper` reduces to one of `lower`, and none is undecided.
+            `strict` if no task of `upper` reduces to one of `lower`, and none is undecided. Its
+            `cause` says why none does, if one cause was found for them.
         incomparable: the pairs in which neither task reduces to the other.
         undecided: each [row, column] without a verdict.
         violations: of transitivity: each [i, j, k] where i reduces to j and j to k, but i does
@@ -88,14 +90,19 @@ class Order(Displayed, Saved):
             fields[name] = [[pair.pop(key) for pair in row] for row in pairs]
         for role in ("encoder", "decoder"):
             fields[role] = " or ".join(dict.fromkeys(pair[role] for row in pairs for pair in row))
-        return cls(pairs=pairs, **fields, **preorder.structure(fields["verdicts"]))
+        structure = preorder.structure(fields["verdicts"])
+        for edge in structure["edges"]:
+            uppers, lowers = (structure["classes"][edge[end]] for end in ("upper", "lower"))
+            causes = {pairs[i][j].get("cause") for i in uppers for j in lowers} - {None}
+            edge["cause"] = causes.pop() if len(causes) == 1 else None
+        return cls(pairs=pairs, **fields, **structure)
 
     def _tables(self) -> dict[str, files.Rows]:
-        rows: files.Rows = [["task1", "task2", "complexity", "low", "high", "verdict", "basis"]]
+        rows: files.Rows = [["task1", "task2", "complexity", "low", "high", *_COLUMNS]]
         for (i, first), (j, second) in itertools.product(enumerate(self.tasks), repeat=2):
             pair = self._pair(i, j)
             ends = pair["interval"] or (None, None)
-            rows.append([first, second, pair["complexity"], *ends, pair["verdict"], pair["basis"]])
+            rows.append([first, second, pair["complexity"], *ends, *map(pair.get, _COLUMNS)])
         return {"pairs": rows}
 
     def _pair(self, row: int, column: int) -> dict[str, Any]:
@@ -135,6 +142,30 @@ class Order(Displayed, Saved):
         lacking = [name for name, x in zip(self.tasks, self.thresholds, strict=True) if x is None]
         return [wording.no_threshold(lacking)] if lacking else []
 
+    def _reasons(self) -> list[str]:
+        """The cause of each step, and what affine adapters make of the trivial reductions."""
+        lines = []
+        for edge in self.edges:
+            uppers, lowers = self.classes[edge["upper"]], self.classes[edge["lower"]]
+            for i, j in itertools.product(uppers, lowers):
+                if cause := self.pairs[i][j].get("cause"):
+                    lines.append(wording.cause(cause, self.tasks[i], self.tasks[j]))
+                    break
+        every = itertools.permutations(range(len(self.tasks)), 2)
+        trivial = [(i, j) for i, j in every if self.pairs[i][j].get("trivial")]
+        if trivial:
+            listed = "; ".join(f"{i} ≤ {j}" for i, j in trivial)
+            lines.append(f"Trivial, since an untrained policy can be wrapped as well: {listed}.")
+        by_verdict = collections.defaultdict(list)
+        for i, j in trivial:
+            if affine := self.pairs[i][j]["affine"]:
+                said = f"{i} relative to {j}, C {wording.signed(affine)}"
+                by_verdict[wording.qualified(affine)].append(said)
+        return lines + [
+            f"With affine adapters, {verdict}: {'; '.join(items)}."
+            for verdict, items in by_verdict.items()
+        ]
+
     def _findings(self) -> list[str]:
         sets = ["{" + ", ".join(map(str, members)) + "}" for members in self.classes]
         steps = [
@@ -161,7 +192,11 @@ class Order(Displayed, Saved):
             graded = None not in (self.thresholds[i], self.thresholds[j])
             reason = self.pairs[i][j].get("reason", "") if graded else ""
             by_reason[reason].append(f"{i} relative to {j}")
-        return found + [
-            f"Undecided: {'; '.join(items)}. {reason}".rstrip()
-            for reason, items in by_reason.items()
-        ]
+        return (
+            found
+            + self._reasons()
+            + [
+                f"Undecided: {'; '.join(items)}. {reason}".rstrip()
+                for reason, items in by_reason.items()
+            ]
+        )

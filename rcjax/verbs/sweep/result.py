@@ -18,6 +18,7 @@ STATUSES = ("admissible", "inadmissible", "failed", "played", "missing")
 _ANSWER = (
     *("complexity", "interval", "verdict", "basis", "reason", "thresholds", "floors"),
     *("threshold_sources", "floor_sources", "bounds", "exhaustive"),
+    *("cause", "ordinary_gap", "trivial", "affine", "search_noise"),
     *("budget", "experts", "returns", "notes"),
 )
 _COLUMNS = ("comparison", *NAMES, *CELL_COLUMNS)
@@ -43,9 +44,10 @@ class Sweep(Displayed):
             game and awaits its scores; a `failed` one diverged; a `missing` one is still to come.
         comparisons: for each, its tasks, spaces and settings, its `status` (`finished`, `failed`
             or `unfinished`), its `cells`, its `folder`, and its `complexity`, `interval`,
-            `verdict`, `basis`, `reason`, `bounds`, `exhaustive`, `thresholds`, `floors`, their
-            sources, `returns`, `experts`, `budget` and `notes`, as in `Comparison`. Those are None
-            until it is finished.
+            `verdict`, `basis`, `reason`, `cause`, `ordinary_gap`, `trivial`, `affine`,
+            `search_noise`, `bounds`, `exhaustive`, `thresholds`, `floors`, their sources,
+            `returns`, `experts`, `budget` and `notes`, as in `Comparison`. Those are None until it
+            is finished.
         versions: of the libraries.
         machines: the devices and precision of every process that has worked on the run.
     """
@@ -133,6 +135,7 @@ class Sweep(Displayed):
 
 def _details(found: dict[str, Any]) -> list[str]:
     reason = [found["reason"]] if found["verdict"] == "undecided" else []
+    reason += wording.explanation(found, found["task1"], found["task2"])
     table = wording.aligned(wording.returns_table(found))
     return [*wording.certainty(found), *table, *reason, *(found["notes"] or ())]
 

@@ -195,8 +195,15 @@ def conclude(search: HardestPolicySearch, pool: Pool, below: Estimate | None = N
 
 def _searches(problems: list[Prepared], relation: Relation) -> dict[Prepared, HardestPolicySearch]:
     """In a family, the pairs with one task 1 have the same spaces, and so share a control."""
-    shared = {each.first: Control(each) for each in problems} if relation is Relation.FAMILY else {}
-    return {p: HardestPolicySearch(p, shared.get(p.first) or Control(p)) for p in problems}
+    controls: dict[Any, Control] = {}
+
+    def control(problem: Prepared) -> Control:
+        alike = problem.first, starts.identity(problem) is None
+        return controls.setdefault(
+            alike if relation is Relation.FAMILY else problem, Control(problem)
+        )
+
+    return {problem: HardestPolicySearch(problem, control(problem)) for problem in problems}
 
 
 def _climbed(

@@ -28,6 +28,7 @@ class Prepared(Problem):
         constant: the adapter that ignores the policy and takes task 1's best constant action, if
             G holds the constants.
         ceiling: that adapter's gap. C is at most this.
+        disguised: whether a search must do without the identity, although it would fit.
     """
 
     task1: Environment
@@ -35,6 +36,7 @@ class Prepared(Problem):
     scales: tuple[Scale, Scale]
     constant: Adapter | None = None
     ceiling: Measurement | None = None
+    disguised: bool = False
 
     @classmethod
     def of(cls, problem: Problem, scales: tuple[Scale, Scale]) -> Self:

@@ -23,6 +23,8 @@ LOGIT_SPREAD = 3.0
 
 
 def identity(problem: Prepared) -> Adapter | None:
+    if problem.disguised:
+        return None
     adapter = problem.random_adapter(problem.seed("identity"))
     return adapter.made_of(adapter.encoder.identity(), adapter.decoder.identity())
 

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from rcjax.engine import progress
+from rcjax.estimate import starts
 from rcjax.estimate.audit.adapters import Audit, AuditedPolicy
 from rcjax.estimate.candidates.admissibility import Candidate
 from rcjax.estimate.experts.scales import THRESHOLD_SHARE
@@ -31,7 +32,8 @@ class Control:
     """The same audit, from a random start, around task 1's own expert for task 1.
 
     The true gap is 0, so any gap is the audit's. Its first trial runs when first asked, and
-    serves every problem with this task 1 and these spaces.
+    serves every problem with this task 1 and these spaces, and whose tasks have the identity
+    between them if these do.
     """
 
     def __init__(self, problem: Prepared) -> None:
@@ -47,7 +49,9 @@ class Control:
             own = scale.floor + THRESHOLD_SHARE * (profile.measure_expert().mean - scale.floor)
             if scale.floor < own < scale.threshold:
                 scale = dataclasses.replace(scale, threshold=own)
-        return Prepared.of(dataclasses.replace(self._original, second=profile), (scale, scale))
+        itself = Prepared.of(dataclasses.replace(self._original, second=profile), (scale, scale))
+        # The identity is the answer here, so it may help only where it helps the real audit too.
+        return dataclasses.replace(itself, disguised=starts.identity(self._original) is None)
 
     def passes(self) -> bool:
         if not self._done:
@@ -67,7 +71,8 @@ class Control:
         if not self.passes() or policies == 1:
             return self.first
         progress.announce(f"Repeating that check: {policies - 1}")
-        audit, enough = self._audit(), max(self._problem.margin, gap / 2)
+        audit, enough = self._audit, max(self._problem.margin, gap / 2)
+        audit.runs, audit.failed_runs = self.first.runs, self.first.failed_runs
         experts = itertools.islice(itertools.cycle(self._experts()), 1, policies)
         trials = [
             dataclasses.replace(each, seed=each.seed.child("trial", trial), enough=enough)
@@ -75,21 +80,19 @@ class Control:
         ]
         audit.exhaust(trials)
         worst = max(trials, key=lambda each: each.gap)
-        return Finding(
-            _scored(worst) if worst.gap > enough else self.first.gap,
-            self.first.runs + audit.runs,
-            self.first.failed_runs + audit.failed_runs,
-        )
+        left = _scored(worst) if worst.gap > enough else self.first.gap
+        return Finding(left, audit.runs, audit.failed_runs)
 
     def _first_trial(self) -> Finding:
         if not self._problem.first.train_experts().ranked or self._problem.misfit():
             return Finding()
         progress.announce("Checking the audit on task 1's own expert")
-        audit = self._audit()
+        audit = self._audit
         [trial] = audit.open(self._experts()[:1], from_scratch=True)
         audit.exhaust([trial])
         return Finding(_scored(trial), audit.runs, audit.failed_runs)
 
+    @functools.cached_property
     def _audit(self) -> Audit:
         """It uses no wire where it can help it, since the hardest policy may have none."""
         return Audit(self._problem, splices=False)

@@ -12,11 +12,12 @@ from rcjax.estimate.candidates.checkpoints import from_runs
 from rcjax.estimate.candidates.constants import constants
 from rcjax.estimate.candidates.experts import experts, restricted
 from rcjax.estimate.candidates.given import given
+from rcjax.estimate.candidates.smallest import smallest_solver
 from rcjax.estimate.prepare import Prepared
 
 Source = Callable[[Prepared], list[Candidate]]
 # The sources of hard policies that need task 2 alone.
-SOURCES: list[Source] = [constants, restricted, experts, given]
+SOURCES: list[Source] = [constants, smallest_solver, restricted, experts, given]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -124,8 +124,8 @@ def coded(
 def _actions_of(teacher: Policy, problem: Prepared) -> np.ndarray:
     """A row for each step that it takes in task 1."""
     [steps] = record([(problem.task1, teacher)], problem.seed("teacher"), explores=False)
-    taken = np.asarray(as_taken(problem.task1.actions, np.hstack(steps["action"])), float).T
-    return np.nan_to_num(taken)
+    actions: Any = np.hstack(steps["action"])
+    return np.nan_to_num(np.asarray(as_taken(problem.task1.actions, actions), np.float64).T)
 
 
 def _code(channel: Wire | Steps, taught: np.ndarray, centres: int, seed: Seed) -> Code:
@@ -139,7 +139,8 @@ def _code(channel: Wire | Steps, taught: np.ndarray, centres: int, seed: Seed) -
     for axis, own in enumerate(np.array_split(entries, channel.width)):
         corners = _path(taught * np.isin(np.arange(len(entries)), own), centres, seed)
         lengths = np.append(0, np.linalg.norm(np.diff(corners), axis=0).cumsum())
-        meanings = [np.interp((signal + 1) / 2 * lengths[-1], lengths, row) for row in corners]
+        along = (signal + 1) / 2 * lengths[-1]
+        meanings = np.array([np.interp(along, lengths, row) for row in corners])
         observations = channel.origin / channel.width + channel.sending[:, [axis]] * signal
         moved = np.linalg.pinv(channel.reading)[:, [axis]] * signal
         paths.append((observations, channel.action / channel.width + moved, meanings))

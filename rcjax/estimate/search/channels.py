@@ -89,8 +89,8 @@ def _wires(policies: list[Policy], widest: int, seed: Seed) -> dict[int, Wire]:
     for width in range(min(widest, size), 0, -1):
         signals = seed.child(width).generator().uniform(-REACH, REACH, (width, SIGNALS))
         due = [
-            (policy, _patches(*own, width))
-            for policy, own in zip(policies, slopes, strict=True)
+            (policy, _patches(centres, own, width))
+            for policy, (centres, own) in zip(policies, slopes, strict=True)
             if id(policy) not in wires and width <= policy.mask.sum()
         ]
         probes = [
@@ -175,7 +175,8 @@ def _slopes(cell: tuple[Policy, jax.Array, jax.Array]) -> tuple[jax.Array, jax.A
         goes_on = turn < np.arange(CENTRES) % HALVINGS
         return [jnp.where(goes_on & ~early, middle, start), jnp.where(goes_on & early, middle, end)]
 
-    centres = sum(jax.lax.fori_loop(0, HALVINGS, halve, ends)) / 2
+    start, end = jax.lax.fori_loop(0, HALVINGS, halve, ends)
+    centres = (start + end) / 2
     moved = centres[:, :, None] + STEP * np.eye(size, size + 1)[:, None]
     actions = _actions((policy, moved.reshape(size, -1))).reshape(-1, CENTRES, size + 1)
     return centres, (actions[..., :-1] - actions[..., -1:]).swapaxes(0, 1) / STEP

@@ -166,7 +166,7 @@ def _run(graph: Builder, closed: Any, arguments: Sequence[Value]) -> list[Value]
 
     def read(atom: Any) -> Value:
         if isinstance(atom, core.Literal):
-            return np.asarray(atom.val, atom.aval.dtype)
+            return np.asarray(atom.val, atom.aval.dtype)  # type: ignore[attr-defined]
         return values[atom]
 
     for equation in jaxpr.eqns:

@@ -68,9 +68,9 @@ def _draw_diagram(axes: Axes, order: Order, levels: list[list[int]]) -> None:
         axes.annotate("", end, start, arrowprops={**style, "ls": "-" if edge["strict"] else "--"})
         if cause := edge.get("cause"):
             across, up = np.subtract(end, start)
-            middle = np.add(start, end) / 2 + bend / 2 * np.array([up, -across])
+            x, y = np.add(start, end) / 2 + bend / 2 * np.array([up, -across])
             plain = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-            axes.text(*middle, cause, style="italic", fontsize=9, bbox=plain, zorder=5, **centred)
+            axes.text(x, y, cause, style="italic", fontsize=9, bbox=plain, zorder=5, **centred)
     title = "Classes, harder ones higher"
     if not all(edge["strict"] for edge in order.edges):
         title += "\ndashed: the reverse is undecided"

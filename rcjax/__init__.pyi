@@ -18,6 +18,8 @@ from .tasks.names import make_task as make_task
 from .tasks.robots.mjcf import mjcf_task as mjcf_task
 from .verbs.check.result import Checkup as Checkup
 from .verbs.check.verb import check as check
+from .verbs.classify.result import Classification as Classification
+from .verbs.classify.verb import classify as classify
 from .verbs.compare.result import Comparison as Comparison
 from .verbs.compare.verb import compare as compare
 from .verbs.distance.result import Distance as Distance

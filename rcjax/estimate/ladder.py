@@ -48,7 +48,7 @@ def rungs(
     for lower, upper in itertools.pairwise(spaces):
         # On a discrete set every radius holds the identity alone, yet the other space may grow.
         radii = isinstance(lower, Identity) and isinstance(upper, Identity) and lower != upper
-        if _holds(lower, upper) and not radii:
+        if holds(lower, upper) and not radii:
             raise InputError(
                 f"the ladder has {upper.name} after {lower.name}; list each space once, from the "
                 "smallest to the largest"
@@ -64,13 +64,13 @@ def climb(problems: list[P], at: Callable[[P, T | None], T]) -> list[T]:
         held = [
             each
             for lower, each in zip(problems, found, strict=False)
-            if _holds(upper.encoder, lower.encoder) and _holds(upper.decoder, lower.decoder)
+            if holds(upper.encoder, lower.encoder) and holds(upper.decoder, lower.decoder)
         ]
         found.append(at(upper, held[-1] if held else None))
     return found
 
 
-def _holds(space: FunctionSpace, other: FunctionSpace) -> bool:
+def holds(space: FunctionSpace, other: FunctionSpace) -> bool:
     """Whether `space` is known to hold `other`. A spare tanh layer can pass its input on."""
     if isinstance(space, Perceptron) and isinstance(other, Perceptron):
         if getattr(other, "steps", 0) > getattr(space, "steps", 0):

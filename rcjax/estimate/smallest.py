@@ -60,6 +60,10 @@ class Rung:
         """The same function as a member of `space`, or as it is where `space` does not hold it."""
         return self.policy and (padding.inside(self.policy, space) or self.policy)
 
+    def with_policy_of(self, below: "Rung", space: FunctionSpace) -> "Rung":
+        searched = {key: getattr(self, key) for key in ("name", "actions", "starts", "failed")}
+        return dataclasses.replace(below, policy=below.embedded(space), **searched)
+
 
 @dataclasses.dataclass(frozen=True)
 class Judge:
@@ -125,8 +129,7 @@ def solvers(judge: Judge, spaces: Sequence[Space] = NARROW, *, whole: bool = Fal
             found = profile.search(space, goal, Hints(_teachers(profile), below and below.policy))
             rung = judge.best_of(space.name, found, task.actions.size)
             if below and not rung.mean_return >= below.mean_return:
-                counts = rung.actions, rung.starts, rung.failed
-                rung = judge.rung(space.name, below.embedded(space), *counts)
+                rung = rung.with_policy_of(below, space)
             rungs.append(rung)
         if rungs[-1].solves and not whole:
             break

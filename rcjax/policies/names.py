@@ -177,7 +177,7 @@ def _source(given: Any, task: Task, options: dict[str, Any]) -> _Source:
     if not callable(given):
         raise InputError(
             "it must be a function, a name, a model of Stable-Baselines3, or a result of train, "
-            "compare or transfer"
+            "classify, compare or transfer"
         )
     return _Source(given, StoredPolicy({"kind": "function"}, {}))
 

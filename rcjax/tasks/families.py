@@ -19,7 +19,9 @@ MAX_STEPS = 100_000
 Vary = str | Iterable[str] | Mapping[str, Any]
 
 
-def expand(given: tuple, vary: Vary, *, most: int, taker: str, advice: str = "") -> list[Task]:
+def expand(
+    given: tuple, vary: Vary, *, most: int, taker: str, advice: str = "", fewest: int = 2
+) -> list[Task]:
     """`given` holds the tasks, or one list of them. Each member gets a name of its own.
 
     The `taker` takes at `most` so many, and the `advice` is for those who have more.
@@ -28,10 +30,10 @@ def expand(given: tuple, vary: Vary, *, most: int, taker: str, advice: str = "")
     tasks = list(named) if isinstance(named, Iterable) else [named]
     axes = [[f"{key}={x}" for text in texts for x in steps(text)] for key, texts in listed(vary)]
     count = len(tasks) * math.prod(map(len, axes))
-    if not 2 <= count <= most:
+    if not fewest <= count <= most:
         advice = advice if count > most else ""
         raise InputError(
-            f"{taker} takes 2 to {most:,} tasks, not {count:,}; "
+            f"{taker} takes {fewest} to {most:,} tasks, not {count:,}; "
             + (advice or "name them, or vary one, as in gravity=5,10")
         )
     family = [

@@ -1,7 +1,7 @@
 import pytest
 
 from rcjax.core.networks.function_spaces import parse
-from rcjax.estimate.ladder import _holds
+from rcjax.estimate.ladder import holds
 
 
 @pytest.mark.parametrize(
@@ -19,4 +19,4 @@ from rcjax.estimate.ladder import _holds
 )
 def test_only_a_space_that_holds_another_inherits_its_adapters(first, second, nested):
     lower, upper = (parse("encoder", each, skip=True) for each in (first, second))
-    assert (_holds(upper, lower), _holds(lower, upper)) == (nested, False)
+    assert (holds(upper, lower), holds(lower, upper)) == (nested, False)

@@ -69,6 +69,12 @@ class Budget:
     def _asked(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value}
 
+    def _for_experts_alone(self, verb: str) -> None:
+        if unused := self._asked().keys() - {"expert_steps", "expert_learner", "episodes"}:
+            raise InputError(
+                f"{verb} has no use for {min(unused)}; set its length with expert_steps"
+            )
+
     def _effort(self, preset: str, costly: bool) -> Effort:
         """The preset's column of the table, with what is asked here in its place."""
         effort = PRESETS[one_of("preset", preset, NAMES), costly]

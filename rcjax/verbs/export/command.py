@@ -12,12 +12,20 @@ class Kept(TypedDict, total=False):
     """Which of a run's policies, and the code that it needs, since code is never stored."""
 
     source: Annotated[
-        int | str | None, Option("In an order or a map: the task that it solves.", "N", int)
+        int | str | None, Option("In a run of many tasks: the task that it solves.", "N", int)
     ]
     target: Annotated[
         int | str | None, Option("In an order or a map: the task it is adapted to.", "N", int)
     ]
     solver: Annotated[int | None, count("In a map: which solver; by default 0, the best.")]
+    rung: Annotated[
+        str | None,
+        Option(
+            "In a classification: a space of its ladder, or actions for the solver with the "
+            "fewest actions. By default it is the smallest solver.",
+            "SPACE",
+        ),
+    ]
     policy: Annotated[Any, Option("The run's policy, if that was code or a module.", FUNCTION)]
     encoder: Annotated[Any, Option("The flax module that H was, if it was one.")]
     decoder: Annotated[Any, Option("Likewise for G.")]

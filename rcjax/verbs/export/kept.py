@@ -11,6 +11,7 @@ from rcjax.policies.acting import Acting
 from rcjax.results import loading, migration
 from rcjax.results.stored_policy import StoredPolicy
 from rcjax.user_code.functions import load_function
+from rcjax.verbs.classify.result import Classification
 from rcjax.verbs.compare.result import Comparison
 from rcjax.verbs.distance.result import Distance
 from rcjax.verbs.export import command
@@ -18,7 +19,7 @@ from rcjax.verbs.order.result import Order
 from rcjax.verbs.train.result import Training
 from rcjax.verbs.transfer.result import Transfer
 
-Run = Comparison | Training | Transfer | Order | Distance | str | os.PathLike[str]
+Run = Comparison | Training | Transfer | Order | Distance | Classification | str | os.PathLike[str]
 
 
 @_options.takes(command.LoadPolicy)
@@ -26,8 +27,9 @@ def load_policy(run: Run, **options: Unpack[command.LoadPolicy]) -> Acting:
     """A policy that a run keeps, as a function from one observation to one action.
 
     That is a trained one, the hardest of a comparison or of a pair in an order, the given one of a
-    transfer, or a solver of a family's map. It has its `weights`, and if it is adapted its
-    `encoder`, `policy` and `decoder`, which are functions too. With memory it is a `Recurrent`.
+    transfer, or a solver of a classification or of a family's map. It has its `weights`, and if it
+    is adapted its `encoder`, `policy` and `decoder`, which are functions too. With memory it is a
+    `Recurrent`.
     A map's solver is alone without a `target`; its adapter is the one of least radius that solves
     the target, or else the best.
 
@@ -46,18 +48,26 @@ def load_policy(run: Run, **options: Unpack[command.LoadPolicy]) -> Acting:
     code = {"encoder": options["encoder"], "decoder": options["decoder"]}
     code["policy"] = load_function(policy) if isinstance(policy, str) else policy
     adapted = options["adapted"]
+    if options["rung"] is not None and not isinstance(result, Classification):
+        raise InputError("only a run of classify has rungs to choose from; leave out rung")
     if isinstance(result, Distance):
         adapted = adapted and target is not None
         stored = _solver(result, source, target if adapted else 0, options["solver"], code)
     elif options["solver"] is not None:
         raise InputError("only a run of distance has solvers; leave out solver")
+    elif isinstance(result, Classification):
+        if target is not None:
+            raise InputError("a classification adapts no policy; leave out target")
+        stored, adapted = result._solver(_classified(result, source), options["rung"]), False
     elif isinstance(result, Order):
         key = f"{_index('target', target, result.tasks)}-{_index('source', source, result.tasks)}"
         if result._policies is None or key not in result._policies.description:
             raise InputError("this order keeps no policy for that pair; run compare on the pair")
         stored = result._policies.member(key)
     elif not isinstance(result, Comparison | Training | Transfer):
-        raise InputError("only a run of train, compare, transfer, order or distance keeps a policy")
+        raise InputError(
+            "only a run of train, classify, compare, transfer, order or distance keeps a policy"
+        )
     elif source is not None or target is not None:
         raise InputError("this run keeps one policy; leave out source and target")
     else:
@@ -69,6 +79,8 @@ def task_of(result: Any, options: Mapping[str, Any]) -> str:
     """The name of the task in which the policy acts that `export` takes with these options."""
     if isinstance(result, Training):
         return result.task
+    if isinstance(result, Classification):
+        return result.tasks[_classified(result, options["source"])]["name"]
     alone = options["unadapted"] or (isinstance(result, Distance) and options["target"] is None)
     role = "source" if alone else "target"
     if isinstance(result, Comparison):
@@ -94,6 +106,11 @@ def _solver(
     found = table.at(solver, _index("target", target, result.tasks))
     unsigned = {k: array for k, array in found.arrays.items() if not k.startswith("signatures/")}
     return StoredPolicy(found.description, migration.recentred(unsigned))
+
+
+def _classified(result: Classification, source: int | str | None) -> int:
+    names = [each["name"] for each in result.tasks]
+    return 0 if source is None and len(names) == 1 else _index("source", source, names)
 
 
 def _index(role: str, member: int | str | None, tasks: list[str]) -> int:

@@ -6,7 +6,7 @@ from typing import Unpack
 import numpy as np
 
 from rcjax import _options
-from rcjax._errors import InputError, TaskFault
+from rcjax._errors import TaskFault
 from rcjax.core.networks.wrapped import unadapted
 from rcjax.core.seeds import Seed
 from rcjax.core.task import Task
@@ -23,8 +23,6 @@ from rcjax.policies import storage
 from rcjax.tasks.names import make_task
 from rcjax.verbs.train import command
 from rcjax.verbs.train.result import Training
-
-_USED = {"expert_steps", "expert_learner", "episodes"}
 
 
 @_options.takes(command.Options)
@@ -45,8 +43,7 @@ def train(task: str | Task, **options: Unpack[command.Options]) -> Training:
         ValueError: on bad input, before anything compiles.
     """
     run, budget = runs.Run(options), Budget._of(options)
-    if unused := budget._asked().keys() - _USED:
-        raise InputError(f"train has no use for {min(unused)}; set its length with expert_steps")
+    budget._for_experts_alone("train")
     # Its own runs are all that is asked for, so no threshold of a base is needed.
     own = profile(dataclasses.replace(make_task(task), _base=None), "task", options)
     asked = {"seed": options["seed"], "preset": options["preset"]}

@@ -90,24 +90,30 @@ class _Search:
     def best(self) -> Experts:
         best, record, is_solved = None, Return(-math.inf), False
         for leader in self._leaders():
-            # All leaders meet the same episodes, which are not those that chose them.
-            episodes, seed = self.effort.episodes // 2, self.seed.child("leaders")
-            earned = Return.of(evaluation.returns(self.task, [leader], episodes, seed)[0])
-            if earned.mean > record.mean:
+            earned = self._return(leader, 1)
+            if earned.mean + MARGIN * earned.error >= self.task.threshold:
+                earned = self._return(leader, self.effort.episodes // 2)
+                is_solved = earned.mean - MARGIN * earned.error >= self.task.threshold
+            if is_solved or earned.mean > record.mean:
                 best, record = leader, earned
-            is_solved = bool(record.mean - MARGIN * record.error >= self.task.threshold)
             if is_solved:
                 break
         critic = training.untrained(self.task, self.effort, self.seed)[1]
         ranked = [Expert(cut_to(best, self.space), critic, record.mean)] if best else []
-        return Experts(ranked, self.runs, self.failed, 0, still_improving=is_solved)
+        return Experts(ranked, self.runs, self.failed, 0, still_improving=bool(is_solved))
+
+    def _return(self, leader: Policy, episodes: int) -> Return:
+        """All leaders meet the same episodes, which are not those that chose them."""
+        seed = self.seed.child("leaders")
+        return Return.of(evaluation.returns(self.task, [leader], episodes, seed)[0])
 
     def _leaders(self) -> Iterator[Policy]:
         """The best policy after each step of the search, the cheapest steps first."""
         inherited = self._inherited()
-        yield from (inherited[at] for at in self._ranking(inherited, "inherited")[:1])
+        self.runs += len(inherited)
+        yield from self._leader(inherited, "inherited")
         taught = self._taught()
-        yield from (taught[at] for at in self._ranking(taught, "taught")[:1])
+        yield from self._leader(taught, "taught")
 
         evolution = PolicyEvolution.of(self.effort, self.task)
         lineages = self._lineages(evolution, inherited, taught)
@@ -123,6 +129,11 @@ class _Search:
             self.failed += len(lineages) - len(ranking)
             lineages = [lineages[at] for at in ranking[: max(FINALISTS, len(ranking) // 2)]]
             yield from (each.policy for each in lineages[:1])
+
+    def _leader(self, policies: list[Policy], purpose: str) -> list[Policy]:
+        if len(policies) <= 1:
+            return policies
+        return [policies[at] for at in self._ranking(policies, purpose)[:1]]
 
     def _ranking(self, policies: list[Policy], purpose: str | int) -> list[int]:
         returns = evaluation.returns(self.task, policies, 1, self.seed.child("ranking", purpose))

@@ -54,6 +54,7 @@ class Rung:
     mean_return: float = math.nan
     score: float = math.nan
     interval: Interval | None = None
+    episodes: int = 0
     solves: bool = False
 
     def embedded(self, space: FunctionSpace) -> Policy | None:
@@ -89,8 +90,8 @@ class Judge:
             return rung
         actors, episodes = [padding.padded(policy)], self.episodes or self.profile.effort.episodes
         if math.isnan(self.task.threshold):
-            earned = evaluation.returns(self.task, actors, episodes, self.seed).mean()
-            return dataclasses.replace(rung, mean_return=float(earned))
+            [earned] = evaluation.returns(self.task, actors, episodes, self.seed)
+            return dataclasses.replace(rung, mean_return=float(earned.mean()), episodes=len(earned))
         found = measurement.measure(self.task, actors, episodes, self.seed, self.tolerance)
         if found is None:
             return rung
@@ -99,6 +100,7 @@ class Judge:
             mean_return=found.mean_return,
             score=1 - found.gap,
             interval=(1 - found.interval[1], 1 - found.interval[0]),
+            episodes=found.episodes,
             solves=found.gap <= self.tolerance + ROUNDING,
         )
 

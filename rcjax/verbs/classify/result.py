@@ -14,7 +14,7 @@ WHAT_IS_SURE = (
     "A solver that was found proves that its space and its actions suffice. That nothing smaller "
     "solves a task rests on a search, and an interval covers only the noise of episodes."
 )
-_COLUMNS = ("space", "actions", "score", "low", "high", "return", "solves", "starts", "failed")
+_COLUMNS = "space actions score low high return episodes solves starts failed".split()
 
 Entry = dict[str, Any]
 

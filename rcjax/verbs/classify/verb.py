@@ -166,6 +166,7 @@ def _row(rung: Rung) -> dict[str, Any]:
         "score": known(rung.score),
         "interval": rung.interval and [*rung.interval],
         "return": known(rung.mean_return),
+        "episodes": rung.episodes,
         "solves": rung.solves,
         "memory": bool(rung.policy and rung.policy.memory_size),
         "starts": rung.starts,

@@ -47,7 +47,12 @@ def distance(place):
     dataclasses.replace(found, tasks=[NAME, *found.tasks[1:]]).save(place)
 
 
-@pytest.mark.parametrize("write", [comparison, order, sweep, transfer, distance])
+def classification(place):
+    found = rcjax.load(STORED / "format-2-classification")
+    dataclasses.replace(found, tasks=[{**each, "name": NAME} for each in found.tasks]).save(place)
+
+
+@pytest.mark.parametrize("write", [comparison, order, sweep, transfer, distance, classification])
 def test_a_name_stays_text_in_reports_tables_plots_and_notebooks(write, tmp_path):
     write(tmp_path / "run")
     result = rcjax.load(tmp_path / "run")
@@ -61,4 +66,4 @@ def test_a_name_stays_text_in_reports_tables_plots_and_notebooks(write, tmp_path
     for table in (tmp_path / "run").glob("*.csv"):
         cells = {cell for row in csv.reader(table.read_text().splitlines()) for cell in row}
         assert not any(cell.startswith("=") for cell in cells)
-        assert (f"'{NAME}" in cells) == (write in (order, sweep, distance))
+        assert (f"'{NAME}" in cells) == (write in (order, sweep, distance, classification))

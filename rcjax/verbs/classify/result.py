@@ -14,7 +14,7 @@ WHAT_IS_SURE = (
     "A solver that was found proves that its space and its actions suffice. That nothing smaller "
     "solves a task rests on a search, and an interval covers only the noise of episodes."
 )
-_COLUMNS = "space actions score low high return episodes solves starts failed".split()
+_COLUMNS = ("space", "actions", "score", "return", "episodes", "solves", "starts", "failed")
 
 Entry = dict[str, Any]
 
@@ -72,12 +72,11 @@ class Classification(Displayed, Saved, Keeping):
         return self._policies.member(prefix + rung)
 
     def _tables(self) -> dict[str, files.Rows]:
-        rows: files.Rows = [["task", *_COLUMNS]]
+        rows: files.Rows = [["task", *_COLUMNS, "low", "high"]]
         for task in self.tasks:
             for rung in _searched(task):
-                low, high = rung["interval"] or (None, None)
-                flat = {**rung, "low": low, "high": high}
-                rows.append([task["name"], *(flat[key] for key in _COLUMNS)])
+                ends = rung["interval"] or (None, None)
+                rows.append([task["name"], *(rung[key] for key in _COLUMNS), *ends])
         return {"ladder": rows}
 
     def _findings(self) -> list[str]:

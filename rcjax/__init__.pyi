@@ -14,6 +14,7 @@ from .representation.circuits.mdps import circuit as circuit
 from .results.loading import load as load
 from .tasks.environments import environment_task as environment_task
 from .tasks.finite import finite_task as finite_task
+from .tasks.legged.task import legged_task as legged_task
 from .tasks.names import make_task as make_task
 from .tasks.robots.mjcf import mjcf_task as mjcf_task
 from .verbs.check.result import Checkup as Checkup

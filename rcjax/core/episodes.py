@@ -11,6 +11,7 @@ from flax import struct
 from rcjax.core.environment import Environment
 from rcjax.core.networks.policies import Actor
 from rcjax.core.seeds import fold, split
+from rcjax.core.spared import sparing
 from rcjax.core.truncation import truncated
 
 # A reset can cost as much as a step, so a rollout draws starts for episodes this many times
@@ -210,7 +211,7 @@ def _played(
         if explores:
             drawn = actor.distribution(now.inputs).noise(fold(noise_key, time), 1)
             noise = jax.tree.map(lambda leaf: leaf[0], drawn)
-        key = fold(step_key, time)
+        key, now = fold(step_key, time), now.replace(states=sparing(now.states, ~running))
         following, step = _advance(environment, actor, now, key, noise, explores, repeats)
         earned = jnp.where(running, following.earned, now.earned)
         totals = tally(totals, running, following, step)

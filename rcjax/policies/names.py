@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -130,7 +131,7 @@ def read(given: Given, task: Task) -> Imported:
             "of an rcjax.Recurrent"
         )
     if reason := imported.misfit(*ends):
-        raise InputError(f"the policy {name} {reason}")
+        raise InputError(f"the policy {name} {reason}{_sizes(task)}")
     if compare:
         seen = task.observation_space
         if (clip := arrays.get("stats/clip")) is not None:
@@ -148,6 +149,14 @@ def _opening(name: str) -> Iterator[None]:
             yield
     except InputError as error:
         raise InputError(f"policy {name!r}: {error}") from error
+
+
+def _sizes(task: Task) -> str:
+    """What a contract asks of a policy, for the message about one that does not fit."""
+    if not task._terms or sum(task._terms.values()) != math.prod(task.observation_space.shape):
+        return ""
+    terms = " + ".join(f"{size} {term}" for term, size in task._terms.items())
+    return f". The contract has {math.prod(task.action_space.shape)} actions, and observes {terms}"
 
 
 def _source(given: Any, task: Task, options: dict[str, Any]) -> _Source:
@@ -224,9 +233,16 @@ def _onnx(path: Path, task: Task, options: dict[str, Any]) -> _Source:
     from rcjax.interop.onnx import check as onnx_check  # ONNX is slow to import
     from rcjax.interop.onnx import ends as onnx_ends
     from rcjax.interop.onnx import graph as onnx_graph
+    from rcjax.interop.onnx import joints as onnx_joints
 
     spaces = task.observation_space, task.action_space
-    saved = onnx_ends.arranged(onnx_graph.read(path), *spaces, options)
+    saved = onnx_graph.read(path)
+    try:
+        saved = onnx_ends.arranged(saved, *spaces, options)
+    except InputError as error:
+        raise InputError(f"{error}{_sizes(task)}") from error
+    if task._terms and task.action_names:
+        onnx_joints.check(saved, task.action_names)
     graph, arrays = onnx_graph.Graph(saved), {"file": np.frombuffer(saved, np.uint8)}
     return _Source(
         graph.policy(),

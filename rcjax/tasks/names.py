@@ -9,6 +9,7 @@ from rcjax.core.task import Task
 from rcjax.tasks import bits, classic_control, environments, finite
 from rcjax.tasks.cartpole import cartpole
 from rcjax.tasks.grasp import grasp
+from rcjax.tasks.legged import task as legged
 from rcjax.tasks.navigation import navigation
 from rcjax.tasks.recipes import Recipe, blamed_on
 from rcjax.tasks.robots import built_in as robots
@@ -32,6 +33,7 @@ BUILT_IN: dict[str, tuple[Callable[..., Task], str]] = {
 }
 
 _FILE_NAME = re.compile(r"(?P<path>.+?\.json)\s*(?:,(?P<options>.*))?", re.IGNORECASE)
+_CONTRACT_NAME = re.compile(r"(?P<path>.+?\.ya?ml)\s*(?:,(?P<options>.*))?", re.IGNORECASE)
 _LIBRARY_NAME = re.compile(rf"({'|'.join(environments.LIBRARIES)})/(.+)", re.IGNORECASE)
 
 
@@ -74,6 +76,9 @@ def read(task: str | Task, options: str = "") -> Recipe:
         options = match["options"] or ""
         make = finite.remembering_task if "obs.history" in options.lower() else finite.finite_task
         return Recipe(text, functools.partial(make, **fields), options)
+    if (match := _CONTRACT_NAME.fullmatch(text)) and _is_contract(text, match["path"]):
+        with blamed_on(text):
+            return Recipe(text, legged.from_file(user_path(match["path"])), match["options"] or "")
     if match := FUNCTION_NAME.fullmatch(text):
         with imported(match["source"], match["function"]) as function:
             source = match["source"]
@@ -86,9 +91,16 @@ def read(task: str | Task, options: str = "") -> Recipe:
     if name.strip().lower().endswith(".xml"):
         raise InputError(
             f"{name.strip()} has no reward; return rcjax.mjcf_task(model, reward=…) from a "
-            "function, and name that as file.py:function"
+            "function, and name that as file.py:function. A legged robot is "
+            f"deploy.yaml,model={name.strip()}"
         )
     raise InputError(
         f"unknown task {name!r}; {suggest(name, BUILT_IN)}, or name your own as "
-        "file.py:function, file.json, gym/ID, brax/NAME, playground/NAME or gymnax/NAME"
+        "file.py:function, file.json, deploy.yaml,model=scene.xml, gym/ID, brax/NAME, "
+        "playground/NAME or gymnax/NAME"
     )
+
+
+def _is_contract(text: str, path: str) -> bool:
+    """A YAML file may also be the value of another task's option."""
+    return not FUNCTION_NAME.fullmatch(text) and not re.search(r",\s*\w+\s*=", path)

@@ -15,10 +15,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError
+from rcjax.core import trees
 from rcjax.core.dynamics import frozen, separate, with_metrics
 from rcjax.core.task import Task
 from rcjax.tasks.ranges import Range, Values
 from rcjax.tasks.robots import mjcf
+from rcjax.tasks.robots.conditions import Physics
 
 # A traced value is a float32, which must tell apart so many values across the option's range.
 RESOLUTION = 1000
@@ -73,7 +75,9 @@ class Options:
         def built(traced: Values) -> tuple[Task, Any]:
             with jax.ensure_compile_time_eval():  # such as bounds that are written in jax.numpy
                 task = self._build(values | {key: traced[key] for key in params})
-            return task, jax.tree.map(jnp.asarray, task.params)
+            models = iter(traced.get("physics.models", ()))
+            own = trees.replaced(task.params, Physics, lambda _: next(models))
+            return task, jax.tree.map(jnp.asarray, own)
 
         def reset(key: jax.Array, params: Values) -> Any:
             task, own = built(params)
@@ -87,7 +91,12 @@ class Options:
             task, own = built(params)
             return with_metrics(task, task.step)(key, state, action, own)
 
-        kept = {"physics.mismatch": found} if (found := mjcf.mismatches(like.params)) else {}
+        # No model can be built from traced values. So these serve for all, and `sim.*` finds them.
+        found = {
+            "physics.models": trees.nodes(like.params, Physics),
+            "physics.mismatch": mjcf.mismatches(like.params),
+        }
+        kept = {key: nodes for key, nodes in found.items() if nodes}
         try:
             around = like._at_many_values(reset=reset, step=step, params=params | kept)
             return frozen(around._measured_by(measure))

@@ -75,16 +75,18 @@ def _latin_hypercube(count: int, size: int) -> np.ndarray:
 
 
 class _Program(NamedTuple):
-    """That of some levels. It has a row of `params` for each, in the leaves that `vary`."""
+    """That of some levels. A leaf of `params` that varies has a row for each, and so one axis
+    more than its rank. That is judged when it plays, since a variant may make more leaves vary.
+    """
 
     dynamics: Dynamics
-    vary: tuple[bool, ...]
+    ranks: tuple[int, ...]
 
     def row(self, params: Any, index: jax.Array) -> Any:
         leaves, structure = jax.tree.flatten(params)
-        pairs = zip(leaves, self.vary, strict=True)
+        pairs = zip(leaves, self.ranks, strict=True)
         return jax.tree.unflatten(
-            structure, [jnp.asarray(x)[index] if many else x for x, many in pairs]
+            structure, [jnp.asarray(x)[index] if jnp.ndim(x) > rank else x for x, rank in pairs]
         )
 
 
@@ -115,8 +117,8 @@ def _drawn(levels: list[Callable[[], Task]], keys: str) -> Task:
     if len({each.metrics for each in groups}) > 1:
         raise InputError(f"its metrics' names change with {keys}, so that cannot be a range")
 
-    stacked, vary = zip(*map(_stacked, groups.values()), strict=True)
-    programs = tuple(map(_Program, groups, vary))
+    stacked, ranks = zip(*map(_stacked, groups.values()), strict=True)
+    programs = tuple(map(_Program, groups, ranks))
     measuring = tuple(each._replace(dynamics=each.dynamics.measuring()) for each in programs)
     drawn = (
         tasks[0]
@@ -136,13 +138,13 @@ def _drawn(levels: list[Callable[[], Task]], keys: str) -> Task:
     return drawn._made_by(plainly)
 
 
-def _stacked(rows: list[Any]) -> tuple[Any, tuple[bool, ...]]:
-    """One pytree for all rows, and which of its leaves vary. Only those are held many times."""
+def _stacked(rows: list[Any]) -> tuple[Any, tuple[int, ...]]:
+    """One pytree for all rows, and the ranks of a row's leaves. Only those that vary stack."""
     structure: Any = jax.tree.structure(rows[0])
     columns = [*zip(*map(structure.flatten_up_to, rows), strict=True)]
     vary = tuple(not all(_same(first, each) for each in rest) for first, *rest in columns)
     leaves = [np.array(each) if many else each[0] for each, many in zip(columns, vary, strict=True)]
-    return structure.unflatten(leaves), vary
+    return structure.unflatten(leaves), tuple(np.ndim(each[0]) for each in columns)
 
 
 def _same(first: Any, second: Any) -> bool:

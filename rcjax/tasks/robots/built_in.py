@@ -37,6 +37,7 @@ class Robot:
         reward: of the forward speed and the action.
         seconds: that an action lasts.
         spread: of the start, which is uniform unless the velocities are `gaussian`.
+        hidden: how many of the first positions the observation leaves out.
     """
 
     file: str
@@ -45,6 +46,7 @@ class Robot:
     terminated: Callable[["State"], Any]
     seconds: float
     spread: float
+    hidden: int = 1
     gaussian: bool = False
     treadmill: bool = True
     tracks_base: bool = False
@@ -58,7 +60,13 @@ class Robot:
         physics: str | None = None,
     ) -> Task:
         rig = self.rig(physics, {}, masses={}, mass=mass, friction=friction, gravity=gravity)
-        return rig.task(horizon=HORIZON)
+        return self.task(rig)
+
+    def task(self, rig: "Rig", target_speed: float | None = None, **fields: Any) -> Task:
+        from rcjax.tasks.robots import model
+
+        names = model.position_names(rig.model)[self.hidden :] + model.velocity_names(rig.model)
+        return rig.task(target_speed, horizon=HORIZON, observation_names=names, **fields)
 
     def rig(self, physics: str | None, solver: Mapping[str, float], **changes: Any) -> "Rig":
         from rcjax.tasks.robots import model, rig, starts  # MuJoCo is slow to import
@@ -114,6 +122,7 @@ ant = Robot(
     terminated=lambda state: ~((state.qpos[2] >= 0.2) & (state.qpos[2] <= 1.0)),
     seconds=0.05,
     spread=0.1,
+    hidden=2,
     gaussian=True,
     tracks_base=True,
 )
@@ -141,6 +150,7 @@ inverted_pendulum = Robot(
     terminated=lambda state: ~(jnp.abs(state.qpos[1]) <= 0.2),
     seconds=0.04,
     spread=0.01,
+    hidden=0,
     treadmill=False,
 )
 _walker = dataclasses.replace(hopper, file="walker2d.xml", terminated=_walker_fell)
@@ -173,14 +183,14 @@ def walker2d(
         physics, options, masses=masses, mass=mass, friction=friction, gravity=gravity
     )
     if speed is None:
-        return rig.task(horizon=HORIZON)
+        return _walker.task(rig)
     if abs(speed := finite_number("speed", speed)) >= MAX_SPEED:
         raise InputError(
             f"speed must be below {MAX_SPEED:g} m/s; from there on, a walker at rest earns most "
             "by falling, and so never learns"
         )
     rig = dataclasses.replace(rig, reward=_at_a_speed, params={"speed": speed})
-    return rig.task(speed, horizon=HORIZON, reward_floor=0.0)
+    return _walker.task(rig, speed, reward_floor=0.0)
 
 
 def _at_a_speed(state: "State", action: jax.Array, params: Any) -> jax.Array:

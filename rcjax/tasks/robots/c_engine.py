@@ -1,6 +1,7 @@
 """MuJoCo's C engine, called from the compiled program. On a CPU it is far faster than MJX."""
 
 import contextlib
+import copy
 import functools
 import hashlib
 import threading
@@ -15,10 +16,12 @@ from mujoco.batch import Batch
 
 from rcjax.core import host_calls
 from rcjax.engine import limits
+from rcjax.tasks.robots import facts
+from rcjax.tasks.robots.conditions import NEUTRAL, Arrays, Physics
 from rcjax.tasks.robots.model import HIDDEN, SEEN, State, quiet
 
-# Waking a thread costs about as much as these rows.
-ROWS_PER_THREAD = 32
+# Waking a thread costs about as much as so many time steps of one degree of freedom.
+WORK_PER_THREAD = 576
 # Each step of a task with a range goes through 64 models.
 KEPT_MODELS, KEPT_BATCHES = 256, 32
 PAGE_BYTES = 4096
@@ -26,6 +29,8 @@ PAGE_BYTES = 4096
 # rounded time would pick another.
 PIECES = 3
 _DIGEST_SIZE = 6
+# A row begins with the name of its model: the digest, and the settings of the `sim.*` options.
+_NAME_SIZE = _DIGEST_SIZE + len(NEUTRAL)
 _CORES = limits.cores()
 _WHOLE, _CONTROL = mujoco.mjtState.mjSTATE_INTEGRATION.value, mujoco.mjtState.mjSTATE_CTRL.value
 
@@ -36,12 +41,12 @@ _callers: set[int] = set()
 
 
 class Engine:
-    """Traced values cannot reach the C model, so `params` is a digest that names it on the host."""
+    """Traced values cannot reach the C model, so a digest in `params` names it on the host."""
 
     name = "c"
 
     def __init__(self, model: mujoco.MjModel, substeps: int, tracks_base: bool) -> None:
-        self.params, self._controls = _save(model), model.nu
+        self.params, self._controls = facts.physics(model, {"digest": _save(model)}), model.nu
         self._substeps, self._tracks_base = substeps, tracks_base
 
     def memory(self, data: mujoco.MjData) -> np.ndarray:
@@ -53,10 +58,14 @@ class Engine:
     def sense(self, state: State, params: Any) -> jax.Array:
         return self._call(0, state, jnp.zeros(self._controls), params).sensordata
 
-    def _call(self, substeps: int, state: State, control: jax.Array, params: Any) -> State:
+    def _call(self, substeps: int, state: State, control: jax.Array, params: Physics) -> State:
         kept = [] if state.memory is None else [state.memory]
-        row = jnp.concatenate([params, state.qpos, state.qvel, state.act, control, *kept])
-        edges = np.cumsum([each.size for each in jax.tree.leaves(state)])
+        name = params.arrays["digest"], *(params.settings[option] for option in NEUTRAL)
+        ended = state.spared.ended if state.spared else False
+        row = jnp.hstack([*name, ended, state.qpos, state.qvel, state.act, control, *kept])
+        edges = np.cumsum(
+            [each.size for each in (state.qpos, state.qvel, state.act, state.sensordata, *kept)]
+        )
         result = jax.ShapeDtypeStruct((int(edges[-1]),), jnp.float32)
         # Under vmap, one call gets the rows of every environment, and of every model.
         advance = _Advance(substeps, bool(kept), self._tracks_base)
@@ -65,7 +74,7 @@ class Engine:
 
 
 class _Advance(host_calls.HostFunction):
-    """Rows of (digest, state, control, memory) to (state, sensors, memory), or NaN."""
+    """Rows of (model, ended, state, control, memory) to (state, sensors, memory), or NaN."""
 
     def __init__(self, substeps: int, remembers: bool, tracks_base: bool) -> None:
         super().__init__(f"MuJoCo {mujoco.__version__}, {substeps=}, {remembers=}, {tracks_base=}")
@@ -75,11 +84,11 @@ class _Advance(host_calls.HostFunction):
     def __call__(self, given: Any) -> np.ndarray:
         given = np.asarray(given)
         rows = given.reshape(-1, given.shape[-1])
-        digests, values = rows[:, :_DIGEST_SIZE], rows[:, _DIGEST_SIZE:]
-        if digests.tobytes() == digests[0].tobytes() * len(rows):
-            advanced = self._simulate([_loaded(digests[0].tobytes())], values)
+        names, values = rows[:, :_NAME_SIZE], rows[:, _NAME_SIZE:]
+        if names.tobytes() == names[0].tobytes() * len(rows):
+            advanced = self._simulate([_loaded(names[0].tobytes())], values)
         else:
-            advanced = self._by_layout([_loaded(each.tobytes()) for each in digests], values)
+            advanced = self._by_layout([_loaded(each.tobytes()) for each in names], values)
         return advanced.reshape(*given.shape[:-1], -1)
 
     def _by_layout(self, models: list["_Loaded"], rows: np.ndarray) -> np.ndarray:
@@ -92,8 +101,12 @@ class _Advance(host_calls.HostFunction):
 
     def _simulate(self, models: list["_Loaded"], rows: np.ndarray) -> np.ndarray:
         """There is a model for each row, or one for all."""
-        first = models[0]
-        with _borrowed(models, len(rows)) as batch, np.errstate(over="ignore", invalid="ignore"):
+        first, running, rows = models[0], np.flatnonzero(rows[:, 0] == 0), rows[:, 1:]
+        threads = len(running) * self._substeps * first.model.nv // WORK_PER_THREAD
+        with (
+            _borrowed(models, len(rows), min(threads, len(running))) as batch,
+            np.errstate(over="ignore", invalid="ignore"),
+        ):
             # Gymnasium reads bodies, which show RK4's last stage. Sensors show its first.
             sensors = batch.bind("xpos")[:, 1] if self._tracks_base else batch.bind("sensordata")
             batch.state[:], batch.warning[:] = [each.blank for each in models], 0
@@ -101,7 +114,7 @@ class _Advance(host_calls.HostFunction):
             if self._remembers:
                 batch.state[:, first.hidden] = joined(rows[:, len(first.given) :])
             if self._substeps:
-                batch.step(nstep=self._substeps)
+                batch.step(None if len(running) == len(rows) else running, self._substeps)
             else:
                 batch.forward()
             kept = [split(batch.state[:, first.hidden])] if self._remembers else []
@@ -133,13 +146,26 @@ class _Loaded:
         self.blank = _state(mujoco.MjData(model), _WHOLE)
         self.given, self.seen, self.hidden = map(self._columns, (SEEN | _CONTROL, SEEN, HIDDEN))
 
+    @functools.cached_property
+    def facts(self) -> Arrays:
+        return facts.physics(self.model, {}).facts
+
     def _columns(self, parts: int) -> np.ndarray:
         columns = np.empty(mujoco.mj_stateSize(self.model, parts))
         mujoco.mj_extractState(self.model, np.arange(len(self.blank)), _WHOLE, columns, parts)
         return columns.astype(int)
 
 
-_loaded = functools.lru_cache(KEPT_MODELS)(_Loaded)
+@functools.lru_cache(KEPT_MODELS)
+def _loaded(name: bytes) -> _Loaded:
+    digest, numbers = np.split(np.frombuffer(name, np.float32), [_DIGEST_SIZE])
+    settings = dict(zip(NEUTRAL, numbers.tolist(), strict=True))
+    if settings == NEUTRAL:
+        return _Loaded(digest.tobytes())
+    plain = _loaded(digest.tobytes() + np.float32([*NEUTRAL.values()]).tobytes())
+    known, varied = plain.facts, copy.copy(plain)
+    varied.model = facts.changed(plain.model, known, settings)
+    return varied
 
 
 @functools.lru_cache(KEPT_BATCHES)
@@ -148,10 +174,10 @@ def _idle(layout: str, count: int, threads: int) -> list[Batch]:
 
 
 @contextlib.contextmanager
-def _borrowed(models: list[_Loaded], count: int) -> Iterator[Batch]:
+def _borrowed(models: list[_Loaded], count: int, most_threads: int) -> Iterator[Batch]:
     """Devices call at the same time. Each gets a batch of its own, and its share of the cores."""
     _callers.add(caller := threading.get_ident())
-    share = max(1, min(_CORES // len(_callers), count // ROWS_PER_THREAD))
+    share = max(1, min(_CORES // len(_callers), most_threads))
     threads = 1 << (share.bit_length() - 1)  # powers of two keep the batches few
     idle = _idle(models[0].layout, count, threads)
     try:

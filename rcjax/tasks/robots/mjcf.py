@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -12,12 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax._errors import InputError, quantity, summarise, whole_number
+from rcjax.core import trees
+from rcjax.core.spaces import Space
 from rcjax.core.task import DEFAULT_FLOOR, Task
 
 if TYPE_CHECKING:
     import mujoco
 
     from rcjax.tasks.robots.model import State
+    from rcjax.tasks.robots.rig import Rig
 
 MAX_SUBSTEPS = 1000
 MAX_NOTES = 3
@@ -37,6 +40,9 @@ def mjcf_task(
     reward: Callable[["State", jax.Array, Any], Any],
     observation: Callable[["State", Any], Any] | None = None,
     terminated: Callable[["State", Any], Any] | None = None,
+    metrics: Callable[["State", jax.Array, Any], Mapping[str, Any]] | None = None,
+    control: Callable[["State", jax.Array, Any], Any] | None = None,
+    action_space: Space | None = None,
     start: Callable[[jax.Array, Any], tuple[Any, ...]] | None = None,
     keyframe: str | int | None = None,
     spread: float = 0.01,
@@ -49,10 +55,13 @@ def mjcf_task(
     floor: float = DEFAULT_FLOOR,
     reward_floor: float | None = None,
     name: str | None = None,
+    observation_names: Sequence[str] | None = None,
+    action_names: Sequence[str] | None = None,
 ) -> Task:
-    """The task of controlling a MuJoCo model. An action is its `ctrl`, within `ctrlrange`.
+    """The task of controlling a MuJoCo model. By default an action is its `ctrl`.
 
-    The functions are written in JAX. A state has `qpos`, `qvel`, `act` and `sensordata`.
+    The functions are written in JAX. A state has `qpos`, `qvel`, `act` and `sensordata`, the
+    `time` since the episode began, and the `last_action` that the policy sent.
 
     Example:
         >>> import mujoco
@@ -68,6 +77,9 @@ def mjcf_task(
         reward: `(state, action, params) -> reward`, of the state after the step.
         observation: `(state, params) -> array`. By default, `qpos` and then `qvel`.
         terminated: `(state, params) -> bool`. By default only the horizon ends an episode.
+        metrics: `(state, action, params) -> {name: number}`, of the state after the step.
+        control: `(state, action, params) -> ctrl`, of the state before the step.
+        action_space: of the actions that `control` takes.
         start: `(key, params) -> (qpos, qvel)` or `(qpos, qvel, act)`. By default, the keyframe.
         keyframe: the name or number of one of the model's keys. By default, `qpos0` at rest.
         spread: of the uniform noise that is added to the start, within the joints' ranges.
@@ -78,12 +90,16 @@ def mjcf_task(
 
     The other arguments are those of `Task`.
     """
-    from rcjax.tasks.robots import agreement, starts  # MuJoCo is slow to import
-    from rcjax.tasks.robots import model as models
+    from rcjax.tasks.robots import model as models  # MuJoCo is slow to import
+    from rcjax.tasks.robots import starts
     from rcjax.tasks.robots.rig import Rig
 
     robot, spread = models.load(model), quantity("spread", spread, may_vanish=True)
-    _check_supported(robot)
+    check_supported(robot)
+    if (control is None) != (action_space is None) or not isinstance(action_space, Space | None):
+        raise InputError(
+            "give control and action_space together; the second is a Box or a Discrete"
+        )
     if not isinstance(masses, Mapping | None):
         raise InputError(f"masses maps the names of bodies to kg, not {masses!r:.40}")
     models.vary(robot, masses or {})
@@ -95,31 +111,63 @@ def mjcf_task(
         reward=_with_own_params(reward),
         observation=_with_own_params(observation or _positions_and_velocities),
         terminated=_with_own_params(terminated or (lambda state, params: False)),
-        params={"own": {} if params is None else params, "mismatch": _Mismatch()},
+        params={"own": {} if params is None else params},
+        control=control and _with_own_params(control),
+        action_space=action_space,
     )
-    zeros: Any = map(np.zeros, (robot.nq, robot.nv, robot.na, robot.nsensordata))
-    blank = models.State(*zeros)
-    _try("reward(state, action, params)", rig.reward, blank, np.zeros(robot.nu), rig.params)
-    _try("observation(state, params)", rig.observation, blank, rig.params)
-    _try("terminated(state, params)", rig.terminated, blank, rig.params)
-    _try("start(key, params)", lambda x: rig.start.draw(jax.random.key(0), x), rig.all_params)
-    task = rig.task(
-        horizon=horizon, threshold=threshold, floor=floor, reward_floor=reward_floor, name=name
+    if observation is None and observation_names is None:
+        observation_names = models.position_names(robot) + models.velocity_names(robot)
+    task = checked_task(
+        rig,
+        metrics=metrics and _with_own_params(metrics),
+        horizon=horizon,
+        threshold=threshold,
+        floor=floor,
+        reward_floor=reward_floor,
+        name=name,
+        observation_names=observation_names,
+        action_names=action_names,
     )
-    # Last, since it compiles. MJX leaves out much of what it lacks without a word.
-    engine = rig.engine.name
+    return held_to_mujoco(task, rig)
+
+
+def checked_task(rig: "Rig", **fields: Any) -> Task:
+    """The task of a rig whose functions are the user's. `fields` are those of `Task`."""
+    from rcjax.tasks.robots.model import State
+
+    model, params = rig.model, rig.all_params
+    blank = State.blank(model, rig.no_action)
+    acting = blank, blank.last_action, params
+    tried("reward(state, action, params)", rig.reward, *acting)
+    tried("observation(state, params)", rig.observation, blank, params)
+    tried("terminated(state, params)", rig.terminated, blank, params)
+    tried("start(key, params)", lambda x: rig.start.draw(jax.random.key(0), x), params)
+    if fields.get("metrics"):
+        tried("metrics(state, action, params)", fields["metrics"], *acting)
+    if control := rig.control:
+        name = "control(state, action, params)"
+        shape = tried(name, lambda *given: jnp.asarray(control(*given)), *acting).shape
+        if shape != (model.nu,):
+            raise InputError(
+                f"control returns shape {shape}, but the model has {model.nu} controls"
+            )
+    return rig.task(**fields)
+
+
+def held_to_mujoco(task: Task, rig: "Rig") -> Task:
+    """It compiles, so it comes last. MJX leaves out much of what it lacks without a word."""
+    from rcjax.tasks.robots import agreement
+
+    engine, message = rig.engine.name, ""
     if engine != "c" and (mismatch := agreement.mismatch(rig, engine, task.horizon)):
         if mismatch.wrong:
             raise InputError(mismatch.message)
-        warnings.warn(mismatch.message, stacklevel=2)
-        noted = task.params | {"mismatch": _Mismatch(mismatch.message)}
-        return dataclasses.replace(task, params=noted)
-    return task
+        warnings.warn(message := mismatch.message, stacklevel=3)
+    return dataclasses.replace(task, params=task.params | {"mismatch": _Mismatch(message)})
 
 
 def mismatches(params: Any) -> list[_Mismatch]:
-    nodes = jax.tree.leaves(params, lambda node: isinstance(node, _Mismatch))
-    return [node for node in nodes if isinstance(node, _Mismatch) and node.message]
+    return [node for node in trees.nodes(params, _Mismatch) if node.message]
 
 
 def physics_notes(params: Mapping[str, Any]) -> list[str]:
@@ -139,7 +187,7 @@ def _positions_and_velocities(state: "State", params: Any) -> jax.Array:
     return jnp.concatenate([state.qpos, state.qvel])
 
 
-def _check_supported(robot: "mujoco.MjModel") -> None:
+def check_supported(robot: "mujoco.MjModel") -> None:
     import mujoco
 
     if not robot.nu:
@@ -151,17 +199,17 @@ def _check_supported(robot: "mujoco.MjModel") -> None:
         )
 
 
-def _try(name: str, function: Callable[..., Any], *arguments: Any) -> None:
-    """Nothing compiles."""
+def tried(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """The shapes that the user's function returns. Nothing compiles."""
     try:
         # JAX would take an index past the end for the last one, so NumPy arrays go first.
         with contextlib.suppress(AttributeError, TypeError), np.errstate(all="ignore"):
             jax.eval_shape(lambda: function(*arguments))
-        jax.eval_shape(function, *arguments)
+        return jax.eval_shape(function, *arguments)
     except InputError:
         raise
     except Exception as error:
         raise InputError(
             f"{name} fails ({summarise(error)}); write it with jax.numpy. A state has qpos, qvel, "
-            "act and sensordata, so add a sensor for anything else"
+            "act, sensordata, time and last_action, so add a sensor for anything else"
         ) from error

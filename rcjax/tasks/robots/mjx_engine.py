@@ -11,7 +11,8 @@ import numpy as np
 
 from rcjax._errors import InputError
 from rcjax.interop.mjx import mjx, portable
-from rcjax.tasks.robots import features, mjx_step
+from rcjax.tasks.robots import facts, features, mjx_step
+from rcjax.tasks.robots.conditions import Physics
 from rcjax.tasks.robots.model import State
 
 # MJX accepts these, and keeps no state for them.
@@ -43,6 +44,12 @@ def converted(model: mujoco.MjModel) -> Any:
     return there.tree_replace({**blanks, "opt.jacobian": mjx.JacobianType.DENSE})
 
 
+def by_name(model: Any) -> tuple[dict[str, np.ndarray], Any]:
+    """The arrays of MJX's model, and the structure that they fill in that order."""
+    arrays, structure = jax.tree.flatten_with_path(jax.device_get(model))
+    return {mjx.tree_path_to_attr_str(path): array for path, array in arrays}, structure
+
+
 def refuse(model: mujoco.MjModel, *fields: str) -> None:
     """Plugins, and any of these `fields` that is not 0."""
     if (model.actuator_plugin >= 0).any() or (model.body_plugin >= 0).any():
@@ -57,12 +64,13 @@ class Engine:
 
     name = "mjx"
     structure: Any
+    names: tuple[str, ...]
     substeps: int
     tracks_base: bool
 
     def __init__(self, model: mujoco.MjModel, substeps: int, tracks_base: bool) -> None:
-        arrays, self.structure = jax.tree.flatten(converted(model))
-        self.params = jax.device_get(arrays)
+        arrays, self.structure = by_name(converted(model))
+        self.params, self.names = facts.physics(model, arrays), tuple(arrays)
         self.substeps, self.tracks_base = substeps, tracks_base
 
     def memory(self, data: mujoco.MjData) -> np.ndarray:
@@ -95,8 +103,8 @@ class Engine:
         model, blank = self._unpacked(params)
         return mjx_step.forward(model, at(state, blank)).sensordata
 
-    def _unpacked(self, params: Any) -> tuple[Any, Any]:
-        model = jax.tree.unflatten(self.structure, params)
+    def _unpacked(self, params: Physics) -> tuple[Any, Any]:
+        model = jax.tree.unflatten(self.structure, [params.arrays[name] for name in self.names])
         with portable():
             return model, mjx.make_data(model)
 

@@ -12,7 +12,10 @@ import numpy as np
 from flax import struct
 
 from rcjax._errors import InputError, one_of, quantity, user_path
+from rcjax.core import trees
+from rcjax.core.spared import Spared
 from rcjax.interop.overrides import Override
+from rcjax.tasks.robots.sent import Sent
 
 # Between these shapes, every engine finds the same contacts.
 ROUND = [int(getattr(mujoco.mjtGeom, f"mjGEOM_{kind}")) for kind in ("PLANE", "SPHERE", "CAPSULE")]
@@ -37,6 +40,7 @@ class State(struct.PyTreeNode):
 
     `memory` is the rest of MuJoCo's state, in the engine's own form, if the model depends on it.
     `start_ctrl` is the control that holds the episode's start, if that may be other than 0.
+    The built-in robots do without `time`, in seconds since the episode began, and `last_action`.
     """
 
     qpos: jax.Array
@@ -45,12 +49,32 @@ class State(struct.PyTreeNode):
     sensordata: jax.Array
     memory: jax.Array | None = None
     start_ctrl: jax.Array | None = None
+    time: jax.Array | None = None
+    sent: Sent | None = None
+    spared: Spared | None = None
+
+    @classmethod
+    def blank(cls, model: mujoco.MjModel, action: np.ndarray) -> Self:
+        """Of NumPy's zeros, on which to try the user's functions."""
+        zeros: Any = map(np.zeros, (model.nq, model.nv, model.na, model.nsensordata))
+        sent: Any = action, False, None
+        return cls(*zeros).replace(time=np.zeros(()), sent=Sent(*sent))
+
+    @property
+    def last_action(self) -> jax.Array | None:
+        """As the policy sent it, before any delay or noise. It is 0 at the start."""
+        return self.sent and self.sent.action
+
+    def physical(self) -> dict[str, Any]:
+        """The fields that an engine steps."""
+        return {
+            name: getattr(self, name) for name in ("qpos", "qvel", "act", "sensordata", "memory")
+        }
 
     @classmethod
     def within(cls, state: Any) -> Self | None:
         """The one that a wrapping task keeps in its own `state`, if there is just one."""
-        nodes = jax.tree.leaves(state, lambda node: isinstance(node, cls))
-        found = [node for node in nodes if isinstance(node, cls)]
+        found = trees.nodes(state, cls)
         return found[0] if len(found) == 1 else None
 
 
@@ -77,7 +101,7 @@ def load(source: Any) -> mujoco.MjModel:
         return copy.copy(source)
     if not isinstance(source, mujoco.MjSpec | str | os.PathLike):
         raise InputError(f"a model is an MJCF file or text, or MuJoCo's, not {source!r:.40}")
-    is_text = isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith("<")
+    is_text = _is_text(source)
     if not (is_text or isinstance(source, mujoco.MjSpec) or user_path(source).is_file()):
         raise InputError(f"there is no file {str(source)!r}; check the path")
     try:
@@ -90,10 +114,63 @@ def load(source: Any) -> mujoco.MjModel:
         raise InputError(f"MuJoCo refuses the model: {' '.join(str(error).split())}") from error
 
 
+@quiet
+def without_visuals(source: Any, model: mujoco.MjModel) -> mujoco.MjModel:
+    """The `model` of that source, without the meshes and textures that only a picture needs.
+
+    They are most of a real robot's size, and each variant that is played has its own copy.
+    """
+    sees_them = int(mujoco.mjtSensor.mjSENS_RANGEFINDER) in model.sensor_type
+    if sees_them or isinstance(source, mujoco.MjModel) or _is_text(source):
+        return copy.copy(model)
+    is_spec = isinstance(source, mujoco.MjSpec)
+    try:
+        spec = source.copy() if is_spec else mujoco.MjSpec.from_file(str(user_path(source)))
+        spec.compiler.discardvisual = True
+        return spec.compile()
+    except ValueError:  # something refers to them
+        return copy.copy(model)
+
+
+def _is_text(source: Any) -> bool:
+    return isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith("<")
+
+
 def label(model: mujoco.MjModel, kind: str, index: int | np.integer) -> str:
     """A joint, a body or the like, as a message names it."""
     name = getattr(model, kind)(int(index)).name
     return f"{kind} {name!r}" if name else f"{kind} {index}"
+
+
+def position_names(model: mujoco.MjModel) -> list[str]:
+    """Of the entries of `qpos`."""
+    return _joint_names(model, "", ["x", "y", "z"], ["qw", "qx", "qy", "qz"])
+
+
+def velocity_names(model: mujoco.MjModel) -> list[str]:
+    return _joint_names(model, "velocity", ["vx", "vy", "vz"], ["wx", "wy", "wz"])
+
+
+def _joint_names(model: mujoco.MjModel, one: str, moves: list[str], turns: list[str]) -> list[str]:
+    kinds = mujoco.mjtJoint
+    parts = {int(kinds.mjJNT_FREE): moves + turns, int(kinds.mjJNT_BALL): turns}
+    return [
+        f"{model.joint(joint).name or model.body(body).name or f'joint {joint}'} {part}".strip()
+        for joint, body in enumerate(model.jnt_bodyid)
+        for part in parts.get(model.jnt_type[joint], [one])
+    ]
+
+
+def control_names(model: mujoco.MjModel) -> list[str]:
+    """An actuator without a name goes by that of the joint which it drives."""
+    names = []
+    for actuator, count in enumerate(model.actuator_ctrlnum):
+        name = model.actuator(actuator).name
+        if not name and model.actuator_trntype[actuator] == int(mujoco.mjtTrn.mjTRN_JOINT):
+            name = model.joint(model.actuator_trnid[actuator, 0]).name
+        name = name or f"actuator {actuator}"
+        names += [name] if count == 1 else [f"{name} {index}" for index in range(count)]
+    return names
 
 
 def from_gymnasium(file: str, *, tracks_base: bool = False, **options: float) -> mujoco.MjModel:
@@ -138,7 +215,11 @@ def vary(
     model.geom_friction[:, 0] *= quantity("friction", friction)
     if gravity is not None:
         model.opt.gravity[:] = 0.0, 0.0, -quantity("gravity", gravity, may_vanish=True)
-    # Contacts and limits take their stiffness from constants that follow from the masses.
+    renew_constants(model)
+
+
+def renew_constants(model: mujoco.MjModel) -> None:
+    """Contacts and limits take their stiffness from constants that follow from the masses."""
     # A muscle's strength is worked out from another such constant.
     strengths = model.actuator_acc0.copy()
     mujoco.mj_setConst(model, mujoco.MjData(model))

@@ -12,11 +12,13 @@ import numpy as np
 
 from rcjax._errors import one_of
 from rcjax.core import backend
-from rcjax.core.spaces import Box
+from rcjax.core.spaces import Box, Space
+from rcjax.core.spared import Spared
 from rcjax.core.task import Task
 from rcjax.tasks.robots import c_engine
-from rcjax.tasks.robots.model import State, needs_memory
+from rcjax.tasks.robots.model import State, control_names, needs_memory
 from rcjax.tasks.robots.scene import Scene
+from rcjax.tasks.robots.sent import Sent
 from rcjax.tasks.robots.starts import Start, StartControl
 
 
@@ -27,7 +29,10 @@ class Rig:
     Attributes:
         physics: as the user gave it.
         params: the functions' own. They get a dictionary that has `model` and `start` besides.
-        built_in: the tests hold it to Gymnasium, so it needs no trial. It carries no warm start.
+        shown: the model that a replay shows, if it has more to look at.
+        control: from the state before a step and an action in the `action_space`, to `ctrl`.
+        built_in: the tests hold it to Gymnasium, so it needs no trial. It carries no warm start,
+            time or last action.
         treadmill: each step starts from x = 0, so the functions see in x how far it went. The
             floor must be the same everywhere. Far from 0, a float32 would blur that distance.
         tracks_base: the only sensor is the position of the first body, which is free. It shows
@@ -42,6 +47,9 @@ class Rig:
     observation: Callable[[State, Any], Any]
     terminated: Callable[[State, Any], Any]
     params: dict[str, Any]
+    shown: mujoco.MjModel | None = None
+    control: Callable[[State, jax.Array, Any], Any] | None = None
+    action_space: Space | None = None
     built_in: bool = False
     treadmill: bool = False
     tracks_base: bool = False
@@ -64,22 +72,37 @@ class Rig:
         """The model and the start are numbers here, so variants share programs."""
         remembers = needs_memory(self.model) and not self.built_in
         memory = self.engine.memory(self.start.data()) if remembers else None
-        return self.params | {"model": self.engine.params, "start": self.start.params(memory)}
+        own = {"model": self.engine.params, "start": self.start.params(memory)}
+        return self.params | own | {"seconds": self.seconds}
+
+    @property
+    def seconds(self) -> float:
+        """That an action lasts."""
+        return self.substeps * self.model.opt.timestep
+
+    @functools.cached_property
+    def actions(self) -> Space:
+        limited, ranges = self.model.actuator_ctrllimited, self.model.actuator_ctrlrange.T
+        return self.action_space or Box(*np.where(limited, ranges, [[-np.inf], [np.inf]]))
+
+    @property
+    def no_action(self) -> np.ndarray:
+        return np.zeros(self.actions.shape, "f4" if isinstance(self.actions, Box) else "i4")
 
     def task(self, target_speed: float | None = None, **fields: Any) -> Task:
         """`fields` are those of `Task`, and a replay shows the `target_speed`."""
         model, holding, params = self.model, self.start.holding, self.all_params
         seen = jax.eval_shape(lambda: self.reset(jax.random.key(0), params)[1])
-        limited = model.actuator_ctrllimited
-        controls = Box(*np.where(limited, model.actuator_ctrlrange.T, [[-np.inf], [np.inf]]))
+        if not self.control:
+            fields["action_names"] = fields.get("action_names") or control_names(model)
+            fields["rest_action"] = holding and StartControl(self.actions, holding.unknown)
         return Task(
             reset=self.reset,
             step=self.step,
             params=params,
             observation_space=Box(np.full(seen.shape, -np.inf), np.inf),
-            action_space=controls,
-            rest_action=holding and StartControl(controls, holding.unknown),
-            _scene=Scene(model, self.substeps * model.opt.timestep, target_speed),
+            action_space=self.actions,
+            _scene=Scene(self.shown or model, self.seconds, target_speed),
             _rig=self,
             **fields,
         )
@@ -89,13 +112,25 @@ class Rig:
         if self.tracks_base:
             state = state.replace(sensordata=state.qpos[:3])
         elif self.model.nsensordata:
-            sensed = self.engine.sense(state.replace(start_ctrl=None), params["model"])
+            sensed = self.engine.sense(State(**state.physical()), params["model"])
             state = state.replace(sensordata=sensed)
+        if self.engine.name == "c":
+            state = state.replace(spared=Spared(jnp.array(False)))
+        if not self.built_in:
+            sent = Sent(jnp.asarray(self.no_action), jnp.array(False), self.actions)
+            state = state.replace(time=jnp.float32(0), sent=sent)
         return state, jnp.asarray(self.observation(state, params))
 
     def step(self, key: jax.Array, state: State, action: jax.Array, params: Any) -> tuple[Any, ...]:
         origin = state.sensordata[0] if self.tracks_base else state.qpos[0]
-        state = advance(self.engine, self._shifted(state, -origin), action, params["model"])
+        control = action
+        if self.control:
+            control = jnp.asarray(self.control(state, action, params), jnp.float32)
+        state = advance(self.engine, self._shifted(state, -origin), control, params["model"])
+        if state.sent:
+            # A sum of seconds would drift in float32.
+            time = (jnp.round(state.time / params["seconds"]) + 1) * params["seconds"]
+            state = state.replace(time=time, sent=state.sent.hearing(action, told=False))
         # A comparison in the reward would turn a divergence into a number.
         reward = jnp.where(jnp.isnan(state.qpos[0]), jnp.nan, self.reward(state, action, params))
         seen, ended = self.observation(state, params), self.terminated(state, params)
@@ -109,9 +144,7 @@ class Rig:
 
 def advance(engine: Any, state: State, control: jax.Array, params: Any) -> State:
     """The next state; all NaN if the physics diverged, by MuJoCo's own limit."""
-    held = state.start_ctrl
-    state = engine.step(state.replace(start_ctrl=None), control, params)
-    numbers = jnp.concatenate([control, state.qpos, state.qvel, state.act, state.sensordata])
+    moved = engine.step(State(**state.physical(), spared=state.spared), control, params)
+    numbers = jnp.concatenate([control, moved.qpos, moved.qvel, moved.act, moved.sensordata])
     sound = (jnp.abs(numbers) < mujoco.mjMAXVAL).all()
-    state = jax.tree.map(lambda leaf: jnp.where(sound, leaf, jnp.nan), state)
-    return state.replace(start_ctrl=held)
+    return state.replace(**jax.tree.map(lambda x: jnp.where(sound, x, jnp.nan), moved.physical()))

@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from rcjax._errors import InputError, one_of, whole_number
-from rcjax.core.spaces import Box, Space
+from rcjax.core.spaces import Space
 from rcjax.tasks.robots.model import State, label
 
 _FREE, _BALL = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_BALL)
@@ -200,7 +200,7 @@ def _length(model: mujoco.MjModel, actuator: int) -> np.ndarray | None:
 class StartControl:
     """An `mjcf_task`'s `rest_action`. It is kept in the state, so variants pass it on unawares."""
 
-    controls: Box
+    controls: Space
     unknown: str | None
 
     def __call__(self, state: Any, actions: Space) -> jax.Array:

@@ -20,7 +20,8 @@ from rcjax.core import host_calls
 from rcjax.engine import host_faults
 from rcjax.interop.mjx import mjx, mjx_warp, portable
 from rcjax.interop.overrides import Override
-from rcjax.tasks.robots import mjx_engine
+from rcjax.tasks.robots import facts, mjx_engine
+from rcjax.tasks.robots.conditions import Physics
 from rcjax.tasks.robots.model import ROUND, State
 
 # A world gets room for every contact that it could have, but by default for no more than these.
@@ -84,10 +85,10 @@ class Engine:
     def __init__(self, model: mujoco.MjModel, substeps: int, tracks_base: bool) -> None:
         self._model, self._substeps, self._tracks_base = model, substeps, tracks_base
         there = jax.device_get(converted(model))
-        arrays, self._structure = jax.tree.flatten_with_path(there)
+        self._arrays, self._structure = mjx_engine.by_name(there)
         varies = mjx_warp.types._BATCH_DIM["Model"]
-        self._arrays = {mjx.tree_path_to_attr_str(path): array for path, array in arrays}
-        self.params = {k: x for k, x in self._arrays.items() if varies.get(k, True) and x.size}
+        arrays = {k: x for k, x in self._arrays.items() if varies.get(k, True) and x.size}
+        self.params = facts.physics(model, arrays)
         settings = there, {room(model): ()}
         self.step = flattened(self._step, settings, _REMEDY, "physics=c")
         self.sense = flattened(self._sense, settings, _REMEDY, "physics=c")
@@ -104,8 +105,8 @@ class Engine:
         data = mjx.forward(*self._unpacked(worlds, state, params))
         return data.sensordata, data._impl.overflow
 
-    def _unpacked(self, worlds: int, state: State, params: Any) -> tuple[Any, Any]:
-        arrays = map(jnp.asarray, (self._arrays | params).values())
+    def _unpacked(self, worlds: int, state: State, params: Physics) -> tuple[Any, Any]:
+        arrays = map(jnp.asarray, (self._arrays | params.arrays).values())
         model = jax.tree.unflatten(self._structure, arrays)
         contacts, constraints = room(self._model)
         data = blank(self._model, naconmax=worlds * contacts, njmax=constraints)

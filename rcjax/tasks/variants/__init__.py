@@ -15,6 +15,7 @@ from rcjax._errors import one_of
 from rcjax.core.dynamics import frozen, separate
 from rcjax.core.task import Pure, Task
 from rcjax.tasks import ranges
+from rcjax.tasks.robots import sent
 from rcjax.tasks.variants.variant import Inner, Variant, given_rest
 
 
@@ -39,6 +40,7 @@ def needing_memory(lineage: list[tuple[Task, str, Any]]) -> list[str]:
 def vary(task: Task, key: str, value: Any) -> Task:
     """The task with one dotted option applied. `value` may be a `Range`."""
     variant, given, task = named(key), task, frozen(task)
+    variant.check(given, key.lower(), value)
     rest = task.rest_action if callable(task.rest_action) else None
     inner = Inner(separate(task)[0], task.observation_space, task.action_space, rest)
     measuring = dataclasses.replace(inner, dynamics=inner.dynamics.measuring())
@@ -70,12 +72,14 @@ def _keys(key: jax.Array) -> jax.Array:
 
 def _reset(variant: Variant, inner: Inner, key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
     inner_key, own_key = _keys(key)
-    return variant.reset(inner.bound(inner_key, params[0], params[2]), own_key, params[1])
+    task = inner.bound(inner_key, variant.params(params[0], params[1]), params[2])
+    return variant.reset(task, own_key, params[1])
 
 
 def _step(
     variant: Variant, inner: Inner, key: jax.Array, state: Any, action: jax.Array, params: Any
 ) -> tuple[Any, ...]:
     inner_key, own_key = _keys(key)
-    task = inner.bound(inner_key, params[0], params[2])
+    task = inner.bound(inner_key, variant.params(params[0], params[1]), params[2])
+    state = sent.telling(state, action, inner.action_space)
     return variant.step(task, own_key, state, action, params[1])

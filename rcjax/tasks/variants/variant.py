@@ -29,6 +29,10 @@ class Inner:
     def bound(self, key: jax.Array, params: Any, rest: jax.Array) -> Self:
         return dataclasses.replace(self, _bound=(key, params, rest))
 
+    @property
+    def params(self) -> Any:
+        return self._bound[1]
+
     def reset(self) -> tuple[Any, jax.Array]:
         key, params, _ = self._bound
         return self.dynamics.reset(key, params)
@@ -61,6 +65,9 @@ class Variant:
     whole = False
     needs_memory = False
 
+    def check(self, task: Task, name: str, value: Any) -> None:
+        """Raises an `InputError` if it does not fit the task. `value` may be a `Range`."""
+
     def setting(self, task: Inner, name: str, value: Any, most: Any) -> Any:
         """The value as arrays, or an `InputError`. Values up to `most` must give equal shapes."""
         raise NotImplementedError
@@ -71,6 +78,10 @@ class Variant:
     def observation_names(self, task: Task, setting: Any) -> Sequence[str] | None:
         """The task's own are dropped if they do not fit the new space."""
         return task.observation_names
+
+    def params(self, params: Any, setting: Any) -> Any:
+        """What the task gets in place of its own `params`."""
+        return params
 
     def observe(self, task: Inner, key: jax.Array, observation: jax.Array, setting: Any) -> Any:
         """What the policy sees in place of `observation`."""

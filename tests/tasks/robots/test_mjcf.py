@@ -61,7 +61,7 @@ def test_payloads_share_a_program_and_leave_the_users_model_alone():
     model = mujoco.MjModel.from_xml_string(ARM.format(option="", mass=1))
     light, heavy = (separate(arm(model, masses={"payload": kg})) for kg in (0.5, 2.0))
     assert light[0] == heavy[0]
-    assert not np.array_equal(light[1]["model"], heavy[1]["model"])
+    assert not np.array_equal(*(each[1]["model"].arrays["digest"] for each in (light, heavy)))
     assert model.body("payload").mass == 1
 
 

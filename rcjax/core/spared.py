@@ -1,0 +1,19 @@
+"""How a task learns that its episode has ended, while others beside it play on.
+
+A simulator on the host can then skip the steps that nobody looks at. Such a task keeps a `Spared`
+anywhere in its state, so variants and ranges pass that on unawares.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+
+from rcjax.core import trees
+
+
+class Spared(NamedTuple):
+    ended: jax.Array
+
+
+def sparing(states: Any, ended: jax.Array) -> Any:
+    return trees.replaced(states, Spared, lambda _: Spared(ended))

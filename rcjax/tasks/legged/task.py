@@ -1,0 +1,116 @@
+"""`rcjax.legged_task`: a robot that is told to walk, from its contract and its MuJoCo model."""
+
+import functools
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rcjax._errors import InputError, finite_number
+from rcjax.core.task import Task
+
+if TYPE_CHECKING:
+    import mujoco
+
+    from rcjax.tasks.legged.contract import Contract
+    from rcjax.tasks.robots.model import State
+
+EPISODE_SECONDS = 10
+# Below this size of a command, some robots' programs stop the clock.
+STANDSTILL = 0.1
+
+
+def legged_task(
+    contract: str | os.PathLike[str],
+    *,
+    model: "str | os.PathLike[str] | mujoco.MjModel | mujoco.MjSpec | None" = None,
+    forward: float | None = None,
+    sideways: float | None = None,
+    turn: float | None = None,
+    horizon: int | None = None,
+    physics: str | None = None,
+    joints: str | Sequence[str] | None = None,
+    period: float | None = None,
+    clock_stops: bool | None = None,
+    terms: Mapping[str, Callable[["State"], Any]] | None = None,
+    terminated: Callable[["State"], Any] | None = None,
+) -> Task:
+    """The task of following a velocity command, for a policy that keeps to a contract.
+
+    A step pays up to 1, and a fall ends the episode. The metrics are `speed`, `tracking_error`,
+    `heading_drift`, `power` and `torque_chatter`. As a name, it is `deploy.yaml,model=scene.xml`.
+
+    Example:
+        >>> folder = Path(rcjax.__file__).parent / "examples" / "quadruped"
+        >>> task = rcjax.legged_task(folder / "deploy.yaml", model=folder / "scene.xml", turn=0.2)
+        >>> task.horizon, task.action_names[0]
+        (500, 'front_left_hip')
+
+    Args:
+        contract: the `deploy.yaml` of unitree_rl_lab or unitree_rl_mjlab, or a configuration of
+            unitree_rl_gym's `deploy_mujoco`.
+        model: the robot on its ground, as `mjcf_task` takes it.
+        forward: the command, in m/s. By default it is the contract's `cmd_init`, or else 0.5.
+        sideways: the command to the left, in m/s.
+        turn: the command to turn left, in rad/s.
+        horizon: the most steps in an episode. By default they last 10 s.
+        physics: as for `mjcf_task`.
+        joints: the names of the joints in the robot's order, as a list or joined by `+`. By
+            default that is the order of the model's actuators.
+        period: of unitree_rl_gym's clock, in seconds. By default it is 0.8, as in its script.
+        clock_stops: whether the term `gait_phase` reads 0 under a command below 0.1.
+        terms: a function `state -> array` for each term of the contract that rcjax does not know.
+        terminated: `state -> bool`, in place of rcjax's test for a fall.
+    """
+    from rcjax.tasks.legged import contract as contracts  # MuJoCo is slow to import
+    from rcjax.tasks.legged.robot import Robot
+    from rcjax.tasks.legged.senses import Senses
+    from rcjax.tasks.legged.walking import Walking
+
+    stated, terms = contracts.read(contract, period), {} if terms is None else terms
+    if model is None:
+        raise InputError("a contract needs its robot; add the MJCF file, as in ,model=scene.xml")
+    if not isinstance(terms, Mapping):
+        raise InputError("terms maps the names of the contract's terms to functions of the state")
+    command = _command(stated, forward=forward, sideways=sideways, turn=turn)
+    robot = Robot.of(model, stated, joints)
+    senses = Senses.of(stated, robot, terms)
+    has_clock = "gait_phase" in senses.sizes.keys() - terms.keys()
+    params = {"command": command, "clock_runs": not (has_clock and _stops(command, clock_stops))}
+    if horizon is None:
+        horizon = math.ceil(round(EPISODE_SECONDS / stated.seconds, 6))
+    walking = Walking(stated, robot, senses, terminated)
+    return walking.task(params, physics, horizon=horizon, _terms=senses.sizes)
+
+
+def from_file(path: os.PathLike[str]) -> Callable[..., Task]:
+    """`legged_task` for that contract, with its own command as the default that a name shows."""
+    from rcjax.tasks.legged import contract
+
+    return functools.partial(legged_task, path, **contract.read(path).command)
+
+
+def _command(contract: "Contract", **given: float | None) -> np.ndarray:
+    command = contract.command | {
+        name: finite_number(name, value) for name, value in given.items() if value is not None
+    }
+    for name, (low, high) in contract.ranges.items():
+        if not low <= command[name] <= high:
+            raise InputError(
+                f"{name}={command[name]:g} is outside the contract's range of {low:g} to {high:g}, "
+                "beyond which the robot's program gives no command; widen that range to try it"
+            )
+    return np.array([*command.values()])
+
+
+def _stops(command: np.ndarray, clock_stops: Any) -> bool:
+    if np.linalg.norm(command) >= STANDSTILL:
+        return False
+    if not isinstance(clock_stops, bool):
+        raise InputError(
+            f"under a command below {STANDSTILL}, gait_phase reads 0 in some programs and runs on "
+            "in others; say which with clock_stops=true or clock_stops=false"
+        )
+    return clock_stops

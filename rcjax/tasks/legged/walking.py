@@ -1,0 +1,144 @@
+"""A legged task's reward, its falls and its metrics, around the one MuJoCo task."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rcjax._errors import InputError
+from rcjax.core.spaces import Box
+from rcjax.core.task import Task
+from rcjax.tasks.legged import senses
+from rcjax.tasks.legged.contract import Contract, entries
+from rcjax.tasks.legged.robot import Robot
+from rcjax.tasks.robots import mjcf
+from rcjax.tasks.robots.algebra import matvec
+from rcjax.tasks.robots.model import State
+from rcjax.tasks.robots.rig import Rig
+from rcjax.tasks.robots.starts import Start
+
+# Of the noise on the start. The robot starts so much above the ground, too.
+SPREAD = 0.01
+# A robot has fallen if its base is below this share of its first height, or leans 60 degrees.
+LOWEST, LEANING = 0.5, 0.5
+# The shares of a step's reward: for staying up, for the velocity, and for the rate of turning.
+STAYING, MOVING, TURNING = 1 / 2, 1 / 3, 1 / 6
+# An error of this size, in m/s or rad/s, leaves 1/e of its share.
+WIDTH = 0.5
+
+
+class Walk(NamedTuple):
+    """`astray` is the angle from the commanded heading. A `change` is that in the last step."""
+
+    robot: State
+    past: jax.Array
+    torques: jax.Array
+    torque_change: jax.Array
+    astray: jax.Array
+    astray_change: jax.Array
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Walking:
+    contract: Contract
+    robot: Robot
+    senses: senses.Senses
+    own_fall: Callable[[State], Any] | None
+
+    def task(self, params: dict[str, Any], physics: str | None, **fields: Any) -> Task:
+        robot, driven = self.robot, self.contract.driven
+        pose = robot.pose.copy()
+        pose[robot.model.jnt_qposadr[robot.base] + 2] += SPREAD
+        rig = Rig(
+            model=robot.model,
+            shown=robot.shown,
+            substeps=robot.substeps,
+            physics=physics,
+            start=Start(robot.model, None, lambda *_: (pose, np.zeros(robot.model.nv)), SPREAD),
+            reward=self.reward,
+            observation=self.senses.frame,
+            terminated=self.has_fallen,
+            params=params,
+            control=lambda state, action, params: self.targets(action),
+            action_space=Box(np.full(len(driven), -np.inf), np.inf),
+        )
+        self.targets(np.zeros(len(driven)))  # its errors should name the contract, and no function
+
+        def reset(key: jax.Array, params: Any) -> tuple[Walk, jax.Array]:
+            state, frame = rig.reset(key, params)
+            past, nothing = jnp.tile(frame, (self.senses.frames, 1)), jnp.zeros(())
+            torques = self.torques(state, jnp.zeros(len(driven)), params)
+            return Walk(state, past, torques, nothing, nothing, nothing), self.seen(past)
+
+        def step(key: jax.Array, walk: Walk, action: jax.Array, params: Any) -> tuple[Any, ...]:
+            state, frame, reward, fell = rig.step(key, walk.robot, action, params)
+            past, torques = jnp.vstack([walk.past[1:], frame]), self.torques(state, action, params)
+            turned = jnp.angle(self.heading(state) / self.heading(walk.robot))
+            astray = walk.astray + turned - params["command"][2] * params["seconds"]
+            change, drift = jnp.abs(torques - walk.torques).mean(), abs(astray) - abs(walk.astray)
+            return Walk(state, past, torques, change, astray, drift), self.seen(past), reward, fell
+
+        task = dataclasses.replace(
+            mjcf.checked_task(rig, action_names=[robot.names[x] for x in driven], **fields),
+            reset=reset,
+            step=step,
+            observation_space=Box(np.full(len(self.senses.picks), -np.inf), np.inf),
+            observation_names=self.senses.names,
+            metrics=self.metrics,
+        )
+        return mjcf.held_to_mujoco(task, rig)
+
+    def seen(self, past: jax.Array) -> jax.Array:
+        return past.ravel()[self.senses.picks]
+
+    def targets(self, action: Any) -> jax.Array:
+        """The model's controls. A joint that no action moves holds its first position."""
+        model, rule, driven = self.robot.model, self.contract.action, self.contract.driven
+        scale = entries("action's scale", rule.scale, len(driven), 1.0)
+        targets = action * scale + entries("action's offset", rule.offset, len(driven), 0.0)
+        if rule.clip:
+            low, high = entries("action's clip", rule.clip, len(driven), 0.0).T
+            if not (low <= high).all():
+                raise InputError("each pair in the clip of the contract's action must rise")
+            targets = jnp.clip(targets, low, high)
+        held = self.robot.pose[model.jnt_qposadr[model.actuator_trnid[:, 0]]]
+        return jnp.asarray(held, jnp.float32).at[self.robot.actuators[driven]].set(targets)
+
+    def torques(self, state: State, action: jax.Array, params: Any) -> jax.Array:
+        return params["model"].settings["motor"] * self.robot.torques(state, self.targets(action))
+
+    def heading(self, state: State) -> jax.Array:
+        """Where the base points on the ground, as a complex number of size 1."""
+        x, y, _ = self.robot.axes(state)[:, 0]
+        return jnp.exp(1j * jnp.arctan2(y, x))
+
+    def velocity(self, state: State) -> jax.Array:
+        """What a command asks for: forward, sideways, and the rate of turning."""
+        moves, spin = self.robot.motion(state)
+        along = (moves[0] + 1j * moves[1]) / self.heading(state)
+        return jnp.stack([along.real, along.imag, matvec(self.robot.axes(state), spin)[2]])
+
+    def has_fallen(self, state: State, params: Any) -> jax.Array:
+        if self.own_fall:
+            return self.own_fall(state)
+        is_low = self.robot.height(state.qpos) < LOWEST * self.robot.height(self.robot.pose)
+        return is_low | (self.robot.axes(state)[2, 2] < LEANING)
+
+    def reward(self, state: State, action: jax.Array, params: Any) -> jax.Array:
+        errors = ((self.velocity(state) - params["command"]) / WIDTH) ** 2
+        earned = STAYING + MOVING * jnp.exp(-errors[:2].sum()) + TURNING * jnp.exp(-errors[2])
+        return jnp.where(self.has_fallen(state, params), 0.0, earned)
+
+    def metrics(self, walk: Walk, action: jax.Array, params: Any) -> dict[str, jax.Array]:
+        velocity = self.velocity(walk.robot)
+        return {
+            "speed": velocity[0],
+            "tracking_error": jnp.linalg.norm((velocity - params["command"])[:2]),
+            # Its mean over an episode is the last angle, divided by the time.
+            "heading_drift": jnp.degrees(walk.astray_change) / params["seconds"],
+            "power": jnp.abs(walk.torques * self.robot.velocities(walk.robot)).sum(),
+            "torque_chatter": walk.torque_change,
+        }

@@ -98,3 +98,9 @@ def contains(space: Space, element: ArrayLike) -> bool:
     if isinstance(space, Discrete) and numbers % 1:
         return False
     return bool((np.isfinite(numbers) & (np.clip(numbers, *bounds(space)) == numbers)).all())
+
+
+def combinations(counts: tuple[int, ...]) -> np.ndarray:
+    """A row for each combination of several choices, with the one-hots of those side by side."""
+    table = np.unravel_index(np.arange(math.prod(counts)), counts)
+    return np.hstack([np.eye(count)[chosen] for count, chosen in zip(counts, table, strict=True)])

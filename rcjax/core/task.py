@@ -124,6 +124,8 @@ class Task:
     _optimal: Callable[..., Any] | None = dataclasses.field(default=None, repr=False)
     # The size of each entry, in order, if observations are a flattened Dict of Gymnasium's.
     _entries: dict[str, int] | None = dataclasses.field(default=None, repr=False)
+    # How many ways there are to make each choice, if an action is a combination of Gymnasium's.
+    _choices: tuple[int, ...] = dataclasses.field(default=(), repr=False)
     # The size of each term of the observation, if it is a legged task's.
     _terms: dict[str, int] | None = dataclasses.field(default=None, repr=False)
     # The task before its dotted options. They leave the job the same, so it sets the threshold.

@@ -117,6 +117,8 @@ def adjusted(
 
     def acted(output: jax.typing.ArrayLike) -> jax.Array:
         action = jnp.asarray(output)
+        if (picks := arrays.get("actions/picks")) is not None and action.size == picks.shape[1]:
+            return picks @ action.ravel()
         if action.size == np.prod(description["shape"]):
             action = action.reshape(description["shape"])
         if "actions/low" in arrays and action.shape == arrays["actions/low"].shape:

@@ -19,7 +19,7 @@ from rcjax.core.networks import coordinates, policies
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.modules import initial_carry
 from rcjax.core.networks.recurrent import Recurrent
-from rcjax.core.spaces import MAX_SIZE, Box, Space
+from rcjax.core.spaces import MAX_SIZE, Box, Space, combinations
 from rcjax.core.task import Task
 from rcjax.interop import statistics
 from rcjax.interop.brax import checkpoint as brax_checkpoint
@@ -38,7 +38,7 @@ _OWNERS = {
     **dict.fromkeys(("input", "output", "state"), "an ONNX file"),
     **dict.fromkeys(("stack", "masks"), "a model's .zip"),
 }
-OPTIONS = ("actions", "stats", *_OWNERS)
+OPTIONS = ("actions", "logits", "stats", *_OWNERS)
 _TO_ONNX = "export it to ONNX, as docs/transfer.md shows"
 # A path may hold commas itself, so options begin at the first `,key=`.
 _OPTIONS_START = re.compile(rf",(?=\s*\w+\s*=[^/]*$|\s*(?:{'|'.join(OPTIONS)})\s*=)", re.IGNORECASE)
@@ -111,6 +111,8 @@ def read(given: Given, task: Task) -> Imported:
         if isinstance(task.action_space, Box) and chooses:
             raise InputError("it ends in a choice among discrete actions, but the task's are a Box")
         arrays |= _action_range(squashes, options.pop("actions", None), task.action_space)
+        logits = options.pop("logits", None)
+        arrays |= _logits(logits, task._choices)
         if (file := options.pop("stats", None)) is not None:
             found = statistics.read(
                 user_path(str(file)), task.observation_space.shape, task._entries
@@ -132,6 +134,12 @@ def read(given: Given, task: Task) -> Imported:
         )
     if reason := imported.misfit(*ends):
         raise InputError(f"the policy {name} {reason}{_sizes(task)}")
+    is_open = stored.description["kind"] == "onnx" and not chooses and logits is None
+    if is_open and _is_ambiguous(task._choices) and imported.gives_logits(*ends):
+        raise InputError(
+            f"the policy {name} gives {sum(task._choices)} logits; add ,logits=each if they are "
+            "those of each choice in turn, or ,logits=all if there is one for each combination"
+        )
     if compare:
         seen = task.observation_space
         if (clip := arrays.get("stats/clip")) is not None:
@@ -269,6 +277,19 @@ def _zipped(path: Path, task: Task, options: dict[str, Any]) -> _Source:
     stack = None if stack is None else whole_number("stack", stack, low=1, high=MAX_SIZE)
     network, arrays, _ = stable_baselines.network(saved, task, moments, stack)
     return _network("baselines", network, arrays, None)
+
+
+def _logits(choice: Any, counts: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """A combination's logit is the sum of those of its choices."""
+    if choice is None or one_of("logits", str(choice).lower(), ("each", "all")) == "all":
+        return {}
+    if len(counts) < 2:
+        raise InputError("logits=each needs a task with a MultiDiscrete or a MultiBinary")
+    return {"actions/picks": combinations(counts).astype(np.float32)}
+
+
+def _is_ambiguous(counts: tuple[int, ...]) -> bool:
+    return len(counts) > 1 and sum(counts) == math.prod(counts)
 
 
 def _action_range(squashes: bool, choice: Any, space: Space) -> dict[str, np.ndarray]:

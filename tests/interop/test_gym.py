@@ -18,6 +18,7 @@ from rcjax.interop.gymnasium import task as gym_task
 from rcjax.interop.gymnasium import workers
 from rcjax.verbs.check import verb as check
 from tests import probes
+from tests.policies.test_importing import graph, op
 
 
 class Walk(gymnasium.Env):
@@ -284,3 +285,23 @@ def test_text_alone_is_refused_until_it_is_turned_into_numbers():
 def test_bad_input_names_its_cause(build, advice):
     with pytest.raises(ValueError, match=advice):
         rcjax.make_task(build())
+
+
+@pytest.mark.parametrize(
+    "actions", [spaces.MultiDiscrete([2, 2]), spaces.MultiBinary(2), spaces.MultiDiscrete([3, 1])]
+)
+def test_a_graph_may_give_the_logits_of_each_choice(actions, tmp_path):
+    task = rcjax.make_task(with_spaces(spaces.Box(-1, 1, (4,)), actions))
+    path, logits = graph(tmp_path / "policy.onnx", op("Abs", "x")), np.float32([0, 0.9, 0, 0.5])
+    counts = getattr(actions, "nvec", (2, 2))
+    expected = [each.argmax() for each in np.split(logits, [counts[0]])]
+    chosen = rcjax.import_policy(f"{path},logits=each", task)(logits)
+    assert [*np.unravel_index(int(chosen), counts)] == expected
+
+
+def test_four_logits_for_two_choices_of_two_are_ambiguous(tmp_path):
+    task = rcjax.make_task(with_spaces(spaces.Box(-1, 1, (4,)), spaces.MultiDiscrete([2, 2])))
+    path = graph(tmp_path / "policy.onnx", op("Abs", "x"))
+    with pytest.raises(ValueError, match=r"logits=each.*logits=all"):
+        rcjax.import_policy(path, task)
+    assert rcjax.import_policy(f"{path},logits=all", task)(np.float32([0, 0.9, 0, 0.5])) == 1

@@ -67,14 +67,13 @@ def test_a_shifted_sensor_has_its_closed_form(monkeypatch):
     """The solver is made the exact one, o / 4, so that the search alone is tested."""
     from rcjax.verbs.distance import solvers
 
-    def exact(family, members, choose=solvers._choose_runs):
-        choose(family, members)
-        for member in members:
-            best, shift = member.runs[0], member.profile.task.params["shift"]
-            network = best.policy.network.in_own_units(np.array([[0.25]]), -0.25 * shift)
-            one = np.ones((1, 1), np.float32)
-            policy = best.policy.replace(network=network, basis=one, origin=0 * one)
-            member.runs = [dataclasses.replace(best, policy=policy)]
+    def exact(family, member, choose=solvers._choose_runs):
+        choose(family, member)
+        best, shift = member.runs[0], member.profile.task.params["shift"]
+        network = best.policy.network.in_own_units(np.array([[0.25]]), -0.25 * shift)
+        one = np.ones((1, 1), np.float32)
+        policy = best.policy.replace(network=network, basis=one, origin=0 * one)
+        member.runs = [dataclasses.replace(best, policy=policy)]
 
     monkeypatch.setattr(solvers, "_choose_runs", exact)
     result = mapped(shifted(0), shifted(2), preset="standard", solvers=2)

@@ -49,6 +49,7 @@ class Pool:
         self.limit, self._free = limit, [next(copies)]
         self.observations, self._seen = spaces.observations(self._free[0].observation_space)
         self.entries = spaces.entries(self._free[0].observation_space)
+        self.choices = spaces.choices(self._free[0].action_space)
         self.actions, self._elements = spaces.actions(self._free[0].action_space)
         self.width = OBSERVATION + math.prod(self.observations.shape)
         # The call that left a trail, and then its environments, of which any will do.

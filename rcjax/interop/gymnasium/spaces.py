@@ -43,6 +43,15 @@ def entries(space: spaces.Space) -> dict[str, int] | None:
     return {key: spaces.flatdim(each) for key, each in space.items()}
 
 
+def choices(space: spaces.Space) -> tuple[int, ...]:
+    """How many ways there are to make each of an action's choices, if it is made of such."""
+    if isinstance(space, spaces.MultiBinary):
+        return (2,) * math.prod(space.shape)
+    if isinstance(space, spaces.MultiDiscrete):
+        return tuple(space.nvec.ravel().tolist())
+    return (int(space.n),) if isinstance(space, spaces.Discrete) else ()
+
+
 def actions(space: spaces.Space) -> tuple[Space, Convert]:
     """With the way from a batch to a list of Gymnasium's elements, each of which is its own.
 
@@ -52,9 +61,9 @@ def actions(space: spaces.Space) -> tuple[Space, Convert]:
         table: Any = space.start + np.arange(_small(int(space.n), space), dtype=space.dtype)
         return Discrete(len(table), int(space.start)), lambda batch: [*table[_places(batch, table)]]
     if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
-        counts = np.ravel(getattr(space, "nvec", np.full(space.shape, 2))).tolist()
-        choices = np.arange(_small(math.prod(counts), space))
-        table = np.column_stack(np.unravel_index(choices, counts)).reshape(-1, *space.shape)
+        counts = choices(space)
+        places = np.arange(_small(math.prod(counts), space))
+        table = np.column_stack(np.unravel_index(places, counts)).reshape(-1, *space.shape)
         table = (table + getattr(space, "start", 0)).astype(space.dtype)
         return Discrete(len(table)), lambda batch: [*table[_places(batch, table)]]
     if not _is_continuous(space):

@@ -68,6 +68,7 @@ def fields(
         "reset": reset,
         "step": step,
         "_entries": live.entries,
+        "_choices": live.choices,
         "observation_names": live.entries and _entry_names(live.entries),
         "params": params,
         "observation_space": live.observations,

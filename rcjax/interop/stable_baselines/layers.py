@@ -1,6 +1,5 @@
 """The layers from a Stable-Baselines3 policy's inputs to what its `predict` gives."""
 
-import math
 import re
 from typing import Any, NamedTuple
 
@@ -8,6 +7,8 @@ import numpy as np
 from gymnasium import spaces
 
 from rcjax._errors import InputError
+from rcjax.core.spaces import combinations
+from rcjax.interop.gymnasium.spaces import choices
 from rcjax.interop.stable_baselines.file import Saved
 from rcjax.interop.stable_baselines.network import ACTIVATIONS
 
@@ -142,21 +143,12 @@ def _bounding(saved: Saved, family: _Family) -> list[Layer]:
     return [*layers, ("Tanh",), last] if squashes else [*layers, last]
 
 
-def choices(space: Any) -> list[int]:
-    """How many ways there are to make each of an action's choices."""
-    if isinstance(space, spaces.MultiBinary):
-        return [2] * math.prod(space.shape)
-    return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
-
-
 def _choosing(space: spaces.Space, outputs: int) -> list[Layer]:
     """To a logit for each combination of choices, in the task's order. It is the sum of theirs."""
     counts = choices(space)
     if len(counts) == 1 and outputs > counts[0]:  # the mean of QR-DQN's quantiles
         quantiles = outputs // counts[0]
         return [("affine", np.tile(np.eye(counts[0]), quantiles) / quantiles, 0)]
-    table = np.unravel_index(np.arange(math.prod(counts)), counts)
     if outputs < sum(counts):  # a logit for each bit
-        return [("affine", np.column_stack(table), 0)]
-    picks = [np.eye(count)[chosen] for count, chosen in zip(counts, table, strict=True)]
-    return [("affine", np.hstack(picks), 0)] if len(counts) > 1 else []
+        return [("affine", combinations(counts)[:, 1::2], 0)]
+    return [("affine", combinations(counts), 0)] if len(counts) > 1 else []

@@ -16,6 +16,7 @@ from rcjax.core import backend
 from rcjax.core.networks.recurrent import Recurrent
 from rcjax.core.spaces import Box, Discrete, Space
 from rcjax.interop import axes, samples
+from rcjax.interop.gymnasium.spaces import choices
 from rcjax.interop.stable_baselines import file as baselines_file
 from rcjax.interop.stable_baselines import layers as baselines_layers
 from rcjax.interop.stable_baselines import policy as stable_baselines
@@ -118,7 +119,7 @@ class Model:
             return bool(
                 np.all(abs(found - wanted) <= TOLERANCE * (scale + TOLERANCE * abs(wanted)))
             )
-        chosen = np.ravel_multi_index([*wanted.T.astype(int)], baselines_layers.choices(space))
+        chosen = np.ravel_multi_index([*wanted.T.astype(int)], choices(space))
         return np.allclose(found[np.arange(len(found)), chosen], found.max(1), 1e-5, 1e-4)
 
 

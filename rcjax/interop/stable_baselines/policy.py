@@ -10,6 +10,7 @@ from rcjax._errors import InputError
 from rcjax.core.spaces import Discrete, Space
 from rcjax.core.task import Task
 from rcjax.interop import axes, statistics
+from rcjax.interop.gymnasium.spaces import choices
 from rcjax.interop.stable_baselines import layers as baselines_layers
 from rcjax.interop.stable_baselines.file import Saved
 from rcjax.interop.statistics import Moments
@@ -87,7 +88,7 @@ def _check_actions(own: spaces.Space, space: Space) -> None:
         made = f"gives {math.prod(own.shape)} continuous actions"
         fits = not isinstance(space, Discrete) and math.prod(own.shape) == math.prod(space.shape)
     else:
-        count = math.prod(baselines_layers.choices(own))
+        count = math.prod(choices(own))
         made = f"chooses among {count} discrete actions"
         fits = isinstance(space, Discrete) and space.n == count
     if not fits:

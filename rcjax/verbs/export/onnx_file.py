@@ -206,7 +206,8 @@ def largest_error(policy: Stateful, saved: bytes) -> tuple[float, bool]:
     found = [onnx_check.outputs(saved, inputs[at], states[at]) for at in (rows[:-1], rows[-1:])]
     given = [np.concatenate(each).reshape(len(rows), -1) for each in zip(*found, strict=True)]
     following, wanted = (np.reshape(x, (len(inputs), -1))[rows] for x in step(states, inputs))
-    errors, allowed = onnx_check.differences(given[0], wanted).max(1), np.zeros(len(rows))
+    entries, allowed = onnx_check.differences(given[0], wanted), np.zeros(len(rows))
+    errors = entries.max(1)
     if not isinstance(target, OneHot):
         sizes = np.nan_to_num(abs(wanted), posinf=0).max(1)
         usual = max(sizes[: samples.COUNT].max(), min(1, abs(target.colouring).max()))
@@ -219,7 +220,9 @@ def largest_error(policy: Stateful, saved: bytes) -> tuple[float, bool]:
     for nearby in samples.nudged(inputs) if inputs.dtype.kind == "f" else ():
         if (errors > allowed).any():
             other = np.reshape(step(states, nearby)[1], (len(inputs), -1))[rows]
-            errors = np.minimum(errors, onnx_check.differences(given[0], other).max(1))
+            # Each entry may lie on a jump of its own.
+            entries = np.minimum(entries, onnx_check.differences(given[0], other))
+            errors = entries.max(1)
     return float(errors.max()), bool((errors <= allowed).all())
 
 

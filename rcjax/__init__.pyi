@@ -34,6 +34,7 @@ from .verbs.export.kept import load_policy as load_policy
 from .verbs.export.verb import export as export
 from .verbs.order.result import Order as Order
 from .verbs.order.verb import order as order
+from .verbs.replay.verb import replay as replay
 from .verbs.represent.result import Representation as Representation
 from .verbs.represent.verb import represent as represent
 from .verbs.sweep.result import Sweep as Sweep

@@ -46,7 +46,7 @@ class Episodes(struct.PyTreeNode):
 class Transition(struct.PyTreeNode):
     """`next_inputs` belongs to the same episode, also where that `ended`.
 
-    `states` are those before the step.
+    `states` are those after the step, and before any restart.
     """
 
     inputs: jax.Array
@@ -86,7 +86,7 @@ def _advance(
     # A choice among NaN logits is an action like any other, so the NaN would go unnoticed.
     sound = jnp.isfinite(now.inputs).all(0) & jnp.isfinite(reward) & ~jnp.isnan(action).any(0)
     earned = now.earned + jnp.where(sound, jnp.maximum(reward, environment.reward_floor), jnp.nan)
-    step = now.inputs, action, log_probability, reward, inputs, terminated, ended, now.states
+    step = now.inputs, action, log_probability, reward, inputs, terminated, ended, states
     return Episodes(states, inputs, now.elapsed + 1, earned, now.last_return), Transition(*step)
 
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rcjax.tasks.frames import Frame
     from rcjax.tasks.robots.rig import Rig
     from rcjax.tasks.robots.scene import Scene
+    from rcjax.tasks.sketches import Sketch
 
 MAX_HORIZON = 100_000
 
@@ -112,7 +113,7 @@ class Task:
     _measured: "tuple[Callable, Callable, Callable] | None" = dataclasses.field(
         default=None, repr=False
     )
-    _scene: "Scene | None" = dataclasses.field(default=None, repr=False)
+    _scene: "Scene | Sketch | None" = dataclasses.field(default=None, repr=False)
     _rig: "Rig | None" = dataclasses.field(default=None, repr=False)
     _frame: "Frame | None" = dataclasses.field(default=None, repr=False)
     # Of one step, if that is a Gymnasium environment's.

@@ -1,5 +1,7 @@
-"""One episode of the hardest policy in each task, beside the expert's, to look at."""
+"""Single episodes to look at: their numbers, and a recording where the task can be drawn."""
 
+import dataclasses
+from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -10,57 +12,94 @@ from rcjax.core.networks.coordinates import Coordinates, OneHot
 from rcjax.core.networks.policies import Actor
 from rcjax.core.networks.wrapped import Wrapped
 from rcjax.core.seeds import Seed
+from rcjax.core.spaces import Discrete, Space
 from rcjax.estimate.experts.profile import TaskProfile
+from rcjax.estimate.findings import Estimate
 from rcjax.estimate.learning import recording
+from rcjax.estimate.learning.plain_loop import Episode as Played
 from rcjax.estimate.prepare import Prepared
-from rcjax.results.recordings import Recording
+from rcjax.results.recordings import SERIES, Episode, Recording
 
 MAX_STEPS = 2048
 # A series keeps as many of its entries as fit in so many numbers.
 MAX_NUMBERS = 2**19
+FRAMES_PER_SECOND, MAX_FRAMES = 30, 1000
+
+# One of `recordings.ROLES`, a task, and who acts in it.
+Player = tuple[str, TaskProfile, Actor]
 
 
-def record(problem: Prepared, wrapped: Wrapped) -> tuple[list[dict[str, Any]], list[Recording]]:
-    """The episodes as numbers; and for tasks that have a scene, the hardest policy's as replays."""
+def _hardest(problem: Prepared, wrapped: Wrapped) -> list[Player]:
+    """The hardest policy in task 2, and with its best adapter in task 1."""
     first, second = problem.first, problem.second
     adapted = first.find_constants()[0].policy if wrapped.adapter is problem.constant else wrapped
-    actors: list[tuple[str, int, TaskProfile, Actor]] = [
-        ("hardest", 2, second, wrapped.policy),
-        ("adapted", 1, first, adapted),
-    ]
-    for number, profile in ((1, first), (2, second)):
+    return [("hardest", second, wrapped.policy), ("adapted", first, adapted)]
+
+
+def record(problem: Prepared, wrapped: Wrapped) -> list[Episode]:
+    """Those of a comparison. Each task's expert has its numbers beside the hardest policy's."""
+    players = [*zip((2, 1), _hardest(problem, wrapped), strict=True)]
+    for number, profile in ((1, problem.first), (2, problem.second)):
         best = profile.experts.ranked[:1] if profile.experts else []
-        actors += [("expert", number, profile, expert.policy) for expert in best]
+        players += [(number, ("expert", profile, expert.policy)) for expert in best]
 
-    episodes, replays = [], []
-    for role, number, profile, actor in actors:
-        steps, task = episode(profile, actor, problem.seed("episode")), profile.survey()
-        seen = _elements(task.observations, steps["features"])
-        actions = _elements(task.actions, steps["action"])
-        numbers = shown(seen, actions, steps["reward"], is_whole=steps["ended"].any())
-        if all(np.isfinite(each).all() for each in numbers.values()):
-            episodes.append({"role": role, "task": number, **numbers})
-        if profile.task._scene and role != "expert":
-            replays.append(profile.task._scene.replay(role, steps["states"]))
-    return episodes, [*filter(None, replays)]
+    episodes = []
+    for number, (role, profile, actor) in players:
+        [played] = _played(profile, actor, problem.seed("episode"), 1)
+        played = played._replace(states=None) if role == "expert" else played
+        episode = kept(role, profile.name, played)
+        if all(np.isfinite(episode[name]).all() for name in SERIES):
+            episodes.append({**episode, "task": number})
+    return episodes
 
 
-def episode(profile: TaskProfile, actor: Actor, seed: Seed) -> dict[str, Any]:
-    """Its steps, with time first. A short one is played by the program that made the survey."""
-    task, size = profile.survey(), {}
-    horizon, has_scene = task.dynamics.horizon, bool(profile.task._scene)
-    if has_scene or task.dynamics.costly or horizon > recording.STEPS:
-        size = {"environments": 1, "steps": horizon if has_scene else min(horizon, MAX_STEPS)}
-    [steps] = recording.record([(task, actor)], seed, explores=False, keep_states=has_scene, **size)
-    ends = np.flatnonzero(steps["ended"][:, 0])
-    return jax.tree.map(itemgetter((slice(ends[0] + 1 if len(ends) else None), ..., 0)), steps)
+def of_hardest(estimates: Iterable[Estimate]) -> list[Episode]:
+    """Of the pair with the largest C, among those of two tasks."""
+    pairs = [
+        (each.complexity.gap, each.problem, each.wrapped)
+        for each in estimates
+        if each.wrapped and each.complexity and each.problem.first is not each.problem.second
+    ]
+    if not pairs:
+        return []
+    _, problem, wrapped = max(pairs, key=itemgetter(0))
+    return side_by_side(_hardest(problem, wrapped), problem.seed("episode"))
+
+
+def side_by_side(players: Sequence[Player], seed: Seed, worst_for: str = "") -> list[Episode]:
+    """An episode of each player whose task can be drawn. On one task, they have the same start.
+
+    Of a few starts, it is the one that is `worst_for` the player in that role, if there is one.
+    """
+    drawn = {role: (profile, actor) for role, profile, actor in players if profile.task._scene}
+    starts = recording.WITH_STATES if worst_for in drawn else 1
+    played = {role: _played(*each, seed, starts) for role, each in drawn.items()}
+    start = np.argmin([each.earned for each in played[worst_for]]) if starts > 1 else 0
+    return [kept(role, profile.name, played[role][start]) for role, (profile, _) in drawn.items()]
+
+
+def kept(role: str, task_name: str, played: Played) -> Episode:
+    """As much of an episode as a result keeps."""
+    task = played.task
+    unknown = np.full(task.action_space.shape, np.nan)
+    actions = np.array([unknown if each is None else each for each in (None, *played.actions)])
+    episode = {
+        "role": role,
+        "task_name": task_name,
+        "return": played.earned if np.isfinite(played.earned) else None,
+        "terminated": played.terminated,
+        "names": {
+            "observations": _names(task.observation_space, task.observation_names),
+            "actions": _names(task.action_space, task.action_names),
+        },
+        **shown(played.observations, actions[1:], played.rewards, is_whole=played.is_whole),
+    }
+    drawn = _recording(played, actions)
+    return {**episode, "recording": drawn} if drawn else episode
 
 
 def shown(observations: Any, actions: Any, rewards: Any, *, is_whole: bool) -> dict[str, Any]:
-    """As much of an episode as a result keeps.
-
-    `extent` has the entries of a whole observation and action, and 1 if no step is missing.
-    """
+    """`extent` has the entries of a whole observation and action, and 1 if no step is missing."""
     steps = min(len(rewards), MAX_STEPS)
     seen, acted = (
         np.array(each[:steps], np.float32).reshape(steps, -1) for each in (observations, actions)
@@ -73,8 +112,61 @@ def shown(observations: Any, actions: Any, rewards: Any, *, is_whole: bool) -> d
     }
 
 
+def _played(profile: TaskProfile, actor: Actor, seed: Seed, starts: int) -> list[Played]:
+    """A short episode of a cheap task is played by the program that made the survey."""
+    task, environment, size = profile.task, profile.survey(), {}
+    if environment.dynamics.costly or task.horizon > recording.STEPS:
+        length = task.horizon if task._scene else min(task.horizon, MAX_STEPS)
+        size = {"environments": starts, "steps": length}
+    [batch] = recording.record([(environment, actor)], seed, explores=False, **size)
+    found = []
+    for start in range(starts):
+        steps = jax.tree.map(itemgetter((..., start)), batch)
+        ends = np.flatnonzero(steps["ended"])
+        count = ends[0] + 1 if len(ends) else len(steps["ended"])
+        features, rewards = steps["features"][:count], steps["reward"][:count]
+        earned = np.maximum(rewards, environment.reward_floor).sum(dtype=float)
+        terminated = bool(steps["terminated"][count - 1]) and count < task.horizon
+        drew = task._maker and task._scene and task._plainly(recording.start_key(seed, start))
+        played = Played(
+            earned=float(earned) if np.isfinite(features).all() else np.nan,
+            size=float(abs(rewards).sum()),
+            observations=[*_elements(environment.observations, features)],
+            actions=[*_elements(environment.actions, steps["action"][:count])],
+            rewards=rewards.tolist(),
+            task=drew or task,
+            terminated=terminated,
+            is_whole=bool(len(ends)),
+            states=steps["states"],
+        )
+        found.append(played)
+    return found
+
+
+def _recording(played: Played, actions: np.ndarray) -> Recording | None:
+    """It ends before a divergence. `actions` has that which led to each state."""
+    if (task := played.task)._scene is None or played.states is None:
+        return None
+    last, seconds = len(played.rewards) - (played.actions[-1] is None), task._scene.seconds
+    stride = max(1, round(1 / (FRAMES_PER_SECOND * seconds)), -(-last // MAX_FRAMES))
+    steps = np.array([*range(0, last, stride), last])
+    with np.errstate(all="ignore"):
+        states = jax.tree.map(itemgetter(steps), played.states)
+        whole = task._scene.record(task, states, actions[steps], steps)
+    if whole is None or not (count := np.isfinite(whole.poses).all((1, 2)).cumprod().sum()):
+        return None
+    return dataclasses.replace(whole, poses=whole.poses[:count], steps=steps[:count])
+
+
+def _names(space: Space, names: Sequence[str] | None) -> list[str] | dict[str, str] | None:
+    """Of a Box's entries, or of a Discrete's elements under their numbers."""
+    if names is None or not isinstance(space, Discrete):
+        return names and [*names]
+    return {str(number): name for number, name in enumerate(names, space.start)}
+
+
 def _elements(space: Coordinates, features: np.ndarray) -> np.ndarray:
     if isinstance(space, OneHot):
-        return space.start + features.argmax(1, keepdims=True)
+        return space.start + features.argmax(1)
     elements = np.clip(space.colouring @ features.T + space.centre, space.low, space.high)
-    return elements.T
+    return elements.T.reshape(-1, *space.shape)

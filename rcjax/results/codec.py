@@ -14,8 +14,7 @@ import numpy as np
 
 from rcjax.results import files, folder
 
-MATRICES, EPISODES = "matrices.npz", "episodes.npz"
-SERIES = ("observations", "actions", "rewards")
+MATRICES = "matrices.npz"
 
 
 class Part(NamedTuple):
@@ -54,8 +53,9 @@ def write(result: Any, place: Path) -> None:
 def read(kind: Any, place: Path, document: dict[str, Any]) -> Any:
     beside = {}
     for name, part in _private(kind).items():
-        entry = document.pop(name[1:])
-        beside[name] = part.read(place, entry) if part and entry else entry
+        if name[1:] in document:  # a field that is newer than the run keeps its default
+            entry = document.pop(name[1:])
+            beside[name] = part.read(place, entry) if part and entry else entry
     fields = document[kind._section] if kind._section else document
     declared = {field.name: field.type for field in dataclasses.fields(kind)}
     if any(each is np.ndarray for each in declared.values()):
@@ -78,23 +78,3 @@ def _as(declared: Any, value: Any) -> Any:
     choices = get_args(declared) if isinstance(declared, types.UnionType) else [declared]
     is_tuple = isinstance(value, list) and any(get_origin(each) is tuple for each in choices)
     return tuple(value) if is_tuple else value
-
-
-def _write_episodes(place: Path, episodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    arrays = {f"{at}/{name}": each[name] for at, each in enumerate(episodes) for name in SERIES}
-    files.write_arrays(place / EPISODES, arrays)
-    return [{key: each[key] for key in each if key not in SERIES} for each in episodes]
-
-
-def _read_episodes(place: Path, labels: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The file has them in the order of their labels."""
-    arrays = files.read_arrays(place / EPISODES)
-    names = dict.fromkeys(key.rpartition("/")[0] for key in arrays)
-    return [
-        {**label, **{series: arrays[f"{name}/{series}"] for series in SERIES}}
-        for name, label in zip(names, labels, strict=True)
-    ]
-
-
-# Each has its `SERIES` as arrays with time first, and labels such as its `role`.
-Episodes = Annotated[list[dict[str, Any]], Part(_write_episodes, _read_episodes)]

@@ -18,7 +18,7 @@ def document(name: str, version: int, stored: dict[str, Any]) -> dict[str, Any]:
         case "result.json":
             stored["comparison"] = _COMPARISON | stored["comparison"]
             stored["curves"] = stored.get("curves") or {}
-            return {"replays": [], "episodes": [], **stored}
+            return {"episodes": [], **stored}
         case "transfer.json":
             found = {**_SPENT, "matrices": {}, "threshold_source": None, **stored["transfer"]}
             found["adapters"] = [{"observer": False, **each} for each in found["adapters"]]

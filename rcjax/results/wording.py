@@ -46,6 +46,20 @@ def amount(value: float | None) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value + 0:,.5g}"
 
 
+def metric(name: str, value: float | None) -> str:
+    """A metric's mean."""
+    if value is None:
+        return "–"
+    return f"{100 * value:.3g}%" if name == "terminated" else f"{value + 0:,.4g}"
+
+
+def metrics_table(columns: Mapping[str, Mapping[str, float | None]]) -> Table:
+    """Each column has its title, and the means by their names."""
+    names = dict.fromkeys(name for each in columns.values() for name in each)
+    rows = [[name, *(metric(name, each.get(name)) for each in columns.values())] for name in names]
+    return [["metric", *columns], *rows] if rows else []
+
+
 def exactly(value: Any) -> str:
     """With all the digits that it takes to read the number back."""
     return repr(value).removesuffix(".0")

@@ -15,6 +15,7 @@ import numpy as np
 from rcjax._errors import InputError, checked_seed, one_of, whole_number
 from rcjax.core.spaces import MAX_SIZE, Box, Discrete
 from rcjax.core.task import Task
+from rcjax.tasks import sketches
 
 MAX_BITS = 255
 MAX_DRAWS = 10_000
@@ -79,7 +80,15 @@ class BitsMDP(abc.ABC):
             horizon=self.horizon,
             observation_names=[f"bit {index}" for index in range(len(self.goal))],
             _optimal=optimal,
+            _scene=sketches.Sketch(self._drawing, self.goal.shape, 0.4, timed=False),
         )
+
+    def _drawing(self, states: np.ndarray, actions: np.ndarray, params: Any) -> sketches.Parts:
+        """An abacus. A bead is up if its bit is 1, and a green mark shows the goal."""
+        for index, (bits, goal) in enumerate(zip(states.T, self.goal, strict=True)):
+            yield sketches.rod((index, 0.5, 0), (index, 0.5, 2), 0.04, sketches.GREY)
+            yield sketches.box((index, 0.4, 2 * goal), (0.42, 0.02, 0.42), sketches.GREEN)
+            yield sketches.ball((index, 0, 2 * bits), 0.33, sketches.BLUE)
 
 
 class Parity(BitsMDP):

@@ -11,6 +11,8 @@ from rcjax._errors import one_of, quantity
 from rcjax.core import backend
 from rcjax.core.spaces import Box, Discrete
 from rcjax.core.task import Pure, Task
+from rcjax.tasks import sketches
+from rcjax.tasks.sketches import Sketch
 
 TIME_STEP = 0.02
 HORIZON = 200
@@ -60,7 +62,16 @@ def cartpole(
         threshold=HORIZON,
         observation_names=("position", "velocity", "angle", "angular velocity"),
         action_names=("no force", "left", "right") if discrete else ("force",),
+        _scene=Sketch(_drawing, (4,), TIME_STEP),
     )
+
+
+def _drawing(states: np.ndarray, actions: np.ndarray, params: sketches.Params) -> sketches.Parts:
+    (x, _, angle, _), length, end = states.T, params["pole_length"], params["track_length"] / 2
+    tip = x + length * np.sin(angle), -0.2, params["gravity_sign"] * length * np.cos(angle)
+    yield sketches.rod((-end, 0, 0), (end, 0, 0), 0.02, sketches.GREY)
+    yield sketches.box((x, 0, 0), (0.25, 0.1, 0.12), sketches.BLUE)
+    yield sketches.rod((x, -0.2, 0), tip, 0.05, sketches.ORANGE)
 
 
 def _engine(physics: str | None) -> Accelerations:

@@ -1,5 +1,7 @@
 """Gymnasium's Pendulum-v1, MountainCar-v0 and Acrobot-v1, as equations in JAX."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,8 @@ import numpy as np
 from rcjax._errors import finite_number, quantity
 from rcjax.core.spaces import Box, Discrete
 from rcjax.core.task import Pure, Task
+from rcjax.tasks import sketches
+from rcjax.tasks.sketches import Sketch
 
 Params = dict[str, jax.Array]
 Start = tuple[jax.Array, jax.Array]
@@ -17,6 +21,7 @@ CAR_LEFT, CAR_RIGHT, CAR_GOAL, CAR_SPEED = -1.2, 0.6, 0.5, 0.07
 ACROBOT_STEP, ACROBOT_SPEEDS = 0.2, np.array([4 * np.pi, 9 * np.pi], np.float32)
 # Of the three discrete actions, the middle one does nothing.
 COAST = 1
+_JOINTS = ("shoulder", "elbow")
 
 
 def pendulum(
@@ -36,7 +41,17 @@ def pendulum(
         observation_space=Box(-high, high),
         action_space=Box([-limit], [limit]),
         horizon=200,
+        observation_names=("cosine of the angle", "sine of the angle", "angular velocity"),
+        action_names=("torque",),
+        _scene=Sketch(_pendulum_drawing, (2,), PENDULUM_STEP),
     )
+
+
+def _pendulum_drawing(states: np.ndarray, actions: np.ndarray, params: dict) -> sketches.Parts:
+    angle, length = states[:, 0], params["length"]
+    tip = -length * np.sin(angle), 0, length * np.cos(angle)
+    yield sketches.rod((0, 0.2, -length), (0, 0.2, length), 0.01 * length, sketches.GREY)
+    yield sketches.rod((0, 0, 0), tip, 0.07 * length, sketches.ORANGE)
 
 
 def _pendulum_observation(state: jax.Array) -> jax.Array:
@@ -78,7 +93,20 @@ def mountain_car(
         threshold=-110,
         floor=-200,
         rest_action=COAST,
+        observation_names=("position", "velocity"),
+        action_names=("left", "coast", "right"),
+        _scene=Sketch(_car_drawing, (2,), 1 / 30, timed=False),
     )
+
+
+def _car_drawing(states: np.ndarray, actions: np.ndarray, params: dict) -> sketches.Parts:
+    def road(position: np.ndarray | float, above: float = 0) -> sketches.Place:
+        return position, 0, 0.3 * np.sin(3 * position) + above
+
+    for start, end in itertools.pairwise(np.linspace(CAR_LEFT, CAR_RIGHT, 25)):
+        yield sketches.rod(road(start), road(end), 0.008, sketches.GREY)
+    yield sketches.rod(road(CAR_GOAL), road(CAR_GOAL, 0.2), 0.012, sketches.GREEN)
+    yield sketches.ball(road(states[:, 0], 0.06), 0.05, sketches.BLUE)
 
 
 def _car_reset(key: jax.Array, params: Params) -> Start:
@@ -115,7 +143,21 @@ def acrobot(*, upper_mass: float = 1.0, lower_mass: float = 1.0, torque: float =
         threshold=-100,
         floor=-500,
         rest_action=COAST,
+        observation_names=(
+            *(f"{part} of the {joint}" for joint in _JOINTS for part in ("cosine", "sine")),
+            *(f"{joint} velocity" for joint in _JOINTS),
+        ),
+        action_names=("clockwise", "coast", "anticlockwise"),
+        _scene=Sketch(_acrobot_drawing, (4,), ACROBOT_STEP),
     )
+
+
+def _acrobot_drawing(states: np.ndarray, actions: np.ndarray, params: dict) -> sketches.Parts:
+    angles = states[:, :2].cumsum(1).T
+    (elbow_x, tip_x), (elbow_z, tip_z) = np.sin(angles).cumsum(0), -np.cos(angles).cumsum(0)
+    yield sketches.rod((-2, 0.3, 1), (2, 0.3, 1), 0.02, sketches.GREEN)
+    yield sketches.rod((0, 0, 0), (elbow_x, 0, elbow_z), 0.08, sketches.BLUE)
+    yield sketches.rod((elbow_x, -0.2, elbow_z), (tip_x, -0.2, tip_z), 0.08, sketches.ORANGE)
 
 
 def _acrobot_observation(state: jax.Array) -> jax.Array:

@@ -9,6 +9,7 @@ import numpy as np
 from rcjax._errors import InputError, finite_number
 from rcjax.core.spaces import Box, Discrete
 from rcjax.core.task import Task
+from rcjax.tasks import sketches
 from rcjax.tasks.frames import Frame
 
 # In metres, from the point to be gripped. The handle runs along x, and z is up.
@@ -49,8 +50,28 @@ def grasp(*, azimuth: float = 0.0, elevation: float = 45.0) -> Task:
         threshold=1.0,
         observation_names=[f"keypoint {n} {way}" for n in "123" for way in _CAMERA_AXES],
         action_names=[f"spot {n + 1}, jaws along {way}" for n in range(len(SPOTS)) for way in "yx"],
+        _scene=sketches.Sketch(_drawing, (4,), 1.0, timed=False, view=(110, -35)),
         _frame=Frame("grasp", rotation, shift, np.arange(actions)),
     )
+
+
+def _drawing(states: np.ndarray, actions: np.ndarray, params: dict) -> sketches.Parts:
+    """The object as rods between its keypoints. The jaws come down where the policy chose."""
+    kind, x, y, yaw = states[0]
+    along, across, up = KEYPOINTS[int(kind)].T
+    cos, sin = np.cos(yaw), np.sin(yaw)
+    end, left, right = zip(
+        x + cos * along - sin * across, y + sin * along + cos * across, up, strict=True
+    )
+    fork = (*np.add(left, right) / 2,)
+    yield sketches.box((0, 0, -0.01), (1.6 * HALF_TABLE, 1.6 * HALF_TABLE, 0.01), sketches.GREY)
+    yield sketches.rod(end, fork, 0.008, sketches.ORANGE)
+    yield sketches.rod(left, right, 0.016, sketches.RED)
+    spot, jaws = np.divmod(np.nan_to_num(actions[-1]).astype(int), 2)
+    heights = np.where(np.isnan(actions), 0.2, 0.0)
+    for side in (-0.04, 0.04):
+        x, y = SPOTS[spot] + side * np.array([jaws, 1 - jaws])
+        yield sketches.rod((x, y, heights + 0.01), (x, y, heights + 0.1), 0.007, sketches.BLUE)
 
 
 def _camera(azimuth: float, elevation: float) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The paper's Proposition 3: reach a goal on one side of a square grid, among random obstacles."""
 
 import functools
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ import numpy as np
 from rcjax._errors import InputError, one_of, whole_number
 from rcjax.core.spaces import Box, Discrete
 from rcjax.core.task import Task
+from rcjax.tasks import sketches
 from rcjax.tasks.frames import Frame
 
 GOALS = ("north", "east", "south", "west")
@@ -40,6 +42,7 @@ def navigation(*, goal: str = "north", size: int = 5, obstacles: int = 1) -> Tas
         threshold=1.0,
         observation_names=[f"{thing} {axis}" for thing in things for axis in "xy"],
         action_names=GOALS,
+        _scene=sketches.Sketch(functools.partial(_drawing, edge), (len(things), 2), 0.4, False),
         _frame=Frame(
             family="navigation",
             rotation=np.linalg.matrix_power(CLOCKWISE, turns),
@@ -47,6 +50,16 @@ def navigation(*, goal: str = "north", size: int = 5, obstacles: int = 1) -> Tas
             actions=(np.arange(len(MOVES)) - turns) % len(MOVES),
         ),
     )
+
+
+def _drawing(edge: int, places: np.ndarray, actions: np.ndarray, params: dict) -> sketches.Parts:
+    """North is up."""
+    for x, y in itertools.product(range(-edge, edge + 1), repeat=2):
+        yield sketches.box((x, 0.3, y), (0.46, 0.02, 0.46), sketches.GREY)
+    robot, goal, *obstacles = places.transpose(1, 2, 0)
+    for (x, y), colour in ((goal, sketches.GREEN), *((each, sketches.RED) for each in obstacles)):
+        yield sketches.box((x, 0.2, y), (0.46, 0.05, 0.46), colour)
+    yield sketches.ball((robot[0], -0.2, robot[1]), 0.3, sketches.BLUE)
 
 
 def _reset(edge: int, obstacles: int, key: jax.Array, params: dict) -> tuple[jax.Array, jax.Array]:

@@ -1,7 +1,8 @@
-"""The report's replays, of a walker that applies no torque and so sinks to the ground."""
+"""The episodes that results keep to look at."""
 
 import dataclasses
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -10,7 +11,8 @@ from rcjax.core.networks.wrapped import Wrapped
 from rcjax.estimate import replays, starts
 from rcjax.estimate.prepare import prepare
 from rcjax.estimate.problem import Problem, profiles
-from rcjax.tasks.robots.scene import Scene
+from rcjax.tasks import cartpole
+from tests.falling import balance
 from tests.results.test_folder import FORMAT_1
 
 
@@ -33,22 +35,37 @@ def test_a_recording_keeps_the_entries_that_fit_and_says_how_many_there_are(size
 
 
 @pytest.mark.long
-def test_the_report_replays_both_episodes_and_plots_their_speed(limp, tmp_path):
-    hardest, adapted = recorded = replays.record(*limp)[1]
+def test_the_report_plays_a_walker_that_sinks_and_plots_its_speed(limp, tmp_path):
+    episodes = replays.record(*limp)
+    hardest, adapted = (each["recording"] for each in episodes)
     assert (hardest.target_speed, adapted.target_speed) == (1, 0.6)
-    assert 50 < len(hardest.speeds) < 300
-    assert abs(hardest.speeds[0]) < 0.05 < abs(hardest.speeds[-1])
+    assert 50 < hardest.steps[-1] < 300
+    assert hardest.poses[-1, 1, 2] < hardest.poses[0, 1, 2] - 0.1
 
-    dataclasses.replace(rcjax.load(FORMAT_1), _replays=recorded).save(tmp_path)
-    assert 'href="replay-adapted.html"' in (tmp_path / "report.html").read_text()
-    assert "Viewer" in (tmp_path / "replay-adapted.html").read_text()
+    dataclasses.replace(rcjax.load(FORMAT_1), _episodes=episodes).save(tmp_path)
+    assert (tmp_path / "report.html").read_text().count("<canvas") == 2
     assert (tmp_path / "speed.png").is_file()
-    assert rcjax.load(tmp_path)._replays == recorded
+    np.testing.assert_array_equal(
+        rcjax.load(tmp_path)._episodes[1]["recording"].poses, adapted.poses
+    )
 
 
-@pytest.mark.long
-def test_a_viewer_that_breaks_costs_only_its_page(limp, monkeypatch):
-    monkeypatch.delattr(Scene, "_page")
-    assert [(each.page, bool(each.speeds)) for each in replays.record(*limp)[1]] == [
-        (None, True)
-    ] * 2
+def test_a_transfer_has_metrics_and_episodes_before_and_after(tmp_path):
+    def reversed_motor(key, state, action, params):
+        return source.step(key, state, jnp.array([0, 2, 1])[action], params)
+
+    source = rcjax.make_task("cartpole-up")
+    target = dataclasses.replace(source, step=reversed_motor, name="reversed")
+    spaces = {"encoder": "identity", "decoder": "permutation"}
+    rcjax.transfer(balance, source, target, **spaces, out=tmp_path, progress=False)
+    result = rcjax.load(tmp_path)
+    assert result.metrics == {"terminated": {"source": 0, "unadapted": 1, "repaired": 0}}
+    _, before, after = result._episodes
+    assert (before["terminated"], after["terminated"]) == (True, False)
+    np.testing.assert_array_equal(before["observations"][0], after["observations"][0])
+
+    # The last frame has the pole just past the angle at which the episode ends.
+    recording = before["recording"]
+    pole = recording.poses[-1, recording.shapes[-1].body]
+    assert cartpole.ANGLE_LIMIT < 2 * np.arccos(pole[3]) < cartpole.ANGLE_LIMIT + 0.15
+    assert (tmp_path / "report.html").read_text().count("<canvas") == 3

@@ -20,7 +20,7 @@ def judge(returns, threshold=0.0, *, floor=math.inf, episodes=64, batches=16, se
     def play(pairs):
         options = np.array([point for point, _ in pairs]).T[:, :, None]
         shape = len(pairs), episodes
-        return np.broadcast_to(returns(random, shape, *options), shape).astype(float)
+        return np.broadcast_to(returns(random, shape, *options), shape).astype(float)[:, None]
 
     return Judge(play, Unused(), batches, threshold, lowest=floor)
 

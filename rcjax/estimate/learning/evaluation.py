@@ -10,8 +10,9 @@ import numpy as np
 from flax import struct
 
 from rcjax.core import backend, purity
+from rcjax.core.dynamics import TERMINATED
 from rcjax.core.environment import Environment
-from rcjax.core.episodes import play
+from rcjax.core.episodes import measure, play
 from rcjax.core.networks.coordinates import Coordinates, OneHot
 from rcjax.core.networks.distributions import greedy
 from rcjax.core.networks.policies import Actor, Memoryless
@@ -170,6 +171,35 @@ def returns_of_cells(cells: Sequence[tuple[Environment, Any, Seed, int]]) -> lis
     )
 
 
+def measures_of_cells(cells: Sequence[tuple[Environment, Any, Seed, int]]) -> list[np.ndarray]:
+    """As `returns_of_cells`, with a row for each of the `metric_names` below the returns."""
+    return stages.apply(
+        _measure_cell,
+        [_Cell(*each) for each in cells],
+        label="Scoring",
+        block=blocks.recurring(len(cells)),
+        figures=lambda rows: {"return": rows[0].mean()},
+    )
+
+
+def measures(environment: Environment, actor: Actor, episodes: int, seed: Seed) -> np.ndarray:
+    """Those rows, for the episodes that `returns` plays."""
+    seeds = map(seed.child, range(-(-episodes // EPISODES_PER_CELL)))
+    cells = [(environment, actor, part, played(environment, 1)) for part in seeds]
+    return np.hstack(measures_of_cells(cells), dtype=float)
+
+
+def metric_names(environment: Environment) -> tuple[str, ...]:
+    return TERMINATED, *environment.dynamics.metrics
+
+
+def mean_metrics(environment: Environment, rows: np.ndarray) -> dict[str, float | None]:
+    """A mean is None if an episode diverged."""
+    with np.errstate(invalid="ignore"):
+        means = zip(metric_names(environment), rows[1:].mean(1).tolist(), strict=True)
+    return {name: mean if np.isfinite(mean) else None for name, mean in means}
+
+
 def scores(
     environment: Environment, actors: Sequence[Actor], episodes: int, seed: Seed
 ) -> np.ndarray:
@@ -187,6 +217,10 @@ def episode_count(environment: Environment, episodes: int) -> int:
     dynamics = environment.dynamics
     multiple = min(max(LONG_HORIZON // dynamics.horizon, 1), MAX_MULTIPLE)
     return episodes * multiple // (COSTLY_DIVISOR if dynamics.costly else 1)
+
+
+def _measure_cell(cell: _Cell) -> jax.Array:
+    return measure(cell.environment, cell.actor, cell.seed.key(), cell.episodes)
 
 
 def _play_cell(cell: _Cell) -> jax.Array:

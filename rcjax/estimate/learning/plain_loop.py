@@ -18,6 +18,7 @@ from rcjax._errors import TaskFault
 from rcjax.core import backend
 from rcjax.core.dynamics import Dynamics, separate
 from rcjax.core.environment import Environment
+from rcjax.core.fingerprints import as_bits
 from rcjax.core.networks.recurrent import Recurrent
 from rcjax.core.seeds import Seed, fold, split
 from rcjax.core.spaces import Box, Discrete
@@ -40,13 +41,21 @@ DISAGREEING = 12
 
 
 class Episode(NamedTuple):
-    """`earned` is NaN after a divergence. `size` is the sum of the rewards' absolute values."""
+    """`earned` is NaN after a divergence. `size` is the sum of the rewards' absolute values.
+
+    Its `task` has the options that it drew. It is `terminated` if that ended it before the time
+    limit. `states`, if they are kept, have time first and begin with the start.
+    """
 
     earned: float
     size: float
     observations: list[jax.Array]
     actions: list[Any]
     rewards: list[float]
+    task: Task
+    terminated: bool
+    states: Any
+    is_whole: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,14 +108,17 @@ class PlainLoop:
                 )
 
     @backend.numerics()
-    def episode(self, task: Task, seed: Seed, index: int, jitter: float = 0) -> Episode:
+    def episode(
+        self, task: Task, seed: Seed, index: int, jitter: float = 0, keep_states: bool = False
+    ) -> Episode:
         reset_key, step_keys = _keys(seed, index, task.horizon)
-        dynamics, params = separate(task._plainly(reset_key))
+        dynamics, params = separate(built := task._plainly(reset_key))
         dynamics = self._known.setdefault(dynamics, dynamics)
         params, generator = jax.device_put(params), seed.child(index).generator()
         memory = getattr(self.policy, "initial_state", None)
         state, observation = host_faults.run(dynamics.reset, reset_key, params)
-        observations, actions, rewards = [], [], []
+        observations, actions, rewards, states = [], [], [], [state]
+        terminated = False
         for key in np.asarray(jax.random.key_data(step_keys)):
             check_inside(task.name or "task", task.observation_space, np.asarray(observation))
             if jitter:
@@ -121,13 +133,17 @@ class PlainLoop:
                 dynamics.step, Seed(key).key(), state, action, params
             )
             rewards.append(float(reward))
+            if keep_states:
+                states.append(state)
             if terminated or (dynamics.truncates and truncated(state)):
                 break
+        kept = jax.tree.map(_stacked, *states) if keep_states else None
+        ending = built, bool(terminated) and len(rewards) < task.horizon, kept
         if not np.isfinite(rewards).all():
-            return Episode(math.nan, 0.0, observations, actions, rewards)
+            return Episode(math.nan, 0.0, observations, actions, rewards, *ending)
         floored = rewards if task.reward_floor is None else np.maximum(rewards, task.reward_floor)
         earned, size = float(np.sum(floored)), float(np.abs(floored).sum())
-        return Episode(earned, size, observations, actions, rewards)
+        return Episode(earned, size, observations, actions, rewards, *ending)
 
     @backend.numerics()
     def _check_repeats(self, task: Task, episode: Episode) -> None:
@@ -176,6 +192,10 @@ def _keys(seed: Seed, index: int, horizon: int) -> tuple[jax.Array, jax.Array]:
     """Those of one episode's reset and steps, as `episodes.play` derives them."""
     reset_key, step_key, _ = split(seed.key(), 3)
     return fold(reset_key, index), jax.vmap(fold, (0, None))(split(step_key, horizon), index)
+
+
+def _stacked(*leaves: jax.Array) -> np.ndarray:
+    return np.stack([*map(as_bits, leaves)])
 
 
 def _choice(space: Discrete, output: np.ndarray) -> np.int32 | None:

@@ -1,6 +1,7 @@
 """Recorded episodes side by side, for any task."""
 
-from typing import Any
+import textwrap
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,22 +9,26 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from rcjax.results.recordings import ROLES
 from rcjax.results.report import plots
 
 # The most entries that are drawn of each series.
 ENTRIES = {"observations": 4, "actions": 2}
-ROLES = {
-    "expert": ("#999999", "the task's expert"),
-    "adapted": (plots.AUDIT, "the hardest policy, adapted"),
-    "hardest": (plots.GAME, "the hardest policy"),
-    "sound": ("#999999", "on the task as named"),
-    "failed": ("#D55E00", "at the nearest failure"),
-}
 # A lane's height in inches, and the share of it that its values fill.
-LANE, FILLED = 0.55, 0.7
+LANE, FILLED = 0.62, 0.6
 # Steps are marked in episodes up to this long.
 SHORT = 12
-Lane = tuple[str, list[np.ndarray]]
+# Of two entries whose values are correlated more than this, only one is drawn.
+ALIKE = 0.95
+LONGEST_NAME = 44
+
+
+class Lane(NamedTuple):
+    """One entry in every episode. `words` has the names of a discrete space's elements."""
+
+    name: str
+    series: list[np.ndarray]
+    words: dict[str, str]
 
 
 def plot(tasks: dict[str, list[dict[str, Any]]]) -> Figure:
@@ -32,27 +37,56 @@ def plot(tasks: dict[str, list[dict[str, Any]]]) -> Figure:
     tasks = {task: sorted(own, key=lambda x: order.index(x["role"])) for task, own in tasks.items()}
     columns = {task: _lanes(own) for task, own in tasks.items()}
     height = LANE * max(map(len, columns.values()))
-    figure = plots.Plot(figsize=(plots.WIDTH, height + 1.25 + 0.15 * any("\n" in x for x in tasks)))
     width = plots.WIDTH / len(columns)
+    titles = {
+        task: "\n".join([task, *textwrap.wrap(_omitted(own), round(13 * width))])
+        for task, own in tasks.items()
+    }
+    above = 0.3 + 0.15 * max(each.count("\n") for each in titles.values())
+    figure = plots.Plot(figsize=(plots.WIDTH, 0.8 + height + above))
     for place, (task, lanes) in enumerate(columns.items()):
-        axes = plots.add_axes(figure, 0.85 + width * place, 0.8, width - 1, height)
+        axes = plots.add_axes(figure, 0.75 + width * place, 0.8, width - 0.9, height)
         _draw(axes, lanes, [ROLES[each["role"]][0] for each in tasks[task]])
-        plots.entitle(axes, "\n".join(filter(None, [task, _omitted(tasks[task])])), fontsize=9)
+        plots.entitle(axes, titles[task], fontsize=9)
     roles = {each["role"] for own in tasks.values() for each in own}
     keys = [plots.key(name, c=colour) for role, (colour, name) in ROLES.items() if role in roles]
-    plots.add_legend(figure, len(keys), keys)
+    plots.add_legend(figure, min(3, len(keys)), keys)
     return figure
 
 
 def _lanes(episodes: list[dict[str, Any]]) -> list[Lane]:
-    """Each lane's name, with its values in every episode."""
     lanes = []
-    for name, most in ENTRIES.items():
-        size = episodes[0][name].shape[1]
-        for entry in range(min(size, most)):
-            label = f"{name[:3]}[{entry}]" if size > 1 else name[:3]
-            lanes.append((label, [each[name][:, entry] for each in episodes]))
-    return [*lanes, ("reward", [each["rewards"] for each in episodes])]
+    for kind, most in ENTRIES.items():
+        series, single = [each[kind] for each in episodes], kind.removesuffix("s")
+        names, size = episodes[0].get("names", {}).get(kind), series[0].shape[1]
+        for entry in differing(series, most) if size > most else range(size):
+            label = f"{single} {entry}" if size > 1 else single
+            label = f"{label}: {names[entry]}" if isinstance(names, list) else label
+            words = names if isinstance(names, dict) else {}
+            lanes.append(Lane(label, [each[:, entry] for each in series], words))
+    return [*lanes, Lane("reward", [each["rewards"] for each in episodes], {})]
+
+
+def differing(series: list[np.ndarray], most: int) -> list[int]:
+    """The entries in which the last episode is furthest from the first, by the first's own spread.
+
+    One that only repeats another, as an earlier step of a history does, gives way to the next.
+    """
+    steps, size = min(map(len, series)), min(each.shape[1] for each in series)
+    usual, other = (
+        np.nan_to_num(series[at][:, :size].astype(float), posinf=0, neginf=0) for at in (0, -1)
+    )
+    both = np.vstack([usual, other])
+    # An entry that is constant in the first episode must not count without bound.
+    spread = usual.std(0) + 0.05 * np.ptp(both, axis=0) + np.finfo(np.float32).tiny
+    distances = np.sqrt(np.mean((other[:steps] - usual[:steps]) ** 2, axis=0)) / spread
+    units = (both - both.mean(0)) / (np.linalg.norm(both - both.mean(0), axis=0) + 1e-30)
+    chosen: list[int] = []
+    for _ in range(min(most, size)):
+        repeats = (abs(units.T @ units[:, chosen]) > ALIKE).any(1)
+        free = [entry for entry in range(size) if entry not in chosen]
+        chosen.append(max(free, key=lambda entry: (not repeats[entry], distances[entry])))
+    return chosen
 
 
 def _omitted(episodes: list[dict[str, Any]]) -> str:
@@ -67,15 +101,18 @@ def _omitted(episodes: list[dict[str, Any]]) -> str:
             count = "32 or more" if size == 32 else f"{size:,}"
         if size > most:
             parts.append(f"{most} of {count} {name}")
+    why = ", which differ most" if len(episodes) > 1 else ""
+    remarks = [" and ".join(parts) + why] if parts else []
     if cut := [len(x["rewards"]) for x in episodes if "extent" in x and not x["extent"][2]]:
-        parts.append(f"{max(cut):,} steps")
-    return f"the first {', '.join(parts)}" if parts else ""
+        remarks.append(f"the first {max(cut):,} steps")
+    return "; ".join(remarks)
 
 
 def _draw(axes: Axes, lanes: list[Lane], colours: list[str]) -> None:
-    lines, bases = [], np.arange(len(lanes))[::-1] + (1 - FILLED) / 2
+    lines, bases = [], np.arange(len(lanes))[::-1] + 0.1
     beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
-    for base, (name, series) in zip(bases, lanes, strict=True):
+    beside["parse_math"] = False
+    for base, (name, series, words) in zip(bases, lanes, strict=True):
         series = [np.where(np.isfinite(values), values, np.nan) for values in series]
         known = np.concatenate(series)
         low, high = (np.nanmin(known), np.nanmax(known)) if np.isfinite(known).any() else (0, 0)
@@ -84,9 +121,9 @@ def _draw(axes: Axes, lanes: list[Lane], colours: list[str]) -> None:
             lines.append(np.column_stack([np.arange(len(values)), base + FILLED * heights]))
         marks = {0.0: low, 1.0: high} if high > low else {0.5: low} if len(known) else {}
         for level, value in marks.items():
-            axes.text(-0.015, base + FILLED * level, f"{value:.3g}", size=7, ha="right", **beside)
-        left = -0.68 / (axes.bbox.width / axes.figure.dpi)
-        axes.text(left, base + FILLED / 2, name, size=8, ha="center", rotation=90, **beside)
+            word = plots.shortened(words.get(f"{value:.0f}", f"{value:.3g}"), 11)
+            axes.text(-0.015, base + FILLED * level, word, size=7, ha="right", **beside)
+        axes.text(0.01, base + FILLED + 0.16, plots.shortened(name, LONGEST_NAME), size=8, **beside)
 
     # The expert's line is the wider, so that it still shows where the two agree.
     widths = [1.8 if colour == ROLES["expert"][0] else 0.9 for colour in colours]

@@ -1,4 +1,4 @@
-"""A result's figures and its HTML page, which is one file with no script and nothing to fetch.
+"""A result's figures and its HTML page, which is one file with nothing to fetch.
 
 A verb's `page.py` is its view: `figures(result)` yields each figure with its name, the main one
 first. The template, if it has one, is `page.html` beside it.
@@ -15,10 +15,11 @@ from pathlib import Path
 from types import ModuleType
 
 import jinja2
+from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from rcjax.results import files, folder, wording
-from rcjax.results.report import plots
+from rcjax.results.report import player, plots
 from rcjax.results.result import Displayed
 
 _TEMPLATES = jinja2.Environment(
@@ -28,6 +29,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 _TEMPLATES.filters.update(figure=wording.share, amount=wording.amount, commas="{:,}".format)
 _TEMPLATES.globals.update(wording=wording, parts=_TEMPLATES.get_template("parts.html").module)
 # A report turns the process's garbage collector off, so threads take turns.
@@ -53,7 +55,8 @@ def write(result: Displayed, place: Path) -> None:
                 gc.enable()
     if template := _template(view):
         pictures = {name: _address(png) for name, png in pngs.items()}
-        page = template.render(result=result, words=inspect.getmodule(result), pictures=pictures)
+        shown = {"pictures": pictures, "player": _player(result)}
+        page = template.render(result=result, words=inspect.getmodule(result), **shown)
         files.write(place / folder.REPORT, page)
 
 
@@ -61,8 +64,22 @@ def in_notebook(result: Displayed) -> str:
     return (
         f'<pre style="white-space: pre-wrap">{html.escape(repr(result))}</pre>'
         f'<img src="{_address(plots.png(plot(result)))}" alt="A plot of the result above" '
-        'style="max-width: min(100%, 52rem)">'
+        f'style="max-width: min(100%, 52rem)">{_framed(_player(result, rows=1))}'
     )
+
+
+def _player(result: Displayed, rows: int | None = None) -> Markup:
+    """It plays so many rows of the result's recordings, and is empty if there are none."""
+    shown = player.rows(getattr(result, "_episodes", []))[:rows]
+    return Markup(_TEMPLATES.get_template("player.html").render(rows=shown) if shown else "")
+
+
+def _framed(content: str) -> str:
+    """In a frame of its own, a script runs in every kind of notebook, and cannot reach it."""
+    page = f'<!doctype html><body style="font: 15px system-ui; background: #fff">{content}'
+    size = "display: block; width: min(100%, 52rem); height: 30rem; border: 0"
+    frame = f'<iframe sandbox="allow-scripts" style="{size}" srcdoc="{html.escape(str(page))}">'
+    return f"{frame}</iframe>" if content else ""
 
 
 def _view(result: Displayed) -> ModuleType:

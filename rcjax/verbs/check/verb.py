@@ -69,7 +69,7 @@ def check(task: str | Task, *, seed: int = 0) -> Checkup:
     found["observation space"] = [*_confinement(task, episodes)]
     if not found["finite values"]:
         found["floor"] = [*_floor(task, run, episodes)]
-    if task._scene:
+    if task._scene and task._scene.model:
         from rcjax.verbs.check import physics as check_physics  # MuJoCo is slow to import
 
         found |= check_physics.findings(task, task._scene.model)

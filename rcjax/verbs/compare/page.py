@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from rcjax.results import wording
+from rcjax.results import recordings, wording
 from rcjax.results.report import episodes, plots
-from rcjax.results.report.plots import ANSWER, AUDIT, GAME, VERDICT_COLOURS
+from rcjax.results.report.plots import ANSWER, VERDICT_COLOURS
 from rcjax.verbs.compare import curves
 from rcjax.verbs.compare.result import Comparison
 
@@ -14,8 +14,9 @@ def figures(result: Comparison) -> plots.Figures:
     if result.ladder:
         yield "ladder", ladder_plot(result)
     yield "alpha", alpha_plot(result)
-    if result._replays:
-        yield "speed", speed_plot(result)
+    drawn = [each for each in result._episodes if "recording" in each]
+    if walks := [each for each in drawn if each["recording"].target_speed is not None]:
+        yield "speed", speed_plot(walks)
     if curves.is_drawn(result):
         yield "curves", curves.plot(result)
     if result._episodes:
@@ -74,18 +75,13 @@ def ladder_plot(result: Comparison) -> Figure:
     return figure
 
 
-def speed_plot(result: Comparison) -> Figure:
+def speed_plot(walks: list[recordings.Episode]) -> Figure:
     figure, axes = plots.single("", below=0.85, height=2.3)
-    styles = {
-        "hardest": (GAME, "the hardest policy, in task 2"),
-        "adapted": (AUDIT, "with its best adapter, in task 1"),
-    }
-    for replay in result._replays:
-        colour, label = styles[replay.role]
-        times = replay.seconds_per_step * np.arange(1, len(replay.speeds) + 1)
-        axes.plot(times, replay.speeds, color=colour, linewidth=1, label=label)
-        if replay.target_speed is not None:
-            axes.axhline(replay.target_speed, color=colour, linestyle=":", linewidth=1)
+    for walk in walks:
+        recording, (colour, label) = walk["recording"], recordings.ROLES[walk["role"]]
+        speeds = np.diff(recording.poses[:, 1, 0]) / np.diff(recording.seconds)
+        axes.plot(recording.seconds[1:], speeds, color=colour, linewidth=1, label=label)
+        axes.axhline(recording.target_speed, color=colour, linestyle=":", linewidth=1)
     axes.set(xlabel="time (s); dotted lines are the targets", ylabel="forward speed (m/s)")
     plots.add_legend(figure, 2)
     return figure

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from rcjax.results import codec, files, folder, wording
-from rcjax.results.recordings import IN_PAGES, Recording
+from rcjax.results.recordings import Episodes
 from rcjax.results.result import Displayed, Saved
 from rcjax.results.stored_policy import IN_NPZ, Keeping, StoredPolicy
 
@@ -121,8 +121,7 @@ class Comparison(Displayed, Saved, Keeping):
     _cells: list[dict[str, Any]]
     _candidates: list[dict[str, Any]]
     _curves: Annotated[dict[str, list[dict[str, Any]]], _IN_JSON]
-    _replays: Annotated[list[Recording], IN_PAGES]
-    _episodes: codec.Episodes = dataclasses.field(compare=False)
+    _episodes: Episodes = dataclasses.field(compare=False)
     _policy: Annotated[StoredPolicy | None, IN_NPZ] = dataclasses.field(compare=False)
     _section = "comparison"
 

@@ -22,7 +22,6 @@ def summarise(
     problem, wrapped = estimate.problem, estimate.wrapped
     profiles, scales = (problem.first, problem.second), problem.scales
     reducing = (rung["space"] for rung in ladder if rung["verdict"] == "reduces")
-    played, scenes = replays.record(problem, wrapped) if wrapped else ([], [])
     return Comparison(
         task1=problem.first.name,
         task2=problem.second.name,
@@ -53,8 +52,7 @@ def summarise(
             for each in estimate.other_candidates
         ],
         _curves={"experts": _expert_curves(profiles), "game": [*map(_game_curves, estimate.games)]},
-        _episodes=played,
-        _replays=scenes,
+        _episodes=replays.record(problem, wrapped) if wrapped else [],
         _policy=storage.store(wrapped) if wrapped else None,
     )
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from rcjax._errors import InputError, one_of, whole_number
 from rcjax.results import codec, files, wording
+from rcjax.results.recordings import Episodes
 from rcjax.results.result import Displayed, Saved
 from rcjax.results.stored_policy import IN_NPZ, StoredPolicy
 from rcjax.verbs.distance import coverage
@@ -73,6 +74,7 @@ class Distance(Displayed, Saved):
     chosen: list[int] | None = None
     coverage: float | None = None
     _policies: Annotated[StoredPolicy, IN_NPZ]
+    _episodes: Episodes = dataclasses.field(default_factory=list)
     _section = "distance"
 
     @property

@@ -9,13 +9,14 @@ import numpy as np
 from rcjax.core.environment import Environment
 from rcjax.core.networks.coordinates import Coordinates, OneHot, unscaled
 from rcjax.core.networks.policies import Policy
-from rcjax.core.networks.wrapped import Wrapped, near_identity
+from rcjax.core.networks.wrapped import Wrapped, near_identity, unadapted
 from rcjax.core.spaces import Box
 from rcjax.engine import runs
-from rcjax.estimate import advice, summary
+from rcjax.estimate import advice, replays, summary
 from rcjax.estimate.experts.training import Experts
 from rcjax.estimate.learning import intervals
 from rcjax.policies import storage
+from rcjax.results.recordings import Episode
 from rcjax.results.stored_policy import StoredPolicy
 from rcjax.results.wording import no_threshold
 from rcjax.verbs.distance.estimator import Curves
@@ -82,7 +83,25 @@ def summarise(family: Family, members: list[Member], found: Iterable[Curves]) ->
         _policies=StoredPolicy.of_many(
             {str(at): _stored(*each, actions) for at, each in enumerate(kept) if each[0]}
         ),
+        _episodes=_furthest(family, members, gaps[:, :, 0], [each[0] for each in kept]),
     )
+
+
+def _furthest(
+    family: Family, members: list[Member], gaps: np.ndarray, solvers: list[list[Policy]]
+) -> list[Episode]:
+    """A solver at home and on a target, for the pair with the largest gap without an adapter."""
+    apart = np.where(np.eye(len(gaps), dtype=bool), np.nan, gaps)
+    if np.isnan(apart).all():
+        return []
+    target, source = np.unravel_index(np.nanargmax(apart), gaps.shape)
+    players = []
+    for role, profile in (("own", members[source].profile), ("other", members[target].profile)):
+        task = profile.survey()
+        players.append(
+            (role, profile, unadapted(solvers[source][0], task.observations, task.actions))
+        )
+    return replays.side_by_side(players, family.seed("episode"), worst_for="other")
 
 
 def _experts(members: list[Member]) -> list[dict[str, Any]]:

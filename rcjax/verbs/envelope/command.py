@@ -25,6 +25,15 @@ class Options(Preset, Resumable, total=False):
         float | None,
         Option("The return that counts as success: the task's, or 0.95 of the best policy's.", "X"),
     ]
+    require: Annotated[
+        str | Iterable[str] | None,
+        Option(
+            "A bound on a metric's mean, such as 'terminated<=0.05'. Can be repeated. It takes the "
+            "threshold's place, unless that is given too.",
+            "METRIC<=X",
+            list[str],
+        ),
+    ]
     points: Annotated[int | None, count("That stand for the ranges: 1,024, or 128 if costly.")]
     episodes: Annotated[int | None, count("At each point: 64, or 16 if the task is costly.")]
     budget: Annotated[Budget | None, Option("Only its episodes apply.")]

@@ -9,29 +9,54 @@ import numpy as np
 from rcjax.core.seeds import Seed
 from rcjax.estimate import replays
 from rcjax.estimate.learning import recording
+from rcjax.estimate.learning.plain_loop import Episode
 from rcjax.tasks.variation import Point
 from rcjax.verbs.envelope import limits
+from rcjax.verbs.envelope.judge import Outcome
 from rcjax.verbs.envelope.plan import Plan, Player
 
 # So many episodes are recorded at a point, or fewer if they would hold too many numbers.
 RECORDED, RECORDED_NUMBERS = 32, 2**20
 # An option may act only together with others, so it is also tried at so many of the points.
 TOGETHER = 16
+# So many of a point's worst episodes are tried, until one shows what went wrong.
+TRIED = 6
 
 
-def of_failure(plan: Plan, player: Player, failure: Point) -> list[dict[str, Any]]:
-    """From one start, as named and at the failure. It is the start at which they differ most."""
-    sound, failed = plan.judge(player).once([plan.variation.named, failure], "episode")
-    # The failure may be a divergence, which then comes first.
-    start, found = int(np.argmax(sound.returns - failed.returns)), []
-    for role, each in (("sound", sound), ("failed", failed)):
-        task = plan.variation.variant(each.point)
-        played = player.loop.episode(task, each.seed.child(0), start)
-        unknown = np.full(task.action_space.shape, np.nan)
-        actions = [unknown if action is None else action for action in played.actions]
-        steps = replays.shown(played.observations, actions, played.rewards, is_whole=True)
-        found.append({"role": role, **steps})
-    return found
+def shown(
+    plan: Plan, player: Player, named: Outcome, others: dict[str, Outcome]
+) -> list[dict[str, Any]]:
+    """The worst episode of each of the `others`, by role, after one on the task as named.
+
+    That one has the start of the first of them.
+    """
+
+    def replay(outcome: Outcome, index: int, point: Point) -> Episode:
+        batch, start = divmod(index, plan.episodes)
+        task, seed = plan.variation.variant(point), outcome.seed.child(batch)
+        return player.loop.episode(task, seed, start, keep_states=bool(task._scene))
+
+    def telling(outcome: Outcome, is_paired: bool) -> list[Episode]:
+        """Rounding can save an episode that fell side by side, and the named task may fall too."""
+        values = np.nan_to_num(outcome.weakest.values, nan=-np.inf)
+        tried = []
+        for index in np.lexsort((outcome.returns, values))[:TRIED].tolist():
+            points = [named.point, outcome.point] if is_paired else [outcome.point]
+            *sound, own = pair = [replay(outcome, index, point) for point in points]
+            tried.append(pair)
+            fell = outcome.measures[1, index] == 1
+            if not fell or (own.terminated and not any(each.terminated for each in sound)):
+                return pair if fell else tried[0]
+        return tried[0]
+
+    outcomes = [*others.values()]
+    played = telling(outcomes[0], True) if outcomes else telling(named, False)
+    played += [telling(each, False)[0] for each in outcomes[1:]]
+    roles = {"sound": named} | others
+    return [
+        replays.kept(role, plan.variation.name(outcome.point), episode)
+        for (role, outcome), episode in zip(roles.items(), played, strict=True)
+    ]
 
 
 def acts(plan: Plan, index: int, failures: Sequence[Point]) -> bool:
@@ -56,7 +81,7 @@ def acts(plan: Plan, index: int, failures: Sequence[Point]) -> bool:
 
 def _same_returns(plan: Plan, player: Player, pair: Sequence[Point]) -> bool:
     one, other = plan.judge(player).once(pair, "effect")
-    return np.array_equal(one.returns, other.returns, equal_nan=True)
+    return np.array_equal(one.measures, other.measures, equal_nan=True)
 
 
 def _same_steps(plan: Plan, player: Player, pair: Sequence[Point]) -> bool:

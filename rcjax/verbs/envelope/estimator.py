@@ -15,6 +15,7 @@ from rcjax.core.seeds import Seed
 from rcjax.engine import progress, runs
 from rcjax.estimate.experts import given, scales
 from rcjax.estimate.experts.scales import Return
+from rcjax.estimate.learning import evaluation
 from rcjax.estimate.summary import known
 from rcjax.results.wording import exactly
 from rcjax.tasks import ranges
@@ -31,6 +32,7 @@ from rcjax.verbs.envelope.shares import Share
 HELD, HELD_DIVERGED = 6, 2
 
 Thresholds = Callable[[Point], float | None]
+Metrics = dict[str, float | None]
 
 
 @dataclasses.dataclass
@@ -39,11 +41,14 @@ class _Found:
 
     named: Outcome
     sampled: list[Return]
+    metrics: list[Metrics]
     episodes: list[int]
-    scanned: dict[Point, float]
+    scanned: dict[Point, tuple[float, Metrics]]
     share: Share | None
+    lowest: Outcome
     limits: list[list[Limit]] | None = None
     failure: Outcome | None = None
+    early_end: Outcome | None = None
 
 
 def estimate(plan: Plan) -> Envelope:
@@ -63,9 +68,9 @@ def estimate(plan: Plan) -> Envelope:
     # One policy at a time, since each has a program of its own, and only so many are kept.
     for player, earned in zip(plan.players, named, strict=True):
         progress.announce(f"Playing {player.name} at {len(plan.points):,} points")
-        judge = dataclasses.replace(plan.judge(player, threshold), own=own, lowest=floor)
+        judge = dataclasses.replace(plan.judge(player, threshold, floor), own=own)
         earned = dataclasses.replace(earned, threshold=threshold)
-        found.append(_explored(plan, player, judge, earned))
+        found.append(_explored(plan, player, judge, earned, floor))
     return _summary(plan, found, grading, own)
 
 
@@ -77,6 +82,8 @@ def _check_choices(plan: Plan, player: Player) -> None:
 
 def _grading(plan: Plan, named: list[Return]) -> dict[str, Any]:
     own = plan.own
+    if plan.requirements and plan.threshold is None:
+        return {"threshold": None, "threshold_source": "require"}
     if own.task.threshold is not None:
         source = "task" if plan.threshold is None else "given"
         return {"threshold": own.task.threshold, "threshold_source": source}
@@ -113,10 +120,10 @@ def _floor(plan: Plan, threshold: float) -> float:
     return math.inf
 
 
-def _explored(plan: Plan, player: Player, judge: Judge, named: Outcome) -> _Found:
-    axes, effort, floor = plan.variation.axes, plan.own.effort, judge.lowest
+def _explored(plan: Plan, player: Player, judge: Judge, named: Outcome, floor: float) -> _Found:
+    axes, effort = plan.variation.axes, plan.own.effort
     judge = judge.having_seen([named])
-    if math.isnan(judge.threshold):
+    if not judge.grades:
         share, sampled = None, judge.each(plan.points, "point")
     else:
         share, sampled = shares.share(judge, plan.points, plan.is_grid, effort.envelope_budget)
@@ -125,9 +132,11 @@ def _explored(plan: Plan, player: Player, judge: Judge, named: Outcome) -> _Foun
     found = _Found(
         named,
         [Return.of(each.returns) for each in sampled],
+        [_metrics(plan, each) for each in sampled],
         [len(each.returns) for each in sampled],
-        {point: each.mean for point, each in scanned.items()},
+        {point: (each.mean, _metrics(plan, each)) for point, each in scanned.items()},
         share,
+        min(sampled, key=lambda each: np.nan_to_num(each.mean, nan=math.inf)),
     )
     if named.solved:
         found.limits = limits.limits(judge, axes, scanned)
@@ -135,10 +144,17 @@ def _explored(plan: Plan, player: Player, judge: Judge, named: Outcome) -> _Foun
         found.failure = failures.nearest(
             judge, axes, scanned, by_point, floor=floor, population=effort.envelope_population
         )
+        if found.failure:
+            tried = [*sampled, *scanned.values()]
+            found.early_end = failures.early_end(axes, named, found.failure, tried)
     elif share:
         found.failure = named
     plan.hold(player, _decisive(plan, found, sampled, [*scanned.values()]))
     return found
+
+
+def _metrics(plan: Plan, outcome: Outcome) -> Metrics:
+    return evaluation.mean_metrics(plan.own.unscaled, outcome.measures)
 
 
 def _decisive(
@@ -157,8 +173,7 @@ def _decisive(
         for index, pair in enumerate(found.limits or [])
         for limit in pair
     ]
-    worst = min(sampled, key=lambda each: np.nan_to_num(each.mean, nan=math.inf))
-    decisive = [*diverged[:HELD_DIVERGED], found.failure, worst, *ends]
+    decisive = [*diverged[:HELD_DIVERGED], found.failure, found.lowest, *ends]
     return [each for each in dict.fromkeys(decisive) if each and each is not found.named][:HELD]
 
 
@@ -171,6 +186,11 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thre
     ranking = sorted(range(len(graded)), key=lambda at: (-graded[at].solved.sum(), -overall[at]))
     ties = itertools.combinations(ranking, 2)
     broken = {at: x for at in ranking if found[at].limits and (x := found[at].failure)}
+    names, as_named = (
+        evaluation.metric_names(plan.own.unscaled),
+        [_metrics(plan, x.named) for x in found],
+    )
+    at_failure = [_metrics(plan, one.failure) if one.failure else {} for one in found]
 
     def values(point: Point) -> dict[str, float]:
         return {axis.key: axis.number(x) for axis, x in zip(axes, point, strict=True)}
@@ -185,11 +205,16 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thre
         steps = axes[at].scan(plan.own.effort.envelope_steps)
         return [limits.alone(axes, at, value) for value in steps]
 
-    def curve(at: int) -> dict[str, list]:
+    def curve(at: int) -> dict[str, Any]:
         points = line(at)
+        rows = [
+            [one.scanned.get(point, (one.named.mean, own)) for point in points]
+            for one, own in zip(found, as_named, strict=True)
+        ]
         return {
             "values": [axes[at].number(point[at]) for point in points],
-            "returns": [[known(x.scanned.get(p, x.named.mean)) for p in points] for x in found],
+            "returns": [[known(earned) for earned, _ in row] for row in rows],
+            "metrics": {name: [[x[name] for _, x in row] for row in rows] for name in names},
             "thresholds": [*map(own, points)],
         }
 
@@ -206,11 +231,13 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thre
             for x in axes
         },
         **grading,
+        requirements=[*map(str, plan.requirements)],
         ranking=ranking if graded else None,
         ties=[[a, b] for a, b in ties if not shares.differ(graded[a], graded[b], plan.is_grid)],
         shares=[one.share and float(one.share.solved.mean()) for one in found],
         share_intervals=[one.share and one.share.interval for one in found],
         named_returns=[known(one.named.mean) for one in found],
+        named_metrics={name: [each[name] for each in as_named] for name in names},
         limits=[per_option(one, lambda axis, limit: axis.number(limit.value)) for one in found],
         limits_reached=[per_option(one, lambda _, limit: limit.reached) for one in found],
         limit_intervals=[
@@ -220,6 +247,8 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thre
         failures=[variation.name(one.failure.point) if one.failure else None for one in found],
         failure_points=[values(one.failure.point) if one.failure else None for one in found],
         failure_returns=[known(one.failure.mean) if one.failure else None for one in found],
+        failure_metrics={name: [each.get(name) for each in at_failure] for name in names},
+        early_ends=[one.early_end and variation.name(one.early_end.point) for one in found],
         repairs=[
             _repair(plan, plan.players[at], broken[at]) if at in broken else None for at in places
         ],
@@ -228,6 +257,8 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thre
         point_episodes=[one.episodes for one in found],
         returns=[[*map(known, row)] for row in means.tolist()],
         return_errors=[[known(each.error) for each in one.sampled] for one in found],
+        metrics={name: [[x[name] for x in one.metrics] for one in found] for name in names},
+        solved=[each.solved.tolist() for each in graded] or None,
         diverged=np.isnan(means).sum(1).tolist(),
         curves={axis.key: curve(at) for at, axis in enumerate(axes)},
         physics_notes=mjcf.physics_notes(
@@ -240,12 +271,23 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thre
         seed=plan.root,
         machine=runs.machine(),
         _episodes=[
-            {"policy": at, **episode}
-            for at in ranking[:DRAWN]
-            if at in broken
-            for episode in episodes.of_failure(plan, plan.players[at], broken[at].point)
+            {"policy": at, "row": plan.players[at].name, **episode}
+            for at in (ranking or places)[:DRAWN]
+            for episode in _shown(plan, plan.players[at], found[at])
         ],
     )
+
+
+def _shown(plan: Plan, player: Player, found: _Found) -> list[dict[str, Any]]:
+    """A failure is always worth its traces. Other episodes are, if the task can be drawn."""
+    others = {}
+    if found.limits and found.failure:
+        others = {"failed": found.failure} | ({"ended": found.early_end} if found.early_end else {})
+    elif not plan.own.task._scene:
+        return []
+    elif not found.failure and found.lowest.point != found.named.point:
+        others = {"lowest": found.lowest}
+    return episodes.shown(plan, player, found.named, others)
 
 
 def _repair(plan: Plan, player: Player, failure: Outcome) -> str | None:
@@ -257,4 +299,5 @@ def _repair(plan: Plan, player: Player, failure: Outcome) -> str | None:
     if any(name.startswith("__main__:") for name in names):
         return None
     paths = [f"./{name}" if name.startswith("-") else name for name in names]
-    return shlex.join(["rcjax", "transfer", *paths, f"--threshold={exactly(failure.threshold)}"])
+    level = [] if math.isnan(failure.threshold) else [f"--threshold={exactly(failure.threshold)}"]
+    return shlex.join(["rcjax", "transfer", *paths, *level])

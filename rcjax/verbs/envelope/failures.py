@@ -65,6 +65,24 @@ def nearest(
     return None
 
 
+def early_end(
+    axes: Sequence[Axis], named: Outcome, failure: Outcome, tried: Sequence[Outcome]
+) -> Outcome | None:
+    """The nearest failure among those `tried` whose episodes mostly end early, unlike the `named`.
+
+    None if episodes end early at the nearest `failure` itself, which then shows that.
+    """
+
+    def excess(outcome: Outcome) -> float:
+        return outcome.measures[1].mean() - named.measures[1].mean()
+
+    ending = [each for each in tried if not each.solved and excess(each) > 0.5]
+    if not ending or not excess(failure) <= 0:
+        return None
+    space = _Space(axes, named.seed.generator())
+    return min(ending, key=lambda each: space.distance(each.point))
+
+
 class _Space:
     def __init__(self, axes: Sequence[Axis], generator: np.random.Generator) -> None:
         self._axes, self._generator = axes, generator

@@ -38,6 +38,8 @@ def scan(judge: Judge, axes: Sequence[Axis], steps: int) -> dict[Point, Outcome]
     ]
 
     def is_done(outcome: Outcome) -> bool:
+        if not judge.grades:
+            return True
         return outcome.is_clear if outcome.solved else judge.is_sure(outcome)
 
     return dict(zip(points, judge.until(is_done, judge.each(points, "scan")), strict=True))

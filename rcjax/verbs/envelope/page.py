@@ -25,30 +25,60 @@ LONGEST_NAME = 28
 
 def figures(result: Envelope) -> plots.Figures:
     yield "returns", plot(result)
+    for number, name in enumerate(_varying(result)[: PANELS // 2 // len(result.options)], 1):
+        yield f"metric-{number}", plot(result, name)
     if any(result.shares) and len(result.options) > 1:
         yield "regions", regions(result)
-    recorded = [*dict.fromkeys(each["policy"] for each in result._episodes)]
+    recorded = [*dict.fromkeys(x["policy"] for x in result._episodes if x["role"] == "failed")]
     for number, first in enumerate(range(0, len(recorded), 2), 1):
         yield f"episodes-{number}", _episodes(result, recorded[first : first + 2])
 
 
-def plot(result: Envelope) -> Figure:
+def _varying(result: Envelope) -> list[str]:
+    """The metrics that are required, and then the others that change along some option."""
+    names = [name for name in result.metrics if _bounds(result, name)]
+    for name in result.metrics:
+        values = {
+            x for each in result.curves.values() for row in each["metrics"][name] for x in row
+        }
+        if len(values - {None}) > 1 and name not in names:
+            names.append(name)
+    return names
+
+
+def _bounds(result: Envelope, metric: str) -> list[float]:
+    parts = (each.rpartition("=") for each in result.requirements)
+    return [float(bound) for name, _, bound in parts if name[:-1] == metric]
+
+
+def plot(result: Envelope, metric: str | None = None) -> Figure:
+    """The return, or else that metric, against each option."""
+
+    def lines(curve: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each policy, and a row for each level that they are held to."""
+        count = len(curve["values"])
+        if metric:
+            own, goals = curve["metrics"][metric], np.outer(_bounds(result, metric), [1] * count)
+        else:
+            own, goals = curve["returns"], [curve.get("thresholds") or [result.threshold] * count]
+        return np.array(own, float), np.array(goals, float)
+
     named, rest = result._order[:DRAWN], result._order[DRAWN:]
     names = (plots.shortened(result.policies[at], LONGEST_NAME) for at in named)
     keys = [plots.key(name, color=colour) for name, colour in zip(names, COLOURS, strict=False)]
     if rest:
         keys.append(plots.key(f"{len(rest)} more", color=OTHERS))
     keys.append(plots.key("as named", color="grey", linestyle=":"))
-    if result.threshold is not None:
-        keys.append(plots.key("threshold", color="grey", linestyle="--"))
+    if _bounds(result, metric) if metric else result.threshold is not None:
+        keys.append(plots.key("required" if metric else "threshold", color="grey", linestyle="--"))
+    if result.ranking:
         keys.append(plots.key("a bar spans the limits", color="grey", linewidth=4))
     figure, panels = _panels(len(result.options), keys, height=2.1, above=0.1 + 0.07 * len(named))
-    finite = [x for each in result.curves.values() for row in each["returns"] for x in row]
-    goals = [x for each in result.curves.values() for x in each.get("thresholds", ())]
-    levels = [x for x in (*finite, *goals, result.threshold) if x is not None] or [0.0]
+    drawn = np.concatenate([x.ravel() for each in result.curves.values() for x in lines(each)])
+    levels = drawn[np.isfinite(drawn)].tolist() or [0.0]
     pad = 0.05 * (np.ptp(levels) or 1)
     for axes, (key, curve) in zip(panels, result.curves.items(), strict=True):
-        values, returns = curve["values"], np.array(curve["returns"], float)
+        values, (returns, goals) = curve["values"], lines(curve)
         if rest:
             axes.plot(values, returns[rest].T, color=OTHERS, linewidth=0.7)
         for rank, at in enumerate(named):
@@ -63,11 +93,11 @@ def plot(result: Envelope) -> Figure:
                     np.array(ends), [height] * 2, "s-", color=COLOURS[rank], lw=3, ms=2, **above
                 )
         axes.axvline(result.options[key]["named"], color="grey", linestyle=":", linewidth=1)
-        if result.threshold is not None:
-            goals = curve.get("thresholds") or [result.threshold] * len(values)
-            axes.plot(values, goals, color="grey", linestyle="--", linewidth=1)
+        for goal in goals:
+            axes.plot(values, goal, color="grey", linestyle="--", linewidth=1)
         axes.set_ylim(min(levels) - pad, max(levels) + pad)
-        axes.set_ylabel("mean return", fontsize=9)
+        label = plots.shortened(metric or "mean return", LONGEST_NAME)
+        axes.set_ylabel(label, fontsize=9, parse_math=False)
         _label(axes.xaxis, result, key)
     return figure
 
@@ -120,12 +150,15 @@ def _episodes(result: Envelope, policies: list[int]) -> Figure:
         where = textwrap.shorten(", ".join(moved), 46, placeholder=" …")
         name = plots.shortened(result.policies[at], LONGEST_NAME)
         own = [each for each in result._episodes if each["policy"] == at]
+        own = [each for each in own if each["role"] in ("sound", "failed")]
         columns[f"{result._order.index(at) + 1}. {name}\n{where}"] = own
     return episodes.plot(columns)
 
 
 def _solved(result: Envelope, policy: int) -> np.ndarray:
-    """The share says how many are, and they are those that lead their threshold the most."""
+    """An older run has only their share. They are then those that lead their threshold the most."""
+    if result.solved:
+        return np.array(result.solved[policy])
     count = round((result.shares[policy] or 0) * len(result.points))
     shortfalls = np.array(result.thresholds, float) - np.array(result.returns[policy], float)
     return np.argsort(np.argsort(shortfalls)) < count

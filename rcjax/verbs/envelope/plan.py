@@ -23,8 +23,9 @@ from rcjax.estimate.learning.plain_loop import PlainLoop
 from rcjax.estimate.problem import checked_threshold, profile
 from rcjax.policies import names
 from rcjax.tasks.variation import Point, Variation
-from rcjax.verbs.envelope import shares
+from rcjax.verbs.envelope import requirements, shares
 from rcjax.verbs.envelope.judge import Judge, Outcome
+from rcjax.verbs.envelope.requirements import Requirement
 
 MAX_POLICIES, MAX_POINTS = 64, 100_000
 
@@ -46,6 +47,7 @@ class Plan:
     variation: Variation
     own: TaskProfile
     threshold: float | None
+    requirements: tuple[Requirement, ...]
     players: list[Player]
     points: list[Point]
     is_grid: bool
@@ -69,16 +71,18 @@ class Plan:
         level = variation.task.threshold if threshold is None else threshold
         named = dataclasses.replace(variation.task, threshold=level, _base=None)
         own, axes = profile(named, variation.text, options), variation.axes
+        required = requirements.read(options["require"], evaluation.metric_names(own.unscaled))
         most = MAX_POINTS if all(axis.listed for axis in axes) else own.effort.envelope_points
         is_grid = 0 < math.prod(len(axis.levels) for axis in axes) <= (count or most)
         count, seed = count or own.effort.envelope_points, Seed.of(root, "points")
         points = shares.grid(axes) if is_grid else shares.sample(axes, count, seed)
         players = _players(policies, own)
-        for point in (variation.named, *points):
-            variation.at(point)
         usual = evaluation.episode_count(own.unscaled, own.effort.map_episodes)
         settings = is_grid, budget.episodes or usual, options["preset"], root
-        return cls(variation, own, threshold, players, points, *settings)
+        plan = cls(variation, own, threshold, required, players, points, *settings)
+        for point in (variation.named, *points):
+            plan.environment(point)
+        return plan
 
     def fingerprint(self) -> str | None:
         """Of the task as named, and at every point."""
@@ -92,6 +96,11 @@ class Plan:
 
     def environment(self, point: Point) -> Environment:
         dynamics, params = self.variation.at(point)
+        if dynamics.metrics != self.own.unscaled.dynamics.metrics:
+            raise InputError(
+                f"{self.variation.name(point)} has other metrics than the task as named; give "
+                "every variant the same ones"
+            )
         return self.own.unscaled.replace(dynamics=dynamics, params=params, strict=True)
 
     def hold(self, player: Player, outcomes: Sequence[Outcome]) -> None:
@@ -101,14 +110,17 @@ class Plan:
             first = each.returns[: self.episodes]
             player.loop.hold(dataclasses.replace(task, name=name), each.seed.child(0), first)
 
-    def judge(self, player: Player, threshold: float = math.nan) -> Judge:
+    def judge(self, player: Player, threshold: float = math.nan, floor: float = math.inf) -> Judge:
         def play(pairs: Sequence[tuple[Point, Seed]]) -> np.ndarray:
             cells = [(self.environment(x), player.actor, seed, self.episodes) for x, seed in pairs]
-            returns = np.array(evaluation.returns_of_cells(cells), float)
-            return np.where(np.isfinite(returns), returns, np.nan)
+            return np.array(evaluation.measures_of_cells(cells), float)
 
-        seed = Seed.of(self.root, "envelope")
-        return Judge(play, seed, self.own.effort.envelope_batches, threshold)
+        seed, batches = Seed.of(self.root, "envelope"), self.own.effort.envelope_batches
+        # An episode may end early or not, also where none has been seen to.
+        unknown = [math.inf] * len(self.own.unscaled.dynamics.metrics)
+        lowest, highest = np.array([floor, 0, *unknown]), -np.array([math.inf, -1, *unknown])
+        ends: dict[str, Any] = {"lowest": lowest, "highest": highest}
+        return Judge(play, seed, batches, threshold, requirements=self.requirements, **ends)
 
 
 def _listed(given: Any) -> list[tuple[str | None, Any]]:

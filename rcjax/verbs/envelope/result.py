@@ -2,19 +2,23 @@
 
 import dataclasses
 import itertools
+import shlex
 from typing import Any
 
-from rcjax.results import codec, files, wording
+from rcjax.results import files, recordings, wording
 from rcjax.results.result import Displayed, Saved
 from rcjax.results.wording import Table, amount, exactly
 
 _SOURCES = {"given": "as given", "task": "the task's own", "policy": "set by the best policy"}
+_TERMINATED = "terminated"
 # A policy that misses the threshold by less than this share of it may be good enough.
 NEARLY = 0.02
 # A limit is shown with its interval if that is wider than this share of the range.
 VAGUE = 0.02
 # So many policies, the best first, have their regions and their episodes drawn.
 DRAWN = 6
+# Ranges are too wide if no policy solves more than this share of them.
+HARDLY_ANY = 0.02
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
@@ -22,10 +26,11 @@ class Envelope(Displayed, Saved):
     """How far a task's options can move before each policy fails. `envelope` makes these.
 
     Lists follow the order of `policies`. A return is None where an episode diverged. Without a
-    threshold there are only returns, and the ranking, shares, limits and failures are None.
+    threshold or a requirement, the ranking, shares, limits and failures are None.
 
-    `to_dataframe` has one row for each policy and point: its options, `return`, `error` and
-    `episodes`. An option that has the name of another column gets `option.` in front.
+    `to_dataframe` has one row for each policy and point: its options, `return`, `error`,
+    `episodes` and metrics. An option or a metric that has the name of another column gets `option.`
+    or `metric.` in front.
 
     Example:
         >>> push = lambda seen: jnp.where(seen @ jnp.array([0.1, 0.5, 5.0, 1.0]) > 0, 2, 1)
@@ -38,28 +43,32 @@ class Envelope(Displayed, Saved):
         options: for each one that was varied, its `low` and `high` ends and its value as `named`.
         threshold: of the task as named. `thresholds` has that of each of the `points`, which
             differs where an option moves the task's own.
-        threshold_source: `"given"`, `"task"`, `"policy"` if the best one set it, or `"none"`.
+        threshold_source: `"given"`, `"task"`, `"policy"` if the best one set it, `"require"` if
+            the `requirements` took its place, or `"none"`.
         constant_return: that of the best constant action, beside the `random_return`. They are
             measured only if no threshold is stated.
         ranking: indices into `policies`, from the largest share down.
         ties: the pairs of policies whose shares cannot be told apart.
         shares: of the `points` that each policy solves, with 95% `share_intervals`.
-        named_returns: on the task as named.
+        named_returns: on the task as named, where `named_metrics` has `{name: [policy]}`.
         limits: for each policy `{option: [low, high]}`: how far that option alone can move. Both
             are None for a policy that fails as named.
         limits_reached: likewise, whether a failure lies beyond. If not, the range ended.
         limit_intervals: likewise, a 95% interval for each limit.
         inert: the options that changed no step of any episode, and so have no effect.
         failures: the name of the nearest task on which each policy fails, if one was found. It
-            has the `failure_points` as its options, and earns the `failure_returns`.
+            has the `failure_points` as its options, and earns the `failure_returns` and the
+            `failure_metrics`.
+        early_ends: if no episode ends early there, the nearest task tried on which most do.
         repairs: the `transfer` command for each failure, if its policy and task have names.
         points: each is `{option: value}`. They are a whole `grid`, or else a sample.
         returns: `[policy][point]`: the mean over so many `point_episodes`, with its standard
             error in `return_errors`. Every point plays at least `episodes`.
+        metrics: `{name: [policy][point]}`, the means. `solved` says which points pass.
         diverged: at how many points each policy or its task did. Those count as failed.
         physics_notes: where the engine only approximates MuJoCo on a task's model.
-        curves: for each option alone, its `values`, the `thresholds` there, and the `returns`
-            as `[policy][value]`.
+        curves: for each option alone, its `values`, the `thresholds` there, the `returns` as
+            `[policy][value]`, and the `metrics` likewise under their names.
     """
 
     _document = "envelope.json"
@@ -71,11 +80,13 @@ class Envelope(Displayed, Saved):
     threshold_source: str
     constant_return: float | None = None
     random_return: float | None = None
+    requirements: list[str] = dataclasses.field(default_factory=list)
     ranking: list[int] | None
     ties: list[list[int]]
     shares: list[float | None]
     share_intervals: list[list[float] | None]
     named_returns: list[float | None]
+    named_metrics: dict[str, list[float | None]] = dataclasses.field(default_factory=dict)
     limits: list[dict[str, list[float | None]]]
     limits_reached: list[dict[str, list[bool | None]]]
     limit_intervals: list[dict[str, list[list[float] | None]]] | None
@@ -83,14 +94,18 @@ class Envelope(Displayed, Saved):
     failures: list[str | None]
     failure_points: list[dict[str, float] | None]
     failure_returns: list[float | None]
+    failure_metrics: dict[str, list[float | None]] = dataclasses.field(default_factory=dict)
+    early_ends: list[str | None] | None = None
     repairs: list[str | None]
     points: list[dict[str, float]]
     thresholds: list[float | None]
     point_episodes: list[list[int]]
     returns: list[list[float | None]]
     return_errors: list[list[float | None]]
+    metrics: dict[str, list[list[float | None]]] = dataclasses.field(default_factory=dict)
+    solved: list[list[bool]] | None = None
     diverged: list[int]
-    curves: dict[str, dict[str, list]]
+    curves: dict[str, dict[str, Any]]
     physics_notes: list[str] = dataclasses.field(default_factory=list)
     grid: bool
     episodes: int
@@ -98,8 +113,8 @@ class Envelope(Displayed, Saved):
     seed: int
     machine: dict[str, str | int]
     seconds: float = 0.0
-    # Under `policy/role/series`, for the roles `sound` and `failed`.
-    _episodes: codec.Episodes = dataclasses.field(compare=False)
+    # Each has the index of its `policy`.
+    _episodes: recordings.Episodes = dataclasses.field(compare=False)
     _section = "envelope"
 
     def to_dict(self) -> dict[str, Any]:
@@ -109,7 +124,7 @@ class Envelope(Displayed, Saved):
         lines = [title(self), *wording.aligned(ranking(self)), *findings(self)]
         for policy in self.ranking or ():
             lines += ["", summary(self, policy), *wording.aligned(limits(self, policy))]
-            lines.append(f"  {failure(self, policy)}")
+            lines += [f"  {failure(self, policy)}", *wording.aligned(metrics(self, policy))]
             if repair := self.repairs[policy]:
                 lines.append(f"  To try a repair: {repair}")
         return "\n".join([*lines, "", spent(self), *notes(self)])
@@ -126,6 +141,8 @@ class Envelope(Displayed, Saved):
         }
         if self._thresholds_move:
             numbers["threshold"] = [self.thresholds] * len(self.policies)
+        taken = {"policy", *numbers, *self.options}
+        numbers |= {f"metric.{x}" if x in taken else x: each for x, each in self.metrics.items()}
         rows = (
             [policy, *point.values(), *earned]
             for policy, *own in zip(self.policies, *numbers.values(), strict=True)
@@ -140,6 +157,10 @@ class Envelope(Displayed, Saved):
 
 
 def title(result: Envelope) -> str:
+    if result.requirements:
+        earns = [] if result.threshold is None else [f"return>={amount(result.threshold)}"]
+        conditions = " and ".join([*result.requirements, *earns])
+        return f"Ranking on {result.task}, by the share of variants with {conditions}"
     if result.threshold is None:
         return (
             f"No policy clearly beats a constant action on {result.task}, so there is no "
@@ -159,13 +180,16 @@ def title(result: Envelope) -> str:
 def ranking(result: Envelope) -> Table:
     graded = result.ranking is not None
     solved = ["solved", "95% interval"] if graded else []
-    table = [["policy", *solved, "return as named", "mean return"]]
+    ends = result.metrics.get(_TERMINATED, [])
+    ends = ends if any(map(any, ends)) else []
+    table = [
+        ["policy", *solved, "return as named", "mean return", *(["terminated"] if ends else [])]
+    ]
     for rank, policy in enumerate(result._order, 1):
-        finite = [each for each in result.returns[policy] if each is not None]
-        mean = sum(finite) / len(finite) if finite else None
         name = result.policies[policy]
         row = [f"{rank}. {name}", *_share(result, policy)] if graded else [name]
-        table.append([*row, _earned(result.named_returns[policy]), _earned(mean)])
+        row += [_earned(result.named_returns[policy]), _earned(_mean(result.returns[policy]))]
+        table.append([*row, wording.metric(_TERMINATED, _mean(ends[policy]))] if ends else row)
     return table
 
 
@@ -215,13 +239,29 @@ def _limit(result: Envelope, policy: int, key: str, side: int) -> str:
 def failure(result: Envelope, policy: int) -> str:
     earned = result.failure_returns[policy]
     outcome = "diverges" if earned is None else f"returns {amount(earned)}"
+    if result.failure_metrics and (ends := result.failure_metrics[_TERMINATED][policy]):
+        outcome += f" and {wording.metric(_TERMINATED, ends)} of its episodes end early"
     if _fails_as_named(result, policy):
         return f"It fails on the task as named, where it {outcome}, so it has no limits."
     if name := result.failures[policy]:
-        return f"Nearest failure: {name}, where it {outcome}."
+        line = f"Nearest failure: {name}, where it {outcome}."
+        if further := result.early_ends and result.early_ends[policy]:
+            line += f" Episodes end early further out, as most do on {further}."
+        return line
     if result.shares[policy] == 1:
         return "No failure was found."
+    if result.requirements:
+        return "No failure was confirmed on new episodes; its worst points are near the bounds."
     return "No failure was confirmed on new episodes; its lowest returns are near the threshold."
+
+
+def metrics(result: Envelope, policy: int) -> Table:
+    """Empty if the task has none of its own."""
+    columns = {"as named": result.named_metrics}
+    if result.failures[policy] and not _fails_as_named(result, policy):
+        columns["nearest failure"] = result.failure_metrics
+    own = {title: {name: x[policy] for name, x in each.items()} for title, each in columns.items()}
+    return wording.metrics_table(own) if len(result.named_metrics) > 1 else []
 
 
 def spent(result: Envelope) -> str:
@@ -233,14 +273,14 @@ def spent(result: Envelope) -> str:
 
 def notes(result: Envelope) -> list[str]:
     threshold = result.threshold or 0.0
-    found = [
+    found = _too_wide(result) + [
         f"{key} has no effect: no step of any episode changed with it, so this envelope says "
         "nothing about it. Check that the task uses it."
         for key in result.inert
     ]
     for policy in result.ranking or ():
         earned = result.named_returns[policy]
-        close = earned is not None and threshold - earned < NEARLY * abs(threshold)
+        close = earned is not None and 0 < threshold - earned < NEARLY * abs(threshold)
         if close and _fails_as_named(result, policy):
             found.append(
                 f"{result.policies[policy]} only just misses the threshold as named; if "
@@ -251,6 +291,41 @@ def notes(result: Envelope) -> list[str]:
             "Where an episode diverged, `rcjax check` on that variant tells if it is sound."
         )
     return found + result.physics_notes
+
+
+def _too_wide(result: Envelope) -> list[str]:
+    """With ranges that hold the limits of every policy which solves the task as named."""
+    able = [at for at in result.ranking or () if not _fails_as_named(result, at)]
+    if not able or (best := max(result.shares[at] or 0 for at in able)) > HARDLY_ANY:
+        return []
+    whole = {key: (each["low"], each["high"]) for key, each in result.options.items()}
+    limits: list[Any] = [result.limits[at] for at in able]
+    spans = {k: (min(x[k][0] for x in limits), max(x[k][1] for x in limits)) for k in whole}
+    advice = "Try the limits of each option alone:"
+    if spans == whole:
+        advice = "Options fail only together, so try half of each range:"
+        spans = {key: _halved(**option) for key, option in result.options.items()}
+    flags = [
+        shlex.join(["--vary", f"{key}={exactly(low)}..{exactly(high)}"])
+        for key, (low, high) in spans.items()
+        if low < high
+    ]
+    solved = f"Only {round(best * len(result.points)):,}" if best else "None"
+    line = f"{solved} of the {len(result.points):,} points passed, so these ranges are too wide."
+    return [f"{line} {advice} {' '.join(flags)}" if flags else line]
+
+
+def _halved(low: float, named: float, high: float) -> tuple[float, float]:
+    def nearer(end: float) -> float:
+        step = (end - named) / 2
+        return named + int(step) if isinstance(named, int) else float(f"{named + step:.12g}")
+
+    return nearer(low), nearer(high)
+
+
+def _mean(values: list[float | None]) -> float | None:
+    finite = [each for each in values if each is not None]
+    return sum(finite) / len(finite) if finite else None
 
 
 def _fails_as_named(result: Envelope, policy: int) -> bool:

@@ -42,6 +42,7 @@ def _manifest(plan: Plan) -> Manifest:
         "vary": [f"{axis.key}={axis.text(axis.low)}..{axis.text(axis.high)}" for axis in axes],
         "lists": {axis.key: axis.levels for axis in axes if axis.closed},
         "threshold": plan.threshold,
+        "require": sorted(map(str, plan.requirements)),
         "preset": plan.preset,
         "points": len(plan.points),
         "episodes": plan.episodes,

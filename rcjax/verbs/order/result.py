@@ -7,6 +7,7 @@ import json
 from typing import Annotated, Any, Self
 
 from rcjax.results import files, wording
+from rcjax.results.recordings import Episodes
 from rcjax.results.result import Displayed, Saved
 from rcjax.results.stored_policy import IN_NPZ, StoredPolicy
 
@@ -79,6 +80,7 @@ class Order(Displayed, Saved):
     _policies: Annotated[StoredPolicy | None, IN_NPZ] = dataclasses.field(
         default=None, compare=False
     )
+    _episodes: Episodes = dataclasses.field(default_factory=list, compare=False)
 
     @classmethod
     def of(cls, pairs: list[list[dict[str, Any]]], **fields: Any) -> Self:

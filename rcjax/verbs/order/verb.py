@@ -9,7 +9,7 @@ from rcjax import _options
 from rcjax._errors import InputError
 from rcjax.core.task import Task
 from rcjax.engine import runs
-from rcjax.estimate import advice, estimator, game_setup, manifests, summary
+from rcjax.estimate import advice, estimator, game_setup, manifests, replays, summary
 from rcjax.estimate.learning.budget import Budget
 from rcjax.estimate.prepare import Prepared, prepare, with_ceiling
 from rcjax.estimate.problem import Problem, profiles
@@ -138,4 +138,5 @@ def _estimated(problems: list[list[Problem]]) -> Order:
         machine=runs.machine(),
         **settings.to_dict(),
     )
-    return dataclasses.replace(result, _policies=StoredPolicy.of_many(hardest))
+    shown = replays.of_hardest(found.values())
+    return dataclasses.replace(result, _policies=StoredPolicy.of_many(hardest), _episodes=shown)

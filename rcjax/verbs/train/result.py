@@ -4,6 +4,7 @@ import dataclasses
 from typing import Annotated, Any
 
 from rcjax.results import files, wording
+from rcjax.results.recordings import Episodes
 from rcjax.results.result import Displayed, Saved
 from rcjax.results.stored_policy import IN_NPZ, Keeping, StoredPolicy
 from rcjax.results.wording import amount
@@ -21,6 +22,7 @@ class Training(Displayed, Saved, Keeping):
     Attributes:
         mean_return: of the policy on new episodes. `to_dict` and `--json` call it `return`.
         interval: its 95% interval, over `episodes` episodes.
+        metrics: the mean of each over those episodes, by its name.
         steps: the environment steps that its run took.
         learner: `"ppo"`, or `"sac"` if PPO was stuck and SAC did better.
         runs: how many there were in `total`, and how many `failed` by diverging.
@@ -35,6 +37,7 @@ class Training(Displayed, Saved, Keeping):
     mean_return: float
     interval: list[float]
     episodes: int
+    metrics: dict[str, float | None] = dataclasses.field(default_factory=dict)
     steps: int
     learner: str
     runs: dict[str, int]
@@ -50,6 +53,7 @@ class Training(Displayed, Saved, Keeping):
     seconds: float
     machine: dict[str, str | int]
     _policy: Annotated[StoredPolicy, IN_NPZ] = dataclasses.field(compare=False)
+    _episodes: Episodes = dataclasses.field(default_factory=list, compare=False)
     _section = "training"
 
     def to_dict(self) -> dict[str, Any]:
@@ -68,5 +72,9 @@ class Training(Displayed, Saved, Keeping):
             f"{self.runs['total']} runs, of which {self.runs['failed']} diverged.",
         ]
 
+    def _metrics(self) -> wording.Table:
+        return wording.metrics_table({"mean": self.metrics})
+
     def __repr__(self) -> str:
-        return "\n".join([*self._findings(), *wording.budget_line(self.budget), *self.notes])
+        lines = [*self._findings(), *wording.aligned(self._metrics())]
+        return "\n".join([*lines, *wording.budget_line(self.budget), *self.notes])

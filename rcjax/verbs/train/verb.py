@@ -11,7 +11,7 @@ from rcjax.core.networks.wrapped import unadapted
 from rcjax.core.seeds import Seed
 from rcjax.core.task import Task
 from rcjax.engine import runs
-from rcjax.estimate import advice, manifests
+from rcjax.estimate import advice, manifests, replays
 from rcjax.estimate.experts.profile import TaskProfile
 from rcjax.estimate.experts.scales import Return
 from rcjax.estimate.learning import evaluation, plain_loop
@@ -56,18 +56,20 @@ def train(task: str | Task, **options: Unpack[command.Options]) -> Training:
 
 def _trained(own: TaskProfile, budget: Budget, seed: int, preset: str) -> Training:
     experts, task, report = own.train_experts(), own.survey(), Seed.of(seed, "report")
-    policies = [each.policy for each in experts.ranked[:1]]
     episodes = evaluation.to_ask(task, budget.episodes) if budget.episodes else own.effort.episodes
-    returns = evaluation.returns(task, policies, episodes, report).ravel()
-    if not (policies and np.isfinite(returns).all()):
+    measures = [evaluation.measures(task, x.policy, episodes, report) for x in experts.ranked[:1]]
+    if not (measures and np.isfinite(measures[0][0]).all()):
         raise TaskFault(f"training on {own.name!r} diverged; run `rcjax check` on it")
-    plain_loop.hold(own.task, task, policies[0], report)
+    policy, returns = experts.ranked[0].policy, measures[0][0]
+    plain_loop.hold(own.task, task, policy, report)
+    players = {"untrained": own.new_policy(report), "trained": policy}
     constant, threshold = own.constant_return(), own.task.threshold
     return Training(
         task=own.name,
         mean_return=float(returns.mean()),
         interval=[*return_interval(own, returns)],
         episodes=len(returns),
+        metrics=evaluation.mean_metrics(task, measures[0]),
         steps=experts.steps,
         learner=experts.learner,
         runs={"total": experts.runs, "failed": experts.failed},
@@ -88,5 +90,6 @@ def _trained(own: TaskProfile, budget: Budget, seed: int, preset: str) -> Traini
         seed=seed,
         seconds=0.0,
         machine=runs.machine(),
-        _policy=storage.store(unadapted(policies[0], task.observations, task.actions)),
+        _policy=storage.store(unadapted(policy, task.observations, task.actions)),
+        _episodes=replays.side_by_side([(role, own, x) for role, x in players.items()], report),
     )

@@ -27,6 +27,7 @@ from rcjax.estimate.measurement import return_interval
 from rcjax.estimate.prepare import Prepared, with_ceiling
 from rcjax.estimate.problem import Problem
 from rcjax.policies import storage
+from rcjax.verbs.transfer.before_after import before_after
 from rcjax.verbs.transfer.result import Transfer
 
 # An observer is kept if its gap is below this share of the margin.
@@ -114,6 +115,7 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
         smallest=rows[closing[0]]["space"] if closing else None,
         saved=None if kept is None else rows[kept]["space"],
         matrices=_matrices(wrapped) if wrapped else {},
+        **before_after(problems[kept or 0], policy, wrapped),
         margin=problem.margin,
         threshold=scale.stated,
         threshold_source=scale.threshold_source,

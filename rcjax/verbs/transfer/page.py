@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rcjax.results.report import plots
+from rcjax.results.report import episodes, plots
 from rcjax.verbs.transfer.result import Transfer
 
 
@@ -23,3 +23,5 @@ def figures(result: Transfer) -> plots.Figures:
     axes.set_ylabel("gap on the target, with its 95% interval")
     plots.add_legend(figure, 2)
     yield "transfer", figure
+    if on_target := [each for each in result._episodes if each["role"] != "source"]:
+        yield "episodes", episodes.plot({plots.shortened(result.target, 70): on_target})

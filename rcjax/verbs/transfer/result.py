@@ -4,12 +4,14 @@ import dataclasses
 from typing import Annotated, Any
 
 from rcjax.results import files, wording
+from rcjax.results.recordings import Episodes
 from rcjax.results.result import Displayed, Saved
 from rcjax.results.stored_policy import IN_NPZ, Keeping, StoredPolicy
 from rcjax.results.wording import amount, share
 
 WIDEST_PRINTED = 12
 _TAKES = {"encoder": "the target's observation", "decoder": "the policy's action"}
+_ROLES = {"source": "on the source", "unadapted": "on the target", "repaired": "with the adapter"}
 _COLUMNS = ("space", "gap", "low", "high", "return", "random_gap", "random_return")
 
 
@@ -38,6 +40,8 @@ class Transfer(Displayed, Saved, Keeping):
         saved: the space of the adapter that `load_policy` gives: the smallest, or else the best.
         matrices: for that adapter's `encoder` and `decoder`, where they are affine between Boxes,
             the `matrix` and the `offset` in the tasks' own units.
+        metrics: `{name: {role: mean}}`, on the `source`, and on the target `unadapted` and
+            `repaired`. `metric_episodes` has the number of episodes for each role.
         budget: with `experts` and `notes`, as in `Comparison`.
     """
 
@@ -68,6 +72,9 @@ class Transfer(Displayed, Saved, Keeping):
     notes: list[str]
     matrices: dict[str, dict[str, list]]
     _policy: Annotated[StoredPolicy | None, IN_NPZ] = dataclasses.field(compare=False)
+    metrics: dict[str, dict[str, float | None]] = dataclasses.field(default_factory=dict)
+    metric_episodes: dict[str, int] = dataclasses.field(default_factory=dict)
+    _episodes: Episodes = dataclasses.field(default_factory=list, compare=False)
     _section = "transfer"
 
     def _tables(self) -> dict[str, files.Rows]:
@@ -125,6 +132,12 @@ class Transfer(Displayed, Saved, Keeping):
             lines += [f"The {role} is matrix @ {_TAKES[role]} + offset:", *wording.aligned(table)]
         return lines
 
+    def _metrics(self) -> wording.Table:
+        roles = self.metric_episodes
+        columns = {_ROLES[x]: {name: by.get(x) for name, by in self.metrics.items()} for x in roles}
+        table = wording.metrics_table(columns)
+        return table and [*table, ["episodes", *(f"{count:,}" for count in roles.values())]]
+
     def _scale(self) -> wording.Table:
         found: dict[str, Any] = {
             "thresholds": [self.threshold],
@@ -153,6 +166,7 @@ class Transfer(Displayed, Saved, Keeping):
                 *self._findings(),
                 *wording.aligned([header, *rows]),
                 "These are gaps for this policy, not C.",
+                *wording.aligned(self._metrics()),
                 *self._equations(),
                 *wording.aligned(self._scale()),
                 *wording.budget_line(self.budget),

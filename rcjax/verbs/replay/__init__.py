@@ -1,0 +1,1 @@
+"""`rcjax.replay`."""

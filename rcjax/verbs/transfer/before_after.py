@@ -1,0 +1,47 @@
+"""The policy on its source, and on the target before and after its repair."""
+
+from typing import Any
+
+from rcjax.core.networks.policies import Policy
+from rcjax.core.networks.wrapped import Wrapped, unadapted
+from rcjax.core.spaces import outline
+from rcjax.estimate import replays, starts
+from rcjax.estimate.learning import evaluation
+from rcjax.estimate.prepare import Prepared
+
+# The most that the metrics are averaged over, counted as in `evaluation.episode_count`.
+EPISODES = 256
+
+
+def before_after(problem: Prepared, policy: Policy, wrapped: Wrapped | None) -> dict[str, Any]:
+    """The fields of a `Transfer` that have its metrics and its recorded episodes."""
+    target, source, seed = problem.first, problem.second, problem.seed("before and after")
+    actors = {"source": policy, "unadapted": _as_it_is(problem, policy), "repaired": wrapped}
+    players = [
+        (role, source if role == "source" else target, actor)
+        for role, actor in actors.items()
+        if actor is not None
+    ]
+    metrics: dict[str, dict[str, float | None]] = {}
+    counts = {}
+    for role, profile, actor in players:
+        task = profile.survey()
+        rows = evaluation.measures(task, actor, min(EPISODES, problem.episodes(task)), seed)
+        counts[role] = rows.shape[1]
+        for name, mean in evaluation.mean_metrics(task, rows).items():
+            metrics.setdefault(name, {})[role] = mean
+    episodes = replays.side_by_side(players, seed, worst_for="unadapted")
+    return {"metrics": metrics, "metric_episodes": counts, "_episodes": episodes}
+
+
+def _as_it_is(problem: Prepared, policy: Policy) -> Wrapped | None:
+    """None if it does not fit the target. In H and G, it shares the repaired policy's programs."""
+    first, second = (
+        (outline(each.task.observation_space), outline(each.task.action_space))
+        for each in (problem.first, problem.second)
+    )
+    if first != second:
+        return None
+    if identity := starts.identity(problem):
+        return Wrapped(policy, identity)
+    return unadapted(policy, problem.task1.observations, problem.task1.actions)

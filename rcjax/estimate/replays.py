@@ -123,7 +123,7 @@ def _played(profile: TaskProfile, actor: Actor, seed: Seed, starts: int) -> list
     for start in range(starts):
         steps = jax.tree.map(itemgetter((..., start)), batch)
         ends = np.flatnonzero(steps["ended"])
-        count = ends[0] + 1 if len(ends) else len(steps["ended"])
+        count = int(ends[0]) + 1 if len(ends) else len(steps["ended"])
         features, rewards = steps["features"][:count], steps["reward"][:count]
         earned = np.maximum(rewards, environment.reward_floor).sum(dtype=float)
         terminated = bool(steps["terminated"][count - 1]) and count < task.horizon

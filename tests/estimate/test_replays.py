@@ -50,14 +50,15 @@ def test_the_report_plays_a_walker_that_sinks_and_plots_its_speed(limp, tmp_path
     )
 
 
+@pytest.mark.slow
 def test_a_transfer_has_metrics_and_episodes_before_and_after(tmp_path):
     def reversed_motor(key, state, action, params):
         return source.step(key, state, jnp.array([0, 2, 1])[action], params)
 
     source = rcjax.make_task("cartpole-up")
     target = dataclasses.replace(source, step=reversed_motor, name="reversed")
-    spaces = {"encoder": "identity", "decoder": "permutation"}
-    rcjax.transfer(balance, source, target, **spaces, out=tmp_path, progress=False)
+    options = {"encoder": "identity", "decoder": "permutation", "preset": "quick"}
+    rcjax.transfer(balance, source, target, **options, out=tmp_path, progress=False)
     result = rcjax.load(tmp_path)
     assert result.metrics == {"terminated": {"source": 0, "unadapted": 1, "repaired": 0}}
     _, before, after = result._episodes

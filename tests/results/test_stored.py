@@ -51,6 +51,7 @@ def test_it_prints_and_is_written_again_with_all_its_keys(kind, tmp_path):
         before, now = (json.loads(each.read_bytes()) for each in (path, tmp_path / path.name))
         assert (before.pop("format"), now["format"]) == (1, 2)
         before.pop("policies", None)  # a map's are migrated, and held to their actions below
+        before.pop("replays", None)  # it listed pages that the report has replaced
         for key, value in before.items():
             assert holds(now[key], value), key
         assert rcjax.load(tmp_path) == result

@@ -134,7 +134,7 @@ def test_only_an_option_that_changes_no_step_has_no_effect(tmp_path, monkeypatch
     assert "unused has no effect" in str(found)
 
     columns = ["policy", "gain", "unused", "option.policy", "option.error", "return", "error"]
-    assert [*found.to_dataframe()] == [*columns, "episodes"]
+    assert [*found.to_dataframe()] == [*columns, "episodes", "terminated"]
     _, _, policy, *_, level = shlex.split(found.repairs[0])
     assert (policy, level) == ("./-p.py:act", "--threshold=1.2345678")
 

@@ -73,7 +73,7 @@ def test_a_wide_episode_says_what_is_left_out_and_each_lane_gives_its_range():
     wide = built.episode("hardest", 2, steps=2048, width=376)
     wide["rewards"][5] = -37.5
     figure = episodes.plot({"Task 2": [wide]})
-    assert {"Task 2\nthe first 4 of 376 observations", "-37.5"} <= texts(figure)
+    assert {"Task 2\n4 of 376 observations", "-37.5"} <= texts(figure)
     lanes = figure.axes[0].collections[0].get_segments()
     assert (len(lanes), np.argmin(lanes[-1][:, 1])) == (6, 5)
 
@@ -82,13 +82,27 @@ def test_a_wide_episode_says_what_is_left_out_and_each_lane_gives_its_range():
     ("extent", "words"),
     [
         ({"extent": [5000, 1, 1]}, "4 of 5,000 observations"),
-        ({"extent": [32, 12, 0]}, "4 of 32 observations, 2 of 12 actions, 200 steps"),
+        ({"extent": [32, 12, 0]}, "4 of 32 observations and 2 of 12 actions; the first 200 steps"),
         ({}, "4 of 32 or more observations"),  # as release d62660a stored it
     ],
 )
 def test_a_recording_that_was_cut_gives_the_tasks_own_sizes(extent, words):
     cut = built.episode("hardest", 2, width=32) | extent
-    assert f"Task 2\nthe first {words}" in texts(episodes.plot({"Task 2": [cut]}))
+    assert f"Task 2\n{words}" in texts(episodes.plot({"Task 2": [cut]}))
+
+
+def test_the_entries_that_differ_most_are_drawn_under_their_names():
+    random = np.random.default_rng(0)
+    sound = built.episode("sound", 1, steps=100, width=12)
+    sound["observations"] = random.normal(size=(100, 12)) * [1000, *[1] * 11]
+    sound["names"] = {"observations": [f"$joint {n}$" for n in range(12)]}
+    failed = sound | {"role": "failed", "observations": sound["observations"].copy()}
+    # Entry 0 differs by much, but by little of its usual spread.
+    failed["observations"][:, [0, 3, 5, 8, 10]] += random.normal(size=(100, 5)) * [50, 9, 7, 5, 3]
+    for episode in (sound, failed):
+        episode["observations"][:, 11] = episode["observations"][:, 3]
+    names = {x for x in texts(episodes.plot({"Task": [sound, failed]})) if "joint" in x}
+    assert names == {f"observation {n}: $joint {n}$" for n in (3, 5, 8, 10)}
 
 
 def test_episodes_of_one_step_or_with_a_fault_are_drawn():

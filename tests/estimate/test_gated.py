@@ -8,7 +8,7 @@ import pytest
 import rcjax
 from rcjax.core.seeds import Seed
 from rcjax.estimate.candidates import gates
-from tests import probes
+from tests import cartpoles, probes
 
 IDENTITY = {"encoder": "identity", "decoder": "identity", "progress": False}
 
@@ -61,3 +61,14 @@ def test_a_probe_tells_gravities_apart_and_is_stored_whole(gravity, least, tmp_p
     policy = rcjax.load_policy(tmp_path, adapted=False)
     again = rcjax.verify(heavier, "cartpole-up", policies=policy, progress=False)
     assert again.gap == pytest.approx(result.complexity, abs=0.02)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "make", [cartpoles.in_equations, cartpoles.in_mujoco, cartpoles.in_gymnasium]
+)
+def test_the_verdict_does_not_depend_on_how_the_task_is_written(make):
+    result = rcjax.compare(make(12), make(9.8), **IDENTITY, preset="quick")
+    assert result.verdict == "does-not-reduce"
+    assert {"search", "gated"} <= {row["origin"] for row in result._candidates}
+    assert result.hardest in ("search", "gated")

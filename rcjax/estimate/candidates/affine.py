@@ -5,7 +5,7 @@ It sees the deterministic scores themselves, so it can go right up to the edge o
 """
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,6 +29,8 @@ MAX_ADAPTERS = 32
 CHECKPOINTS = 12
 # What a policy's fitness loses for each unit by which its score on task 2 falls short.
 SHORTFALL_PENALTY = 30.0
+# The fitness of a policy that solves task 1, and falls a fifth short on task 2.
+HOPELESS = -1 - SHORTFALL_PENALTY / 5
 
 
 class SearchCell(struct.PyTreeNode):
@@ -41,14 +43,26 @@ class SearchCell(struct.PyTreeNode):
     seed: Seed
 
 
-@dataclasses.dataclass(frozen=True)
-class PolicySearch:
-    """Reports the fittest policy's coefficients, and the index of its best adapter.
+class Fittest(NamedTuple):
+    """Its `coefficients` are `[actions, observations + 1]`, with the bias last.
 
-    Coefficients are `[actions, observations + 1]`, with the bias last. Admissible policies lie in
-    narrow, slanting valleys, so the population remembers its deviations.
+    `adapter` is the index of the best one around it.
     """
 
+    coefficients: Any
+    adapter: Any
+    fitness: Any
+    is_hopeless: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class PolicySearch:
+    """Admissible policies lie in narrow, slanting valleys, so the population remembers deviations.
+
+    No policy counts as hopeless in the first `patience` generations.
+    """
+
+    patience: int
     population: int = 40
     memory: int = 32
     episodes: int = 48
@@ -67,7 +81,9 @@ class PolicySearch:
         tables = members.T.reshape(self.population, cell.task2.actions.size, -1)
         fitness, adapters = jax.vmap(lambda one: self._fitness(cell, one, *episode_keys))(tables)
         best = jnp.nan_to_num(fitness, nan=-jnp.inf).argmax()
-        return state.after(members, fitness), (tables[best], adapters[best], fitness[best])
+        is_hopeless = (index + 1 >= self.patience) & (fitness[best] < HOPELESS)
+        report = Fittest(tables[best], adapters[best], fitness[best], is_hopeless)
+        return state.after(members, fitness), report
 
     def _fitness(
         self, cell: SearchCell, coefficients: jax.Array, key1: jax.Array, key2: jax.Array
@@ -75,7 +91,7 @@ class PolicySearch:
         policy = _affine_policy(cell.task2, coefficients)
 
         def normalised(task: Environment, actor: Any, key: jax.Array, fewer: int = 1) -> jax.Array:
-            episodes = evaluation.episode_count(task, self.episodes) // fewer
+            episodes = max(1, episode_count(task, self.episodes) // fewer)
             return task.normalised(play(task, actor, key, episodes).mean())
 
         fewer = min(len(cell.adapters.log_std), 4)
@@ -88,8 +104,14 @@ class PolicySearch:
         return fitness, transferred.argmax()
 
 
+def episode_count(task: Environment, episodes: int) -> int:
+    """As `evaluation` counts them. A costly task plays fewer still if its episodes are long."""
+    longer = task.dynamics.horizon // evaluation.LONG_HORIZON if task.dynamics.costly else 1
+    return max(1, evaluation.episode_count(task, episodes) // max(1, longer))
+
+
 def few_adapters(problem: Prepared) -> list[Adapter]:
-    """All of H × G, if it is small enough to search against, and the preset affords searches."""
+    """All of H × G, if it is small enough to search against."""
     most = min(MAX_ADAPTERS, problem.effort.enumerated) if problem.effort.search_runs else 0
     return problem.random_adapter(problem.seed("search")).members(most) or []
 
@@ -113,25 +135,27 @@ def search(problem: Prepared) -> list[list[Wrapped]]:
     ]
     generations = problem.effort.search_generations
     outcomes = stages.run(
-        PolicySearch(),
+        PolicySearch(round(problem.effort.search_patience * generations)),
         cells,
         steps=generations,
         chunks=CHECKPOINTS,
         label="Searching",
+        until=_is_hopeless,
     )
 
     # In the experts' architecture, the policies share the compiled programs of other candidates.
     network = problem.second.explorer(problem.seed("search")).network
 
-    def wrapped(coefficients: np.ndarray, adapter: int, fitness: float) -> Wrapped:
-        embedded = network.affine(coefficients[:, :-1], coefficients[:, -1:])
+    def wrapped(found: Fittest) -> Wrapped:
+        embedded = network.affine(found.coefficients[:, :-1], found.coefficients[:, -1:])
         assert embedded is not None
-        return Wrapped(policies.unrestricted(embedded), adapters[adapter])
+        return Wrapped(policies.unrestricted(embedded), adapters[found.adapter])
 
-    return [
-        [] if outcome.failed else [wrapped(*report) for report in outcome.reports]
-        for outcome in outcomes
-    ]
+    return [[] if outcome.failed else [*map(wrapped, outcome.reports)] for outcome in outcomes]
+
+
+def _is_hopeless(found: Fittest) -> bool:
+    return bool(found.is_hopeless)
 
 
 def _affine_policy(task: Environment, coefficients: jax.Array) -> Policy:

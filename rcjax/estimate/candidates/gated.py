@@ -145,9 +145,14 @@ def _play(
     return Steps(jax.vmap(adapter.encoder)(seen) if adapter else seen, running, earned)
 
 
+def _affordable(episodes: int, *tasks: Environment) -> int:
+    return min(episodes, *(affine.episode_count(task, episodes) for task in tasks))
+
+
 def _scripted_score(script: Script) -> tuple[jax.Array, jax.Array]:
     """Task 2's normalised return under the script, and the mean length of its probe."""
-    steps, handover = _in_task2(script, script.seed.key(), evaluation.EPISODES_PER_CELL)
+    count = _affordable(evaluation.EPISODES_PER_CELL, script.task2)
+    steps, handover = _in_task2(script, script.seed.key(), count)
     return script.task2.normalised(steps.returns.mean()), handover.mean()
 
 
@@ -169,7 +174,8 @@ def search(problem: Prepared) -> list[list[Wrapped]]:
     adapter = adapters[next(iter(evaluation.ranking(-gaps)), 0)]
     scripts = _scripts(problem, experts, adapter)
 
-    training, rounds = GateTraining(), problem.effort.gate_rounds
+    training = GateTraining(_affordable(GateTraining.episodes, task1, task2))
+    rounds = problem.effort.gate_rounds
     learning_rate = Schedule.decaying(training.learning_rate, rounds)
     cells = [
         FitCell(gates.new_gate(task2.observations, each.seed), each, learning_rate, each.seed)
@@ -189,7 +195,7 @@ def search(problem: Prepared) -> list[list[Wrapped]]:
 
 
 def _scripts(problem: Prepared, experts: list[Policy], adapter: Adapter) -> list[Script]:
-    """For each fallback one without a probe, and then the longest probes that experts survive."""
+    """Up to half have no probe, and the rest have the longest probes that experts survive."""
     fallbacks, seed = _fallbacks(problem), problem.seed("gates")
 
     def script(expert: int, fallback: int, lead: float) -> Script:
@@ -208,7 +214,8 @@ def _scripts(problem: Prepared, experts: list[Policy], adapter: Adapter) -> list
     lengths = np.where((scores >= _strict(problem)) & (lengths >= 1), lengths, np.nan)
     probing = [tried[index] for index in evaluation.ranking(lengths)]
     plain = [script(0, fallback, np.inf) for fallback in range(len(fallbacks))]
-    return (plain + probing)[: problem.effort.search_runs]
+    runs = problem.effort.search_runs
+    return (plain[: runs // 2] + probing + plain[runs // 2 :])[:runs]
 
 
 def _fallbacks(problem: Prepared) -> list[np.ndarray]:

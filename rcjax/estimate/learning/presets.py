@@ -83,8 +83,10 @@ class Effort:
     warm_start: bool = _row(False, True)
 
     # Other searches for a hard policy: runs of evolution, or as many gates.
-    search_runs: int = _row([8, 8, 16], 0)
-    search_generations: int = _row([24, 48, 96])
+    search_runs: int = _row([8, 8, 16], [4, 4, 8])
+    search_generations: int = _row([24, 48, 96], [24, 36, 96])
+    # A run that is far from solving task 2 after this share of its generations is given up.
+    search_patience: float = _row(1.0, 0.25)
     gate_rounds: int = _row([4, 8, 16])
 
     # The search for an adapter. Up to `enumerated` members of H × G are tried one by one.

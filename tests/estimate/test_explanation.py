@@ -19,7 +19,7 @@ def test_the_cause_is_the_obstacle_that_was_built_in(pair):
         assert found.ordinary_gap < 0.02
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_trivial_reduction_comes_with_the_affine_one(tmp_path):
     """No line parts equal signs from unequal ones, but an encoder's hidden units do."""
     two = rcjax.Discrete(2)
@@ -28,8 +28,8 @@ def test_a_trivial_reduction_comes_with_the_affine_one(tmp_path):
     found = rcjax.compare(same, sign, preset="quick", out=tmp_path / "run")
     assert (found.verdict, found.trivial, found.cause) == ("reduces", True, None)
     assert (found.affine["verdict"], found.affine["cause"]) == ("does-not-reduce", "nonlinearity")
-    # A line gets three quadrants of four right at best, and a wrong answer earns exp(-2).
-    best = 1 - 8 * (0.75 + 0.25 * np.exp(-2)) / 7.6
+    # The best line is x + y = 2/3. It errs on 13 of 48 answers, which earn exp(-2).
+    best = 1 - 8 * (35 + 13 * np.exp(-2)) / 48 / 7.6
     low, high = found.affine["interval"]
     assert low <= best <= high
     assert "same signs needs a nonlinear policy, and an affine one solves sign." in str(found)

@@ -8,7 +8,7 @@ import dataclasses
 from rcjax.core.networks.coordinates import OneHot
 from rcjax.core.networks.function_spaces import FunctionSpace, fitted, memory_size
 from rcjax.core.networks.maps import Map
-from rcjax.core.networks.memory import GRU, History
+from rcjax.core.networks.memory import History
 from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.networks.policies import Policy, unrestricted
 from rcjax.engine import progress
@@ -22,7 +22,7 @@ from rcjax.estimate.search.channels import Steps, Wire
 
 # The origins of the policies that were made to fail on task 1.
 ADVERSARIES = ("game", "search", "gated")
-MEMORIES = (History((32, 32), steps=8), GRU((32,)))
+MEMORY = History((32, 32), steps=8)
 
 
 def explained(found: Estimate, search: HardestPolicySearch) -> Estimate:
@@ -87,24 +87,23 @@ def _fails(problem: Prepared, mean_return: float) -> bool:
 
 def _memory_closes(problem: Prepared, leader: AuditedPolicy) -> bool:
     """Whether an encoder with memory closes the gap. Experts with memory are its teachers."""
-    observations, actions = problem.first.unscaled.observations, problem.first.unscaled.actions
+    task = problem.first.unscaled
     spaces = problem.encoder, problem.first.effort.policy_space
-    if leader.policy.memory_size or any(memory_size(each, observations) for each in spaces):
+    has_memory = any(memory_size(each, task.observations) for each in spaces)
+    if has_memory or leader.policy.memory_size or problem.first.task.horizon == 1:
         return False
-    if problem.task1.dynamics.costly and not problem.lacks_memory:
-        return False  # nothing points to memory, and more experts would take minutes
-    for memory in (fitted(each, observations, actions) for each in MEMORIES):
-        progress.announce(f"Trying an encoder with memory, {memory.name}")
-        first = problem.first.with_policies(memory)
-        audit = Audit(dataclasses.replace(problem, first=first, encoder=memory, constant=None))
-        [audited] = audit.open([leader.candidate.lent()])
-        audited.enough = problem.margin
-        audit.deepen([audited])
-        if not (audited.closed or _fails(problem, first.measure_expert().mean)):
-            audit.exhaust([audited])
-        if audited.gap < problem.margin:
-            return True
-    return False
+    memory = fitted(MEMORY, task.observations, task.actions)
+    progress.announce(f"Trying an encoder with memory, {memory.name}")
+    first = problem.first.with_experts(expert_space=memory, expert_runs=2, expert_sac_updates=0)
+    audit = Audit(dataclasses.replace(problem, first=first, encoder=memory, constant=None))
+    [audited] = audit.open([leader.candidate.lent()])
+    audited.enough = problem.margin
+    audit.try_observer([audited])
+    # A costly task's experts take minutes, so there something must point to memory.
+    may_train = problem.lacks_memory or not task.dynamics.costly
+    if not audited.closed and may_train and not _fails(problem, first.measure_expert().mean):
+        audit.exhaust([audited])
+    return audited.gap < problem.margin
 
 
 def _lacks_actions(audit: Audit, leader: AuditedPolicy) -> bool:

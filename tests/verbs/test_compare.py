@@ -44,6 +44,21 @@ def test_known_answers(rewards1, rewards2, spaces, complexity, verdict, basis):
     assert result.bounds[0] >= complexity - 0.07  # every adapter is tried here
 
 
+@pytest.mark.parametrize(
+    ("rewards2", "spaces", "cause"),
+    [(ANYTHING, {}, "constant"), (TWO_SUFFICE, {}, "actions"), (RELABELLED, IDENTITY, None)],
+)
+def test_a_cause_is_named_only_where_it_is_the_obstacle(rewards2, spaces, cause):
+    result = compare(quiz(), quiz(rewards2), **spaces)
+    assert (result.verdict, result.cause, result.trivial) == ("does-not-reduce", cause, False)
+
+
+def test_a_reduction_by_a_constant_action_is_trivial_and_one_by_the_identity_is_not():
+    assert compare(quiz(ANYTHING), quiz()).affine["trivial"]
+    by_identity = compare(quiz(), quiz(), **IDENTITY)
+    assert (by_identity.trivial, by_identity.affine) == (False, None)
+
+
 @pytest.mark.slow
 def test_the_one_pair_that_suffices_is_found_among_eight_actions():
     # Each of six actions pays best on one cue; the last two between them reach 1 on all.

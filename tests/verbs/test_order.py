@@ -9,10 +9,11 @@ from rcjax.verbs.order.result import Order
 WORDS = {"r": "reduces", "n": "does-not-reduce", "?": "undecided"}
 
 
-def order_of(*rows, names="abcd"):
+def order_of(*rows, names="abcd", cause=None):
     def pair(letter):
         value = {"r": 0.0, "n": 0.5}.get(letter)
         found = {"complexity": value, "interval": value and (value, value), "basis": "search"}
+        found["cause"] = cause if letter == "n" else None
         return {**found, "verdict": WORDS[letter], "encoder": "any", "decoder": "any"}
 
     count = len(rows)
@@ -34,6 +35,14 @@ def test_a_diamond_keeps_only_its_covering_edges():
     order = order_of("rrrr", "nrnr", "nnrr", "nnnr")
     assert edges(order) == [(0, 1, True), (0, 2, True), (1, 3, True), (2, 3, True)]
     assert (order.incomparable, order.undecided, order.violations) == ([[1, 2]], [], [])
+
+
+def test_the_diagram_has_the_names_and_each_steps_cause():
+    order = order_of("rr", "nr", names=["point", "pendulum"], cause="nonlinearity")
+    assert [edge["cause"] for edge in order.edges] == ["nonlinearity"]
+    assert "pendulum needs a nonlinear policy, and an affine one solves point." in str(order)
+    [diagram] = [each for each in order.plot().axes if each.get_title().startswith("Classes")]
+    assert {"point", "pendulum", "nonlinearity"} <= {each.get_text() for each in diagram.texts}
 
 
 def test_undecided_is_neither_incomparable_nor_strict():

@@ -145,10 +145,10 @@ class TaskProfile:
         other.base = self.base and self.base.apart()
         return other
 
-    def with_policies(self, space: FunctionSpace) -> Self:
-        """The same task, for which new experts are trained in `space`."""
+    def with_experts(self, **changes: Any) -> Self:
+        """The same task, for which new experts are trained with these `changes` to its effort."""
         other = copy.copy(self)
-        other.effort, other.expert = self.effort.replace(expert_space=space), None
+        other.effort, other.expert = self.effort.replace(**changes), None
         other._known = {"survey": self.survey(), "find_constants": self.find_constants()}
         return other
 

@@ -1,14 +1,16 @@
 """`rcjax.legged_task`: a robot that is told to walk, from its contract and its MuJoCo model."""
 
+import dataclasses
 import functools
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rcjax._errors import InputError, finite_number
+from rcjax.core.dynamics import frozen
 from rcjax.core.task import Task
 
 if TYPE_CHECKING:
@@ -77,8 +79,7 @@ def legged_task(
     command = _command(stated, forward=forward, sideways=sideways, turn=turn)
     robot = Robot.of(model, stated, joints)
     senses = Senses.of(stated, robot, terms)
-    has_clock = "gait_phase" in senses.sizes.keys() - terms.keys()
-    params = {"command": command, "clock_runs": not (has_clock and _stops(command, clock_stops))}
+    params = _told(command, senses.sizes.keys() - terms.keys(), clock_stops)
     if horizon is None:
         horizon = math.ceil(round(EPISODE_SECONDS / stated.seconds, 6))
     walking = Walking(stated, robot, senses, terminated)
@@ -86,10 +87,24 @@ def legged_task(
 
 
 def from_file(path: os.PathLike[str]) -> Callable[..., Task]:
-    """`legged_task` for that contract, with its own command as the default that a name shows."""
-    from rcjax.tasks.legged import contract
+    """`legged_task` for that contract, with its own command as the default that a name shows.
 
-    return functools.partial(legged_task, path, **contract.read(path).command)
+    A range of commands builds the robot once, since they are only numbers in its params.
+    """
+    from rcjax.tasks.legged import contract as contracts
+
+    stated, built = contracts.read(path), {}
+
+    @functools.wraps(functools.partial(legged_task, path, **stated.command))
+    def make(**options: Any) -> Task:
+        given = {name: options.pop(name, None) for name in stated.command}
+        if (key := repr(options)) not in built:
+            built[key] = frozen(legged_task(path, **given, **options))
+        task = built[key]
+        params = _told(_command(stated, **given), task._terms or (), options.get("clock_stops"))
+        return dataclasses.replace(task, params=task.params | params)
+
+    return make
 
 
 def _command(contract: "Contract", **given: float | None) -> np.ndarray:
@@ -105,12 +120,12 @@ def _command(contract: "Contract", **given: float | None) -> np.ndarray:
     return np.array([*command.values()])
 
 
-def _stops(command: np.ndarray, clock_stops: Any) -> bool:
-    if np.linalg.norm(command) >= STANDSTILL:
-        return False
-    if not isinstance(clock_stops, bool):
+def _told(command: np.ndarray, terms: Collection[str], clock_stops: Any) -> dict[str, Any]:
+    """The params of that command, for a robot that senses these `terms`."""
+    may_stop = "gait_phase" in terms and np.linalg.norm(command) < STANDSTILL
+    if may_stop and not isinstance(clock_stops, bool):
         raise InputError(
             f"under a command below {STANDSTILL}, gait_phase reads 0 in some programs and runs on "
             "in others; say which with clock_stops=true or clock_stops=false"
         )
-    return clock_stops
+    return {"command": command, "clock_runs": not (may_stop and clock_stops)}

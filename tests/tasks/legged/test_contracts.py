@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 import mujoco
 import numpy as np
+import onnx
 import pytest
 import yaml
 
@@ -202,3 +203,21 @@ CLOCK = CONTRACT + "  gait_phase: {params: {period: 0.5}}\n"
 def test_a_contract_that_does_not_fit_is_refused(task_of, options, advice):
     with pytest.raises(ValueError, match=advice):
         task_of(**options)
+
+
+def test_a_policy_that_does_not_fit_is_refused_with_the_sizes_or_names(task_of, tmp_path):
+    with pytest.raises(ValueError, match=r"not 47 observations.*12 last_action \+ 2 gait_phase"):
+        rcjax.import_policy(FOLDER / "policy.onnx", task_of(CLOCK))
+    task, graph = task_of(), onnx.load(FOLDER / "policy.onnx")
+    names = [*task.action_names]
+    for metadata, advice in [
+        ({"joint_names": ",".join(names[::-1])}, "action 0 is for rear_right_knee.*front_left_hip"),
+        ({"dof_names": str(["tail", *names[1:]])}, "drives front_left_hip.*has tail"),
+    ]:
+        onnx.helper.set_model_props(graph, metadata)
+        onnx.save(graph, tmp_path / "named.onnx")
+        with pytest.raises(ValueError, match=advice):
+            rcjax.import_policy(tmp_path / "named.onnx", task)
+    onnx.helper.set_model_props(graph, {"joint_names": ",".join([*names, "tail"])})
+    onnx.save(graph, tmp_path / "named.onnx")
+    assert rcjax.import_policy(tmp_path / "named.onnx", task)(np.zeros(45)).shape == (12,)

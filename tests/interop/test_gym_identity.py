@@ -1,4 +1,5 @@
 import dataclasses
+import importlib
 import os
 import re
 import subprocess
@@ -14,6 +15,7 @@ from rcjax.engine import runs
 from rcjax.estimate.experts import cache
 from rcjax.estimate.problem import profiles
 from rcjax.interop.gymnasium import guard
+from rcjax.user_code import neighbours
 from tests import gym_probes
 from tests.gym_probes import Echo, earned, limited
 
@@ -208,3 +210,91 @@ def test_variants_that_share_a_constant_of_an_installed_class_are_refused(monkey
     first, _ = map(rcjax.make_task, names)
     with pytest.raises(ValueError, match="MAX_VEL_1 belongs to its class"):
         gym_probes.episodes(first, act=lambda seen: (seen[:, 5] > 0) * 2, steps=1)
+
+
+INSTALLED = {
+    "rig_settings.py": "BONUS = 0.0",
+    "rig_library.py": """
+import dataclasses, gymnasium, rig_settings
+from tests.gym_probes import Echo
+
+HELPED, TABLE, MADE = 0.0, {"bonus": [0.0]}, 0
+
+@dataclasses.dataclass
+class Config:
+    bonus: float = 0.0
+
+CONFIG = Config()
+
+def helped():
+    return HELPED
+
+class Rig(Echo):
+    def __init__(self, bonus=0.0):
+        global MADE
+        MADE, self.held = MADE + 1, bonus
+
+    def bonus(self):
+        return self.held + helped() + TABLE["bonus"][0] + CONFIG.bonus + rig_settings.BONUS
+
+class Paying(gymnasium.RewardWrapper):
+    BONUS = 0.0
+
+    def reward(self, reward):
+        return reward + self.BONUS * (self.unwrapped.hits == 10)
+""",
+}
+USING = """
+import gymnasium, rig_library, rig_settings
+from tests.gym_probes import limited
+
+class Own(rig_library.Rig):
+    pass
+
+def make(bonus=0.0):
+    made = rig_library.Rig()
+    {}
+    return limited(rig_library.Paying(made))
+"""
+
+
+@pytest.fixture
+def variants_that(tmp_path, monkeypatch):
+    """Makes two variants, by a function with a given line, of an installed environment."""
+    (packages := tmp_path / "site-packages").mkdir()
+    for file, text in INSTALLED.items():
+        (packages / file).write_text(text)
+    monkeypatch.syspath_prepend(packages)
+    monkeypatch.setattr(neighbours, "_INSTALLED", (*neighbours._INSTALLED, str(packages)))
+    importlib.import_module("rig_library")
+
+    def made(line):
+        (tmp_path / "using.py").write_text(USING.format(line))
+        return [rcjax.make_task(f"{tmp_path}/using.py:make,bonus={bonus}") for bonus in (1, 5)]
+
+    yield made
+    del sys.modules["rig_library"], sys.modules["rig_settings"]
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("rig_library.HELPED = bonus", "HELPED"),
+        ("rig_library.TABLE['bonus'][0] = bonus", "TABLE"),
+        ("rig_library.CONFIG.bonus = bonus", "CONFIG.bonus"),
+        ("rig_library.Paying.BONUS = bonus", "Paying.BONUS"),
+        ("rig_settings.BONUS = bonus", "rig_settings.BONUS"),
+        ("rig_library.HELPED, made = bonus, Own()", "HELPED"),
+    ],
+)
+def test_variants_that_share_a_constant_of_an_installed_module_are_refused(
+    line, named, variants_that
+):
+    first, second = variants_that(line)
+    assert earned(second) == pytest.approx(15)
+    with pytest.raises(ValueError, match=f"{named}.* belongs to its class or its module"):
+        earned(first)
+
+
+def test_an_installed_module_that_only_counts_its_environments_does_no_harm(variants_that):
+    assert [*map(earned, variants_that("made.held = bonus"))] == pytest.approx([11, 15])

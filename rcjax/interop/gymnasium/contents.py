@@ -169,10 +169,10 @@ def _of_function(function: types.FunctionType) -> Iterator[Part]:
         with contextlib.suppress(ValueError):  # it is empty
             if not (idle and isinstance(cell.cell_contents, gymnasium.Env)):
                 yield f".{name}", cell.cell_contents
-    for name in _operands(code, "LOAD_GLOBAL"):
+    for name in operands(code, "LOAD_GLOBAL"):
         value = function.__globals__.get(name)
         if is_users(code.co_filename) and type(value) is types.ModuleType:
-            names = _operands(code, "LOAD_ATTR") + _operands(code, "LOAD_METHOD")
+            names = attributes(code)
             yield from ((f".{name}{path}", each) for path, each in _of_module(value, names))
         elif is_users(code.co_filename) or isinstance(value, int | float | np.ndarray):
             yield f".{name}", value
@@ -185,18 +185,22 @@ def _of_code(code: types.CodeType) -> Iterator[Part]:
         # The files that it may open or import only once an episode has come far.
         words = [each for each in code.co_consts if isinstance(each, str)]
         paths = ["/".join(words[at : at + n]) for n in (2, 3) for at in range(len(words) - n + 1)]
-        modules = [each.replace(".", "/") for each in _operands(code, "IMPORT_NAME")]
-        names = _operands(code, "IMPORT_FROM")
+        modules = [each.replace(".", "/") for each in operands(code, "IMPORT_NAME")]
+        names = operands(code, "IMPORT_FROM")
         modules += [f"{module}/{name}".lstrip("/") for module in modules for name in names]
         paths += [f"{module}{end}" for module in modules for end in (".py", "/__init__.py")]
         yield from ((f"[{path!r}]", path) for path in paths if "." in path)
 
 
 @functools.cache
-def _operands(code: types.CodeType, operation: str) -> list[str]:
+def operands(code: types.CodeType, operation: str) -> list[str]:
     own = [each.argval for each in dis.get_instructions(code) if each.opname == operation]
     inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
-    return [*dict.fromkeys(own + [name for each in inner for name in _operands(each, operation)])]
+    return [*dict.fromkeys(own + [name for each in inner for name in operands(each, operation)])]
+
+
+def attributes(code: types.CodeType) -> list[str]:
+    return operands(code, "LOAD_ATTR") + operands(code, "LOAD_METHOD")
 
 
 def _text(value: Any, folders: list[Path]) -> str:

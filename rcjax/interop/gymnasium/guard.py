@@ -16,6 +16,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RecordEpisodeS
 
 from rcjax._errors import InputError, summarise
 from rcjax.interop.gymnasium import (
+    constants,
     contents,
     refusals,
     samples,
@@ -55,6 +56,7 @@ class Guard:
         repeats: whether an episode follows from its seed and its actions.
         kind: the class of the environment inside its wrappers.
         constants: what that class and the modules of its methods hold, which all copies share.
+        installed: what its code reads from installed modules, which other kinds share too.
     """
 
     def __init__(self, given: gymnasium.Env | Maker, horizon: int | None, own: bool) -> None:
@@ -72,6 +74,7 @@ class Guard:
         refusals.running_statistics(first)
         try:
             made = contents.description(contents.parts(first))
+            installed = constants.installed(first)
             self._limit = time_limits.limit(self._copies[1], horizon)
             self._sample()
             self._shared = seeding.shared(first, self._copies[1])
@@ -89,6 +92,8 @@ class Guard:
         except (Exception, SystemExit) as error:
             raise InputError(f"the environment {self.name} raised {summarise(error)}") from error
         self.kind = type(first.unwrapped)
+        # What has changed meanwhile is a counter.
+        self.installed = dict(installed.items() & constants.installed(first).items())
         of_class = f"{contents.label(first.unwrapped)}.__class__"
         shared = [each for each in contents.parts(first) if each[0].startswith(of_class)]
         self.constants = dict(contents.numbers(shared).items() & lasting.items())

@@ -18,7 +18,7 @@ from rcjax.core.spaces import Discrete, Space, outline
 from rcjax.core.task import Pure
 from rcjax.core.truncation import Truncation
 from rcjax.engine import host_faults, limits
-from rcjax.interop.gymnasium import contents, identity, pool, workers
+from rcjax.interop.gymnasium import identity, pool, workers
 from rcjax.interop.gymnasium.copies import Maker
 from rcjax.interop.gymnasium.guard import Guard
 from rcjax.interop.gymnasium.identity import WORDS
@@ -133,20 +133,19 @@ class _Host:
     def __init__(self, guard: Guard, recipe: str | None) -> None:
         self.name, self._live, self._recipe = guard.name, guard.live, recipe
         self._cores, self._seconds, self._moved = limits.cores(), 0.0, False
-        self._kind, self._constants = guard.kind, guard.constants
-        self._overwritten: list[str] = []
+        self._kind, self._constants = guard.kind, guard.constants | guard.installed
+        self._overwritten: set[str] = set()
 
     def notice(self, later: Guard) -> None:
-        """The constants of its class are now those that a `later` environment was made with."""
-        if later.kind is self._kind:
-            changed = contents.differences(self._constants, later.constants)
-            self._overwritten = [
-                x for x in changed if x in self._constants and x in later.constants
-            ]
+        """The shared constants are now those that a `later` environment was made with."""
+        latest = later.installed | (later.constants if later.kind is self._kind else {})
+        changed = {path for path, text in latest.items() if self._constants.get(path, text) != text}
+        self._overwritten = self._overwritten.difference(latest) | changed
 
     def __call__(self, rows: np.ndarray, histories: np.ndarray | None = None) -> np.ndarray:
         if self._overwritten:
-            name = self._overwritten[0].rpartition(".")[2]
+            path = min(self._overwritten)
+            name = path.rpartition(".")[2] if ".__class__" in path else path
             raise InputError(
                 f"{name} belongs to its class or its module, and another variant has changed it; "
                 "set the value on the environment itself, so that each variant has its own"

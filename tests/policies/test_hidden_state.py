@@ -88,6 +88,29 @@ def test_a_state_in_python_is_refused_with_its_cure(name):
         rcjax.evaluate(STATEFUL[name](), counter(horizon=50), jax.random.key(0))
 
 
+def smoothing():
+    past = [0.0]
+
+    def encode(seen):
+        past[0] = (past[0] + seen) / 2
+        return past[0]
+
+    return encode
+
+
+@pytest.mark.parametrize(
+    ("role", "make"),
+    [
+        ("encoder", smoothing),
+        ("encoder", lambda: lambda seen: seen + random.gauss(0, 1)),
+        ("decoder", Switching),
+    ],
+)
+def test_so_is_a_state_in_a_written_encoder_or_decoder(role, make):
+    with pytest.raises(ValueError, match=f"the {role} .* keeps a state in Python"):
+        rcjax.verify("cartpole-up", "cartpole-up", **{role: make()})
+
+
 def test_a_state_that_no_action_depends_on_does_no_harm():
     log, cached = [], functools.cache(lambda: 2 * WEIGHTS)
 

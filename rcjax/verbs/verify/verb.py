@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from rcjax import _options
 from rcjax._errors import InputError
+from rcjax.core.networks.coordinates import Coordinates
 from rcjax.core.networks.function_spaces import FunctionSpace, Identity, Written
 from rcjax.core.task import Task
 from rcjax.engine import runs
@@ -16,7 +17,7 @@ from rcjax.estimate.experts.profile import TaskProfile
 from rcjax.estimate.findings import Estimate
 from rcjax.estimate.problem import Problem, checked_threshold, pair
 from rcjax.estimate.settings import Settings
-from rcjax.policies import names
+from rcjax.policies import hidden_state, names
 from rcjax.policies.acting import acting
 from rcjax.tasks import frames
 from rcjax.user_code.functions import load_function
@@ -57,8 +58,10 @@ def verify(
     run, (first, second) = runs.Run(options), pair(task1, task2, options)
     encoder, decoder, policies = options["encoder"], options["decoder"], options["policies"]
     h, g = _defaults(first, second)
-    h = h if encoder is None else _written("encoder", encoder)
-    g = g if decoder is None else _written("decoder", decoder)
+    if encoder is not None:
+        h = _written("encoder", encoder, first.unscaled.observations, first.task.horizon)
+    if decoder is not None:
+        g = _written("decoder", decoder, second.unscaled.actions, first.task.horizon)
     problem = Problem.between(
         first,
         second,
@@ -92,12 +95,20 @@ def _defaults(first: TaskProfile, second: TaskProfile) -> tuple[FunctionSpace, F
     )
 
 
-def _written(role: str, given: Any) -> Written:
+def _written(role: str, given: Any, source: Coordinates, horizon: int) -> Written:
     if isinstance(given, str):
-        return Written(load_function(given), given)
-    if not callable(given):
+        written = Written(load_function(given), given)
+    elif callable(given):
+        written = Written(given, getattr(given, "__name__", type(given).__name__))
+    else:
         raise InputError(f"the {role} must be a function or file.py:function, not {given!r:.40}")
-    return Written(given, getattr(given, "__name__", type(given).__name__))
+    if hidden_state.is_kept(written.function, source, horizon):
+        raise InputError(
+            f"the {role} {written.name} acts otherwise from call to call, since it keeps a state "
+            "in Python or draws at random; make it depend only on its argument, and add "
+            "obs.history to task 1 if it needs the past"
+        )
+    return written
 
 
 def _verification(estimate: Estimate) -> Verification:

@@ -74,7 +74,7 @@ def _contents(value: Any) -> Hashable:
     Other objects stand for themselves, so programs that are alike may still differ here.
     """
     if isinstance(value, core.ClosedJaxpr):
-        constants = [as_bits(jax.numpy.asarray(each)) for each in value.consts]
+        constants = [as_bits(each) if hasattr(each, "dtype") else each for each in value.consts]
         return _equations(value.jaxpr), digest(constants)
     if isinstance(value, core.Jaxpr):
         return _equations(value)

@@ -34,6 +34,19 @@ def test_an_environment_object_passes_the_check():
     assert rcjax.check(gymnax.make("CartPole-v1")[0]).passed
 
 
+def test_an_envelope_says_that_a_parameter_which_gymnax_never_reads_has_no_effect():
+    found = rcjax.envelope(
+        "gymnax/CartPole-v1,horizon=20",
+        policies=lambda seen: (seen[2] + seen[3] > 0).astype(int),
+        vary=["masscart=0.5..2", "total_mass=0.5..2"],
+        threshold=10,
+        points=8,
+        preset="quick",
+        progress=False,
+    )
+    assert found.inert == ["masscart"]
+
+
 def test_a_bandit_pays_its_arms_and_ends_at_once():
     task = rcjax.make_task("gymnax/SimpleBandit-bsuite")
     steps = [steps_of(task, [np.int32(arm)]) for arm in range(11)]

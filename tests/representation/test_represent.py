@@ -149,6 +149,15 @@ def test_each_source_finds_a_known_value(value, error):
     assert known.sum() >= 64
 
 
+@pytest.mark.long
+def test_an_agent_for_the_users_own_environment_is_not_cached(tmp_path, monkeypatch):
+    monkeypatch.setenv("RCJAX_CACHE", str(tmp_path))
+    collected("tests.gym_probes:echo", "sac", agent_steps=2000)
+    assert not [*tmp_path.glob("experts/*")]
+    collected(probes.counter(), "sac", agent_steps=2000)
+    assert [*tmp_path.glob("experts/*")]
+
+
 def test_the_sampling_variance_of_a_value_is_not_counted_as_error(log):
     generator, data = np.random.default_rng(0), files.read(log, {}, 0.9)
     values = data.observations[:, 0] + generator.normal(size=ROWS)

@@ -245,6 +245,40 @@ def test_a_range_that_is_traced_keeps_the_mismatch_too(tmp_path, monkeypatch):
     assert mjcf.physics_notes({"the range": task.params}) == ["On the range, it is rough."]
 
 
+def resisted(amount=0.0, by="frictionloss", physics="c"):
+    return rcjax.mjcf_task(
+        pendulum(joint=f'{by}="{amount}"'),
+        reward=lambda state, action, params: state.qpos[0],
+        spread=0,
+        horizon=20,
+        physics=physics,
+    )
+
+
+@pytest.mark.parametrize(
+    ("by", "physics"),
+    [
+        ("stiffness", "c"),
+        ("armature", "c"),
+        pytest.param("frictionloss", "mjx", marks=pytest.mark.slow),
+    ],
+)
+def test_a_range_in_the_models_text_may_start_where_its_feature_is_off(by, physics):
+    def in_mujoco(amount):
+        model = mujoco.MjModel.from_xml_string(pendulum(joint=f'{by}="{amount}"'))
+        data, total = mujoco.MjData(model), 0.0
+        data.ctrl[:] = 1
+        for _ in range(20):
+            mujoco.mj_step(model, data)
+            total += data.qpos[0]
+        return total
+
+    name = f"{__file__}:resisted,amount=0..0.5,by={by},physics={physics}"
+    returns = rcjax.evaluate(lambda seen: np.ones(1), name, KEY, episodes=1024)
+    levels = [in_mujoco(each) for each in (np.arange(64) + 0.5) / 128]
+    np.testing.assert_allclose(np.unique(returns), np.sort(levels), rtol=2e-3)
+
+
 @pytest.mark.slow
 def test_other_contact_points_in_mjx_give_a_warning():
     text = """<mujoco><worldbody><geom name="table" type="cylinder" size="1 0.2" pos="0 0 -0.2"/>

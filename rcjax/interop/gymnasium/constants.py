@@ -27,7 +27,8 @@ def installed(environment: gymnasium.Env) -> dict[str, str]:
     due: list[Any] = [each for x in contents.layers(environment) for each in type(x).__mro__]
     due = [each for each in due if issubclass(each, gymnasium.Env)]
     packages = {each.__module__.partition(".")[0] for each in due}
-    met, found = set(), []
+    met: set[Any] = set()
+    found: list[contents.Part] = []
     while due:
         if (code := due.pop()) in met:
             continue

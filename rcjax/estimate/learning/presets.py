@@ -108,13 +108,14 @@ class Effort:
     map_episodes: int = _row([32, 64, 256], [64, 128, 512])
 
     # `envelope`: points that stand for the ranges, steps of a scan, the most batches of
-    # `map_episodes` at a step near the threshold, the most that the points play on average, and
-    # points in a generation of the search.
+    # `map_episodes` at a step near the threshold, the most that the points play on average,
+    # points in a generation of the search, and the most halvings of a step towards a limit.
     envelope_points: int = _row([256, 1024, 4096], [32, 128, 1024])
     envelope_steps: int = _row([32, 64, 128], [8, 16, 64])
     envelope_batches: int = _row(16, [4, 8, 8])
     envelope_budget: int = _row(16, [3, 4, 8])
     envelope_population: int = _row([16, 24, 64], [4, 8, 24])
+    envelope_halvings: int = _row(10)
 
     # `represent`. A fit sees so many rows in all; None is the paper's 100 epochs.
     fit_examples: int | None = _row([10**6, 8 * 10**6, None])
@@ -146,6 +147,18 @@ class Effort:
         factor = self.expert_calibration if threshold is None else max(1, self.expert_second_try)
         return factor * self.expert_iterations * self.expert_learner.steps_per_iteration
 
+
+# A robot is heavy if an episode has more time steps, times degrees of freedom, as a humanoid's has.
+HEAVY = 80_000
+# What its `standard` envelope spends instead. Eight batches of 10 can show that under 5% fall.
+HEAVY_ENVELOPE = {
+    "map_episodes": 80,
+    "envelope_points": 64,
+    "envelope_steps": 8,
+    "envelope_budget": 1,
+    "envelope_population": 4,
+    "envelope_halvings": 2,
+}
 
 # By name, and by whether the task is costly.
 PRESETS = {

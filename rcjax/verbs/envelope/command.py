@@ -34,8 +34,8 @@ class Options(Preset, Resumable, total=False):
             list[str],
         ),
     ]
-    points: Annotated[int | None, count("That stand for the ranges: 1,024, or 128 if costly.")]
-    episodes: Annotated[int | None, count("At each point: 64, or 16 if the task is costly.")]
+    points: Annotated[int | None, count("That stand for the ranges: 1,024; fewer if costly.")]
+    episodes: Annotated[int | None, count("At each point: 64; fewer if the task is costly.")]
     budget: Annotated[Budget | None, Option("Only its episodes apply.")]
 
 

@@ -139,7 +139,7 @@ def _explored(plan: Plan, player: Player, judge: Judge, named: Outcome, floor: f
         min(sampled, key=lambda each: np.nan_to_num(each.mean, nan=math.inf)),
     )
     if named.solved:
-        found.limits = limits.limits(judge, axes, scanned)
+        found.limits = limits.limits(judge, axes, scanned, effort.envelope_halvings)
         by_point = {each.point: each for each in sampled}
         found.failure = failures.nearest(
             judge, axes, scanned, by_point, floor=floor, population=effort.envelope_population

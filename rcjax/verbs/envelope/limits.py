@@ -9,8 +9,6 @@ from rcjax.tasks.axes import Axis
 from rcjax.tasks.variation import Point
 from rcjax.verbs.envelope.judge import CLEAR, Judge, Outcome
 
-HALVINGS = 10
-
 
 class Limit(NamedTuple):
     """The last `value` that is solved, and whether a failure was `reached` beyond it.
@@ -45,12 +43,14 @@ def scan(judge: Judge, axes: Sequence[Axis], steps: int) -> dict[Point, Outcome]
     return dict(zip(points, judge.until(is_done, judge.each(points, "scan")), strict=True))
 
 
-def limits(judge: Judge, axes: Sequence[Axis], scanned: dict[Point, Outcome]) -> list[list[Limit]]:
+def limits(
+    judge: Judge, axes: Sequence[Axis], scanned: dict[Point, Outcome], halvings: int = 10
+) -> list[list[Limit]]:
     """The lower and the upper one of each option, for a policy that solves the task as named."""
     judge = judge.having_seen([*scanned.values()])
     ways = [_Way.of(axes, at, sign, scanned) for at in range(len(axes)) for sign in (-1, 1)]
     for round_ in itertools.count():
-        due = [(way, value) for way in ways if (value := way.next()) is not None]
+        due = [(way, value) for way in ways if (value := way.next(halvings)) is not None]
         if not due:
             break
         new = [alone(axes, way.index, x) for way, x in due if x not in way.played]
@@ -92,11 +92,11 @@ class _Way:
         before = outward if failed is None else outward[: outward.index(failed)]
         return cls(axis, index, played, before, axis.named, failed)
 
-    def next(self) -> float | None:
+    def next(self, most_halvings: int) -> float | None:
         """The value to play, if the search goes on."""
         if self.unproven:
             return self.unproven[-1]
-        if self.failed is None or self.halvings == HALVINGS:
+        if self.failed is None or self.halvings == most_halvings:
             return None
         ends = self.solved, self.failed
         if all(value in self.played and self.played[value].clarity < 1 for value in ends):

@@ -17,7 +17,7 @@ from rcjax.core.networks.policies import Policy, unrestricted
 from rcjax.core.seeds import Seed
 from rcjax.core.task import Task
 from rcjax.estimate.experts.profile import TaskProfile
-from rcjax.estimate.learning import evaluation
+from rcjax.estimate.learning import evaluation, presets
 from rcjax.estimate.learning.budget import Budget
 from rcjax.estimate.learning.plain_loop import PlainLoop
 from rcjax.estimate.problem import checked_threshold, profile
@@ -70,7 +70,9 @@ class Plan:
         variation = Variation(task, options["vary"])
         level = variation.task.threshold if threshold is None else threshold
         named = dataclasses.replace(variation.task, threshold=level, _base=None)
-        own, axes = profile(named, variation.text, options), variation.axes
+        is_spared = options["preset"] == "standard" and _is_heavy(named)
+        changes: dict[str, Any] = presets.HEAVY_ENVELOPE if is_spared else {}
+        own, axes = profile(named, variation.text, options, **changes), variation.axes
         required = requirements.read(options["require"], evaluation.metric_names(own.unscaled))
         most = MAX_POINTS if all(axis.listed for axis in axes) else own.effort.envelope_points
         is_grid = 0 < math.prod(len(axis.levels) for axis in axes) <= (count or most)
@@ -121,6 +123,11 @@ class Plan:
         lowest, highest = np.array([floor, 0, *unknown]), -np.array([math.inf, -1, *unknown])
         ends: dict[str, Any] = {"lowest": lowest, "highest": highest}
         return Judge(play, seed, batches, threshold, requirements=self.requirements, **ends)
+
+
+def _is_heavy(task: Task) -> bool:
+    rig = task._rig
+    return rig is not None and task.horizon * rig.substeps * rig.model.nv > presets.HEAVY
 
 
 def _listed(given: Any) -> list[tuple[str | None, Any]]:

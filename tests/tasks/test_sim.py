@@ -85,6 +85,7 @@ def test_each_option_is_the_model_that_has_those_numbers():
     assert dynamics == separate(make_task(base, named(NEUTRAL)))[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, -1])
 def test_on_a_device_the_arrays_are_those_that_mujoco_compiles(order):
     model, right = (
@@ -117,6 +118,7 @@ def cart(joint=SLIDE, drive=THRUST, **options):
     return task_of(RAIL.format(joint=joint, drive=drive), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "drive",
     [
@@ -153,6 +155,7 @@ def loaded(kg=2.0, gain=1.0):
     return cart(masses={"cart": kg}, observation=lambda state, _: gain * state.qvel, horizon=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "lightest", "heaviest"),
     [
@@ -168,6 +171,7 @@ def test_options_join_ranges_and_other_variants(options, lightest, heaviest):
     np.testing.assert_allclose(quantiles, np.linspace(lightest, heaviest, 3), atol=0.15)
 
 
+@pytest.mark.slow
 def test_the_rows_of_a_range_are_changed_each_by_its_own_masses():
     rows = [
         mjx_engine.Engine(mujoco.MjModel.from_xml_string(sled(payload=kg)), 1, False).params

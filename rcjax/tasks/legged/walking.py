@@ -70,7 +70,7 @@ class Walking:
         def reset(key: jax.Array, params: Any) -> tuple[Walk, jax.Array]:
             state, frame = rig.reset(key, params)
             past, nothing = jnp.tile(frame, (self.senses.frames, 1)), jnp.zeros(())
-            torques = self.torques(state, jnp.zeros(len(driven)), params)
+            torques = self.torques(state, self.resting(), params)
             return Walk(state, past, torques, nothing, nothing, nothing), self.seen(past)
 
         def step(key: jax.Array, walk: Walk, action: jax.Array, params: Any) -> tuple[Any, ...]:
@@ -88,17 +88,29 @@ class Walking:
             observation_space=Box(np.full(len(self.senses.picks), -np.inf), np.inf),
             observation_names=self.senses.names,
             metrics=self.metrics,
+            rest_action=self.resting(),
         )
         return mjcf.held_to_mujoco(task, rig)
 
     def seen(self, past: jax.Array) -> jax.Array:
         return past.ravel()[self.senses.picks]
 
+    def scale_and_offset(self) -> tuple[np.ndarray, np.ndarray]:
+        rule, count = self.contract.action, len(self.contract.driven)
+        scale = entries("action's scale", rule.scale, count, 1.0)
+        return scale, entries("action's offset", rule.offset, count, 0.0)
+
+    def resting(self) -> np.ndarray:
+        """The action that holds the default pose, as the robot does until the first one lands."""
+        scale, offset = self.scale_and_offset()
+        away = np.array(self.contract.pose)[self.contract.driven] - offset
+        return np.divide(away, scale, out=0 * away, where=scale != 0)
+
     def targets(self, action: Any) -> jax.Array:
         """The model's controls. A joint that no action moves holds its first position."""
         model, rule, driven = self.robot.model, self.contract.action, self.contract.driven
-        scale = entries("action's scale", rule.scale, len(driven), 1.0)
-        targets = action * scale + entries("action's offset", rule.offset, len(driven), 0.0)
+        scale, offset = self.scale_and_offset()
+        targets = action * scale + offset
         if rule.clip:
             low, high = entries("action's clip", rule.clip, len(driven), 0.0).T
             if not (low <= high).all():
@@ -107,7 +119,7 @@ class Walking:
         held = self.robot.pose[model.jnt_qposadr[model.actuator_trnid[:, 0]]]
         return jnp.asarray(held, jnp.float32).at[self.robot.actuators[driven]].set(targets)
 
-    def torques(self, state: State, action: jax.Array, params: Any) -> jax.Array:
+    def torques(self, state: State, action: Any, params: Any) -> jax.Array:
         return params["model"].settings["motor"] * self.robot.torques(state, self.targets(action))
 
     def heading(self, state: State) -> jax.Array:

@@ -116,6 +116,7 @@ def test_a_deploy_yaml_with_histories_a_delay_and_a_slope(task_of):
     assert task.action_names[:2] == ("front_left_hip", "front_right_hip")
 
 
+@pytest.mark.slow
 def test_a_configuration_of_unitree_rl_gym(task_of):
     task, file = task_of(GYM), yaml.safe_load(GYM)
     first, ours = observed(task)
@@ -153,6 +154,11 @@ def test_a_history_of_whole_frames_and_another_order_of_joints(task_of):
     assert task.action_names == tuple(joints[index] for index in LAB["joint_ids_map"])
     now = task.observation_names[45:]
     assert task.observation_names[:45] == tuple(f"{name}, 1 back" for name in now)
+
+
+def test_until_an_action_lands_the_robot_holds_its_default_pose(task_of):
+    task = task_of(changed("offset: [0, 0, 0, 0, 0.75,", "offset: [0.3, 0, 0, 0, 0,"))
+    np.testing.assert_allclose(task.rest_action, [-2, 0, 0, 0, 2.5, *[0] * 7], atol=1e-6)
 
 
 def changed(old, new, text=CONTRACT):

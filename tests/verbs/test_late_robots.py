@@ -1,6 +1,5 @@
 """Memory, end to end: in adapters, in policies and in exports."""
 
-import itertools
 import json
 
 import flax.linen as nn
@@ -99,12 +98,11 @@ def test_only_a_last_history_is_kept_by_the_graph(name, steps):
 
 @pytest.mark.parametrize("space", [rcjax.Box(np.full((2, 1), -9.0), 9.0), rcjax.Discrete(3, -1)])
 def test_a_graph_stacks_observations_as_its_task_does(space):
-    def draw(key):
-        return jax.random.randint(key, space.shape, -1, 2).astype("f4" if space.shape else "i4")
-
+    key = jax.random.key(0)
+    shown = jax.random.randint(key, (10, *space.shape), -1, 2).astype("f4" if space.shape else "i4")
     plain = rcjax.Task(
-        reset=lambda key, params: ((), draw(key)),
-        step=lambda key, state, action, params: ((), draw(key), 0.0, False),
+        reset=lambda key, params: (0, shown[0]),
+        step=lambda key, time, action, params: (time + 1, shown[time + 1], 0.0, False),
         observation_space=space,
         action_space=rcjax.Box(np.full(6 if space.shape else 1, -99.0), 99.0),
         horizon=9,
@@ -114,13 +112,12 @@ def test_a_graph_stacks_observations_as_its_task_does(space):
     saved = onnx_export.convert(policy, policy.shape, policy.discrete, state_size=policy.size)
     assert onnx_export.largest_error(policy, saved) == (0, True)
     session, state = onnxruntime.InferenceSession(saved), np.zeros((1, policy.size), "f4")
-    keys = jax.random.split(jax.random.key(0), 7)
-    now, stack = task.reset(keys[0], task.params)
-    for key, following in itertools.pairwise(keys):
-        seen = np.asarray(draw(key), "f4" if space.shape else "i8").reshape(1, *policy.shape)
+    now, stack = task.reset(key, task.params)
+    for newest in shown[:6]:
+        seen = np.asarray(newest, "f4" if space.shape else "i8").reshape(1, *policy.shape)
         action, state = session.run(None, {"observation": seen, "state": state})
         np.testing.assert_array_equal(action[0], np.ravel(stack))
-        now, stack, _, _ = task.step(following, now, action[0], task.params)
+        now, stack, _, _ = task.step(key, now, action[0], task.params)
 
 
 @pytest.mark.parametrize(

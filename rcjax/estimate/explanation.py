@@ -6,9 +6,8 @@ A cause is named only if the gap was seen to close without that obstacle.
 import dataclasses
 
 from rcjax.core.networks.coordinates import OneHot
-from rcjax.core.networks.function_spaces import FunctionSpace, fitted, memory_size
+from rcjax.core.networks.function_spaces import FunctionSpace, memory_size
 from rcjax.core.networks.maps import Map
-from rcjax.core.networks.memory import History
 from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.networks.policies import Policy, unrestricted
 from rcjax.engine import progress
@@ -22,7 +21,6 @@ from rcjax.estimate.search.channels import Steps, Wire
 
 # The origins of the policies that were made to fail on task 1.
 ADVERSARIES = ("game", "search", "gated")
-MEMORY = History((32, 32), steps=8)
 
 
 def explained(found: Estimate, search: HardestPolicySearch) -> Estimate:
@@ -87,21 +85,17 @@ def _fails(problem: Prepared, mean_return: float) -> bool:
 
 def _memory_closes(problem: Prepared, leader: AuditedPolicy) -> bool:
     """Whether an encoder with memory closes the gap. Experts with memory are its teachers."""
-    task = problem.first.unscaled
-    spaces = problem.encoder, problem.first.effort.policy_space
-    has_memory = any(memory_size(each, task.observations) for each in spaces)
-    if has_memory or leader.policy.memory_size or problem.first.task.horizon == 1:
+    first = problem.first.with_memory()
+    has_memory = memory_size(problem.encoder, problem.first.unscaled.observations)
+    if first is None or has_memory or leader.policy.memory_size:
         return False
-    memory = fitted(MEMORY, task.observations, task.actions)
+    memory = first.effort.policy_space
     progress.announce(f"Trying an encoder with memory, {memory.name}")
-    first = problem.first.with_experts(expert_space=memory, expert_runs=2, expert_sac_updates=0)
     audit = Audit(dataclasses.replace(problem, first=first, encoder=memory, constant=None))
     [audited] = audit.open([leader.candidate.lent()])
     audited.enough = problem.margin
     audit.try_observer([audited])
-    # A costly task's experts take minutes, so there something must point to memory.
-    may_train = problem.lacks_memory or not task.dynamics.costly
-    if not audited.closed and may_train and not _fails(problem, first.measure_expert().mean):
+    if not audited.closed and problem.is_solved_with_memory():
         audit.exhaust([audited])
     return audited.gap < problem.margin
 

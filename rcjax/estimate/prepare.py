@@ -49,6 +49,16 @@ class Prepared(Problem):
         """Whether both tasks have a threshold."""
         return all(scale.is_known for scale in self.scales)
 
+    def is_solved_with_memory(self) -> bool:
+        """Whether new experts with memory solve task 1.
+
+        A costly task's experts take minutes, so there something must point to memory.
+        """
+        first = self.first.with_memory()
+        if first is None or (self.task1.dynamics.costly and not self.lacks_memory):
+            return False
+        return bool(1 - self.task1.normalised(first.measure_expert().mean) < self.margin)
+
     def random_adapter(self, seed: Seed) -> Adapter:
         task1, task2 = self.task1, self.task2
         return Adapter(

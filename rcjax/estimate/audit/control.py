@@ -43,15 +43,19 @@ class Control:
 
     @functools.cached_property
     def _problem(self) -> Prepared:
-        """A threshold that task 1's expert did not set may be beyond it, so it gets its own."""
-        profile, scale = self._original.first, self._original.scales[0]
-        if scale.threshold_source in ("shared", "policy"):
-            own = scale.floor + THRESHOLD_SHARE * (profile.measure_expert().mean - scale.floor)
-            if scale.floor < own < scale.threshold:
+        """If the threshold is beyond task 1's expert, but not beyond all, that gets its own."""
+        original = self._original
+        profile, scale = original.first, original.scales[0]
+        earned = profile.measure_expert().mean
+        own = scale.floor + THRESHOLD_SHARE * (earned - scale.floor)
+        if scale.floor < own < scale.threshold:
+            is_earned = scale.threshold_source in ("shared", "policy")
+            falls_short = 1 - original.task1.normalised(earned) > original.margin
+            if is_earned or (falls_short and original.is_solved_with_memory()):
                 scale = dataclasses.replace(scale, threshold=own)
-        itself = Prepared.of(dataclasses.replace(self._original, second=profile), (scale, scale))
+        itself = Prepared.of(dataclasses.replace(original, second=profile), (scale, scale))
         # The identity is the answer here, so it may help only where it helps the real audit too.
-        return dataclasses.replace(itself, disguised=starts.identity(self._original) is None)
+        return dataclasses.replace(itself, disguised=starts.identity(original) is None)
 
     def passes(self) -> bool:
         if not self._done:

@@ -16,7 +16,8 @@ from rcjax._errors import InputError, TaskFault
 from rcjax.core.dynamics import Dynamics
 from rcjax.core.environment import Environment
 from rcjax.core.fingerprints import digest
-from rcjax.core.networks.function_spaces import FunctionSpace, Perceptron, fitted
+from rcjax.core.networks.function_spaces import FunctionSpace, Perceptron, fitted, memory_size
+from rcjax.core.networks.memory import History
 from rcjax.core.networks.modules import Custom
 from rcjax.core.networks.policies import Actor, Policy, new_policy
 from rcjax.core.seeds import Seed
@@ -33,6 +34,8 @@ from rcjax.policies.imported import Imported
 from rcjax.results.manifest import UNSEEN
 
 T = TypeVar("T")
+
+MEMORY = History((32, 32), steps=8)
 
 
 def _once(method: Callable[["TaskProfile"], T]) -> Callable[["TaskProfile"], T]:
@@ -145,10 +148,15 @@ class TaskProfile:
         other.base = self.base and self.base.apart()
         return other
 
-    def with_experts(self, **changes: Any) -> Self:
-        """The same task, for which new experts are trained with these `changes` to its effort."""
-        other = copy.copy(self)
-        other.effort, other.expert = self.effort.replace(**changes), None
+    @_once
+    def with_memory(self) -> Self | None:
+        """The same task, with a few experts that remember. None if that would change nothing."""
+        ends = self.unscaled.observations, self.unscaled.actions
+        if self.task.horizon == 1 or memory_size(self.effort.policy_space, ends[0]):
+            return None
+        other, space = copy.copy(self), fitted(MEMORY, *ends)
+        other.effort = self.effort.replace(expert_space=space, expert_runs=2, expert_sac_updates=0)
+        other.expert = None
         other._known = {"survey": self.survey(), "find_constants": self.find_constants()}
         return other
 

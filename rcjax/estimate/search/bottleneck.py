@@ -36,8 +36,9 @@ from rcjax.estimate.search import gradients
 from rcjax.estimate.search.attempts import Attempt, Proposals, Search, pooled
 from rcjax.estimate.search.channels import Channel, Steps, Wire
 
-# Restarts take turns with these. Few centres blur the teacher, and many are hard to aim at.
-CENTRES = (8, 6, 10, 8, 12)
+# Restarts take turns with these centres and gains. Few centres blur the teacher, and many are hard
+# to aim at. A path cannot hold a teacher's small corrections, so a gain makes them larger.
+TURNS = ((12, 3), (8, 30), (8, 1), (8, 3), (12, 10), (8, 10))
 POINTS, EXAMPLES = 128, 2048
 # A unit of the decoder turns over within this share of a path.
 TURN = 1 / 12
@@ -60,6 +61,7 @@ class Code(NamedTuple):
 
 class CodeCell(ImitationCell[Wrapped]):
     code: Code
+    gain: Any
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +70,7 @@ class Encoding(Imitation):
 
     def loss(self, cell: Any, student: Any, inputs: jax.Array, labels: jax.Array) -> jax.Array:
         observations, _, meanings = cell.code
+        labels = as_taken(cell.environment.actions, cell.gain * labels)
         distances = ((meanings[..., None] - labels[:, None]) ** 2).sum(1)
         nearest = jnp.take_along_axis(observations, distances.argmin(1)[:, None], 2).sum(0)
         return abs(student.adapter.encoder(inputs) - nearest).sum(0).mean()
@@ -96,13 +99,21 @@ def coded(
     if not (narrow and problem.first.train_experts().ranked):
         return [[] for _ in attempts]
     effort, cells = problem.effort, []
-    iterations = ITERATIONS * depth * effort.imitation_iterations
+    restarts, iterations = (
+        effort.restarts // 2 or 1,
+        ITERATIONS * depth * effort.imitation_iterations,
+    )
+    # Among discrete actions a code only pairs them off, which one short run learns.
+    if is_discrete := isinstance(problem.task1.actions, OneHot):
+        restarts, iterations = 1, effort.imitation_iterations
     rate = Schedule.decaying(RATE * effort.imitation.learning_rate, iterations)
-    for (attempt, channel), restart in itertools.product(narrow, range(effort.restarts // 2 or 1)):
+    for (attempt, channel), restart in itertools.product(narrow, range(restarts)):
         seed = attempt.seed.child("code", depth, restart)
-        teacher = gradients.teacher(problem, attempt.policy, restart + depth - 1)
-        taught = _actions_of(teacher, problem)
-        code = _code(channel, taught, CENTRES[(restart + depth - 1) % len(CENTRES)], seed)
+        turn = restart + depth - 1
+        teacher = gradients.teacher(problem, attempt.policy, turn)
+        centres, factor = TURNS[turn % len(TURNS)]
+        gain = np.float32(1 if is_discrete else factor)
+        code = _code(channel, _actions_of(teacher, gain, problem), centres, seed)
         blank = problem.random_adapter(seed)
         start = blank.replace(
             encoder=blank.encoder.rescaled(0.0, code.observations.mean(2).sum(0)[:, None]),
@@ -110,7 +121,7 @@ def coded(
             log_std=np.full_like(blank.log_std, LOG_STD),
         )
         student = Wrapped(attempt.policy, start)
-        cells.append(CodeCell(problem.task1, student, teacher, rate, seed, code))
+        cells.append(CodeCell(problem.task1, student, teacher, rate, seed, code, gain))
     encoding = Encoding(**vars(effort.imitation) | {"epochs": EPOCHS * effort.imitation.epochs})
     reports = search.train(encoding, cells, iterations, "Fitting a code")
     learnt = [
@@ -121,10 +132,10 @@ def coded(
     return [next(found) if channel else [] for channel in channels]
 
 
-def _actions_of(teacher: Policy, problem: Prepared) -> np.ndarray:
+def _actions_of(teacher: Policy, gain: Any, problem: Prepared) -> np.ndarray:
     """A row for each step that it takes in task 1."""
     [steps] = record([(problem.task1, teacher)], problem.seed("teacher"), explores=False)
-    actions: Any = np.hstack(steps["action"])
+    actions = gain * np.hstack(steps["action"])
     return np.nan_to_num(np.asarray(as_taken(problem.task1.actions, actions), np.float64).T)
 
 

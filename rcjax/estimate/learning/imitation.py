@@ -66,9 +66,10 @@ class Imitation:
     def actor(self, cell: ImitationCell, state: ImitationState) -> Any:
         return cell.student.with_parameters(state[0].parameters)
 
-    def loss(
-        self, cell: ImitationCell, student: Actor, inputs: jax.Array, labels: jax.Array
-    ) -> jax.Array:
+    def labels(self, cell: ImitationCell, inputs: jax.Array) -> jax.Array:
+        return as_taken(cell.environment.actions, cell.teacher.act(inputs))
+
+    def loss(self, student: Actor, inputs: jax.Array, labels: jax.Array) -> jax.Array:
         return -student.distribution(inputs).log_probability(labels).mean()
 
     def init(self, cell: ImitationCell) -> ImitationState:
@@ -85,15 +86,13 @@ class Imitation:
         pair: Any = _Taught(student, cell.teacher)
         episodes, visited = collect(cell.environment, pair, episodes, key, self.steps)
         own, teachers = jax.vmap(pair.apart)(visited.inputs)
-        labels = jax.vmap(lambda x: as_taken(cell.environment.actions, cell.teacher.act(x)))(
-            teachers
-        )
+        labels = jax.vmap(lambda inputs: self.labels(cell, inputs))(teachers)
         steps = visited.replace(inputs=own, states=None), labels
         batches = jax.tree.map(lambda leaf: as_columns(leaf, self.minibatches), steps)
 
         def loss(parameters: Any, batch: tuple[Any, jax.Array]) -> jax.Array:
             now = student.with_parameters(parameters)
-            return self.loss(cell, now, recalled(now, batch[0], self.steps), batch[1])
+            return self.loss(now, recalled(now, batch[0], self.steps), batch[1])
 
         train_state = train_state.minimise(loss, batches, cell.learning_rate(index), self.epochs)
         return (train_state, episodes), train_state.parameters

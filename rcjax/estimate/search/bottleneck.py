@@ -44,7 +44,7 @@ POINTS, EXAMPLES = 128, 2048
 TURN = 1 / 12
 RIDGE = 1e-5
 # The encoder's labels jump, so it takes so many times an imitation's iterations, epochs and rate.
-ITERATIONS, EPOCHS, RATE = 2, 3, 2
+ITERATIONS, EPOCHS, RATE = 6, 3, 2
 LOG_STD = -2.5
 
 
@@ -68,12 +68,15 @@ class CodeCell(ImitationCell[Wrapped]):
 class Encoding(Imitation):
     """An absolute error picks one arm of a path, where a squared one would aim between two."""
 
-    def loss(self, cell: Any, student: Any, inputs: jax.Array, labels: jax.Array) -> jax.Array:
+    def labels(self, cell: Any, inputs: jax.Array) -> jax.Array:
+        """The observations that lead to the nearest meanings."""
         observations, _, meanings = cell.code
-        labels = as_taken(cell.environment.actions, cell.gain * labels)
-        distances = ((meanings[..., None] - labels[:, None]) ** 2).sum(1)
-        nearest = jnp.take_along_axis(observations, distances.argmin(1)[:, None], 2).sum(0)
-        return abs(student.adapter.encoder(inputs) - nearest).sum(0).mean()
+        wanted = as_taken(cell.environment.actions, cell.gain * super().labels(cell, inputs))
+        distances = ((meanings[..., None] - wanted[:, None]) ** 2).sum(1)
+        return jnp.take_along_axis(observations, distances.argmin(1)[:, None], 2).sum(0)
+
+    def loss(self, student: Any, inputs: jax.Array, labels: jax.Array) -> jax.Array:
+        return abs(student.adapter.encoder(inputs) - labels).sum(0).mean()
 
 
 def can_code(problem: Prepared) -> bool:
@@ -100,7 +103,7 @@ def coded(
         return [[] for _ in attempts]
     effort, cells = problem.effort, []
     restarts, iterations = (
-        effort.restarts // 2 or 1,
+        max(1, effort.restarts * depth // 3),
         ITERATIONS * depth * effort.imitation_iterations,
     )
     # Among discrete actions a code only pairs them off, which one short run learns.

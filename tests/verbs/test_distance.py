@@ -238,3 +238,16 @@ def test_a_ladder_takes_radii():
     assert gaps == pytest.approx([0.444, 0.311, 0], abs=0.02)
     adapted = rcjax.load_policy(result, policy=quarter)
     assert adapted([2.0])[0] == pytest.approx(0, abs=0.1)
+
+
+def two_faced(gain=1.0):
+    """It pays more when it is built from a plain number than when it is traced."""
+    plain = shifted()
+    best = 1.0 if isinstance(gain, jax.core.Tracer) else 2.0
+    return dataclasses.replace(plain, params={**plain.params, "gain": gain, "best": best})
+
+
+@pytest.mark.long
+def test_a_family_is_held_to_a_plain_loop():
+    with pytest.raises(ValueError, match="in a plain loop"):
+        mapped(f"{__file__}:two_faced,gain=0.5..1", shifted(1), radii=None, zero_shot=True)

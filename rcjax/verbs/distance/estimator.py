@@ -11,7 +11,7 @@ from rcjax.core.networks.policies import Policy
 from rcjax.core.networks.wrapped import Adapter, Wrapped, near_identity, unadapted
 from rcjax.engine import blocks, progress, rehearsal
 from rcjax.estimate.experts.evidence import Evidence, Offer
-from rcjax.estimate.learning import evaluation
+from rcjax.estimate.learning import evaluation, plain_loop
 from rcjax.estimate.search import evolution
 from rcjax.estimate.search.attempts import Attempt, Proposals, Search
 from rcjax.estimate.search.evolution import Evolution
@@ -19,6 +19,9 @@ from rcjax.verbs.distance import solvers
 from rcjax.verbs.distance.family import Family
 from rcjax.verbs.distance.solvers import CONTROLS, Member
 from rcjax.verbs.distance.zero_shot import Targets
+
+# So many tasks of a family are held to a plain loop, since a family may have thousands.
+HELD = 4
 
 
 @dataclasses.dataclass
@@ -48,6 +51,7 @@ def curves(family: Family) -> tuple[list[Member], list[Curves]]:
             "longer for tasks that need a second try or SAC."
         )
     members, evidence = solvers.train(family)
+    _hold(family, members)
     earned, policies = _zero_shot(family, members), [x for each in members for x in each.policies]
     best = np.nan_to_num(np.vstack(earned), nan=-np.inf)
     evidence = evidence.including(
@@ -75,6 +79,14 @@ def _adapted(
     if faults == [each.fault for each in members]:
         return found
     return _adapted(family, members, earned, evidence)
+
+
+def _hold(family: Family, members: list[Member]) -> None:
+    """Tasks from one end of the family to the other are played again, each by its best policy."""
+    solved = [member for member in members if member.runs and not member.fault]
+    for place in np.linspace(0, len(solved) - 1, min(HELD, len(solved)), dtype=int):
+        profile, actor = solved[place].profile, _on(solved[place], solved[place].policies[0])
+        plain_loop.hold(profile.task, profile.survey(), actor, family.seed("plain loop"))
 
 
 def _on(member: Member, policy: Policy) -> Wrapped:

@@ -59,7 +59,7 @@ def test_a_reduction_by_a_constant_action_is_trivial_and_one_by_the_identity_is_
     assert (by_identity.trivial, by_identity.affine) == (False, None)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_one_pair_that_suffices_is_found_among_eight_actions():
     # Each of six actions pays best on one cue; the last two between them reach 1 on all.
     rewards = np.hstack([1.5 * np.eye(6), np.eye(2).repeat(3, axis=0)])
@@ -74,7 +74,7 @@ def test_a_wide_tolerance_does_not_set_a_task_against_itself():
     assert result.verdict == "reduces"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_gap_left_by_training_stands_only_if_the_control_passes():
     # An affine encoder and decoder are few, but five cues make too many tables to try them all.
     five = np.eye(5)[:, :3] + np.eye(5)[:, 2:] * [0, 1, 1]

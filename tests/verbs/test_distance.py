@@ -224,7 +224,7 @@ def test_bad_input_is_refused_before_anything_compiles(tasks, options, advice, c
     assert not compilations
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_ladder_takes_radii():
     def quarter(seen):
         return seen / 4

@@ -53,7 +53,7 @@ def says_why(result, *flags):
     return all(words in first for words in ("no gap and no verdict", "threshold=", *flags))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_compare_has_no_verdict_until_a_solver_is_given(tmp_path):
     tasks = lock("one"), lock("two")
     result = rcjax.compare(*tasks, out=tmp_path, **IDENTITY, **SMALL)
@@ -196,6 +196,7 @@ def test_a_neighbours_solver_sets_a_threshold_and_a_faulty_task_fails_its_own_ro
     assert "observes an integer outside" in found.faults[2]
 
 
+@pytest.mark.slow
 def test_train_gives_a_run_that_serves_as_a_policy(tmp_path):
     task = rcjax.make_task(probes.aim(threshold=None), "obs.noise=0..0.01")
     trained = rcjax.train(task, out=tmp_path / "run", **{**SMALL, "expert_steps": 60_000})

@@ -20,7 +20,7 @@ def finite(rewards, name):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_ladder_finds_the_smallest_rung_that_reduces(tmp_path):
     ladder = "identity, permutation,any,mlp:8"
     result = rcjax.compare(quiz(), quiz(RELABELLED), ladder=ladder, out=tmp_path, **QUICK)
@@ -32,7 +32,7 @@ def test_the_ladder_finds_the_smallest_rung_that_reduces(tmp_path):
     assert [rcjax.load_policy(tmp_path)(cue) for cue in range(3)] == [0, 1, 2]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_ladder_of_decoders_falls_and_need_not_reach_0():
     options = {"encoder": "identity", "ladder": ["identity", "permutation", "any"], **QUICK}
     result = rcjax.compare(quiz(), quiz(TWO_SUFFICE), **options)
@@ -82,7 +82,7 @@ def test_a_task_that_sees_nothing_is_settled_by_its_constants():
     assert (hidden.verdict, hidden.basis) == ("does-not-reduce", "bound")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_column_without_an_admissible_policy_is_undecided():
     result = rcjax.order(quiz(name="quiz"), vary={"obs.noise": [0, 1]}, **QUICK)
     assert result.tasks == ["quiz,obs.noise=0", "quiz,obs.noise=1"]

@@ -69,6 +69,7 @@ def cue():
     )
 
 
+@pytest.mark.slow
 def test_an_observer_carries_a_policy_to_a_late_robot_and_so_does_its_export(tmp_path):
     ladder = "affine+history:8,affine+history:9"
     result = rcjax.transfer(push, "cartpole-up", LATE, ladder=ladder, **QUICK)

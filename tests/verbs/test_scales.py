@@ -31,7 +31,7 @@ def test_costs_are_graded_from_the_return_of_random_actions(threshold):
     assert said(result, "random actions")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_one_threshold_shows_what_two_would_hide():
     poorer, richer = quiz(0.8 * MATCHING, None), quiz(threshold=None)
     apart = rcjax.compare(poorer, richer, **QUICK)
@@ -46,7 +46,7 @@ def test_one_threshold_shows_what_two_would_hide():
         assert not said(shared, "--threshold")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_variant_keeps_the_threshold_of_its_base():
     base = quiz(threshold=None, name="quiz")
     result = rcjax.compare(rcjax.make_task(base, "obs.hide=0"), base, **QUICK)
@@ -67,7 +67,7 @@ def test_the_users_experts_set_thresholds_and_a_weak_one_is_overtaken(tmp_path):
         rcjax.compare(task, task, **experts | {"expert2": lambda cue: cue}, out=tmp_path, **QUICK)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_an_expert_that_was_cut_short_is_pointed_out():
     result = rcjax.compare(probes.aim(threshold=None), probes.aim(), expert_steps=2048, **QUICK)
     assert result.experts[0]["still_improving"]

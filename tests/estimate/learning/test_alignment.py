@@ -29,7 +29,7 @@ def pendulums(turn, shift):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_transfer_takes_the_plain_rotation_and_not_its_mirror_image():
     turn = np.array([[0.8, -0.6, 0], [0.6, 0.8, 0], [0, 0, 1]])
     budget = rcjax.Budget(expert_steps=20_000, iterations=2, restarts=1)

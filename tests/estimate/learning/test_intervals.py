@@ -21,10 +21,8 @@ from tests.verbs import simulated
 
 RUNS, COVERED = 200, 0.93
 # The smallest size has the fewest episodes, and so is the hardest to cover.
-SIZES = [
-    pytest.param(*size, marks=() if size == ("quick", True) else pytest.mark.slow)
-    for size in PRESETS
-]
+TIERS = {("quick", True): (), ("paper", False): pytest.mark.long}
+SIZES = [pytest.param(*size, marks=TIERS.get(size, pytest.mark.slow)) for size in PRESETS]
 every_size = pytest.mark.parametrize(("preset", "costly"), SIZES)
 
 # The mean of an episode's score, and the score at each quantile.

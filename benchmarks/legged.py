@@ -80,7 +80,7 @@ class Loop:
         self.session = onnxruntime.InferenceSession(policy, settings)
 
     def episode(self, start: State, steps: int, push: tuple[int, float] = (-1, 0)) -> list[float]:
-        """The return, whether it fell, its speed, and its power at the end of each step."""
+        """The return, whether it fell, its speed, and its power in every time step."""
         model, data, options = self.model, mujoco.MjData(self.model), self.options
         data.qpos, data.qvel = start.qpos, start.qvel
         (stiffness, damping), inputs = options["sim.motor"] * self.gains, self.session.get_inputs()
@@ -102,17 +102,19 @@ class Loop:
             target[self.order] = on_their_way.popleft() * self.scale + self.offset
             if step == push[0]:
                 data.qvel[:2] += options["sim.push"] * np.array([np.cos(push[1]), np.sin(push[1])])
+            power = 0.0
             for _ in range(self.substeps):
                 data.ctrl = stiffness * (target - data.qpos[7:]) - damping * data.qvel[6:]
                 self.torques.append(data.ctrl.copy())
+                before = data.qvel.copy()
                 mujoco.mj_step(model, data)
+                power += np.abs(data.qfrc_actuator * (before + data.qvel) / 2).sum() / self.substeps
 
             mujoco.mju_quat2Mat(axes.ravel(), data.qpos[3:7])
             along = complex(*data.qvel[:2]) * np.exp(-1j * np.arctan2(axes[1, 0], axes[0, 0]))
             errors = abs(along - COMMAND[0]), axes[2] @ data.qvel[3:6]
             reward = 1 / 2 + np.exp(-np.square(errors) / 0.25) @ [1 / 3, 1 / 6]
             fell = data.qpos[2] < start.qpos[2] / 2 or axes[2, 2] < 0.5
-            power = np.abs(data.qfrc_actuator * data.qvel).sum()
             rows.append([0 if fell else reward, fell, along.real, power])
             if fell:
                 break

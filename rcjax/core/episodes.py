@@ -116,6 +116,8 @@ def collect(
             new = drawn[1] if drawn else jax.tree.map(lambda leaf: leaf[row], starts)
             new = new.replace(last_return=following.earned)
             following = jax.tree.map(lambda *both: jnp.where(step.ended, *both), new, following)
+        else:
+            following = following.replace(states=sparing(following.states, step.ended))
         parts = jax.tree.leaves(step.replace(states=None))
         return (following, drawn), (parts, jnp.vstack(parts), step.states)
 

@@ -16,4 +16,5 @@ class Spared(NamedTuple):
 
 
 def sparing(states: Any, ended: jax.Array) -> Any:
-    return trees.replaced(states, Spared, lambda _: Spared(ended))
+    """An episode that has ended stays so."""
+    return trees.replaced(states, Spared, lambda own: Spared(own.ended | ended))

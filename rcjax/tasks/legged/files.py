@@ -126,7 +126,8 @@ _Loader.add_multi_constructor("tag:yaml.org,2002:python/", _as_data)
 
 def read(path: Path) -> Lab | Gym:
     try:
-        data = yaml.load(path.read_bytes(), _Loader)
+        with path.open("rb") as file:
+            data = yaml.load(file, _Loader)
     except OSError as error:
         raise InputError(f"cannot read {path} ({error.strerror}); check the path") from error
     except yaml.YAMLError as error:

@@ -37,6 +37,7 @@ class Walk(NamedTuple):
     past: jax.Array
     torques: jax.Array
     torque_change: jax.Array
+    power: jax.Array
     astray: jax.Array
     astray_change: jax.Array
 
@@ -71,7 +72,7 @@ class Walking:
             state, frame = rig.reset(key, params)
             past, nothing = jnp.tile(frame, (self.senses.frames, 1)), jnp.zeros(())
             torques = self.torques(state, self.resting(), params)
-            return Walk(state, past, torques, nothing, nothing, nothing), self.seen(past)
+            return Walk(state, past, torques, *[nothing] * 4), self.seen(past)
 
         def step(key: jax.Array, walk: Walk, action: jax.Array, params: Any) -> tuple[Any, ...]:
             state, frame, reward, fell = rig.step(key, walk.robot, action, params)
@@ -79,7 +80,10 @@ class Walking:
             turned = jnp.angle(self.heading(state) / self.heading(walk.robot))
             astray = walk.astray + turned - params["command"][2] * params["seconds"]
             change, drift = jnp.abs(torques - walk.torques).mean(), abs(astray) - abs(walk.astray)
-            return Walk(state, past, torques, change, astray, drift), self.seen(past), reward, fell
+            # A new target makes the torque jump, so a step's end alone would show too little.
+            first, last = (self.power(each, action, params) for each in (walk.robot, state))
+            walk = Walk(state, past, torques, change, (first + last) / 2, astray, drift)
+            return walk, self.seen(past), reward, fell
 
         task = dataclasses.replace(
             mjcf.checked_task(rig, action_names=[robot.names[x] for x in driven], **fields),
@@ -122,6 +126,9 @@ class Walking:
     def torques(self, state: State, action: Any, params: Any) -> jax.Array:
         return params["model"].settings["motor"] * self.robot.torques(state, self.targets(action))
 
+    def power(self, state: State, action: jax.Array, params: Any) -> jax.Array:
+        return jnp.abs(self.torques(state, action, params) * self.robot.velocities(state)).sum()
+
     def heading(self, state: State) -> jax.Array:
         """Where the base points on the ground, as a complex number of size 1."""
         x, y, _ = self.robot.axes(state)[:, 0]
@@ -151,6 +158,6 @@ class Walking:
             "tracking_error": jnp.linalg.norm((velocity - params["command"])[:2]),
             # Its mean over an episode is the last angle, divided by the time.
             "heading_drift": jnp.degrees(walk.astray_change) / params["seconds"],
-            "power": jnp.abs(walk.torques * self.robot.velocities(walk.robot)).sum(),
+            "power": walk.power,
             "torque_chatter": walk.torque_change,
         }

@@ -47,17 +47,19 @@ def test_the_reward_and_the_metrics_are_those_of_mujocos_own_quantities():
     rule, targets = FILE["actions"]["JointPositionAction"], np.zeros((50, 12))
     targets[:, FILE["joint_ids_map"]] = ours["action"] * rule["scale"] + rule["offset"]
     data = mujoco.MjData(model := mujoco.MjModel.from_xml_path(str(FOLDER / "scene.xml")))
-    torques = []
-    for target, data.qpos, data.qvel in zip(targets, qpos[1:], qvel[1:], strict=True):
+
+    def torque(target, at):
+        data.qpos, data.qvel = qpos[at], qvel[at]
         data.ctrl = FILE["stiffness"] * (target - data.qpos[7:]) - FILE["damping"] * data.qvel[6:]
         mujoco.mj_forward(model, data)
-        torques.append(0.9 * data.qfrc_actuator[6:])
+        return 0.9 * data.qfrc_actuator[6:]
 
+    first, torques = ([*map(torque, targets, range(end, 51))] for end in (0, 1))
     right = {
         "reward": 1 / 2 + np.exp(-4 * errors[0] ** 2) / 3 + np.exp(-4 * errors[1] ** 2) / 6,
         "speed": moves[:, 0],
         "tracking_error": errors[0],
-        "power": np.abs(torques * qvel[1:, 6:]).sum(1),
+        "power": (np.abs(first * qvel[:-1, 6:]) + np.abs(torques * qvel[1:, 6:])).sum(1) / 2,
     }
     for name, values in right.items():
         np.testing.assert_allclose(ours[name], values, 1e-4, 1e-5, err_msg=name)

@@ -53,6 +53,14 @@ def stick():
     )
 
 
+def ball():
+    """It falls freely from rest."""
+    body = '<body><freejoint/><geom size="0.1"/><site name="centre"/></body>'
+    motor = '<actuator><motor site="centre" gear="0" ctrlrange="0 1"/></actuator>'
+    model = f"<mujoco><worldbody>{body}</worldbody>{motor}</mujoco>"
+    return rcjax.mjcf_task(model, reward=lambda *_: 0.0, spread=0, physics="c")
+
+
 def upright(seen):
     return -20 * seen[:1] - 3 * seen[1:]
 

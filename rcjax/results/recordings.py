@@ -33,6 +33,8 @@ ROLES = {
     "other": ("#D55E00", "the same solver on the furthest task"),
     "untrained": ("#D55E00", "an untrained policy"),
     "trained": ("#0072B2", "the trained policy"),
+    "smaller": ("#D55E00", "the best policy that falls short"),
+    "smallest": ("#0072B2", "the smallest solver"),
 }
 
 Episode = dict[str, Any]

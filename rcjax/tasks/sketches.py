@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from rcjax.core import trees
 from rcjax.core.task import Task
 from rcjax.results.recordings import AT_ORIGIN, Recording, Shape
 
@@ -52,12 +53,11 @@ class Sketch:
         self, task: Task, states: Any, actions: np.ndarray, steps: np.ndarray
     ) -> Recording | None:
         """None if a task that wraps this one does not keep its state and its params first."""
-        own = jax.tree.leaves(states)[0]
-        params = jax.tree.leaves(task.params, lambda node: isinstance(node, dict))[0]
-        if own.shape[1:] != self.shape or not isinstance(params, dict):
+        own, params = jax.tree.leaves(states), trees.nodes(task.params, dict)
+        if not (own and params and own[0].shape[1:] == self.shape):
             return None
         try:
-            parts = [*self.draw(np.asarray(own, float), actions, params)]
+            parts = [*self.draw(np.asarray(own[0], float), actions, params[0])]
         except KeyError:
             return None
         shapes, bodies = [], [np.tile(AT_ORIGIN, (len(steps), 1))]

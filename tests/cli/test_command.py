@@ -47,7 +47,7 @@ def test_the_main_job(command, tasks, complexity, verdict):
     files = {path.name for path in Path(answer["out"]).iterdir()}
     results = {"result.json", "policy.npz", "cells.csv", "alpha.png", "alpha.pdf", "report.html"}
     results |= {f"{name}.{kind}" for name in ("curves", "episodes") for kind in ("png", "pdf")}
-    results |= {"curves.json", "episodes.npz"}
+    results |= {"curves.json", "episodes.npz", "recordings.npz"}
     assert files == {*results, "run.json", "work", ".lock"}
 
 

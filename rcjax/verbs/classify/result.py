@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from rcjax._errors import InputError, suggest
 from rcjax.results import files, wording
+from rcjax.results.recordings import Episodes
 from rcjax.results.result import Displayed, Saved
 from rcjax.results.stored_policy import IN_NPZ, Keeping, StoredPolicy
 
@@ -54,6 +55,7 @@ class Classification(Displayed, Saved, Keeping):
     seconds: float
     machine: dict[str, str | int]
     _policies: Annotated[StoredPolicy, IN_NPZ] = dataclasses.field(compare=False)
+    _episodes: Episodes = dataclasses.field(default_factory=list, compare=False)
 
     def _kept(self) -> StoredPolicy:
         if len(self.tasks) > 1:

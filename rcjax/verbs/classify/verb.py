@@ -10,7 +10,7 @@ from rcjax.core.networks.wrapped import unadapted
 from rcjax.core.seeds import Seed
 from rcjax.core.task import Task
 from rcjax.engine import runs
-from rcjax.estimate import advice, manifests, smallest, summary
+from rcjax.estimate import advice, manifests, replays, smallest, summary
 from rcjax.estimate.experts.evidence import Evidence
 from rcjax.estimate.experts.profile import TaskProfile
 from rcjax.estimate.experts.scales import Scale
@@ -21,12 +21,15 @@ from rcjax.estimate.settings import checked_tolerance
 from rcjax.estimate.smallest import Judge, Rung
 from rcjax.estimate.summary import known
 from rcjax.policies import storage
+from rcjax.results.recordings import Episode
 from rcjax.results.stored_policy import StoredPolicy
 from rcjax.tasks import families
 from rcjax.verbs.classify import command, spaces
 from rcjax.verbs.classify.result import FEWEST, Classification
 
 MAX_TASKS = 32
+# So many of the first tasks have their episodes played in the report.
+SHOWN = 6
 
 
 @_options.takes(command.Options)
@@ -117,6 +120,7 @@ class _Question:
             seconds=0.0,
             machine=runs.machine(),
             _policies=StoredPolicy.of_many(kept),
+            _episodes=[episode for each in found[:SHOWN] for episode in _episodes(each)],
         )
 
     def _climb(self, profile: TaskProfile, evidence: Evidence) -> _Found:
@@ -138,6 +142,22 @@ class _Question:
 
 def _first_solver(rungs: list[Rung]) -> Rung | None:
     return next((each for each in rungs if each.solves), None)
+
+
+def _episodes(found: _Found) -> list[Episode]:
+    """The smallest solver, after the best policy of the rungs that do not solve the task."""
+    failing = (each for each in found.ladder if not each.solves and known(each.score) is not None)
+    rungs = {
+        "smaller": max(failing, key=lambda each: each.score, default=None),
+        "smallest": _first_solver(found.ladder),
+    }
+    shown = {role: rung for role, rung in rungs.items() if rung and rung.policy}
+    profile = found.judge.profile
+    players = [(role, profile, padding.padded(rung.policy)) for role, rung in shown.items()]
+    return [
+        {**each, "row": profile.name, "task_name": shown[each["role"]].name}
+        for each in replays.side_by_side(players, found.judge.seed, worst_for="smaller")
+    ]
 
 
 def _entry(found: _Found) -> dict[str, Any]:

@@ -36,8 +36,15 @@ def episode(task, steps=20):
 
 @pytest.mark.parametrize(
     "name",
-    ["cartpole-down,act.noise=0.1,actions=continuous", "pendulum", "mountain-car", "acrobot"]
-    + ["navigation", "grasp", "parity"],
+    [
+        "cartpole-down,act.noise=0.1,actions=continuous",
+        "pendulum",
+        "mountain-car",
+        "acrobot",
+        "navigation",
+        "grasp",
+        "parity",
+    ],
 )
 def test_a_task_without_a_model_has_a_picture_that_moves(name):
     [row] = player.rows([episode(rcjax.make_task(name))])

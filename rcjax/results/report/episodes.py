@@ -20,7 +20,8 @@ LANE, FILLED = 0.62, 0.6
 SHORT = 12
 # Of two entries whose values are correlated more than this, only one is drawn.
 ALIKE = 0.95
-LONGEST_NAME = 44
+# So many letters of a name fit in an inch.
+LETTERS = 14
 
 
 class Lane(NamedTuple):
@@ -112,6 +113,7 @@ def _draw(axes: Axes, lanes: list[Lane], colours: list[str]) -> None:
     lines, bases = [], np.arange(len(lanes))[::-1] + 0.1
     beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
     beside["parse_math"] = False
+    room = round(LETTERS * axes.bbox.width / axes.figure.dpi)
     for base, (name, series, words) in zip(bases, lanes, strict=True):
         series = [np.where(np.isfinite(values), values, np.nan) for values in series]
         known = np.concatenate(series)
@@ -123,7 +125,7 @@ def _draw(axes: Axes, lanes: list[Lane], colours: list[str]) -> None:
         for level, value in marks.items():
             word = plots.shortened(words.get(f"{value:.0f}", f"{value:.3g}"), 11)
             axes.text(-0.015, base + FILLED * level, word, size=7, ha="right", **beside)
-        axes.text(0.01, base + FILLED + 0.16, plots.shortened(name, LONGEST_NAME), size=8, **beside)
+        axes.text(0.01, base + FILLED + 0.16, plots.shortened(name, room), size=8, **beside)
 
     # The expert's line is the wider, so that it still shows where the two agree.
     widths = [1.8 if colour == ROLES["expert"][0] else 0.9 for colour in colours]

@@ -8,10 +8,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from rcjax.core import trees
 from rcjax.core.task import Task
 from rcjax.results.recordings import Recording, Shape, placed
-from rcjax.tasks.robots.conditions import Physics
 from rcjax.tasks.robots.model import State
 
 VIEW = (110, -15)
@@ -51,11 +49,11 @@ class Scene:
         shapes = [self._in_world(each, poses[0]) for each in shapes]
         if all(each.kind == "plane" for each in shapes):
             return None
-        slopes = [each.settings["slope"] for each in trees.nodes(task.params, Physics)]
+        slopes = [x for _, key, x in task._lineage() if key == "sim.slope" and np.isscalar(x)]
         return Recording(
             shapes=shapes,
             meshes=meshes,
-            poses=_tilted(poses, np.mean(slopes or 0)).astype(np.float32),
+            poses=_tilted(poses, sum(slopes)).astype(np.float32),
             steps=steps,
             seconds_per_step=float(self.seconds),
             view=VIEW,

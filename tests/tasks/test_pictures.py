@@ -37,7 +37,7 @@ def episode(task, steps=20):
 @pytest.mark.parametrize(
     "name",
     [
-        "cartpole-down,act.noise=0.1,actions=continuous",
+        "cartpole-down,pole_length=0.5..2,act.delay=1",
         "pendulum",
         "mountain-car",
         "acrobot",

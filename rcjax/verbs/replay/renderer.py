@@ -74,6 +74,11 @@ class Picture:
         mujoco.mj_kinematics(data.model, data)
         mujoco.mj_camlight(data.model, data)
         self.renderer.update_scene(data, self._camera)
+        scene = self.renderer.scene
+        for geom in scene.geoms[: scene.ngeom]:
+            if geom.type == mujoco.mjtGeom.mjGEOM_PLANE.value:
+                # A decoration casts no shadow, so the floor does not speckle itself.
+                geom.category = mujoco.mjtCatBit.mjCAT_DECOR
         return self.renderer.render()
 
     def _captioned(self, pixels: np.ndarray, frame: int) -> np.ndarray:

@@ -147,8 +147,8 @@ def _read(place: Path, labels: list[Episode]) -> list[Episode]:
                 name: (arrays[f"{name}/vertices"], arrays[f"{name}/triangles"])
                 for name in fields["meshes"]
             }
-            frames = {name: arrays[f"{at}/{name}"] for name in ("poses", "steps")}
-            episode["recording"] = Recording(**fields, **frames)
+            fields |= {name: arrays[f"{at}/{name}"] for name in ("poses", "steps")}
+            episode["recording"] = Recording(**fields)
     return episodes
 
 

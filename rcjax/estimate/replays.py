@@ -161,7 +161,7 @@ def _recording(played: Played, actions: np.ndarray) -> Recording | None:
 def _names(space: Space, names: Sequence[str] | None) -> list[str] | dict[str, str] | None:
     """Of a Box's entries, or of a Discrete's elements under their numbers."""
     if names is None or not isinstance(space, Discrete):
-        return names and [*names]
+        return [*names] if names else None
     return {str(number): name for number, name in enumerate(names, space.start)}
 
 

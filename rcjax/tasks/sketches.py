@@ -61,11 +61,11 @@ class Sketch:
         except KeyError:
             return None
         shapes, bodies = [], [np.tile(AT_ORIGIN, (len(steps), 1))]
-        for *looks, poses in parts:
+        for kind, size, colour, poses in parts:
             if poses.ndim == 1:
-                shapes.append(Shape(*looks, 0, poses.tolist()))
+                shapes.append(Shape(kind, size, colour, 0, poses.tolist()))
             else:
-                shapes.append(Shape(*looks, len(bodies), [*AT_ORIGIN]))
+                shapes.append(Shape(kind, size, colour, len(bodies), [*AT_ORIGIN]))
                 bodies.append(poses)
         return Recording(
             shapes=shapes,

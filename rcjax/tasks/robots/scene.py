@@ -10,6 +10,7 @@ import numpy as np
 
 from rcjax.core.task import Task
 from rcjax.results.recordings import Recording, Shape, placed
+from rcjax.tasks.ranges import Range
 from rcjax.tasks.robots.model import State
 
 VIEW = (110, -15)
@@ -43,17 +44,19 @@ class Scene:
         found = State.within(states)
         if found is None:
             return None
-        poses, meshes = self._poses(np.asarray(found.qpos)), {}
+        meshes: dict[str, Mesh] = {}
+        poses = self._poses(np.asarray(found.qpos))
         shapes = [self._shape(geom, meshes) for geom in self._shown()]
         shapes += self._sticks({each.body for each in shapes})
         shapes = [self._in_world(each, poses[0]) for each in shapes]
         if all(each.kind == "plane" for each in shapes):
             return None
-        slopes = [x for _, key, x in task._lineage() if key == "sim.slope" and np.isscalar(x)]
+        slopes = [x for _, key, x in task._lineage() if key == "sim.slope"]
+        slope = sum(float(each) for each in slopes if not isinstance(each, Range))
         return Recording(
             shapes=shapes,
             meshes=meshes,
-            poses=_tilted(poses, sum(slopes)).astype(np.float32),
+            poses=_tilted(poses, slope).astype(np.float32),
             steps=steps,
             seconds_per_step=float(self.seconds),
             view=VIEW,

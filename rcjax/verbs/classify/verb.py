@@ -151,11 +151,13 @@ def _episodes(found: _Found) -> list[Episode]:
         "smaller": max(failing, key=lambda each: each.score, default=None),
         "smallest": _first_solver(found.ladder),
     }
-    shown = {role: rung for role, rung in rungs.items() if rung and rung.policy}
-    profile = found.judge.profile
-    players = [(role, profile, padding.padded(rung.policy)) for role, rung in shown.items()]
+    profile, names, players = found.judge.profile, {}, []
+    for role, rung in rungs.items():
+        if rung and rung.policy:
+            names[role] = rung.name
+            players.append((role, profile, padding.padded(rung.policy)))
     return [
-        {**each, "row": profile.name, "task_name": shown[each["role"]].name}
+        {**each, "row": profile.name, "task_name": names[each["role"]]}
         for each in replays.side_by_side(players, found.judge.seed, worst_for="smaller")
     ]
 

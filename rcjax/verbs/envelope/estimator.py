@@ -248,7 +248,7 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thre
         failure_points=[values(one.failure.point) if one.failure else None for one in found],
         failure_returns=[known(one.failure.mean) if one.failure else None for one in found],
         failure_metrics={name: [each.get(name) for each in at_failure] for name in names},
-        early_ends=[one.early_end and variation.name(one.early_end.point) for one in found],
+        early_ends=[variation.name(x.early_end.point) if x.early_end else None for x in found],
         repairs=[
             _repair(plan, plan.players[at], broken[at]) if at in broken else None for at in places
         ],

@@ -58,7 +58,7 @@ def plot(result: Envelope, metric: str | None = None) -> Figure:
         """A row for each policy, and a row for each level that they are held to."""
         count = len(curve["values"])
         if metric:
-            own, goals = curve["metrics"][metric], np.outer(_bounds(result, metric), [1] * count)
+            own, goals = curve["metrics"][metric], [[x] * count for x in _bounds(result, metric)]
         else:
             own, goals = curve["returns"], [curve.get("thresholds") or [result.threshold] * count]
         return np.array(own, float), np.array(goals, float)

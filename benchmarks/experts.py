@@ -5,7 +5,7 @@
 
 The return is of the best run's deterministic policy on new episodes, and the steps are those of
 that run. Seconds are for the whole command, with an empty cache. Without tasks, it ends with a
-transfer whose threshold rests on such an expert.
+transfer to a variant.
 """
 
 import argparse
@@ -60,7 +60,7 @@ def pump(seen: jax.Array) -> jax.Array:
 
 
 def weakened() -> str:
-    """A motor too weak to climb must show as a gap, whatever an expert finds."""
+    """A motor too weak to climb must show as a gap."""
     car = "gym/MountainCarContinuous-v0"
     tasks = car, f"{car},act.scale=0.01"
     found, _ = run("transfer", f"{__file__}:pump", *tasks, "--ladder=identity", "--preset=quick")

@@ -73,8 +73,9 @@ POLICY = (
     "saw normalised observations."
 )
 _SPACE = (
-    "identity, affine:R for a radius R, affine, widths such as mlp:32x32, or if discrete, "
-    "permutation or any; with memory, affine+history:8 or gru:32. From Python also a flax module."
+    "identity, diagonal, affine:R for a radius R, affine, widths such as mlp:32x32, or if "
+    "discrete, permutation or any; with memory, affine+history:8 or gru:32. From Python also a "
+    "flax module."
 )
 FUNCTION = "FILE.py:FUNCTION"
 _PRESETS = "quick|standard|paper"

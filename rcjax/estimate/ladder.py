@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from rcjax._errors import InputError
 from rcjax.core.networks.function_spaces import (
+    Diagonal,
     FunctionSpace,
     Identity,
     NearIdentity,
@@ -89,6 +90,6 @@ def holds(space: FunctionSpace, other: FunctionSpace) -> bool:
         return space.radius >= other.radius
     if isinstance(space, Identity) and isinstance(other, Identity):
         return True
-    kinds = (Identity, NearIdentity, Permutation, Perceptron)
+    kinds = (Identity, NearIdentity | Diagonal, Permutation, Perceptron)
     own, others = ([isinstance(each, kind) for kind in kinds] for each in (space, other))
     return space == other or (any(own) and any(others) and own.index(True) > others.index(True))

@@ -8,6 +8,7 @@ from rcjax._errors import InputError, checked_seed, finite_number
 from rcjax.core.environment import Environment
 from rcjax.core.networks import function_spaces
 from rcjax.core.networks.function_spaces import (
+    Diagonal,
     FunctionSpace,
     Identity,
     NearIdentity,
@@ -193,7 +194,8 @@ class Problem:
             ends = [*map(outline, sets)]
             if isinstance(space, Permutation):  # it needs equal sizes, wherever they start
                 ends = [outline(Discrete(each.n)) for each in sets]
-            if isinstance(space, Identity | NearIdentity | Permutation) and ends[0] != ends[1]:
+            keeps_shape = isinstance(space, Identity | NearIdentity | Diagonal | Permutation)
+            if keeps_shape and ends[0] != ends[1]:
                 return (
                     f"the {space.name} {role} needs equal {kind} shapes, but {source.name!r} has "
                     f"{ends[0]} and {target.name!r} has {ends[1]}; use affine or an mlp"

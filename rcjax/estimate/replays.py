@@ -112,13 +112,20 @@ def shown(observations: Any, actions: Any, rewards: Any, *, is_whole: bool) -> d
     }
 
 
-def _played(profile: TaskProfile, actor: Actor, seed: Seed, starts: int) -> list[Played]:
-    """A short episode of a cheap task is played by the program that made the survey."""
+def watched(profile: TaskProfile, actor: Actor, seed: Seed, starts: int) -> dict[str, Any]:
+    """The steps of at least so many episodes, as `recording.record` gives them.
+
+    Short episodes of a cheap task are played by the program that made the survey.
+    """
     task, environment, size = profile.task, profile.survey(), {}
     if environment.dynamics.costly or task.horizon > recording.STEPS:
         length = task.horizon if task._scene else min(task.horizon, MAX_STEPS)
         size = {"environments": starts, "steps": length}
-    [batch] = recording.record([(environment, actor)], seed, explores=False, **size)
+    return recording.record([(environment, actor)], seed, explores=False, **size)[0]
+
+
+def _played(profile: TaskProfile, actor: Actor, seed: Seed, starts: int) -> list[Played]:
+    task, environment, batch = profile.task, profile.survey(), watched(profile, actor, seed, starts)
     found = []
     for start in range(starts):
         steps = jax.tree.map(itemgetter((..., start)), batch)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax.core.networks.coordinates import OneHot
-from rcjax.core.networks.function_spaces import Identity, NearIdentity
+from rcjax.core.networks.function_spaces import Diagonal, Identity, NearIdentity
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.policies import ContinuousPolicy, DiscretePolicy, Policy
 from rcjax.core.networks.wrapped import Adapter
@@ -68,6 +68,8 @@ def affine_ball(problem: Prepared) -> tuple[Adapter | None, float]:
             radii.append(each.space.radius)
         elif isinstance(each.target, OneHot) or not each.trainable:
             each = Map(Identity(), {}, each.source, each.target)
+        elif isinstance(each.space, Diagonal):
+            radii.append(1.0)
         elif each.own_units():
             unchanged = np.zeros((each.target.size, each.target.size + 1), np.float32)
             each = Map(NearIdentity(1.0), unchanged, each.source, each.target)

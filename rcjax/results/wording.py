@@ -13,7 +13,7 @@ Table = list[list[str]]
 _THRESHOLDS = {
     "given": "given",
     "expert": "set by its expert",
-    "policy": "set by a better policy",
+    "policy": "set by a policy",
     "shared": "one for both tasks",
     "none": "none found",
 }

@@ -60,7 +60,8 @@ def test_a_transfer_has_metrics_and_episodes_before_and_after(tmp_path):
     options = {"encoder": "identity", "decoder": "permutation", "preset": "quick"}
     rcjax.transfer(balance, source, target, **options, out=tmp_path, progress=False)
     result = rcjax.load(tmp_path)
-    assert result.metrics == {"terminated": {"source": 0, "unadapted": 1, "repaired": 0}}
+    falls = {"source": 0, "unadapted": 1, "repaired": 0, "repaired_on_source": 1}
+    assert result.metrics == {"terminated": falls}
     _, before, after = result._episodes
     assert (before["terminated"], after["terminated"]) == (True, False)
     np.testing.assert_array_equal(before["observations"][0], after["observations"][0])

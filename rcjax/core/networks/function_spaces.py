@@ -75,6 +75,32 @@ class NearIdentity:
 
 
 @dataclasses.dataclass(frozen=True)
+class Diagonal:
+    """A gain and an offset for each entry: x + a·(x - centre) + b·unit, by the target's scale.
+
+    The weights `[a b]` are `[size, 2]`, or have a last axis more, with a map for each example.
+    """
+
+    name = "diagonal"
+
+    @staticmethod
+    def unit(target: Standardised) -> Any:
+        return (target.colouring**2).sum(1, keepdims=True) ** 0.5
+
+    def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
+        return seed.normal(2 * outputs).reshape(outputs, 2) / 2
+
+    def apply(
+        self, weights: Any, features: jax.Array, source: Coordinates, target: Coordinates
+    ) -> jax.Array:
+        assert isinstance(target, Standardised)
+        same = source.elements(features).reshape(target.size, -1)
+        gain, offset = (weights[:, part].reshape(target.size, -1) for part in range(2))
+        changed = same + gain * (same - target.centre) + offset * self.unit(target)
+        return target.replace(bounded=False).features(changed)
+
+
+@dataclasses.dataclass(frozen=True)
 class Table(Perceptron):
     """Every map between discrete sets. On one-hot features, those are the affine maps."""
 
@@ -227,7 +253,9 @@ def as_given(source: Coordinates, features: jax.Array) -> jax.Array:
     return jnp.where(blurred, whole, elements)
 
 
-FunctionSpace = Identity | NearIdentity | Perceptron | Permutation | Gated | Custom | Written
+FunctionSpace = (
+    Identity | NearIdentity | Diagonal | Perceptron | Permutation | Gated | Custom | Written
+)
 
 
 def parse(role: str, space: str | Module | FunctionSpace, *, skip: bool) -> FunctionSpace:
@@ -246,6 +274,8 @@ def parse(role: str, space: str | Module | FunctionSpace, *, skip: bool) -> Func
         return _with_memory(role, plain, steps, skip)
     if text == "identity":
         return Identity()
+    if text == "diagonal":
+        return Diagonal()
     if text == "affine":
         return Perceptron(())
     if text.startswith("affine:"):
@@ -274,9 +304,9 @@ def parse(role: str, space: str | Module | FunctionSpace, *, skip: bool) -> Func
         return Perceptron(hidden, skip)
     shown = repr(space) if isinstance(space, str) else f"of type {type(space).__name__}"
     raise InputError(
-        f"unknown {role} space {shown}; use identity, affine, affine:R for a radius R, hidden "
-        "widths such as mlp:32x32, permutation or any between discrete sets, affine+history:8 or "
-        "gru:32 for memory, or from Python a flax module"
+        f"unknown {role} space {shown}; use identity, diagonal, affine, affine:R for a radius R, "
+        "hidden widths such as mlp:32x32, permutation or any between discrete sets, "
+        "affine+history:8 or gru:32 for memory, or from Python a flax module"
     )
 
 
@@ -329,8 +359,9 @@ def fitted(space: FunctionSpace, source: Coordinates, actions: Coordinates) -> F
     if isinstance(space, History | GRU):
         return dataclasses.replace(space, actions=actions.size)
     # No other map is near a discrete set's identity.
-    alone = isinstance(space, NearIdentity) and (isinstance(source, OneHot) or not space.radius)
-    return Identity(space.name) if alone else space
+    if isinstance(space, NearIdentity | Diagonal) and isinstance(source, OneHot):
+        return Identity(space.name)
+    return Identity(space.name) if space == NearIdentity(0) else space
 
 
 def checked_radius(radius: Any) -> float:

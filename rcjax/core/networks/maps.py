@@ -12,6 +12,7 @@ from flax import struct
 
 from rcjax.core.networks.coordinates import Coordinates, OneHot, Standardised
 from rcjax.core.networks.function_spaces import (
+    Diagonal,
     FunctionSpace,
     Identity,
     NearIdentity,
@@ -127,7 +128,7 @@ class Map(struct.PyTreeNode):
         source, target = self.source, self.target
         if isinstance(self.space, Identity):
             return self
-        if isinstance(self.space, NearIdentity):
+        if isinstance(self.space, NearIdentity | Diagonal):
             return self.replace(weights=np.zeros_like(self.weights))
         if isinstance(source, Standardised) and isinstance(target, Standardised):
             alike = source.shape == target.shape
@@ -140,6 +141,13 @@ class Map(struct.PyTreeNode):
         source, target = self.source, self.target
         assert isinstance(source, Standardised)
         assert isinstance(target, Standardised)
+        if isinstance(self.space, Diagonal):
+            gains = np.diag(matrix)[:, None] - 1
+            shifts = (gains * target.centre + np.reshape(offset, (-1, 1))) / Diagonal.unit(target)
+            weights = np.hstack([gains, shifts], dtype=np.float32)
+            return (
+                None if (matrix - np.diag(np.diag(matrix))).any() else self.replace(weights=weights)
+            )
         shift = matrix @ source.centre + np.reshape(offset, (-1, 1)) - target.centre
         return self.affine(target.whitening @ matrix @ source.colouring, target.whitening @ shift)
 
@@ -150,6 +158,10 @@ class Map(struct.PyTreeNode):
             return None
         if isinstance(space, Identity):
             return np.eye(source.size), np.zeros(source.size)
+        if isinstance(space, Diagonal):
+            gains, shifts = np.asarray(self.weights, float).T
+            offset = shifts * space.unit(target)[:, 0] - gains * target.centre[:, 0]
+            return np.diag(1 + gains), offset
         if isinstance(space, NearIdentity):
             weights, origin = np.asarray(self.weights, float), target
             matrix, bias = np.eye(target.size) + weights[:, :-1], weights[:, -1:]
@@ -178,10 +190,10 @@ class Map(struct.PyTreeNode):
             return other
         if isinstance(other.space, Identity):
             return self.identity()
-        if isinstance(other.space, NearIdentity):
-            if isinstance(self.space, NearIdentity):
-                within = other.space.radius <= self.space.radius
-                return self.replace(weights=other.weights) if within else None
+        if isinstance(other.space, NearIdentity) and isinstance(self.space, NearIdentity):
+            within = other.space.radius <= self.space.radius
+            return self.replace(weights=other.weights) if within else None
+        if isinstance(other.space, NearIdentity | Diagonal):
             own_units = other.own_units()
             return own_units and self.in_own_units(*own_units)
         steps = [getattr(each.space, "steps", 0) for each in (other, self)]

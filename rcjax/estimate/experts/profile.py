@@ -285,6 +285,16 @@ class TaskProfile:
         }
         return profile
 
+    def without_experts(self, like: "TaskProfile | None" = None) -> Self:
+        """It trains none. If it observes `like` another task, it takes that task's units."""
+        profile, nobody = copy.copy(self), Experts([], runs=0, failed=0, iterations=0)
+        profile._known = self._known | {"train_experts": nobody}
+        if like:
+            profile._known["survey"] = self.unscaled.replace(
+                observations=like.survey().observations, reward_scale=like.survey().reward_scale
+            )
+        return profile
+
     def new_policy(self, seed: Seed, space: FunctionSpace | None = None) -> Policy:
         """An untrained policy, by default of the experts' architecture."""
         space, environment = space or self.effort.policy_space, self.survey()

@@ -102,6 +102,9 @@ class Effort:
     generations: int = _row([12, 20, 60], [6, 20, 60])
     population: int = _row([32, 32, 64], [16, 32, 64])
     trials: int = _row([2, 4, 8], [8, 8, 16])
+    # Of `transfer`'s search for gains and offsets. A costly task stops once it is solved.
+    repair_generations: int = _row([24, 40, 80])
+    repair_population: int = _row(32, [16, 16, 32])
 
     # Behind a reported value, and behind each entry of a map.
     episodes: int = _row([1024, 4096, 4096], [1024, 2048, 4096])

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from rcjax.core.environment import Environment
 from rcjax.core.networks.policies import Policy
 from rcjax.core.networks.wrapped import Wrapped, unadapted
 from rcjax.core.spaces import outline
-from rcjax.estimate import replays, starts
+from rcjax.estimate import replays, starts, summary
 from rcjax.estimate.learning import evaluation
 from rcjax.estimate.prepare import Prepared
 
@@ -23,15 +24,32 @@ def before_after(problem: Prepared, policy: Policy, wrapped: Wrapped | None) -> 
         if actor is not None
     ]
     metrics: dict[str, dict[str, float | None]] = {}
-    counts = {}
-    for role, profile, actor in players:
-        task = profile.survey()
+    measured = [(role, profile.survey(), actor) for role, profile, actor in players]
+    if wrapped and (home := _back_home(problem, wrapped)):
+        measured.append(("repaired_on_source", home, wrapped))
+    counts, returns = {}, {}
+    for role, task, actor in measured:
         rows = evaluation.measures(task, actor, min(EPISODES, problem.episodes(task)), seed)
-        counts[role] = rows.shape[1]
+        counts[role], returns[role] = rows.shape[1], summary.known(rows[0].mean())
         for name, mean in evaluation.mean_metrics(task, rows).items():
             metrics.setdefault(name, {})[role] = mean
     episodes = replays.side_by_side(players, seed, worst_for="unadapted")
-    return {"metrics": metrics, "metric_episodes": counts, "_episodes": episodes}
+    return {
+        "adapted_source_return": returns.get("repaired_on_source"),
+        "metrics": metrics,
+        "metric_episodes": counts,
+        "_episodes": episodes,
+    }
+
+
+def _back_home(problem: Prepared, wrapped: Wrapped) -> Environment | None:
+    """The source in the adapter's units, if the two tasks have the same spaces."""
+    source, target, adapter = problem.second, problem.first, wrapped.adapter
+    spaces = [(each.task.observation_space, each.task.action_space) for each in (source, target)]
+    if not adapter.trainable or spaces[0] != spaces[1]:
+        return None
+    ends = {"observations": adapter.encoder.source, "actions": adapter.decoder.target}
+    return source.survey().replace(**ends)
 
 
 def _as_it_is(problem: Prepared, policy: Policy) -> Wrapped | None:

@@ -8,9 +8,10 @@ import jax
 import numpy as np
 
 from rcjax._errors import InputError, TaskFault
+from rcjax.core.environment import Environment
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.perceptrons import Perceptron
-from rcjax.core.networks.policies import unrestricted
+from rcjax.core.networks.policies import Policy, unrestricted
 from rcjax.core.networks.wrapped import Wrapped
 from rcjax.engine import progress, runs
 from rcjax.estimate import advice, summary
@@ -23,15 +24,19 @@ from rcjax.estimate.experts.given import as_policy
 from rcjax.estimate.experts.profile import TaskProfile
 from rcjax.estimate.experts.scales import Return, Scale
 from rcjax.estimate.learning import evaluation, plain_loop
-from rcjax.estimate.measurement import return_interval
+from rcjax.estimate.measurement import Measurement, measure, return_interval
 from rcjax.estimate.prepare import Prepared, with_ceiling
 from rcjax.estimate.problem import Problem
 from rcjax.policies import storage
+from rcjax.verbs.transfer import repair, variant
 from rcjax.verbs.transfer.before_after import before_after
 from rcjax.verbs.transfer.result import Transfer
 
 # An observer is kept if its gap is below this share of the margin.
 OBSERVED = 0.75
+# A gap above this is far from the margin.
+PLAIN_GAP = 0.1
+_ROLES = ("encoder", "decoder")
 
 
 @dataclasses.dataclass(eq=False)
@@ -39,6 +44,7 @@ class _Rung:
     audit: Audit
     own: AuditedPolicy
     control: AuditedPolicy
+    is_direct: bool
 
     @property
     def wrapped(self) -> Wrapped | None:
@@ -49,7 +55,7 @@ class _Rung:
         problem, audit = self.audit.problem, self.audit
         row: dict[str, Any] = {"encoder": problem.encoder.name, "decoder": problem.decoder.name}
         for prefix, audited in (("", self.own), ("random_", self.control)):
-            found = audited.adapter and problem.measure([Wrapped(audited.policy, audited.adapter)])
+            found = self._measured(audited)
             graded = found if problem.is_graded else None
             row[f"{prefix}gap"], row[f"{prefix}interval"] = (
                 graded and graded.gap,
@@ -58,6 +64,23 @@ class _Rung:
             row[f"{prefix}return"] = found and found.mean_return
         row["observer"] = audit.observer is not None and self.own.adapter is audit.observer
         return {**row, "runs": {"total": audit.runs, "failed": audit.failed_runs}}
+
+    @property
+    def is_final(self) -> bool:
+        """Whether a larger space, which holds this adapter, needs no search of its own."""
+        problem = self.audit.problem
+        if self.is_direct or repair.fits(problem):
+            return _closes(problem, self.row)
+        return self.own.adapter is self.audit.observer and self.own.gap == 0
+
+    def _measured(self, audited: AuditedPolicy) -> Measurement | None:
+        if audited.adapter is None:
+            return None
+        problem, task = self.audit.problem, self.audit.problem.task1
+        # The search's own episodes decide how many are played, so the interval still holds.
+        episodes = _episodes(problem, task, is_plain=self.is_direct and audited.gap > PLAIN_GAP)
+        actors, seed = [Wrapped(audited.policy, audited.adapter)], problem.seed("task 1", "report")
+        return measure(task, actors, episodes, seed, problem.margin)
 
 
 def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
@@ -69,22 +92,20 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
     )
     policy = as_policy(imported, task, source.effort, seed("guide"))
     frozen = [Candidate("given", policy), Candidate("random", unrestricted(random))]
-    at_home = _at_home(question, frozen)
+    is_variant = variant.is_variant(target, source)
+    earned, by_chance = _at_home(question, frozen, _episodes(question, task, is_plain=is_variant))
     if target.expert:
         target.train_experts()
-    own = [each.policy for each in target.experts.ranked] if target.experts else []
-    offers = as_they_are(target, [policy, *own])
-    if (source.base or source) is (target.base or target):
-        offers.append(Offer(source, policy, at_home["source_return"]))
+    # The source is never graded, so no expert is trained for it.
+    ungraded = source.stand_in().scale()
     climbed: list[_Rung] = []
 
     def attempt(evidence: Evidence) -> tuple[Scale, list[Prepared], list[dict[str, Any]]]:
         """An adapter may beat the best return so far, and so raise the threshold."""
         scale = evidence.scale(target)
-        # The source is never graded, so no expert is trained for it.
-        scales = _searchable(target, scale), source.stand_in().scale()
-        problems = [with_ceiling(Prepared.of(problem, scales)) for _, problem in rungs]
-        climbed[:], rows = _climb(problems, frozen, climbed)
+        scales = _searchable(target, scale), ungraded
+        problems = [Prepared.of(problem, scales) for _, problem in rungs]
+        climbed[:], rows = _climb(problems, frozen, climbed, is_direct=False)
         evidence.weigh(
             Offer(target, Wrapped(each.policy, each.adapter), row[f"{prefix}return"])
             for rung, row in zip(climbed, rows, strict=True)
@@ -93,7 +114,16 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
         )
         return scale, problems, rows
 
-    scale, problems, rows = Evidence().including(offers).settle(attempt)
+    shown = variant.shown_scale(target, source, earned, by_chance) if is_variant else None
+    if shown:
+        scale, alone = shown, variant.without_experts(target, source)
+        problems = [
+            Prepared.of(dataclasses.replace(problem, first=alone), (scale, ungraded))
+            for _, problem in rungs
+        ]
+        climbed[:], rows = _climb(problems, frozen, [], is_direct=True)
+    else:
+        scale, problems, rows = _evidence(target, source, policy, earned).settle(attempt)
     problem = problems[0]
     rows = [{"space": space, **row} for (space, _), row in zip(rungs, rows, strict=True)]
     scored = [rung for rung, row in enumerate(rows) if row["return"] is not None]
@@ -101,7 +131,7 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
     kept = closing[0] if closing else max(scored, key=lambda i: rows[i]["return"], default=None)
     wrapped = None if kept is None else climbed[kept].wrapped
     if wrapped:
-        plain_loop.hold(target.task, target.survey(), wrapped, seed("plain loop"))
+        plain_loop.hold(target.task, problem.first.survey(), wrapped, seed("plain loop"))
     notes = [
         *advice.on_physics(source),
         *advice.on_task(target, scale, "--expert", is_moot=bool(closing or problem.lacks_memory)),
@@ -110,11 +140,16 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
         policy=imported.name,
         source=source.name,
         target=target.name,
-        **at_home,
+        source_return=float(earned.mean()),
+        source_interval=return_interval(source, earned),
+        source_threshold=source.task.threshold,
+        random_return=float(by_chance.mean()) if np.isfinite(by_chance).all() else None,
+        episodes=len(earned),
         adapters=rows,
         smallest=rows[closing[0]]["space"] if closing else None,
         saved=None if kept is None else rows[kept]["space"],
         matrices=_matrices(wrapped) if wrapped else {},
+        entries=_entries(problem),
         **before_after(problems[kept or 0], policy, wrapped),
         margin=problem.margin,
         threshold=scale.stated,
@@ -124,13 +159,32 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
         experts=summary.experts([target]),
         notes=notes + ([] if closing else advice.on_memory(problems[-1])),
         budget=summary.budget(problem.settings, [target])
-        | {"iterations": problem.effort.imitation_iterations},
+        | {"iterations": problem.effort.imitation_iterations}
+        | ({"expert_steps": [0]} if shown else {}),
         preset=problem.settings.preset,
         seed=problem.settings.seed,
         seconds=0.0,
         machine=runs.machine(),
         _policy=storage.store(wrapped) if wrapped else None,
     )
+
+
+def _episodes(problem: Problem, task: Environment, *, is_plain: bool) -> int:
+    """A costly task plays fewer for a figure that needs no narrow interval, unless told."""
+    saves = is_plain and task.dynamics.costly and not problem.settings.budget.episodes
+    return problem.screening(task) if saves else problem.episodes(task)
+
+
+def _evidence(
+    target: TaskProfile, source: TaskProfile, policy: Policy, at_home: np.ndarray
+) -> Evidence:
+    if target.task.threshold is None:
+        progress.announce(f"Experts set the threshold of {target.name}; --threshold spares that")
+    experts = [each.policy for each in target.experts.ranked] if target.experts else []
+    offers = as_they_are(target, [policy, *experts])
+    if (source.base or source) is (target.base or target):
+        offers.append(Offer(source, policy, float(at_home.mean())))
+    return Evidence().including(offers)
 
 
 def _searchable(target: TaskProfile, scale: Scale) -> Scale:
@@ -145,31 +199,43 @@ def _searchable(target: TaskProfile, scale: Scale) -> Scale:
 
 
 def _climb(
-    problems: list[Prepared], frozen: list[Candidate], before: list[_Rung]
+    problems: list[Prepared], frozen: list[Candidate], before: list[_Rung], *, is_direct: bool
 ) -> tuple[list[_Rung], list[dict[str, Any]]]:
-    """`before` has the rungs as they were left under a lower threshold."""
+    """`before` has the rungs as they were left under a lower threshold.
+
+    It `is_direct` if the target is a variant of the source, whose job the policy shows.
+    """
     rows: list[dict[str, Any]] = []
 
     def at(problem: Prepared, below: _Rung | None) -> _Rung:
-        if below and below.own.adapter is below.audit.observer and below.own.gap == 0:
-            # This space holds that observer, and no gap is smaller.
+        if below and below.is_final:
             spaces = {"encoder": problem.encoder.name, "decoder": problem.decoder.name}
             rows.append(below.row | spaces | {"runs": {"total": 0, "failed": 0}})
             return below
         earlier = before[len(rows)] if before else None
         if earlier in before[: len(rows)]:  # it was carried up, and has no search to go on from
             earlier = None
-        audit = Audit(problem, earlier.audit if earlier else None, splices=False)
-        own, control = audit.open(frozen)
-        rung = _Rung(audit, own, control)
+        audit = Audit(with_ceiling(problem), earlier.audit if earlier else None, splices=False)
+        if is_direct:
+            audit.aligned = []  # the observer undoes what the options do to the sensors
+        lower = [*filter(None, (below, earlier))]
+        if repair.fits(problem) and lower:  # they have tried the identity
+            own, control = audit.unexamined(frozen)
+        else:
+            own, control = audit.open(frozen)
+        rung = _Rung(audit, own, control, is_direct)
         if not own.closed:
             audit.try_observer([own])
         if audit.observer and own.adapter is audit.observer and own.gap < OBSERVED * problem.margin:
             audit.try_observer([control])
+            rows.append(rung.row)
+            return rung
+        for other in lower:
+            own.offer(other.own.adapter, other.own.mean_return)
+            control.offer(other.control.adapter, other.control.mean_return)
+        if repair.fits(problem):
+            repair.repair(audit, own, control, is_direct=is_direct)
         else:
-            for other in filter(None, (below, earlier)):
-                own.offer(other.own.adapter, other.own.mean_return)
-                control.offer(other.control.adapter, other.control.mean_return)
             own.depth = control.depth = earlier.own.depth if earlier else 0
             aligned = [] if own.closed else audit.aligned
             audit.try_aligned([own, control] if aligned else [])
@@ -190,11 +256,13 @@ def _closes(problem: Problem, row: dict[str, Any]) -> bool:
     return row["gap"] is not None and row["interval"][1] < problem.margin
 
 
-def _at_home(problem: Problem, frozen: list[Candidate]) -> dict[str, Any]:
+def _at_home(
+    problem: Problem, frozen: list[Candidate], episodes: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The returns on the source, announced at once, since they show a policy that is misread."""
     source, seed, [imported] = problem.second, problem.seed("source"), problem.given
     task, actors = source.survey(), [each.policy for each in frozen if each.policy]
-    own, random = evaluation.returns(task, actors, problem.episodes(task), seed)
+    own, random = evaluation.returns(task, actors, episodes, seed)
     plain_loop.hold(source.task, task, actors[0], seed, imported)
     if not np.isfinite(own).all():
         raise TaskFault(
@@ -213,17 +281,17 @@ def _at_home(problem: Problem, frozen: list[Candidate]) -> dict[str, Any]:
             "stacking of frames and an ONNX file's ,actions=, or name the task with the wrappers "
             "that it was trained under. To go on regardless, pass what rcjax.import_policy gives"
         )
-    return {
-        "source_return": float(own.mean()),
-        "source_interval": return_interval(source, own),
-        "source_threshold": source.task.threshold,
-        "random_return": float(random.mean()) if np.isfinite(random).all() else None,
-        "episodes": len(own),
-    }
+    return own, random
+
+
+def _entries(problem: Problem) -> dict[str, list[str]]:
+    """The names of what each map gives, where its task has them."""
+    names = problem.second.task.observation_names, problem.first.task.action_names
+    return {role: [*each] for role, each in zip(_ROLES, names, strict=True) if each}
 
 
 def _matrices(wrapped: Wrapped) -> dict[str, dict[str, list]]:
-    maps = zip(("encoder", "decoder"), jax.device_get(wrapped.adapter.confined()), strict=True)
+    maps = zip(_ROLES, jax.device_get(wrapped.adapter.confined()), strict=True)
     affine = {role: each.own_units() for role, each in maps if each.trainable}
     return {
         role: {"matrix": found[0].tolist(), "offset": found[1].tolist()}

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Annotated, Any
 
+import numpy as np
+
 from rcjax.results import files, wording
 from rcjax.results.recordings import Episodes
 from rcjax.results.result import Displayed, Saved
@@ -11,7 +13,12 @@ from rcjax.results.wording import amount, share
 
 WIDEST_PRINTED = 12
 _TAKES = {"encoder": "the target's observation", "decoder": "the policy's action"}
-_ROLES = {"source": "on the source", "unadapted": "on the target", "repaired": "with the adapter"}
+_ROLES = {
+    "source": "on the source",
+    "unadapted": "on the target",
+    "repaired": "with the adapter",
+    "repaired_on_source": "with it on the source",
+}
 _COLUMNS = ("space", "gap", "low", "high", "return", "random_gap", "random_return")
 
 
@@ -31,6 +38,8 @@ class Transfer(Displayed, Saved, Keeping):
     Attributes:
         source_return: the policy's mean return on its source, over `episodes` episodes.
         source_threshold: the source's threshold, if it states one.
+        adapted_source_return: the mean return there with the saved adapter. It is None if that
+            adapter changes nothing, or the tasks' spaces differ.
         random_return: that of a random frozen policy there.
         adapters: for each rung its `space`, `gap`, `interval` and `return`; the same around the
             random policy as `random_gap` and so on; and its training `runs`. `observer` says
@@ -39,9 +48,10 @@ class Transfer(Displayed, Saved, Keeping):
         smallest: the first space whose interval lies below `margin`, if any.
         saved: the space of the adapter that `load_policy` gives: the smallest, or else the best.
         matrices: for that adapter's `encoder` and `decoder`, where they are affine between Boxes,
-            the `matrix` and the `offset` in the tasks' own units.
+            the `matrix` and the `offset` in the tasks' own units. `entries` has the names of
+            their rows, where the tasks have names.
         metrics: `{name: {role: mean}}`, on the `source`, and on the target `unadapted` and
-            `repaired`. `metric_episodes` has the number of episodes for each role.
+            `repaired`; and `repaired_on_source`. `metric_episodes` has each role's episodes.
         budget: with `experts` and `notes`, as in `Comparison`.
     """
 
@@ -74,6 +84,8 @@ class Transfer(Displayed, Saved, Keeping):
     _policy: Annotated[StoredPolicy | None, IN_NPZ] = dataclasses.field(compare=False)
     metrics: dict[str, dict[str, float | None]] = dataclasses.field(default_factory=dict)
     metric_episodes: dict[str, int] = dataclasses.field(default_factory=dict)
+    adapted_source_return: float | None = None
+    entries: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     _episodes: Episodes = dataclasses.field(default_factory=list, compare=False)
     _section = "transfer"
 
@@ -102,6 +114,9 @@ class Transfer(Displayed, Saved, Keeping):
             found.append(
                 f"The smallest adapter that carries it to {self.target}: {self.smallest or 'none'}."
             )
+        if self.adapted_source_return is not None:
+            earned = f"{self.adapted_source_return:,.6g}"
+            found.append(f"Back on the source, it returns {earned} with the {self.saved} adapter.")
         if diverged := [row["space"] for row in self.adapters if row["return"] is None]:
             found.append(
                 f"With {' and '.join(diverged)}, {self.target} gave values that are not "
@@ -122,15 +137,24 @@ class Transfer(Displayed, Saved, Keeping):
 
     def _equations(self) -> list[str]:
         """Each affine map, with a line for each number that it gives."""
-        lines = []
-        for role, found in self.matrices.items():
-            if len(found["matrix"][0]) > WIDEST_PRINTED:
-                lines.append(f"The {role}'s matrix is in `matrices`, in transfer.json.")
-                continue
-            rows = zip(found["matrix"], found["offset"], strict=True)
-            table = [[*(f"{x: .3f}" for x in row), "|", f"{offset: .3f}"] for row, offset in rows]
-            lines += [f"The {role} is matrix @ {_TAKES[role]} + offset:", *wording.aligned(table)]
-        return lines
+        return [line for role in self.matrices for line in self._equation(role)]
+
+    def _equation(self, role: str) -> list[str]:
+        matrix, offsets = np.array(self.matrices[role]["matrix"]), self.matrices[role]["offset"]
+        is_diagonal = any(x[role] == "diagonal" for x in self.adapters if x["space"] == self.saved)
+        if is_diagonal and (matrix.diagonal() == 1).all() and not any(offsets):
+            return [f"The {role} changes nothing."]
+        if is_diagonal:
+            matrix, formula = matrix.diagonal()[:, None], "gain *"
+        elif matrix.shape[1] > WIDEST_PRINTED:
+            return [f"The {role}'s matrix is in `matrices`, in transfer.json."]
+        else:
+            formula = "matrix @"
+        rows = zip(matrix, offsets, strict=True)
+        table = [[*(f"{x: .3f}" for x in row), "|", f"{offset: .3f}"] for row, offset in rows]
+        if names := self.entries.get(role):
+            table = [[name, *row] for name, row in zip(names, table, strict=True)]
+        return [f"The {role} is {formula} {_TAKES[role]} + offset:", *wording.aligned(table)]
 
     def _metrics(self) -> wording.Table:
         roles = self.metric_episodes

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Unpack
 
 from rcjax import _options
@@ -10,16 +11,16 @@ from rcjax.core.task import Task
 from rcjax.engine import runs
 from rcjax.estimate import ladder as ladders
 from rcjax.estimate import manifests
-from rcjax.estimate.problem import Problem, checked_threshold, pair
+from rcjax.estimate.problem import Choice, Problem, checked_threshold, pair
 from rcjax.estimate.settings import Settings
 from rcjax.policies import names
 from rcjax.results.manifest import Manifest
 from rcjax.tasks.names import make_task
-from rcjax.verbs.transfer import command
+from rcjax.verbs.transfer import command, repair
 from rcjax.verbs.transfer.estimator import transferred
 from rcjax.verbs.transfer.result import Transfer
 
-LADDER = ("identity", "affine", "mlp:32x32")
+LADDER = ("identity", "diagonal", "affine", "mlp:32x32")
 
 
 @_options.takes(command.Options)
@@ -32,8 +33,8 @@ def transfer(
     """Measure `policy` on `source`, then wrap it in ever larger adapters to act in `target`.
 
     The result is a gap for this policy. It is not C, which is about the hardest policy. The default
-    ladder is identity, if it fits, affine and mlp:32x32. With both `encoder` and `decoder` there is
-    one rung.
+    ladder is identity and diagonal, where they fit, then affine and mlp:32x32. With both `encoder`
+    and `decoder` there is one rung.
 
     Example:
         >>> push = lambda seen: jnp.where(seen @ jnp.array([0.1, 0.5, 5.0, 1.0]) > 0, 2, 1)
@@ -61,9 +62,8 @@ def transfer(
     ladder, encoder, decoder = options["ladder"], options["encoder"], options["decoder"]
     settings = Settings.checked(first, second, **options)
     if count := settings.budget.iterations:
-        lengths = dict.fromkeys(
-            ("imitation_iterations", "refinement_iterations", "generations"), count
-        )
+        rows = "imitation_iterations", "refinement_iterations", "generations", "repair_generations"
+        lengths = dict.fromkeys(rows, count)
         settings = dataclasses.replace(settings, effort=settings.effort.replace(**lengths))
     given = (names.read(policy, second.task),)
     problem_in = functools.partial(Problem.between, first, second, settings=settings, given=given)
@@ -71,15 +71,10 @@ def transfer(
         only = problem_in(encoder, decoder)
         spaces = dict.fromkeys((only.encoder.name, only.decoder.name))
         rungs = [(" and ".join(spaces), only)]
+    elif ladder is None:
+        rungs = _default_rungs(encoder, decoder, problem_in)
     else:
-        try:
-            rungs = ladders.rungs(
-                LADDER if ladder is None else ladder, encoder, decoder, problem_in
-            )
-        except InputError:
-            if ladder is not None:
-                raise
-            rungs = ladders.rungs(LADDER[1:], encoder, decoder, problem_in)
+        rungs = ladders.rungs(ladder, encoder, decoder, problem_in)
 
     def wanted() -> Manifest:
         manifest = manifests.of("transfer", [problem for _, problem in rungs])()
@@ -88,3 +83,14 @@ def transfer(
         return manifest
 
     return run.result(wanted, lambda: transferred(rungs))
+
+
+def _default_rungs(
+    encoder: Choice, decoder: Choice, problem_in: Callable[[Choice, Choice], Problem]
+) -> list[tuple[str, Problem]]:
+    try:
+        rungs = ladders.rungs(LADDER, encoder, decoder, problem_in)
+    except InputError:  # the first two need equal shapes
+        return ladders.rungs(LADDER[2:], encoder, decoder, problem_in)
+    # Between discrete sets, `diagonal` holds the identity alone.
+    return rungs if repair.fits(rungs[1][1]) else [rungs[0], *rungs[2:]]

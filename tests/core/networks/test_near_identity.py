@@ -4,7 +4,7 @@ import pytest
 
 from rcjax import Box
 from rcjax.core.networks import balls, coordinates
-from rcjax.core.networks.function_spaces import NearIdentity, Perceptron
+from rcjax.core.networks.function_spaces import Diagonal, NearIdentity, Perceptron
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.wrapped import Adapter
 from rcjax.core.seeds import Seed
@@ -17,7 +17,7 @@ ONE, OTHER = (
 POINTS = np.random.default_rng(0).normal(size=(2, 5)).astype(np.float32)
 
 
-@pytest.mark.parametrize("space", [NearIdentity(0.5), Perceptron(())])
+@pytest.mark.parametrize("space", [NearIdentity(0.5), Diagonal(), Perceptron(())])
 def test_a_map_in_the_tasks_own_units_and_lifted_is_the_same_map(space):
     near = Map.random(space, ONE, OTHER, Seed.of())
     matrix, offset = near.own_units()

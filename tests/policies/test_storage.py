@@ -16,7 +16,7 @@ from rcjax.core.networks.modules import Custom
 from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.core.seeds import Seed
 from rcjax.policies import names
-from rcjax.results.stored_policy import StoredPolicy
+from rcjax.results.stored_policy import IN_NPZ
 from tests.core.networks.test_wrapped import holding
 from tests.policies.test_importing import FREE, OBSERVATIONS, graph, op, sized
 from tests.probes import quiz
@@ -45,7 +45,7 @@ def run_of(policy, task=FREE, encoder=None, guide=None):
 )
 def test_a_function_is_known_by_its_actions(task, own, alike, others, tmp_path):
     run = run_of(own, task)
-    run._policy.arrays.update(StoredPolicy.read(tmp_path, run._policy.write(tmp_path)).arrays)
+    run._policy.arrays.update(IN_NPZ.read(tmp_path, IN_NPZ.write(tmp_path, run._policy)).arrays)
     observation = X if task.observation_space.shape else 2
     np.testing.assert_allclose(rcjax.load_policy(run, policy=alike)(observation), own(observation))
     for other in others:

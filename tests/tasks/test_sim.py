@@ -85,6 +85,14 @@ def test_each_option_is_the_model_that_has_those_numbers():
     assert dynamics == separate(make_task(base, named(NEUTRAL)))[0]
 
 
+@pytest.mark.long
+def test_warp_takes_the_options_too():
+    pytest.importorskip("warp")
+    task, action = make_task(task_of(sled(), physics="warp"), named(ALL)), [0.9, -0.8]
+    last = played(task, action, 2)(separate(task)[1])[:, -1]
+    np.testing.assert_allclose(last, [in_mujoco(ALL, action)] * 2, atol=1e-3)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("order", [1, -1])
 def test_on_a_device_the_arrays_are_those_that_mujoco_compiles(order):

@@ -23,7 +23,7 @@ XYZ = "x", "y", "z"
 class _Sense(NamedTuple):
     """`read` takes the state and the task's params."""
 
-    read: Callable[[State, Any], jax.Array]
+    read: Callable[[State, Any], Any]
     parts: Any
 
 

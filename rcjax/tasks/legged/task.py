@@ -94,8 +94,9 @@ def from_file(path: os.PathLike[str]) -> Callable[..., Task]:
     from rcjax.tasks.legged import contract as contracts
 
     stated, built = contracts.read(path), {}
+    defaults: dict[str, Any] = stated.command
 
-    @functools.wraps(functools.partial(legged_task, path, **stated.command))
+    @functools.wraps(functools.partial(legged_task, path, **defaults))
     def make(**options: Any) -> Task:
         given = {name: options.pop(name, None) for name in stated.command}
         if (key := repr(options)) not in built:

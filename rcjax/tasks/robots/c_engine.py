@@ -70,7 +70,8 @@ class Engine:
         # Under vmap, one call gets the rows of every environment, and of every model.
         advance = _Advance(substeps, bool(kept), self._tracks_base)
         advanced = host_calls.call(advance, result, row, vmap_method="expand_dims")
-        return State(*jnp.split(advanced, edges[:-1]))
+        qpos, qvel, act, sensed, *kept = jnp.split(advanced, edges[:-1])
+        return State(qpos, qvel, act, sensed, kept[0] if kept else None)
 
 
 class _Advance(host_calls.HostFunction):
@@ -162,7 +163,7 @@ def _loaded(name: bytes) -> _Loaded:
     settings = dict(zip(NEUTRAL, numbers.tolist(), strict=True))
     if settings == NEUTRAL:
         return _Loaded(digest.tobytes())
-    plain = _loaded(digest.tobytes() + np.float32([*NEUTRAL.values()]).tobytes())
+    plain = _loaded(digest.tobytes() + np.array([*NEUTRAL.values()], np.float32).tobytes())
     known, varied = plain.facts, copy.copy(plain)
     varied.model = facts.changed(plain.model, known, settings)
     return varied

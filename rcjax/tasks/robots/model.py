@@ -63,7 +63,7 @@ class State(struct.PyTreeNode):
     @property
     def last_action(self) -> jax.Array | None:
         """As the policy sent it, before any delay or noise. It is 0 at the start."""
-        return self.sent and self.sent.action
+        return self.sent.action if self.sent else None
 
     def physical(self) -> dict[str, Any]:
         """The fields that an engine steps."""
@@ -163,7 +163,7 @@ def _joint_names(model: mujoco.MjModel, one: str, moves: list[str], turns: list[
 
 def control_names(model: mujoco.MjModel) -> list[str]:
     """An actuator without a name goes by that of the joint which it drives."""
-    names = []
+    names: list[str] = []
     for actuator, count in enumerate(model.actuator_ctrlnum):
         name = model.actuator(actuator).name
         if not name and model.actuator_trntype[actuator] == int(mujoco.mjtTrn.mjTRN_JOINT):

@@ -128,7 +128,8 @@ def solvers(judge: Judge, spaces: Sequence[Space] = NARROW, *, whole: bool = Fal
             space = fitted(space, task.observations, task.actions)
             progress.announce(f"Searching {space.name} for a solver of {profile.name}")
             below = _best_inside(space, rungs)
-            found = profile.search(space, goal, Hints(_teachers(profile), below and below.policy))
+            hints = Hints(_teachers(profile), below.policy if below else None)
+            found = profile.search(space, goal, hints)
             rung = judge.best_of(space.name, found, task.actions.size)
             if below and not rung.mean_return >= below.mean_return:
                 rung = rung.with_policy_of(below, space)

@@ -104,7 +104,7 @@ def _with_genes(policy: Policy, genes: Any) -> Policy:
         own, genes = genes[: blank.size], genes[blank.size :]
         is_column = batch and path[-1] == jax.tree_util.DictKey("bias")
         leaves.append(own if is_column else own.reshape(blank.shape + batch))
-    layers = structure.unflatten(leaves)
+    layers = jax.tree.unflatten(structure, leaves)
     policy = policy.replace(network=policy.network.replace(weights=layers["network"]))
     if subspace := layers.get("subspace"):
         return policy.replace(basis=subspace["kernel"], origin=subspace["bias"])

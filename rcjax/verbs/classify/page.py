@@ -1,5 +1,7 @@
 """Each task's score against the size of its policy."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -8,8 +10,8 @@ from rcjax.verbs.classify.result import Classification, Entry
 
 COLUMNS = 4
 LONGEST_NAME = 32
-_SEARCHED = {"color": plots.AUDIT, "marker": "o", "markerfacecolor": "white"}
-_SOLVES = {"color": plots.AUDIT, "marker": "o", "markersize": 8, "linestyle": ""}
+_SEARCHED: dict[str, Any] = {"color": plots.AUDIT, "marker": "o", "markerfacecolor": "white"}
+_SOLVES: dict[str, Any] = {"color": plots.AUDIT, "marker": "o", "markersize": 8, "linestyle": ""}
 
 
 def figures(result: Classification) -> plots.Figures:

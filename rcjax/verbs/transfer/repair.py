@@ -170,7 +170,7 @@ def _axes(problem: Prepared, audited: AuditedPolicy, start: Adapter) -> np.ndarr
     blocks = [
         block
         for each, space, features in ends
-        if each.trainable
+        if each.trainable and isinstance(space, Standardised)
         for block in _entry_axes(each, space, np.hstack(features))
     ]
     from scipy.linalg import block_diag  # slow to import
@@ -191,8 +191,7 @@ def _entry_axes(network: Map, space: Standardised, features: np.ndarray) -> list
 
 def _fitted(problem: Prepared, audited: AuditedPolicy, *, is_direct: bool) -> list[Adapter]:
     """The affine adapters that need no reward. They can undo a bias or a reversed sign."""
-    spaces = {"encoder": Perceptron(()), "decoder": Perceptron(())}
-    affine = dataclasses.replace(problem, **spaces)
+    affine = dataclasses.replace(problem, encoder=Perceptron(()), decoder=Perceptron(()))
     found = observer.fitted(affine, [audited.policy])
     return [*filter(None, [found]), *([] if is_direct else starts.aligned(affine))]
 

@@ -44,6 +44,7 @@ def extended(tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_the_rule_reaches_its_alpha_and_balances_the_pole(page):
     assert page["state"].alpha == pytest.approx(0.01)
     assert page["rule_scores"].policy_score > 0.95

@@ -10,7 +10,7 @@ from tests import probes
 
 
 @pytest.mark.parametrize("scale", [1e-4, 1e4])
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_audit_wraps_a_policy_whatever_the_scale_of_its_logits(scale):
     five = np.eye(3)[[0, 1, 2, 1, 2]]
     tasks = profiles(probes.quiz(five), probes.quiz(), preset="quick")

@@ -101,6 +101,7 @@ def test_wrapped_optimisers_and_short_floats_learn(options):
     assert {leaf.dtype for leaf in jax.tree.leaves(state.policy)} == {np.dtype("float32")}
 
 
+@pytest.mark.slow
 def test_a_learner_of_ones_own_plays_as_it_was_when_each_game_was_made():
     learner = Reinforce()
     first = own(learner=learner)
@@ -219,7 +220,7 @@ def test_the_verbs_refuse_such_a_part_too(compilations):
     assert compilations == []
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_compare_takes_a_learner_and_a_rule_and_notices_an_edit(tmp_path):
     def policy_alone(game, key, state):
         state, batch = game.sample(key, state)

@@ -116,8 +116,8 @@ def test_sets_that_start_elsewhere_have_a_permutation_but_no_identity():
         Problem.checked(*pair, "identity", "permutation")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("discrete", [True, False])
+@pytest.mark.long
 def test_a_transfer_and_its_export_keep_them(discrete, tmp_path):
     options = {"ladder": "identity", "preset": "quick", "expert_steps": 4096, "iterations": 1}
     run = rcjax.transfer(right, task := sign(discrete), task, progress=False, **options)

@@ -13,7 +13,7 @@ from tests.probes import RELABELLED, quiz
 QUICK = {"preset": "quick", "seeds": 1, "progress": False}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_run_spends_and_records_its_budget(tmp_path):
     budget = rcjax.Budget(iterations=999, restarts=3, game_learner={"learning_rate": 0.001})
     options = {"budget": budget, "iterations": 7, "episodes": 5000, **QUICK}

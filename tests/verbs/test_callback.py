@@ -19,6 +19,7 @@ def test_the_example_in_the_docs_hears_training_reach_the_result(capsys):
     assert f"'mean_return': {trained.mean_return}" in lines[-1]
 
 
+@pytest.mark.slow
 def test_the_games_events_have_its_metrics_and_a_finished_run_has_its_result(tmp_path):
     events, tasks = [], (probes.quiz(), probes.quiz())
     options = {"method": "paper", "callback": events.append, "out": tmp_path, **SMALL}

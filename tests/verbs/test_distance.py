@@ -51,6 +51,7 @@ def run(tmp_path_factory):
     return mapped(f"{__file__}:shifted", vary=vary, choose=1, out=place), place
 
 
+@pytest.mark.slow
 def test_a_task_is_at_no_distance_from_itself_and_further_from_a_larger_shift(run):
     result, _ = run
     np.testing.assert_array_equal(np.diag(result.distance), 0)

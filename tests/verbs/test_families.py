@@ -90,7 +90,7 @@ def test_a_column_without_an_admissible_policy_is_undecided():
     assert (result.complexity[0][1], result.incomparable) == (None, [])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_verify_finds_a_counterexample_to_a_wrong_reduction():
     # Answering with the cue suits both tasks, but the second has other solutions.
     rewards = TWO_SUFFICE | np.eye(3, dtype=int)

@@ -72,7 +72,7 @@ def test_a_task_that_proves_faulty_leaves_its_folder_free(tmp_path):
     assert [*tmp_path.iterdir()] == []
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_an_edited_module_is_noticed(tmp_path, monkeypatch):
     def options(activation):
         return {**SMALL, "encoder": nn.Sequential([nn.Dense(3), activation]), "method": "paper"}

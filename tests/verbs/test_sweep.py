@@ -109,7 +109,7 @@ def assert_same(first, second):
         assert all((one[name] == other[name]).all() for name in one)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_more_seeds_and_alphas_compute_only_what_is_new(write, tmp_path, games):
     rcjax.sweep(write(shifts=(1,)), out=tmp_path / "grown")
     assert sum(games) == 4
@@ -171,6 +171,7 @@ def test_failures_are_shown_and_keep_no_other_comparison_from_finishing(write, t
 @pytest.mark.parametrize(
     ("learner", "iterations"), [("ppo", 150), pytest.param("sac", 220, marks=pytest.mark.long)]
 )
+@pytest.mark.slow
 def test_a_killed_sweep_ends_like_one_that_ran_through(write, start, tmp_path, learner, iterations):
     file = write(shifts=(1,), learner=learner, iterations=iterations)
     out, chance = tmp_path / "a run [1] é", random.Random(0)

@@ -85,7 +85,7 @@ class Guess(gymnasium.Env):
         return self.cue, float(action == self.cue), True, False, {}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_runs_on_a_costly_task_stop_early_only_if_they_agree(monkeypatch):
     def trained():
         budget = rcjax.Budget(expert_learner={"environments": 8, "steps": 8}, expert_steps=6400)

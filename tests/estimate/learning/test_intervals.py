@@ -21,8 +21,10 @@ from tests.verbs import simulated
 
 RUNS, COVERED = 200, 0.93
 # The smallest size has the fewest episodes, and so is the hardest to cover.
-TIERS = {("quick", True): (), ("paper", False): pytest.mark.long}
-SIZES = [pytest.param(*size, marks=TIERS.get(size, pytest.mark.slow)) for size in PRESETS]
+SIZES, ENVELOPE_SIZES = (
+    [pytest.param(*size, marks=() if size == ("quick", True) else tier) for size in PRESETS]
+    for tier in (pytest.mark.slow, pytest.mark.long)
+)
 every_size = pytest.mark.parametrize(("preset", "costly"), SIZES)
 
 # The mean of an episode's score, and the score at each quantile.
@@ -170,7 +172,7 @@ def test_an_error_of_represent_or_of_its_figures(errors, seeds):
     assert coverage(found, errors.mean()) >= COVERED
 
 
-@every_size
+@pytest.mark.parametrize(("preset", "costly"), ENVELOPE_SIZES)
 @pytest.mark.parametrize("name", simulated.CASES)
 def test_an_envelopes_share_and_limit(name, preset, costly):
     """With 32 of the points. `benchmarks/intervals.py` takes them all."""

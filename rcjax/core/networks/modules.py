@@ -36,9 +36,9 @@ class Custom:
     def __post_init__(self) -> None:
         if isinstance(self.module, nnx.Module):  # a later edit must not reach this space
             # JAX's arrays cannot be edited, and to copy one would compile a program.
-            arrays = jax.tree.leaves(nnx.state(self.module))
-            shared = {id(each): each for each in arrays if isinstance(each, jax.Array)}
-            object.__setattr__(self, "module", copy.deepcopy(self.module, shared))
+            graph, state = nnx.split(self.module)
+            state = jax.tree.map(lambda x: x if isinstance(x, jax.Array) else copy.copy(x), state)
+            object.__setattr__(self, "module", nnx.merge(copy.deepcopy(graph), state))
 
     def fitted(self, source: Coordinates) -> Self:
         """Equal where modules of one class start and compute alike on these features."""

@@ -11,6 +11,7 @@ from rcjax.core.networks.maps import Map
 from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.networks.policies import Policy, unrestricted
 from rcjax.engine import progress
+from rcjax.estimate import smallest
 from rcjax.estimate.audit.adapters import Audit, AuditedPolicy
 from rcjax.estimate.audit.hardest import HardestPolicySearch
 from rcjax.estimate.candidates.admissibility import Candidate
@@ -107,8 +108,7 @@ def _lacks_actions(audit: Audit, leader: AuditedPolicy) -> bool:
         return False
     is_discrete = isinstance(problem.task1.actions, OneHot)
     if isinstance(channel, Steps) and not is_discrete:
-        # No expert is confined to a few points of a Box, so the audit's encoder stands for one.
-        return bottleneck.bends(problem.encoder)
+        return False  # no expert is confined to a few points of a Box, so nothing shows it
     if isinstance(channel, Wire) and (is_discrete or bottleneck.bends(problem.decoder)):
         return False  # a decoder can make many actions of one number
     assert channel
@@ -129,7 +129,12 @@ def _lacks_hidden_units(audit: Audit, failing: list[AuditedPolicy]) -> bool:
     affine = [each for each in failing if _acts_affinely(each.policy)]
     hardest = sorted(affine, key=lambda each: (-each.depth, -each.gap))[:1]
     audit.exhaust(hardest)
-    return any(each.gap > problem.margin for each in hardest)
+    if not any(each.gap > problem.margin for each in hardest):
+        return False
+    # That gap may be the policy's own, so task 1 must lack an affine solver too.
+    seed, tolerance = problem.seed("affine solver"), problem.settings.tolerance
+    judge = smallest.Judge(problem.first, problem.task1, seed, tolerance)
+    return _fails(problem, smallest.solvers(judge, [Perceptron(())])[-1].mean_return)
 
 
 def _is_affine(space: FunctionSpace) -> bool:

@@ -117,6 +117,11 @@ class Resumable(Saved, total=False):
     ]
 
 
+ExpertBudget = Annotated[
+    Budget | None, Option("Only its expert_steps, expert_learner and episodes apply.")
+]
+
+
 class Lengths(TypedDict, total=False):
     expert_steps: Annotated[int | None, count("The most environment steps of each expert's run.")]
     episodes: Annotated[int | None, count("Behind each reported return.")]

@@ -7,7 +7,6 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.networks.policies import Actor
 from rcjax.engine import progress
 from rcjax.estimate import ladder, paper, starts, thresholds, verdict
@@ -25,9 +24,8 @@ from rcjax.estimate.learning import plain_loop
 from rcjax.estimate.measurement import Measurement
 from rcjax.estimate.prepare import Prepared, own_evidence, prepare, with_ceiling
 from rcjax.estimate.problem import Problem
+from rcjax.estimate.smallest import AFFINE
 from rcjax.results.wording import no_threshold, stated
-
-AFFINE = Perceptron(())
 
 
 class Relation(enum.Enum):

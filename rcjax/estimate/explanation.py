@@ -6,7 +6,7 @@ A cause is named only if the gap was seen to close without that obstacle.
 import dataclasses
 
 from rcjax.core.networks.coordinates import OneHot
-from rcjax.core.networks.function_spaces import FunctionSpace, memory_size
+from rcjax.core.networks.function_spaces import memory_size
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.networks.policies import Policy, unrestricted
@@ -65,10 +65,10 @@ def _cause(found: Estimate, search: HardestPolicySearch) -> str | None:
     problem, leader = search.problem, search.leader
     assert leader
     failing = [each for each in search.policies if each.gap > problem.margin]
-    constant = problem.first.constant_return().mean
-    if any(x.candidate.origin == "constant" for x in failing) and _fails(problem, constant):
+    needs_more = not problem.solves_task1(problem.first.constant_return().mean)
+    if needs_more and any(each.candidate.origin == "constant" for each in failing):
         return "constant"
-    if _fails(problem, problem.first.measure_expert().mean):
+    if not problem.solves_task1(problem.first.measure_expert().mean):
         return "memory" if _memory_closes(problem, leader) else None
     # From here on a policy is known to solve task 1, with all of its actions and hidden units.
     if _lacks_actions(search.audit, leader):
@@ -78,10 +78,6 @@ def _cause(found: Estimate, search: HardestPolicySearch) -> str | None:
     is_made = any(each.exhaustive and each.candidate.origin in ADVERSARIES for each in failing)
     is_rare = found.ordinary_gap is not None and found.ordinary_gap < problem.margin
     return "detection" if is_made and is_rare else None
-
-
-def _fails(problem: Prepared, mean_return: float) -> bool:
-    return not 1 - problem.task1.normalised(mean_return) < problem.margin
 
 
 def _memory_closes(problem: Prepared, leader: AuditedPolicy) -> bool:
@@ -117,14 +113,14 @@ def _lacks_actions(audit: Audit, leader: AuditedPolicy) -> bool:
     sizes = [each.policy.mask.sum() for each in confined]
     size = min((each for each in sizes if each >= passed), default=None)
     alike = [each for each, own in zip(confined, sizes, strict=True) if own == size]
-    return bool(alike) and all(_fails(problem, each.mean_return) for each in alike)
+    return bool(alike) and not any(problem.solves_task1(each.mean_return) for each in alike)
 
 
 def _lacks_hidden_units(audit: Audit, failing: list[AuditedPolicy]) -> bool:
     """Whether an affine policy keeps its gap, where every wrapping of it is affine too."""
     problem = audit.problem
     is_table = isinstance(problem.task1.observations, OneHot)
-    if is_table or not (_is_affine(problem.encoder) and _is_affine(problem.decoder)):
+    if is_table or not problem.encoder == problem.decoder == smallest.AFFINE:
         return False
     affine = [each for each in failing if _acts_affinely(each.policy)]
     hardest = sorted(affine, key=lambda each: (-each.depth, -each.gap))[:1]
@@ -134,11 +130,7 @@ def _lacks_hidden_units(audit: Audit, failing: list[AuditedPolicy]) -> bool:
     # That gap may be the policy's own, so task 1 must lack an affine solver too.
     seed, tolerance = problem.seed("affine solver"), problem.settings.tolerance
     judge = smallest.Judge(problem.first, problem.task1, seed, tolerance)
-    return _fails(problem, smallest.solvers(judge, [Perceptron(())])[-1].mean_return)
-
-
-def _is_affine(space: FunctionSpace) -> bool:
-    return space == Perceptron(())
+    return not problem.solves_task1(smallest.solvers(judge, [smallest.AFFINE])[-1].mean_return)
 
 
 def _acts_affinely(policy: Policy) -> bool:

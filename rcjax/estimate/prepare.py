@@ -49,6 +49,9 @@ class Prepared(Problem):
         """Whether both tasks have a threshold."""
         return all(scale.is_known for scale in self.scales)
 
+    def solves_task1(self, mean_return: float) -> bool:
+        return bool(1 - self.task1.normalised(mean_return) < self.margin)
+
     def is_solved_with_memory(self) -> bool:
         """Whether new experts with memory solve task 1.
 
@@ -57,7 +60,7 @@ class Prepared(Problem):
         first = self.first.with_memory()
         if first is None or (self.task1.dynamics.costly and not self.lacks_memory):
             return False
-        return bool(1 - self.task1.normalised(first.measure_expert().mean) < self.margin)
+        return self.solves_task1(first.measure_expert().mean)
 
     def random_adapter(self, seed: Seed) -> Adapter:
         task1, task2 = self.task1, self.task2

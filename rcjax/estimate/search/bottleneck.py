@@ -110,13 +110,16 @@ def coded(
     if is_discrete := isinstance(problem.task1.actions, OneHot):
         restarts, iterations = 1, effort.imitation_iterations
     rate = Schedule.decaying(RATE * effort.imitation.learning_rate, iterations)
+    recorded: dict[int, np.ndarray] = {}
     for (attempt, channel), restart in itertools.product(narrow, range(restarts)):
         seed = attempt.seed.child("code", depth, restart)
         turn = restart + depth - 1
         teacher = gradients.teacher(problem, attempt.policy, turn)
         centres, factor = TURNS[turn % len(TURNS)]
         gain = np.float32(1 if is_discrete else factor)
-        code = _code(channel, _actions_of(teacher, gain, problem), centres, seed)
+        if id(teacher) not in recorded:
+            recorded[id(teacher)] = _actions_of(teacher, problem)
+        code = _code(channel, _as_rows(gain * recorded[id(teacher)], problem), centres, seed)
         blank = problem.random_adapter(seed)
         start = blank.replace(
             encoder=blank.encoder.rescaled(0.0, code.observations.mean(2).sum(0)[:, None]),
@@ -135,10 +138,14 @@ def coded(
     return [next(found) if channel else [] for channel in channels]
 
 
-def _actions_of(teacher: Policy, gain: Any, problem: Prepared) -> np.ndarray:
-    """A row for each step that it takes in task 1."""
+def _actions_of(teacher: Policy, problem: Prepared) -> np.ndarray:
+    """A column for each step that it takes in task 1."""
     [steps] = record([(problem.task1, teacher)], problem.seed("teacher"), explores=False)
-    actions = gain * np.hstack(steps["action"])
+    return np.hstack(steps["action"])
+
+
+def _as_rows(actions: Any, problem: Prepared) -> np.ndarray:
+    """As task 1 takes them."""
     return np.nan_to_num(np.asarray(as_taken(problem.task1.actions, actions), np.float64).T)
 
 

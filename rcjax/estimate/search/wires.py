@@ -12,6 +12,7 @@ from rcjax.core.networks.coordinates import Coordinates, Standardised
 from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.networks.policies import Policy, unrestricted
 from rcjax.core.networks.wrapped import Adapter
+from rcjax.estimate.experts.training import masked
 from rcjax.estimate.prepare import Prepared
 from rcjax.estimate.search.channels import Wire
 
@@ -45,9 +46,8 @@ def bare(problem: Prepared, width: int) -> tuple[Policy, Wire]:
     blank = problem.second.explorer(problem.seed("wire")).network
     network = blank.replace(source=observations, target=actions).affine(reading.T @ sending.T)
     assert network
-    mask = np.float32(np.arange(actions.size)[:, None] < width)
     wire = Wire(np.zeros((observations.size, 1)), sending, np.zeros((actions.size, 1)), reading)
-    return unrestricted(network).replace(mask=mask), wire
+    return masked(unrestricted(network), np.arange(actions.size) < width), wire
 
 
 def spliced(problem: Prepared, adapter: Adapter, wire: Wire) -> Adapter:

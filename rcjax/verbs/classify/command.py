@@ -6,7 +6,7 @@ from typing import Annotated
 from rcjax._options import (
     TASK,
     Architecture,
-    Budget,
+    ExpertBudget,
     Family,
     Lengths,
     Option,
@@ -29,9 +29,7 @@ class Options(Family, Architecture, Tolerant, Preset, Lengths, Resumable, total=
     threshold: Annotated[
         float | None, Option("The return that counts as success, on every task.", "X", float)
     ]
-    budget: Annotated[
-        Budget | None, Option("Only its expert_steps, expert_learner and episodes apply.")
-    ]
+    budget: ExpertBudget
 
 
 COMMAND = Command(

@@ -8,7 +8,7 @@ import numpy as np
 
 from rcjax.core.environment import Environment
 from rcjax.core.networks.policies import Policy
-from rcjax.core.networks.wrapped import Adapter, Wrapped, near_identity, unadapted
+from rcjax.core.networks.wrapped import Adapter, Wrapped, near_identity
 from rcjax.engine import blocks, progress, rehearsal
 from rcjax.estimate.experts.evidence import Evidence, Offer
 from rcjax.estimate.learning import evaluation, plain_loop
@@ -55,7 +55,7 @@ def curves(family: Family) -> tuple[list[Member], list[Curves]]:
     earned, policies = _zero_shot(family, members), [x for each in members for x in each.policies]
     best = np.nan_to_num(np.vstack(earned), nan=-np.inf)
     evidence = evidence.including(
-        Offer(member.profile, _on(member, policies[column.argmax()]), column.max())
+        Offer(member.profile, member.playing(policies[column.argmax()]), column.max())
         for member, column in zip(members, best.T, strict=True)
         if policies and not member.fault
     )
@@ -85,13 +85,8 @@ def _hold(family: Family, members: list[Member]) -> None:
     """Tasks from one end of the family to the other are played again, each by its best policy."""
     solved = [member for member in members if member.runs and not member.fault]
     for place in np.linspace(0, len(solved) - 1, min(HELD, len(solved)), dtype=int):
-        profile, actor = solved[place].profile, _on(solved[place], solved[place].policies[0])
+        profile, actor = solved[place].profile, solved[place].playing(solved[place].policies[0])
         plain_loop.hold(profile.task, profile.survey(), actor, family.seed("plain loop"))
-
-
-def _on(member: Member, policy: Policy) -> Wrapped:
-    task = member.profile.survey()
-    return unadapted(policy, task.observations, task.actions)
 
 
 def _zero_shot(family: Family, members: list[Member]) -> list[np.ndarray]:

@@ -13,6 +13,7 @@ from rcjax.core import backend
 from rcjax.core.environment import Environment
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.policies import Policy, unrestricted
+from rcjax.core.networks.wrapped import Wrapped, unadapted
 from rcjax.engine import blocks, progress, rehearsal
 from rcjax.estimate.experts import profile as profiles
 from rcjax.estimate.experts import training
@@ -55,6 +56,11 @@ class Member:
     @property
     def policies(self) -> list[Policy]:
         return [*(run.policy for run in self.runs), *self.untrained]
+
+    def playing(self, policy: Policy) -> Wrapped:
+        """Any member's policy on this task, with no adapter."""
+        task = self.profile.survey()
+        return unadapted(policy, task.observations, task.actions)
 
     def solvers(self, family: Family) -> list[int]:
         """The runs that solve it, by all of their episodes and not the few of a map's entry."""

@@ -9,7 +9,7 @@ import numpy as np
 from rcjax.core.environment import Environment
 from rcjax.core.networks.coordinates import Coordinates, OneHot, unscaled
 from rcjax.core.networks.policies import Policy
-from rcjax.core.networks.wrapped import Wrapped, near_identity, unadapted
+from rcjax.core.networks.wrapped import Wrapped, near_identity
 from rcjax.core.spaces import Box
 from rcjax.engine import runs
 from rcjax.estimate import advice, replays, summary
@@ -95,12 +95,8 @@ def _furthest(
     if np.isnan(apart).all():
         return []
     target, source = np.unravel_index(np.nanargmax(apart), gaps.shape)
-    players = []
-    for role, profile in (("own", members[source].profile), ("other", members[target].profile)):
-        task = profile.survey()
-        players.append(
-            (role, profile, unadapted(solvers[source][0], task.observations, task.actions))
-        )
+    shown = {"own": members[source], "other": members[target]}
+    players = [(role, x.profile, x.playing(solvers[source][0])) for role, x in shown.items()]
     return replays.side_by_side(players, family.seed("episode"), worst_for="other")
 
 

@@ -5,12 +5,14 @@ import inspect
 import pytest
 
 import rcjax
+from rcjax.engine import batch
 from tests import documented, probes
 
 SMALL = {"preset": "quick", "seeds": 1, "alphas": [1], "iterations": 6, "progress": False}
 
 
-def test_the_example_in_the_docs_hears_training_reach_the_result(capsys):
+def test_the_example_in_the_docs_hears_training_reach_the_result(capsys, monkeypatch, tmp_path):
+    monkeypatch.setenv("RCJAX_CACHE", str(tmp_path))  # a cached expert would not be trained
     block = documented.block("usage.md", "callback=log")
     trained = documented.run(block, rcjax=rcjax)["trained"]
     lines = capsys.readouterr().out.splitlines()
@@ -20,14 +22,14 @@ def test_the_example_in_the_docs_hears_training_reach_the_result(capsys):
 
 
 @pytest.mark.slow
-def test_the_games_events_have_its_metrics_and_a_finished_run_has_its_result(tmp_path):
+def test_the_games_events_have_its_metrics_and_a_finished_run_has_its_result(tmp_path, monkeypatch):
+    monkeypatch.setattr(batch, "SECONDS_PER_CALL", 0.0)  # an event for each step, at any pace
     events, tasks = [], (probes.quiz(), probes.quiz())
     options = {"method": "paper", "callback": events.append, "out": tmp_path, **SMALL}
     result = rcjax.compare(*tasks, **options)
     playing = [each for each in events if each.stage == "Playing"]
     shares = [each.progress for each in playing]
-    assert shares == sorted(set(shares))
-    assert 0 < shares[0] < shares[-1] == 1
+    assert shares == pytest.approx([step / 6 for step in range(1, 7)])
     [curves] = result._curves["game"]
     assert playing[-1].figures == pytest.approx(
         {k: curves[k][-1] for k in playing[-1].figures}, 1e-4

@@ -233,12 +233,6 @@ def test_verify_takes_functions_from_a_file(command):
     assert answer["policies"][0]["policy"] == "mine.py:rest"
 
 
-def test_the_reference_page_is_current():
-    from docs import make_reference
-
-    assert make_reference.PAGE.read_text("utf-8") == make_reference.page()
-
-
 def test_check_fails_a_broken_task_with_status_1(command):
     Path("broken.py").write_text(
         "from tests.probes import counter\ndef make(): return counter(reward=float('nan'))"

@@ -48,7 +48,8 @@ COMMANDS = [
     *_of_verbs(),
     Command(
         "report",
-        "Show a run's results and which cells are missing or failed, also while it runs.",
+        "Print the summary of a saved run.\n\nFor a run that is stopped or still going, it "
+        "says which games are missing or have failed.",
         {"run": "A folder that rcjax wrote or is writing."},
         own=_report,
     ),

@@ -14,14 +14,22 @@ from rcjax import _options
 from rcjax._errors import InputError, Stopped
 from rcjax.verbs.command import Command
 
-_JSON = _options.Option("Print one JSON object and nothing else.", "", bool, False, "json")
+_JSON = _options.Option(
+    "Print the result as one JSON object, in place of the summary.", "", bool, False, "json"
+)
+
+_COLUMNS = (
+    "The columns of a CSV or Parquet log that hold {}, as names or as patterns such as joint_*. "
+    "By default the usual names are recognised."
+)
 
 
 def function(command: Command) -> Callable[..., None]:
     declared = _options.declared(command.options) if command.options else {}
     flags = {name: each for name, each in declared.items() if each.metavar is not None}
-    if columns := flags.pop("columns", None):
-        flags |= {f"{role}_columns": columns for role in _options.COLUMNS}
+    if flags.pop("columns", None):
+        for role, part in _options.COLUMNS.items():
+            flags[f"{role}_columns"] = _options.Option(_COLUMNS.format(part), "NAME,…")
 
     def run(as_json: bool, **given: Any) -> None:
         arguments = [given.pop(name) for name in command.arguments]
@@ -46,7 +54,7 @@ def _parameter(name: str, kind: Any, info: Any, **default: Any) -> inspect.Param
 
 
 def _flag(name: str, option: _options.Option) -> inspect.Parameter:
-    kind = str if isinstance(option.kind, tuple) or option.kind is dict else option.kind
+    kind = str if isinstance(option.kind, tuple) else option.kind
     flag = f"--{option.flag or name}".replace("_", "-")
     info = typer.Option(flag, metavar=option.metavar or None, help=option.help)
     return _parameter(

@@ -16,7 +16,7 @@ MAX_START = 10**7
 
 @dataclasses.dataclass(frozen=True)
 class Discrete:
-    """The n integers from `start` on: by default 0, 1, …, n - 1.
+    """An observation or action space of `n` integers, counted from `start`, which is 0 by default.
 
     Example:
         >>> rcjax.Discrete(3, start=-1)
@@ -41,7 +41,9 @@ class Discrete:
 
 
 class Box:
-    """The arrays between `low` and `high`, which broadcast together and may be infinite.
+    """An observation or action space of the arrays between `low` and `high`.
+
+    The two bounds are broadcast together, and may be infinite.
 
     Example:
         >>> rcjax.Box([-1, -np.inf], 1).shape

@@ -56,7 +56,7 @@ class Pure:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Task:
-    """A POMDP with a threshold for success: the paper's τ.
+    """An environment written in JAX, with a time limit and a threshold for success.
 
     Example:
         >>> task = rcjax.Task(
@@ -70,27 +70,31 @@ class Task:
         True
 
     Attributes:
-        reset: `(key, params) -> (state, observation)`, pure and for one environment.
-        step: `(key, state, action, params) -> (state, observation, reward, terminated)`.
+        reset: a pure function `(key, params) -> (state, observation)` for one environment.
+        step: a pure function `(key, state, action, params) -> (state, observation, reward,
+            terminated)`.
         observation_space: a `Box` or a `Discrete`.
         action_space: a `Box` or a `Discrete`.
-        horizon: the most steps in an episode. rcjax truncates and resets; `step` does neither.
-        params: a pytree of numbers. Tasks that differ only here share compiled programs.
-        threshold: R*, the mean return that counts as success. Left out, it is 0.95 of a
-            trained expert's score. Dotted options, such as `obs.hide`, do not change it.
-        floor: the return that counts as total failure. Left out, it is 0; or the return of random
-            actions, if success returns 0 or less.
-        reward_floor: when scoring, each step's reward is raised to this.
+        horizon: the most steps in an episode. rcjax truncates and resets episodes, so `step` need
+            do neither.
+        params: a pytree of numbers that `reset` and `step` receive. Tasks that differ only in these
+            numbers share compiled programs.
+        threshold: the mean return that counts as success (the paper's R*). By default it is set at
+            95% of a trained expert's score. Variant options, such as `obs.hide`, do not change it.
+        floor: the return that counts as total failure. By default it is 0, or the return of random
+            actions if success returns 0 or less.
+        reward_floor: the least that one step's reward counts for when an episode is scored.
         name: what results call the task.
         rest_action: the action that does nothing, such as a servo's target at the start. The task
-            gets it until a late action lands, and `act.scale` and `act.drop` pull towards it. Left
-            out, it is 0 or the nearest bound, or the first action of a `Discrete`.
-        metrics: `(state, action, params) -> {name: number}`, of the state after a step and the
-            action that the task got. Each is averaged over an episode's steps, and reported
-            beside the return.
+            gets this action until a delayed one arrives, and `act.scale` and `act.drop` pull
+            towards it. By default it is 0 or the bound nearest to 0, or the first action of a
+            `Discrete`.
+        metrics: a function `(state, action, params) -> {name: number}` of the state after a step
+            and the action that the task got. Each metric is averaged over an episode's steps, and
+            reported beside the return.
         observation_names: a label for each entry of a `Box`, in flattened order, or for each
             element of a `Discrete`.
-        action_names: likewise.
+        action_names: a label for each entry or element of the action space, in the same way.
     """
 
     reset: Callable[..., tuple[Any, Any]]

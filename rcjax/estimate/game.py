@@ -25,12 +25,15 @@ from rcjax.tasks.params import replaced_params
 
 @jax.tree_util.register_pytree_node_class
 class Game(game.Game):
-    """The min-max game: a policy learns to solve task 2 and to be useless for task 1, while an
-    encoder and a decoder learn to use it for task 1 anyway.
+    """The min-max game behind `compare`, as pure functions that you can call yourself.
 
-    Making one surveys the tasks, and trains experts where a threshold is missing. Its methods are
-    then pure, and work under `jit`, `vmap`, `scan`, `shard_map` and `pmap`. The defaults are those
-    of `compare` with `method="paper"`. With SAC the default rate falls to 0 over `iterations`.
+    A policy learns to solve task 2 and to be useless for task 1, while an encoder and a decoder
+    learn to use it for task 1 anyway.
+
+    Making a `Game` plays both tasks briefly, and trains experts if a threshold is missing. Its
+    methods are then pure, and work under `jit`, `vmap`, `scan`, `shard_map` and `pmap`. The
+    defaults are those of `compare` with `method="paper"`. With SAC, the default learning rate falls
+    to 0 over `iterations`.
 
     Example:
         >>> game = rcjax.Game("cartpole-up", "cartpole-down", decoder="affine", progress=False)
@@ -39,14 +42,14 @@ class Game(game.Game):
         >>> gap = game.score(key, state).gap
 
     Args:
-        task1: a `Task`, or its name.
-        task2: likewise.
-        policy: a space such as `"mlp:64x64"`, or a `flax.linen` or `flax.nnx` module. A module
-            takes one vector of features, and gives one of features or of logits.
+        task1: the task to be solved, as a `Task` or its name.
+        task2: the task that the policy is trained on, given in the same way.
+        policy: a function space such as `"mlp:64x64"`, or a `flax.linen` or `flax.nnx` module. A
+            module takes one vector of features, and gives one vector of features or logits.
 
     Raises:
-        ValueError: if a task cannot be traced, or a module, a learner, an optimiser or a rule
-            does not fit.
+        ValueError: if a task cannot be traced, or a module, a learner, an optimiser or a rule does
+            not fit.
     """
 
     @_options.takes(_options.Game)
@@ -75,25 +78,30 @@ class Game(game.Game):
     def init(
         self, key: jax.Array, alpha: Any, *, params1: Any = None, params2: Any = None
     ) -> GameState:
-        """New weights and episodes. `alpha` is the weight that the policy gives to hindering.
-        `params1` and `params2` take the place of the tasks' own, as in `evaluate`."""
+        """Make a game's first state, with new weights and episodes.
+
+        `alpha` is the weight that the policy gives to failing on task 1. `params1` and `params2`
+        take the place of the tasks' own parameters, as in `evaluate`.
+        """
         if jnp.shape(alpha):
             raise InputError("alpha is one number; use jax.vmap for many")
         params1, params2 = _params(self.task1, params1), _params(self.task2, params2)
         return super().init(key, alpha, params1=params1, params2=params2)
 
     def score(self, key: jax.Array, state: GameState, *, episodes: int = 256) -> Scores:
-        """The `gap` on task 1 and the `policy_score` on task 2, with `task1_return` and
-        `task2_return`. They are NaN if the game has diverged."""
+        """Measure the `gap` on task 1 and the `policy_score` on task 2.
+
+        The result also has `task1_return` and `task2_return`. All are NaN if the game has diverged.
+        """
         count = whole_number("episodes", episodes, low=1, high=LIMITS["episodes"])
         return super().score(key, state, episodes=count)
 
     def policy(self, state: GameState) -> Acting:
-        """π₂, as a function from task 2's observation to its action."""
+        """The game's policy, as a function from task 2's observation to task 2's action."""
         return acting(self.actor(state).policy)
 
     def wrapped(self, state: GameState) -> Acting:
-        """g∘π₂∘h, as a function from task 1's observation to its action."""
+        """The policy in its adapter, as a function from task 1's observation to its action."""
         return acting(self.actor(state))
 
     def tree_flatten(self) -> tuple[tuple[game.Game], None]:

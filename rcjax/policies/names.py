@@ -61,11 +61,12 @@ class _Source(NamedTuple):
 
 
 def import_policy(policy: Given, task: str | Task) -> Acting:
-    """A policy as `transfer` and `compare` see it: from one observation of `task` to an action.
+    """Load a policy for `task`, as a JAX function from one observation to one action.
 
-    An ONNX file is first compared with onnxruntime, and a checkpoint with brax's own inference.
-    A policy with memory comes as a `Recurrent`. A choice outside a discrete space is an error, and
-    under `jax.jit` or `jax.vmap` it is the number below that space.
+    An ONNX file is first checked against onnxruntime, and a brax checkpoint against brax's own
+    inference. A policy with memory comes as a `Recurrent`. An action outside a discrete action
+    space raises an error; under `jax.jit` or `jax.vmap` it becomes the integer just below the first
+    action.
 
     Example:
         >>> policy = rcjax.import_policy(lambda seen: 5 * seen[2:], "gym/Pendulum-v1")
@@ -73,11 +74,11 @@ def import_policy(policy: Given, task: str | Task) -> Acting:
         [2.0]
 
     Args:
-        policy: a JAX function, a `Recurrent`, a model of Stable-Baselines3, a result that keeps a
-            policy, or the name of a function (`"file.py:function"`), an ONNX file, a model's
-            `.zip`, a brax checkpoint or a run's folder. A name may end in options, as in
+        policy: a JAX function, a `Recurrent`, a Stable-Baselines3 model, a result that keeps a
+            policy, or a name. A name is `"file.py:function"`, an ONNX file, a Stable-Baselines3
+            `.zip` file, a brax checkpoint or a run's folder. It may end in options, as in
             `"sac.onnx,actions=rescale,stats=stats.npz"`.
-        task: the task that it acts in.
+        task: the task that the policy acts in.
     """
     with jax.core.eval_context():  # the caller may be tracing, and a task is built from values
         task = make_task(task)

@@ -10,9 +10,9 @@ from rcjax.results.manifest import Manifest
 
 
 def load(path: folder.Location) -> Any:
-    """The result that was saved in the folder at `path`, such as a `Comparison`.
+    """Load the result that was saved in the folder at `path`, such as a `Comparison`.
 
-    An unfinished run gives a `Sweep`, which says what is missing. Does not import JAX.
+    An unfinished run gives a `Sweep`, which says what is missing. Loading does not import JAX.
 
     Example:
         >>> trained = rcjax.train("cartpole-up", out="run", preset="quick", progress=False)

@@ -58,7 +58,9 @@ def environment_task(
     observation_names: Sequence[str] | None = None,
     action_names: Sequence[str] | None = None,
 ) -> Task:
-    """The task of a Gymnasium, brax, MuJoCo Playground or gymnax environment.
+    """Make a task from a Gymnasium, brax, MuJoCo Playground or gymnax environment.
+
+    Arguments that are not listed here mean what they do in `Task`.
 
     Example:
         >>> import gymnasium
@@ -66,17 +68,16 @@ def environment_task(
         200
 
     Args:
-        environment: Gymnasium's is copied with its wrappers and left as it is, or can be a function
-            that makes one.
-            From the others, wrappers that batch, truncate or reset are taken off.
-        params: a gymnax environment's parameters, if not its defaults.
-        observation: the key of a dictionary of observations, or keys joined by `+`. By default
-            it is `"state"`.
-        horizon: by default the environment's own time limit, or 1,000.
-        metrics: as for `Task`. A Gymnasium environment keeps its state to itself, so there the
+        environment: the environment, or for Gymnasium also a function that makes one. A Gymnasium
+            environment is copied with its wrappers, and yours is not changed. The other kinds lose
+            the wrappers that batch, truncate or reset.
+        params: a gymnax environment's parameters, in place of its defaults.
+        observation: which key to use if observations are a dictionary, or several keys joined by
+            `+`. The default is `"state"`.
+        horizon: the most steps in an episode. The default is the environment's own time limit, or
+            1,000.
+        metrics: as in `Task`. A Gymnasium environment does not expose its state, so there the
             function gets the observation in place of the state.
-
-    The other arguments are those of `Task`.
     """
     makes_one = callable(environment) and not is_environment(environment)
     if not (makes_one or is_environment(environment)):

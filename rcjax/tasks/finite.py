@@ -36,7 +36,7 @@ def finite_task(
     floor: float = 0.0,
     name: str | None = None,
 ) -> Task:
-    """A task with finitely many states, observations and actions, all counted from 0.
+    """Make a task from tables of states, observations and actions, all counted from 0.
 
     Example:
         >>> tables = {"initial": [1], "transition": [[[1], [1]]], "reward": [[0, 1]]}
@@ -49,7 +49,8 @@ def finite_task(
         transition: `transition[s][a]` is the distribution of the next state.
         reward: `reward[s][a]` is the step's reward.
         observation: `observation[s]` is what a policy sees in state s; by default, s.
-        threshold: R*; by default, the best return of a memoryless, deterministic policy.
+        threshold: the mean return that counts as success. By default it is the best return of a
+            deterministic policy without memory.
         floor: the return that counts as total failure.
         name: what results call the task.
     """

@@ -38,10 +38,11 @@ _LIBRARY_NAME = re.compile(rf"({'|'.join(environments.LIBRARIES)})/(.+)", re.IGN
 
 
 def make_task(task: str | Task, /, options: str = "") -> Task:
-    """The task that a name such as `cartpole-up,gravity=12` or `robot.py:make,mass=2` stands for.
+    """Make the task that a name such as `cartpole-up,gravity=12` or `robot.py:make` stands for.
 
-    `options` are added to the name's. A `Task` takes only dotted ones, such as `obs.delay=1`.
-    So does an environment of Gymnasium, brax, MuJoCo Playground or gymnax.
+    `options` are added to those in the name. In place of a name you can give a `Task`, or a
+    Gymnasium, brax, MuJoCo Playground or gymnax environment. These take only variant options, such
+    as `obs.delay=1`.
 
     Example:
         >>> rcjax.make_task("cartpole-up,gravity=12", "obs.history=2").observation_space.shape

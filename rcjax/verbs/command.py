@@ -9,7 +9,10 @@ from typing import Any
 from rcjax import _options
 from rcjax._errors import user_path
 
-PAIR = {"task1": _options.TASK, "task2": "The task whose policies are wrapped, named likewise."}
+PAIR = {
+    "task1": f"The task to be solved. {_options.TASK}",
+    "task2": "The task whose policies are borrowed to solve task 1. It is named in the same way.",
+}
 
 # What --json prints, and the text.
 Answer = tuple[dict[str, Any], str]

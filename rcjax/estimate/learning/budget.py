@@ -18,24 +18,25 @@ L = TypeVar("L")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Budget:
-    """How much work a run does. Whatever is left out comes from the preset.
+    """How much work a run does. Whatever you leave out comes from the preset.
 
     Example:
         >>> budget = rcjax.Budget(expert_steps=5_000_000, game_learner={"learning_rate": 1e-3})
 
     Attributes:
-        expert_steps: the most environment steps of each expert's training run.
-        episodes: for the reported value, and for a close test of admissibility. It is rounded up
-            to a whole number of batches.
-        iterations: of each run in the command's main search. That is the game, or where none
-            is played, the search for an adapter.
-        restarts: random starts of the adapter around each policy, in the audit's first full pass.
-        variant: `"from-scratch"` or `"warm-start"`. By default it is the second if a task is
-            costly: games then start from experts, and the audit builds on its best adapter.
-        expert_learner: settings of the experts' PPO, such as `{"learning_rate": 1e-3}`. A result's
-            `budget` lists every setting of each learner.
-        game_learner: likewise for the game.
-        audit_learner: likewise for the PPO that refines adapters.
+        expert_steps: the most environment steps for training each expert.
+        episodes: how many episodes a reported return is averaged over, and how many decide a close
+            call on whether a policy solves its task. It is rounded up to whole batches.
+        iterations: how many iterations each game runs for, or each search for an adapter if no game
+            is played.
+        restarts: how many random starts the search for an adapter makes around each policy, in the
+            audit's first full pass.
+        variant: `"from-scratch"` or `"warm-start"`. With a warm start, games begin from experts and
+            the audit builds on its best adapter. That is the default if a task's steps are slow.
+        expert_learner: settings of the PPO that trains experts, such as `{"learning_rate": 1e-3}`.
+            A result's `budget` lists every setting of each learner.
+        game_learner: settings of the learner that plays the game.
+        audit_learner: settings of the PPO that refines adapters.
     """
 
     expert_steps: int | None = None

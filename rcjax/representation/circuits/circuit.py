@@ -16,7 +16,9 @@ ROWS_AT_ONCE = 4096
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Circuit:
-    """Call it on bits, `[…, inputs]`, to get bits, `[…, len(outputs)]`. `circuit` makes these.
+    """A Boolean circuit, as `circuit` makes it.
+
+    Call it on an array of bits, `[…, inputs]`, to get the bits `[…, len(outputs)]`.
 
     Example:
         >>> rcjax.circuit("addition", n=2)([[1, 0, 1, 1]]).astype(int).tolist()  # 2 + 3
@@ -26,7 +28,7 @@ class Circuit:
         inputs: how many bits it takes.
         gates: each is `"and"`, `"or"` or `"not"`, with the numbers of its wires. The inputs have
             the first numbers, and the gates those that follow.
-        outputs: the wires that it gives.
+        outputs: the numbers of the wires that carry its result.
     """
 
     inputs: int

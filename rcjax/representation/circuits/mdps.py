@@ -132,7 +132,7 @@ CIRCUITS: dict[str, tuple[Callable[..., Any], Callable[[Any], Circuit]]] = {
 
 
 def circuit(name: str, *, n: int, **options: Any) -> Circuit:
-    """A circuit of the paper on representation complexity.
+    """Build one of the Boolean circuits from the paper on representation complexity.
 
     Example:
         >>> rcjax.circuit("addition", n=2).inputs

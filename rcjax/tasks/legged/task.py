@@ -39,10 +39,11 @@ def legged_task(
     terms: Mapping[str, Callable[["State"], Any]] | None = None,
     terminated: Callable[["State"], Any] | None = None,
 ) -> Task:
-    """The task of following a velocity command, for a policy that keeps to a contract.
+    """Make the task of following a velocity command, from a legged robot's deployment file.
 
-    A step pays up to 1, and a fall ends the episode. The metrics are `speed`, `tracking_error`,
-    `heading_drift`, `power` and `torque_chatter`. As a name, it is `deploy.yaml,model=scene.xml`.
+    Each step's reward is at most 1, and a fall ends the episode. The metrics are `speed`,
+    `tracking_error`, `heading_drift`, `power` and `torque_chatter`. On the command line, such a
+    task is named `deploy.yaml,model=scene.xml`.
 
     Example:
         >>> folder = Path(rcjax.__file__).parent / "examples" / "quadruped"
@@ -51,20 +52,24 @@ def legged_task(
         (500, 'front_left_hip')
 
     Args:
-        contract: the `deploy.yaml` of unitree_rl_lab or unitree_rl_mjlab, or a configuration of
+        contract: the file that says what the policy observes and what its actions mean. It is the
+            `deploy.yaml` of unitree_rl_lab or unitree_rl_mjlab, or a configuration of
             unitree_rl_gym's `deploy_mujoco`.
-        model: the robot on its ground, as `mjcf_task` takes it.
-        forward: the command, in m/s. By default it is the contract's `cmd_init`, or else 0.5.
-        sideways: the command to the left, in m/s.
-        turn: the command to turn left, in rad/s.
-        horizon: the most steps in an episode. By default they last 10 s.
-        physics: as for `mjcf_task`.
-        joints: the names of the joints in the robot's order, as a list or joined by `+`. By
-            default that is the order of the model's actuators.
-        period: of unitree_rl_gym's clock, in seconds. By default it is 0.8, as in its script.
-        clock_stops: whether the term `gait_phase` reads 0 under a command below 0.1.
-        terms: a function `state -> array` for each term of the contract that rcjax does not know.
-        terminated: `state -> bool`, in place of rcjax's test for a fall.
+        model: the MuJoCo model of the robot and its ground, as `mjcf_task` takes it.
+        forward: the commanded forward speed, in m/s. The default is the contract's `cmd_init`, or
+            else 0.5.
+        sideways: the commanded speed to the left, in m/s.
+        turn: the commanded rate of turning left, in rad/s.
+        horizon: the most steps in an episode. By default an episode lasts 10 s.
+        physics: the physics engine, as in `mjcf_task`.
+        joints: the names of the joints in the robot's order, as a list or joined by `+`. The
+            default is the order of the model's actuators.
+        period: the period of unitree_rl_gym's gait clock, in seconds. The default is 0.8, as in its
+            script.
+        clock_stops: whether the observation term `gait_phase` reads 0 under a command below 0.1.
+        terms: a function `state -> array` for each observation term of the contract that rcjax does
+            not know.
+        terminated: a function `state -> bool` that takes the place of rcjax's test for a fall.
     """
     from rcjax.tasks.legged import contract as contracts  # MuJoCo is slow to import
     from rcjax.tasks.legged.robot import Robot

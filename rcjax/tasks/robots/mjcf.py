@@ -58,10 +58,11 @@ def mjcf_task(
     observation_names: Sequence[str] | None = None,
     action_names: Sequence[str] | None = None,
 ) -> Task:
-    """The task of controlling a MuJoCo model. By default an action is its `ctrl`.
+    """Make a task from a MuJoCo model. By default an action is the actuator inputs, `ctrl`.
 
-    The functions are written in JAX. A state has `qpos`, `qvel`, `act` and `sensordata`, the
-    `time` since the episode began, and the `last_action` that the policy sent.
+    Write the functions in JAX. The state that they receive has `qpos`, `qvel`, `act` and
+    `sensordata`, the `time` since the episode began, and the `last_action` that the policy sent.
+    Arguments that are not listed here mean what they do in `Task`.
 
     Example:
         >>> import mujoco
@@ -74,21 +75,26 @@ def mjcf_task(
 
     Args:
         model: an MJCF file, its text, an `MjSpec` or an `MjModel`. It is not changed.
-        reward: `(state, action, params) -> reward`, of the state after the step.
-        observation: `(state, params) -> array`. By default, `qpos` and then `qvel`.
-        terminated: `(state, params) -> bool`. By default only the horizon ends an episode.
-        metrics: `(state, action, params) -> {name: number}`, of the state after the step.
-        control: `(state, action, params) -> ctrl`, of the state before the step.
-        action_space: of the actions that `control` takes.
-        start: `(key, params) -> (qpos, qvel)` or `(qpos, qvel, act)`. By default, the keyframe.
-        keyframe: the name or number of one of the model's keys. By default, `qpos0` at rest.
-        spread: of the uniform noise that is added to the start, within the joints' ranges.
+        reward: a function `(state, action, params) -> reward` of the state after the step.
+        observation: a function `(state, params) -> array`. By default the policy observes `qpos`
+            and then `qvel`.
+        terminated: a function `(state, params) -> bool`. By default only the horizon ends an
+            episode.
+        metrics: a function `(state, action, params) -> {name: number}` of the state after the step.
+        control: a function `(state, action, params) -> ctrl` that gives the actuator inputs from
+            the state before the step.
+        action_space: the actions that `control` takes.
+        start: a function `(key, params) -> (qpos, qvel)` or `(qpos, qvel, act)`. By default an
+            episode starts at the keyframe.
+        keyframe: the name or number of one of the model's keyframes. The default is `qpos0`, at
+            rest.
+        spread: the size of the uniform noise that is added to the start, within the joints' ranges.
         substeps: how many of the model's time steps an action lasts.
-        masses: kg for the named bodies. Their inertias follow; gains and springs stay as compiled.
-        physics: `"c"`, `"mjx"` or `"warp"`. By default, `"c"` on a CPU and else `"mjx"`. The last
-            two are first stepped beside MuJoCo, and refused if they differ.
-
-    The other arguments are those of `Task`.
+        masses: new masses in kg, by the bodies' names. Their inertias follow, while gains and
+            springs stay as compiled.
+        physics: the engine: `"c"`, `"mjx"` or `"warp"`. The default is `"c"` on a CPU and otherwise
+            `"mjx"`. MJX and Warp are first stepped beside MuJoCo's C engine, and refused if they
+            disagree with it.
     """
     from rcjax.tasks.robots import model as models  # MuJoCo is slow to import
     from rcjax.tasks.robots import starts

@@ -5,8 +5,9 @@ from rcjax.verbs.command import Command, plain
 
 COMMAND = Command(
     "check",
-    "Check that TASK is sound, and time it. The exit status is 1 if it is not.",
-    {"task": TASK},
+    "Check a task for common mistakes, and time its steps.\n\nThe task is played with random and "
+    "constant actions, and nothing is trained. The exit status is 1 if the check finds an error.",
+    {"task": f"The task to check. {TASK}"},
     Seeded,
     answer=plain,
 )

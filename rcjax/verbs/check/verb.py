@@ -29,7 +29,9 @@ TIMED_STEPS = 256
 
 
 def check(task: str | Task, *, seed: int = 0) -> Checkup:
-    """Try a task under random and constant actions, and say what to fix. It trains nothing.
+    """Check a task for common mistakes, and say how to fix each one.
+
+    The task is played with random and constant actions, and nothing is trained.
 
     Example:
         >>> rcjax.check("cartpole-up").passed

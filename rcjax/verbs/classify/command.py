@@ -21,21 +21,29 @@ class Options(Family, Architecture, Tolerant, Preset, Lengths, Resumable, total=
     ladder: Annotated[
         str | Iterable[str] | None,
         Option(
-            "The spaces to search, from small to large, as in constant,affine,mlp:2,gru:32. All "
-            "of them are searched, whereas the default ladder ends at its first solver.",
+            "The function spaces to search, from small to large, such as "
+            "constant,affine,mlp:2,gru:32. Every one that you list is searched. By default rcjax "
+            "climbs its own ladder, and stops at the first policy that solves the task.",
             "SPACE,…",
         ),
     ]
     threshold: Annotated[
-        float | None, Option("The return that counts as success, on every task.", "X", float)
+        float | None,
+        Option(
+            "The mean return that counts as success on every task. By default each task has its "
+            "own.",
+            "X",
+            float,
+        ),
     ]
     budget: ExpertBudget
 
 
 COMMAND = Command(
     "classify",
-    "Find the smallest policy that solves each task, and the fewest actions that it needs.",
-    {"tasks": TASK},
+    "Find the smallest policy that solves each task.\n\nIt also finds the fewest actions with "
+    "which the task can be solved.",
+    {"tasks": f"The tasks to classify. {TASK}"},
     Options,
     lambda tasks: ("classify", tasks[0]),
 )

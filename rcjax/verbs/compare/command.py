@@ -10,15 +10,24 @@ from rcjax.verbs.command import PAIR, Command
 class Options(Comparing, total=False):
     candidates: Annotated[
         Policy | Iterable[Policy],
-        Option(f"Yours for task 2, to audit too. {POLICY}", "POLICY", list[str], (), "candidate"),
+        Option(
+            "Your own policy for task 2, to try as the hardest policy beside those that rcjax "
+            f"finds. Repeat this option to give several. {POLICY}",
+            "POLICY",
+            list[str],
+            (),
+            "candidate",
+        ),
     ]
 
 
 COMMAND = Command(
     "compare",
-    "Estimate C, the complexity of TASK1 relative to TASK2.\n\nC is 0 if every policy that "
-    "solves TASK2 can be wrapped in an encoder and a decoder to solve TASK1, and otherwise "
-    "says by how much that fails, up to 1.",
+    "Measure how hard TASK1 is relative to TASK2.\n\nThe answer is the relative complexity C, "
+    "from 0 to 1. C is 0 if every policy that solves TASK2 also solves TASK1 once it is wrapped "
+    "in an adapter: an encoder for its observations and a decoder for its actions. TASK1 then "
+    "reduces to TASK2, and is no harder. Otherwise C is the share of success on TASK1 that the "
+    "hardest such policy loses with its best adapter.",
     PAIR,
     Options,
     lambda task1, task2: (task1, "vs", task2),

@@ -20,10 +20,11 @@ from rcjax.verbs.compare.summary import summarise
 
 @_options.takes(command.Options)
 def compare(task1: str | Task, task2: str | Task, **options: Unpack[command.Options]) -> Comparison:
-    """Estimate C, the complexity of `task1` relative to `task2`.
+    """Measure how hard `task1` is relative to `task2`.
 
-    C is 0 if every policy that solves task 2 can be wrapped in an encoder and a decoder to solve
-    task 1. Otherwise it is the share of task 1's threshold that the hardest such policy loses.
+    The answer is the relative complexity C, from 0 to 1. C is 0 if every policy that solves task 2
+    also solves task 1 once it is wrapped in an encoder and a decoder. Otherwise C is the share of
+    success on task 1 that the hardest such policy loses.
 
     Example:
         >>> result = rcjax.compare("cartpole-up", "cartpole-down", preset="quick", progress=False)
@@ -31,11 +32,12 @@ def compare(task1: str | Task, task2: str | Task, **options: Unpack[command.Opti
         'does-not-reduce'
 
     Args:
-        task1: a `Task`, or a name such as `"cartpole-up,gravity=12"` or `"robot.py:make"`.
-        task2: likewise.
+        task1: the task to be solved, as a `Task` or a name such as `"cartpole-up,gravity=12"` or
+            `"robot.py:make"`.
+        task2: the task whose policies are borrowed, given in the same way.
 
     Raises:
-        ValueError: on bad input, before anything compiles.
+        ValueError: if an argument is invalid. This is raised before anything compiles.
     """
     run, (first, second) = runs.Run(options), pair(task1, task2, options)
     settings = Settings.checked(first, second, **options)

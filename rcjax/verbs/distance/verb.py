@@ -22,7 +22,7 @@ MAX_TASKS, MAX_ZERO_SHOT_TASKS = 128, 1024
 def distance(
     *tasks: str | Task | Iterable[str | Task], **options: Unpack[command.Options]
 ) -> Distance:
-    """Train solvers for every task, and measure how much adapting they need for every other.
+    """Train policies on each task, and measure how much adapting they need on every other.
 
     Example:
         >>> options = {"solvers": 2, "zero_shot": True, "preset": "quick", "progress": False}
@@ -30,10 +30,11 @@ def distance(
         (2, 2)
 
     Args:
-        tasks: names or `Task`s with spaces of the same shapes, or one list of them: at most 128.
+        tasks: up to 128 names or `Task`s, or one list of them. Their observations must have one
+            shape, and so must their actions.
 
     Raises:
-        ValueError: on bad input, before anything compiles.
+        ValueError: if an argument is invalid. This is raised before anything compiles.
     """
     run, zero_shot, radii, choose = (
         runs.Run(options),

@@ -16,8 +16,7 @@ from rcjax.verbs.envelope.result import Envelope
 def envelope(task: str | Task, **options: Unpack[command.Options]) -> Envelope:
     """Find how far a task's options can move before each policy fails. Nothing is trained.
 
-    `policies` is one policy, a list of up to 64, or a dictionary that names them. `vary` has up
-    to 12 options. Each range must hold the option's value in the task as named.
+    `policies` is one policy, a list of policies, or a dictionary from names to policies.
 
     Example:
         >>> push = lambda seen: jnp.where(seen @ jnp.array([0.1, 0.5, 5.0, 1.0]) > 0, 2, 1)
@@ -26,10 +25,11 @@ def envelope(task: str | Task, **options: Unpack[command.Options]) -> Envelope:
         [{'act.delay': [False, True]}]
 
     Args:
-        task: a name, or a `Task`, of which only dotted options can be varied.
+        task: the nominal task, as a name or a `Task`. With a `Task`, only variant options such as
+            `act.delay` can be varied.
 
     Raises:
-        ValueError: on bad input, before anything compiles.
+        ValueError: if an argument is invalid. This is raised before anything compiles.
     """
     run, plan = runs.Run(options), Plan.checked(task, options)
     return run.result(lambda: _manifest(plan), lambda: estimate(plan))

@@ -30,12 +30,14 @@ def evaluate(
     episodes: int = 256,
     params: Any = None,
 ) -> jax.Array:
-    """The return of each episode, undiscounted; NaN where the task or the policy diverged.
+    """Play a policy on a task, and give the undiscounted return of each episode.
 
-    It is also NaN where the policy chose an action outside a discrete space. An observation outside
-    its space is an error, or under `jax.jit` and `jax.vmap` a NaN.
-    It is pure, and vmaps over keys, over a policy's weights and over `params`. Put it under
-    `jax.jit` to call it often. Equal keys give equal starts, whatever the policy.
+    A return is NaN if the task or the policy diverged, or if the policy chose an action outside a
+    discrete action space. An observation outside the observation space raises an error, or gives
+    NaN under `jax.jit` and `jax.vmap`.
+
+    The function is pure, so you can vmap it over keys, a policy's weights or `params`. Put it under
+    `jax.jit` if you call it often. Equal keys give equal starting states, whatever the policy.
 
     Example:
         >>> push = lambda seen: jnp.where(seen @ jnp.array([0.1, 0.5, 5.0, 1.0]) > 0, 2, 1)
@@ -43,12 +45,13 @@ def evaluate(
         200.0
 
     Args:
-        policy: a function from one observation to one action, or anything else that
-            `import_policy` takes.
+        policy: a function from one observation to one action, or anything else that `import_policy`
+            takes.
         task: a `Task`, or its name.
         key: a JAX random key.
-        episodes: how many are played, side by side.
-        params: in place of the task's own. Where those are a dictionary, some of its keys will do.
+        episodes: how many episodes to play side by side.
+        params: parameters to use in place of the task's own. If the task's are a dictionary, you
+            may give only some of its keys.
 
     Raises:
         ValueError: if the task cannot be traced, or the policy or `params` do not fit it.

@@ -10,14 +10,30 @@ _MAPS = "identity, permutation, any, or a list of maps such as [[0,1],[1,0]]."
 
 
 class Options(Tolerant, Saved, Tracked, total=False):
-    encoder: Annotated[str | Iterable[Iterable[int]], Option(f"H: {_MAPS}", "SPACE", str, "any")]
-    decoder: Annotated[str | Iterable[Iterable[int]], Option("G, likewise.", "SPACE", str, "any")]
+    encoder: Annotated[
+        str | Iterable[Iterable[int]],
+        Option(
+            f"The encoders that are allowed, from task 1's observations to task 2's: {_MAPS}",
+            "SPACE",
+            str,
+            "any",
+        ),
+    ]
+    decoder: Annotated[
+        str | Iterable[Iterable[int]],
+        Option(
+            f"The decoders that are allowed, from task 2's actions to task 1's: {_MAPS}",
+            "SPACE",
+            str,
+            "any",
+        ),
+    ]
 
 
 COMMAND = Command(
     "exact",
-    "Compute C exactly, for two finite tasks.",
-    PAIR | {"task1": "A finite task: file.json or file.py:function."},
+    "Compute the relative complexity C of two finite tasks exactly.",
+    PAIR | {"task1": "The finite task to be solved, named by file.json or file.py:function."},
     Options,
     answer=plain,
 )

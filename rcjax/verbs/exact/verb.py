@@ -15,10 +15,10 @@ from rcjax.verbs.exact.result import ExactComparison
 def exact(
     task1: str | Task, task2: str | Task, **options: Unpack[command.Options]
 ) -> ExactComparison:
-    """C of `task1` relative to `task2`, with the hardest policy and its best adapter.
+    """Compute the exact C of two finite tasks, with the hardest policy and its best adapter.
 
-    A map in a list of encoders has an observation of task 2 for each of task 1. One in a list of
-    decoders has an action of task 1 for each of task 2.
+    In a list of encoders, each map lists task 2's observation for each observation of task 1. In a
+    list of decoders, each map lists task 1's action for each action of task 2.
 
     Example:
         >>> tables = {"initial": [1], "transition": [[[1], [1]]], "reward": [[0, 1]]}
@@ -27,11 +27,11 @@ def exact(
         0.0
 
     Args:
-        task1: a task from `finite_task`, or the name of one, such as `"maze.json"`.
-        task2: likewise.
+        task1: the task to be solved, made by `finite_task` or named as in `"maze.json"`.
+        task2: the task whose policies are borrowed, given in the same way.
 
     Raises:
-        ValueError: on bad input, and on tasks too large to solve exactly.
+        ValueError: if an argument is invalid, or the tasks are too large to solve exactly.
     """
     asked = options["encoder"], options["decoder"], options["tolerance"]
     run, question = runs.Run(options), Question.checked(make_task(task1), make_task(task2), *asked)

@@ -24,14 +24,16 @@ Run = Comparison | Training | Transfer | Order | Distance | Classification | str
 
 @_options.takes(command.LoadPolicy)
 def load_policy(run: Run, **options: Unpack[command.LoadPolicy]) -> Acting:
-    """A policy that a run keeps, as a function from one observation to one action.
+    """Load the policy that a run keeps, as a function from one observation to one action.
 
-    That is a trained one, the hardest of a comparison or of a pair in an order, the given one of a
-    transfer, or a solver of a classification or of a family's map. It has its `weights`, and if it
-    is adapted its `encoder`, `policy` and `decoder`, which are functions too. With memory it is a
-    `Recurrent`.
-    A map's solver is alone without a `target`; its adapter is the one of least radius that solves
-    the target, or else the best.
+    `train` keeps the trained policy, `compare` and `order` the hardest policy of each pair,
+    `transfer` the policy that it was given, and `classify` and `distance` their solvers.
+
+    The function has the attribute `weights`. An adapted policy also has `encoder`, `policy` and
+    `decoder`, which are functions too. A policy with memory is a `Recurrent`.
+
+    A solver from `distance` has no adapter unless you give a `target`. It then gets the adapter of
+    least radius that solves the target, or the best adapter if none does.
 
     Example:
         >>> result = rcjax.compare("cartpole-up", "cartpole-down", preset="quick", progress=False)
@@ -41,7 +43,7 @@ def load_policy(run: Run, **options: Unpack[command.LoadPolicy]) -> Acting:
         run: a result, or the folder in which it was saved.
 
     Raises:
-        ValueError: if code that the run needs is missing, or does not act as the run's did.
+        ValueError: if code that the run needs is missing, or does not act as it did in the run.
     """
     result = loading.load(run) if isinstance(run, str | os.PathLike) else run
     source, target, policy = options["source"], options["target"], options["policy"]

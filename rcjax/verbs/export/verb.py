@@ -21,11 +21,15 @@ LAYOUT = "rcjax.state"
 def export(
     run: kept.Run, path: str | os.PathLike[str], **options: Unpack[command.Options]
 ) -> dict[str, Any]:
-    """Write the encoder, the policy and the decoder as one graph, which needs no rcjax to run.
+    """Write a run's policy and its adapter as one ONNX file, which needs no rcjax to run.
 
-    It takes a batch of any size as `observation`, in the task's own units, and gives `action`.
-    With memory, or `obs.history` in its task, it also takes `state` and gives `next_state`.
-    The file is written only if onnxruntime agrees with the JAX policy on sample observations.
+    The graph takes a batch of any size as `observation`, in the task's own units, and gives
+    `action`. If the policy has memory, or its task has `obs.history`, the graph also takes `state`
+    and gives `next_state`. The file is written only if onnxruntime agrees with the JAX policy on
+    sample observations.
+
+    The result is a dictionary with the `path`, and the `largest_error` of an action on those
+    samples.
 
     Example:
         >>> trained = rcjax.train("cartpole-up", preset="quick", progress=False)
@@ -34,9 +38,7 @@ def export(
 
     Args:
         run: a result, or the folder in which it was saved.
-        path: the file, which ends in `.onnx`.
-
-    The answer has the `path`, and the `largest_error` of an action on those samples.
+        path: the file to write, which must end in `.onnx`.
     """
     from rcjax.verbs.export import onnx_file as onnx_export  # ONNX is slow to import
 

@@ -7,13 +7,20 @@ from rcjax.verbs.command import Command
 
 
 class Options(Family, Adapters, Architecture, Estimator, Training, total=False):
-    exact: Annotated[bool, switch("Solve finite tasks exactly; both spaces are then any.")]
+    exact: Annotated[
+        bool,
+        switch(
+            "Compute C exactly, which needs finite tasks. The encoder and the decoder are then "
+            "any by default."
+        ),
+    ]
 
 
 COMMAND = Command(
     "order",
-    "Find which tasks are equivalent and which are harder, from C for every pair.",
-    {"tasks": TASK},
+    "Find which tasks are harder, and which are equivalent.\n\nIt compares every pair of tasks in "
+    "both directions, as the compare command does.",
+    {"tasks": f"The tasks to order. {TASK}"},
     Options,
     lambda tasks: ("order", tasks[0]),
 )

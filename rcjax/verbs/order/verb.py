@@ -28,7 +28,7 @@ MAX_TASKS = 32
 
 @_options.takes(command.Options)
 def order(*tasks: str | Task | Iterable[str | Task], **options: Unpack[command.Options]) -> Order:
-    """C for every pair of these tasks, with the equivalence classes and the order among them.
+    """Compare every pair of tasks, to find which are harder and which are equivalent.
 
     By default each pair plays at most 2 games at each alpha.
 
@@ -40,7 +40,7 @@ def order(*tasks: str | Task | Iterable[str | Task], **options: Unpack[command.O
         tasks: names or `Task`s, or one list of them.
 
     Raises:
-        ValueError: on bad input, before anything compiles.
+        ValueError: if an argument is invalid. This is raised before anything compiles.
     """
     run = runs.Run(options)
     family = families.expand(tasks, options["vary"], most=MAX_TASKS, taker="an order")

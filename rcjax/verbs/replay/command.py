@@ -13,8 +13,8 @@ class Options(TypedDict, total=False):
     episode: Annotated[
         int | Iterable[int] | None,
         Option(
-            "Which episodes to show side by side, by their numbers in the report. By default, "
-            "those of its first row.",
+            "Which episodes to show side by side, by their numbers in the report. The default is "
+            "the report's first row.",
             "N,…",
             (int,),
         ),
@@ -25,7 +25,7 @@ class Options(TypedDict, total=False):
 
 COMMAND = Command(
     "replay",
-    "Write the episodes that a run's report plays as a video, with MuJoCo's renderer.",
+    "Write the episodes of a run's report as a video.",
     {"run": "The folder of a finished run.", "path": "The .mp4 or .gif file to write."},
     Options,
     answer=lambda written, _: (written, _WROTE.format(**written)),

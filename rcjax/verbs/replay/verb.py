@@ -25,9 +25,10 @@ def replay(
     path: str | os.PathLike[str],
     **options: Unpack[command.Options],
 ) -> dict[str, Any]:
-    """Write the episodes that a report plays as a video. Nothing is simulated again.
+    """Write the episodes of a run's report as a video. Nothing is simulated again.
 
-    MuJoCo's renderer needs OpenGL, and an `.mp4` also needs the program ffmpeg.
+    MuJoCo's renderer needs OpenGL, and an `.mp4` file also needs the program ffmpeg. The result is
+    a dictionary with the `path`, the number of `frames`, and the `seconds` of the longest episode.
 
     Example:
         >>> trained = rcjax.train("cartpole-up", preset="quick", progress=False)
@@ -36,9 +37,7 @@ def replay(
 
     Args:
         run: a result, or the folder in which it was saved.
-        path: the file, which ends in `.mp4` or `.gif`.
-
-    The answer has the `path`, the number of `frames`, and the `seconds` of the longest episode.
+        path: the file to write, which must end in `.mp4` or `.gif`.
     """
     place, height = user_path(path), whole_number("height", options["height"], low=64, high=2160)
     if (suffix := place.suffix.lower()) not in (".mp4", ".gif") or place.is_dir():

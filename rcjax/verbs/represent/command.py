@@ -8,21 +8,35 @@ from rcjax.verbs.command import Command
 
 
 class Options(Fits, Preset, Resumable, total=False):
-    seeds: Annotated[int | None, count("Networks for each target and size; 5 by default.")]
-    transitions: Annotated[int | None, count("For a task: how many to collect.")]
+    seeds: Annotated[
+        int | None, count("How many networks of each size to fit to each target. The default is 5.")
+    ]
+    transitions: Annotated[
+        int | None,
+        count("How many transitions to collect from a task. By default the preset decides."),
+    ]
     discount: Annotated[
-        float | None, Option("For a log: that of its returns; 0.99 by default.", "X", float)
+        float | None,
+        Option(
+            "The discount with which a log's returns are computed. The default is 0.99.", "X", float
+        ),
     ]
     columns: Annotated[
         Mapping[str, str | Iterable[str]] | None,
-        Option("For CSV and Parquet: names, or patterns such as joint_*.", "NAME,…", dict),
+        Option(
+            "Which columns of a CSV or Parquet log hold each part of a transition, as names or as "
+            "patterns such as joint_*. By default the usual names are recognised.",
+            "NAME,…",
+        ),
     ]
 
 
 COMMAND = Command(
     "represent",
-    "Measure how well small networks fit a task's model, reward, value and policy.",
-    {"source": "A task's name, or a log: .npz, .hdf5, .csv, .parquet or a Minari dataset."},
+    "Measure how hard a task's functions are for a network to fit.\n\nSmall networks are fitted "
+    "to the task's model (its dynamics), reward, value function and policy, and tested on "
+    "episodes that were held out.",
+    {"source": "A task's name, or a log: an .npz, .hdf5, .csv or .parquet file, or Minari data."},
     Options,
     lambda source: ("represent", source),
 )

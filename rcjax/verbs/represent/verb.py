@@ -29,21 +29,20 @@ from rcjax.verbs.represent.result import Representation
 def represent(
     source: str | os.PathLike[str] | Mapping[str, Any] | Task, **options: Unpack[command.Options]
 ) -> Representation:
-    """How well small networks fit a task's model, reward, value and policy.
+    """Measure how well small networks fit a task's model, reward, value function and policy.
 
-    Each depth is fitted with each width. The value is by default exact where that is known, and
-    else SAC's critic. The keys of `columns` are `"episode"`, `"step"`, `"observation"`,
-    `"action"`, `"next"`, `"reward"` and `"terminal"`.
+    Every depth is fitted with every width. The keys of `columns` are `"episode"`, `"step"`,
+    `"observation"`, `"action"`, `"next"`, `"reward"` and `"terminal"`.
 
     Example:
         >>> errors = rcjax.represent("parity,n=4", preset="quick", progress=False).unexplained
 
     Args:
-        source: a task or its name; or a log: an NPZ, HDF5, CSV or Parquet file, a Minari dataset's
-            folder, or a mapping of arrays under D4RL's names.
+        source: a task, its name, or a log of transitions. A log is an NPZ, HDF5, CSV or Parquet
+            file, a Minari dataset's folder, or a mapping of arrays under D4RL's names.
 
     Raises:
-        ValueError: on bad input, before anything compiles.
+        ValueError: if an argument is invalid. This is raised before anything compiles.
     """
     run, given = runs.Run(options), {k for k, x in options.items() if x is not None}
     given -= set() if options["columns"] else {"columns"}

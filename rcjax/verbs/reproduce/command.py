@@ -14,10 +14,11 @@ class Options(Grid, Fits, Training, total=False):
 
 COMMAND = Command(
     "reproduce",
-    "Run a figure of either paper, with what was published beside it.\n\n--preset paper has "
-    "the paper's size; so has standard, for the cartpole figures. --depths, --widths, --value "
-    "and --agent-steps are for approximation-error.",
-    {"figure": f"One of {_FIGURES}."},
+    "Reproduce a figure from one of the two papers.\n\nThe published result is shown beside the "
+    "new one. --preset paper runs a figure at the paper's size, and so does the standard preset "
+    "for the cartpole figures. --depths, --widths, --value and --agent-steps apply only to "
+    "approximation-error.",
+    {"figure": f"The figure to reproduce: one of {_FIGURES}."},
     Options,
     lambda figure: (figure,),
 )

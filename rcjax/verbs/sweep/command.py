@@ -12,14 +12,28 @@ def _swept(result: Any, place: Any) -> Answer:
 
 
 class Options(Shown, Budgeted, Resumable, Hosts, total=False):
-    shard: Annotated[str | None, Option("Run every Nth comparison; I counts from 0.", "I/N")]
-    dry_run: Annotated[bool, switch("Give the cells, their memory and their time, and stop.")]
+    shard: Annotated[
+        str | None,
+        Option(
+            "Run only every Nth comparison, starting from number I, which counts from 0. By "
+            "default all are run.",
+            "I/N",
+        ),
+    ]
+    dry_run: Annotated[
+        bool,
+        switch(
+            "Say how many games the sweep has and how much RAM and time they need, and train "
+            "nothing."
+        ),
+    ]
 
 
 COMMAND = Command(
     "sweep",
-    "Run many comparisons in one folder. Repeat the command to resume, or to add seeds.",
-    {"file": "A TOML file of tasks, spaces, alphas and seeds."},
+    "Run the many comparisons that a TOML file describes.\n\nThey are saved in one folder. Repeat "
+    "the command to resume the sweep, or after adding seeds to the file.",
+    {"file": "A TOML file that lists the tasks, function spaces, alphas and seeds."},
     Options,
     answer=_swept,
 )

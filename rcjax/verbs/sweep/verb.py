@@ -30,11 +30,11 @@ BLOCKS_PER_LOT = 4
 
 @_options.takes(command.Options)
 def sweep(file: str | os.PathLike[str], **options: Unpack[command.Options]) -> Any:
-    """Run the comparisons of a TOML file, or those of them that `out` does not hold yet.
+    """Run the comparisons that a TOML file describes, except those that `out` already holds.
 
-    It gives a `Sweep`, or with `dry_run` a forecast. A budget takes the place of the file's. If
-    JAX's distributed runtime is started, every process must make this call, and they divide the
-    cells.
+    The result is a `Sweep`, or a forecast if `dry_run` is true. A budget given here overrides the
+    file's. If JAX's distributed runtime is started, every process must make this call, and the
+    processes share the games.
 
     Example:
         >>> _ = Path("sweep.toml").write_text('task1 = "cartpole-up"\\ntask2 = "cartpole-down"')
@@ -42,10 +42,10 @@ def sweep(file: str | os.PathLike[str], **options: Unpack[command.Options]) -> A
         30
 
     Args:
-        file: the sweep: tasks, spaces, alphas and seeds.
+        file: the TOML file that lists the tasks, function spaces, alphas and seeds.
 
     Raises:
-        ValueError: on bad input, before anything compiles.
+        ValueError: if an argument is invalid. This is raised before anything compiles.
     """
     run, shard, budget = runs.Run(options), options["shard"], Budget._of(options)
     index, shards = _parse_shard(shard)

@@ -10,8 +10,9 @@ class Options(Architecture, Preset, Lengths, Resumable, total=False):
 
 COMMAND = Command(
     "train",
-    "Train a policy on TASK, as rcjax trains its experts. The run serves as a policy.",
-    {"task": TASK},
+    "Train a policy on a task.\n\nOther commands take the run's folder wherever they take a "
+    "policy.",
+    {"task": f"The task to train on. {TASK}"},
     Options,
     lambda task: ("train", task),
 )

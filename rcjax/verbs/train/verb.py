@@ -27,10 +27,10 @@ from rcjax.verbs.train.result import Training
 
 @_options.takes(command.Options)
 def train(task: str | Task, **options: Unpack[command.Options]) -> Training:
-    """Train a policy as rcjax trains its experts. The result serves wherever a policy does.
+    """Train a policy on a task. Other functions take the result wherever they take a policy.
 
-    Training stops at the task's threshold, if it has one. With a range such as `mass=0.8..1.2`,
-    the policy learns on the randomised task.
+    Training stops at the task's threshold, if it has one. If the task's name has a range such as
+    `mass=0.8..1.2`, the policy learns with that option drawn anew for each episode.
 
     Example:
         >>> trained = rcjax.train("cartpole-up,force=8..12", preset="quick", progress=False)
@@ -40,7 +40,7 @@ def train(task: str | Task, **options: Unpack[command.Options]) -> Training:
         task: a `Task`, or its name.
 
     Raises:
-        ValueError: on bad input, before anything compiles.
+        ValueError: if an argument is invalid. This is raised before anything compiles.
     """
     run, budget = runs.Run(options), Budget._of(options)
     budget._for_experts_alone("train")

@@ -30,11 +30,11 @@ def transfer(
     target: str | Task,
     **options: Unpack[command.Options],
 ) -> Transfer:
-    """Measure `policy` on `source`, then wrap it in ever larger adapters to act in `target`.
+    """Find the smallest adapter with which `policy`, made for `source`, solves `target`.
 
-    The result is a gap for this policy. It is not C, which is about the hardest policy. The default
-    ladder is identity and diagonal, where they fit, then affine and mlp:32x32. With both `encoder`
-    and `decoder` there is one rung.
+    By default it tries identity and diagonal where they fit, then affine and mlp:32x32. If you give
+    both `encoder` and `decoder`, only that pair is tried. The answer is about this one policy,
+    whereas C is about the hardest policy.
 
     Example:
         >>> push = lambda seen: jnp.where(seen @ jnp.array([0.1, 0.5, 5.0, 1.0]) > 0, 2, 1)
@@ -43,12 +43,12 @@ def transfer(
         'identity'
 
     Args:
-        policy: a JAX function, or anything else that `import_policy` takes. It stays frozen.
-        source: the task that it was made for.
-        target: the task that it is to solve.
+        policy: a JAX function, or anything else that `import_policy` takes. It is not changed.
+        source: the task that the policy was made for.
+        target: the task that the policy is to solve.
 
     Raises:
-        ValueError: on bad input, before anything is trained.
+        ValueError: if an argument is invalid. This is raised before anything is trained.
     """
     run, threshold = runs.Run(options), checked_threshold(options["threshold"])
     if isinstance(threshold, str):

@@ -39,9 +39,10 @@ def verify(
 ) -> Verification:
     """Check that `decoder(policy(encoder(observation)))` solves task 1 if `policy` solves task 2.
 
-    Each is a JAX function of one element, or its name as `"file.py:function"`. Left out, they are
-    the change of frame between two navigation or grasp tasks, and for other tasks the identity.
-    Policies that are sought play the game against this very encoder and decoder.
+    The encoder and the decoder are JAX functions of one observation and one action, or names such
+    as `"file.py:function"`. By default they are the change of frame between two navigation or grasp
+    tasks, and the identity for other tasks. Unless you give `policies`, rcjax searches for a policy
+    that solves task 2 and fails with this adapter.
 
     Example:
         >>> push = lambda seen: jnp.where(seen @ jnp.array([0.1, 0.5, 5.0, 1.0]) > 0, 2, 1)
@@ -49,11 +50,11 @@ def verify(
         'holds'
 
     Args:
-        task1: a `Task`, or its name.
-        task2: likewise.
+        task1: the task to be solved, as a `Task` or its name.
+        task2: the task whose policies are borrowed, given in the same way.
 
     Raises:
-        ValueError: on bad input, before anything is trained.
+        ValueError: if an argument is invalid. This is raised before anything is trained.
     """
     run, (first, second) = runs.Run(options), pair(task1, task2, options)
     encoder, decoder, policies = options["encoder"], options["decoder"], options["policies"]

@@ -20,7 +20,7 @@ def _report(run: str) -> Any:
         try:
             result._write(user_path(run))
         except OSError as error:
-            message = f"The figures in {run} are not brought up to date ({error.strerror})"
+            message = f"The figures in {run} could not be brought up to date ({error.strerror})"
             print(message, file=sys.stderr)
     return result
 

@@ -63,7 +63,9 @@ class Batch:
 
         while book and program.state and (restored := book.checkpoints.restore(due, size)):
             step, keys, arrays = restored
-            progress.announce(f"  resuming {len(keys)} cells at step {step:,}")
+            progress.announce(
+                f"  A checkpoint was found; resuming {len(keys)} runs at step {step:,}"
+            )
             self.clock.skip(step * len(keys))
             finish(keys, step, arrays)
         keys = [*due]

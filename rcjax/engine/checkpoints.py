@@ -98,7 +98,7 @@ class Checkpoints:
     def _discard(self, path: Path) -> None:
         """It stays on disk until the run ends, since the fault may pass."""
         if path.exists():  # else another process has pruned it
-            progress.announce(f"The checkpoint {path} is damaged; going on from before it")
+            progress.announce(f"The checkpoint {path} is damaged; resuming from an earlier point")
         self._entries.pop(path, None)
 
     def _remove(self, path: Path) -> None:

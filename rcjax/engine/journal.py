@@ -97,7 +97,7 @@ class Journal:
         if self._signal == number == signal.SIGINT:
             raise KeyboardInterrupt
         if self._signal is None and number == signal.SIGINT:
-            progress.announce("Saving; press Ctrl-C again to stop without")
+            progress.announce("Saving the run; press Ctrl-C again to stop without saving")
         self._signal = number
 
 

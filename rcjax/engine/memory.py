@@ -53,9 +53,11 @@ def narrower(layout: Layout, error: Exception) -> Layout:
     if "RESOURCE_EXHAUSTED" not in str(error) and "out of memory" not in str(error).lower():
         raise error
     if layout.width == 1:
-        raise OSError("the device has no room for even one cell; free it, and repeat the command")
+        raise OSError(
+            "the device has no room for even one run; free some of its RAM, and repeat the command"
+        )
     progress.announce(
-        f"  The device ran out of memory; going on with {layout.width // 2:,} cells at once"
+        f"  The device ran out of RAM; going on with {layout.width // 2:,} runs at once"
     )
     return Layout(layout.devices, layout.width // 2)
 
@@ -100,8 +102,8 @@ def fitted(
         if need.total(layout) <= limit() and can_save:
             return build(layout)
     raise InputError(
-        f"these {cells:,} cells need {stated(need.total(layout))} even one at a time, but "
-        f"the memory is {stated(limit())}; allow more with --memory, or use fewer seeds"
+        f"these {cells:,} runs need {stated(need.total(layout))} of RAM even one at a time, but "
+        f"the limit is {stated(limit())}; allow more with --memory, or use fewer seeds"
     )
 
 

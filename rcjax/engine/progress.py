@@ -75,8 +75,9 @@ class Clock:
             tell(self.label, 1.0, self._figures)
 
     def time_left(self) -> str:
-        if not self._timed:
-            return "starting"
+        """Empty until there is a pace to judge by, and once the work is done."""
+        if not self._timed or self.done >= self.total:
+            return ""
         pace = (time.monotonic() - self._since) / self._timed
         minutes, seconds = divmod(round(pace * (self.total - self.done)), 60)
         return f"{minutes}:{seconds:02d} left"
@@ -104,7 +105,7 @@ def _bar(console: Console, clock: Clock) -> Iterator[Callable[[], None]]:
         TextColumn("{task.fields[left]}"),
     )
     with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
-        task = bar.add_task(clock.label, total=clock.total, left="starting")
+        task = bar.add_task(clock.label, total=clock.total, left="")
         yield lambda: bar.update(task, completed=clock.done, left=clock.time_left())
 
 
@@ -113,8 +114,10 @@ def _log(console: Console, clock: Clock) -> Callable[[], None]:
 
     def show() -> None:
         nonlocal last_line_at
-        if time.monotonic() - last_line_at > SECONDS_BETWEEN_LOG_LINES:
+        left = clock.time_left()
+        if left and time.monotonic() - last_line_at > SECONDS_BETWEEN_LOG_LINES:
             last_line_at = time.monotonic()
-            console.print(f"  {clock.label}: {clock.done / clock.total:.0%}, {clock.time_left()}")
+            share = 100 * clock.done // clock.total
+            console.print(f"  {clock.label} is {share}% done, with {left}.")
 
     return show

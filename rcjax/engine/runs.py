@@ -115,7 +115,8 @@ class Run:
                 stack.enter_context(journal.kept(book))
             elif wanted:
                 progress.announce(
-                    "A task with a host callback cannot be resumed; saving at the end"
+                    "A task with a host callback cannot be resumed, so the run is saved only at "
+                    "its end"
                 )
             # A shard that is refused must leave the folder to the others.
             with _keeping_work(place, held if parts.step == 1 else None):
@@ -134,7 +135,7 @@ def _stored(place: Path) -> Any:
         result = loading.load_result(place)
     except _errors.InputError:
         return None
-    progress.announce(f"This run has finished before, in {place}")
+    progress.announce(f"This run is already finished, so its result is read from {place}")
     return result
 
 

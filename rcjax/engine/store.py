@@ -78,5 +78,5 @@ class ResultStore:
         return self._open
 
     def _discard(self, path: Path) -> None:
-        progress.announce(f"Cannot read {path}; computing its cells again")
+        progress.announce(f"Cannot read {path}; computing its results again")
         self._places = {key: place for key, place in self._places.items() if place != path}

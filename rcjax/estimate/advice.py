@@ -1,6 +1,6 @@
 """What a user should know about the experts and scale behind a result, and the flag that helps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rcjax.core.networks.memory import History
 from rcjax.core.spaces import outline
@@ -33,7 +33,7 @@ def on_task(
             f"return of random actions, {scale.floor:.4g}."
         )
     if scale.is_measured and profile.base:
-        name = f"{name} before its dotted options"
+        name = f"{name} without its variant options"
         profile, flag = profile.base, None
     if not (profile.experts and profile.experts.ranked):
         return
@@ -71,10 +71,18 @@ def on_training(profile: TaskProfile, earned: Return) -> list[str]:
         remedy = "give it memory with --policy-space gru:32"
     if threshold is not None:
         short = earned.mean < threshold - 0.01 * abs(threshold - profile.task.floor)
-        return [f"That is below the threshold of {threshold:.4g}; {remedy}."] if short else []
+        return (
+            [f"The policy's return is below the threshold of {threshold:.4g}; {remedy}."]
+            if short
+            else []
+        )
     if not earned.beats(profile.constant_return()):
-        return [f"It does not clearly beat a constant action; {remedy}."]
-    return [f"It was still improving; {remedy}."] if profile.train_experts().still_improving else []
+        return [f"The policy does not clearly beat a constant action; {remedy}."]
+    return (
+        [f"The policy was still improving; {remedy}."]
+        if profile.train_experts().still_improving
+        else []
+    )
 
 
 def on_memory(problem: Problem) -> list[str]:
@@ -86,14 +94,16 @@ def on_memory(problem: Problem) -> list[str]:
     return [f"Only memory can make up for {hidden}; {verdict.TRY_MEMORY}."] if hidden else []
 
 
-def on_thresholds(first: Scale, second: Scale, *, flags: bool) -> Iterator[str]:
+def on_thresholds(names: Sequence[str], scales: Sequence[Scale], *, flags: bool) -> Iterator[str]:
+    first, second = scales
     sources = {first.threshold_source, second.threshold_source}
     apart = abs(first.threshold - second.threshold) / (first.threshold - first.floor)
     if sources & {"expert", "policy"} and "shared" not in sources and apart > UNLIKE:
         yield (
-            f"Each task is graded by its own threshold, {first.threshold:.4g} and "
-            f"{second.threshold:.4g}, so C does not count that difference. If their returns mean "
-            f"the same, grade both by one with {'' if flags else 'compare '}--threshold task2."
+            f"{names[0]} and {names[1]} are each graded by their own threshold, "
+            f"{first.threshold:.4g} and {second.threshold:.4g}, so C does not count that "
+            "difference. If their returns mean the same, grade both by one threshold with "
+            f"{'' if flags else 'compare '}--threshold task2."
         )
 
 
@@ -105,7 +115,9 @@ def on_reduction(estimate: Estimate) -> list[str]:
     }
     if estimate.verdict.name != "reduces" or len(shapes) > 1 or first.name == second.name:
         return []
-    return ["To see how much adapting that takes, run `rcjax distance` on the same two tasks."]
+    return [
+        "To see how much adapting the policies need, run `rcjax distance` on the same two tasks."
+    ]
 
 
 def _remedy(profile: TaskProfile, flag: str | None) -> str:

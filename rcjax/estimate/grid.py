@@ -152,7 +152,9 @@ def _played(
     places = [(index, point) for index, own in enumerate(points) for point in own]
     cells = [cell for own in map(game_cells, problems, points) for cell in own]
     settings = problems[0].settings
-    progress.announce(f"Playing the game in {len(cells)} cells")
+    progress.announce(
+        f"Playing the game {len(cells)} times, to find policies that are hard to reuse"
+    )
     outcomes = stages.run(
         Playing(),
         cells,

@@ -32,7 +32,10 @@ def rungs(
 ) -> list[tuple[str, Problem]]:
     """Each rung's name and problem. A rung's space serves whichever of H and G is not given."""
     if encoder is not None and decoder is not None:
-        raise InputError("a ladder varies the encoder, the decoder or both; leave one of them out")
+        raise InputError(
+            "with both an encoder and a decoder given, a ladder has nothing to vary; leave one "
+            "of them out"
+        )
     if isinstance(ladder, str):
         ladder = [part for part in ladder.split(",") if part.strip()]
     choices = list(ladder) if isinstance(ladder, Iterable) else []
@@ -61,7 +64,7 @@ def climb(problems: list[P], at: Callable[[P, T | None], T]) -> list[T]:
     """`at(rung, below)` for each. `below` is what it gave for the highest rung that this holds."""
     found: list[T] = []
     for upper in problems:
-        progress.announce(f"Encoder {upper.encoder.name}, decoder {upper.decoder.name}")
+        progress.announce(f"Trying {upper.encoder.name} encoders and {upper.decoder.name} decoders")
         held = [
             each
             for lower, each in zip(problems, found, strict=False)

@@ -11,7 +11,7 @@ from rcjax.estimate.findings import Estimate
 from rcjax.estimate.prepare import Prepared
 
 UNAUDITED = verdict.undecided(
-    "The paper's method gives the game's final gap, which bounds C from neither side; "
+    "The paper's method reports the gap at the end of the game, which may lie above or below C; "
     "leave out --method paper for a verdict."
 )
 

@@ -77,7 +77,9 @@ def checked_threshold(threshold: float | str | None) -> float | str | None:
         try:
             threshold = float(threshold.replace("\N{MINUS SIGN}", "-"))
         except ValueError as error:
-            raise InputError(f"threshold is a return or task2, not {threshold!r}") from error
+            raise InputError(
+                f"threshold must be a number or the word task2, not {threshold!r}"
+            ) from error
     return None if threshold is None else finite_number("threshold", threshold)
 
 

@@ -131,7 +131,7 @@ class Settings:
         )
         if settings.seeds * len(settings.alphas) > MAX_CELLS:
             raise InputError(
-                f"{seeds} seeds × {len(settings.alphas)} alphas is more than {MAX_CELLS:,} cells; "
+                f"{seeds} seeds × {len(settings.alphas)} alphas is more than {MAX_CELLS:,} games; "
                 "use fewer"
             )
         return settings

@@ -106,6 +106,7 @@ def expert_runs(profiles: Iterable[TaskProfile]) -> dict[str, int]:
 
 def notes(estimate: Estimate, *, flags: bool = False) -> list[str]:
     problem = estimate.problem
+    names = problem.first.name, problem.second.name
     found = [
         *advice.on_task(
             problem.first,
@@ -114,7 +115,7 @@ def notes(estimate: Estimate, *, flags: bool = False) -> list[str]:
             is_moot=estimate.verdict.name == "reduces" or bool(problem.lacks_memory),
         ),
         *advice.on_task(problem.second, problem.scales[1], "--expert2" if flags else None),
-        *advice.on_thresholds(*problem.scales, flags=flags),
+        *advice.on_thresholds(names, problem.scales, flags=flags),
     ]
     return [*dict.fromkeys(found)]
 

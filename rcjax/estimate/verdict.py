@@ -40,7 +40,7 @@ DIVERGED = undecided(
     "Task 1 gave values that are not finite under the wrapped policy, so it cannot be scored; "
     "run `rcjax check` on it."
 )
-REFLEXIVE = Verdict("reduces", "bound", "The identity wraps a task's policies for itself.")
+REFLEXIVE = Verdict("reduces", "bound", "A task's own solvers solve it with no adapter.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +113,10 @@ def decide(evidence: Evidence) -> Verdict:
         return Verdict(*_below_margin(evidence, basis))
     if low > evidence.margin:
         return Verdict(*_above_margin(evidence, basis))
-    reason = f"The interval holds {evidence.margin:g}, the margin below which a task reduces"
+    reason = (
+        f"A task reduces if C is below {evidence.margin:g}, and the interval lies on both sides "
+        "of that"
+    )
     if low + evidence.noise > evidence.margin and evidence.noise > evidence.margin / 2:
         reason += f", since repeated searches differ by {evidence.noise:.3f}"
         return Verdict("undecided", basis, f"{reason}; {_next_step(evidence)}.")
@@ -124,8 +127,10 @@ def _next_step(evidence: Evidence) -> str:
     if evidence.lacks_memory:
         return TRY_MEMORY
     if evidence.expert_falls_short:
-        return "that expert misses the threshold, so raise --expert-steps or lower the threshold"
-    return "give it more --restarts, or use a larger preset"
+        return (
+            "task 1's expert misses the threshold, so raise --expert-steps or lower the threshold"
+        )
+    return "give the search more --restarts, or use a larger preset"
 
 
 def _below_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
@@ -135,19 +140,19 @@ def _below_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
     if evidence.unscored:
         reason = (
             f"Task 1 diverged under every adapter for {evidence.unscored} of the "
-            f"{evidence.candidates} admissible policies, so a counterexample may be among them; "
-            "run `rcjax check` on it."
+            f"{evidence.candidates} policies that solve task 2, so a counterexample may be among "
+            "them; run `rcjax check` on it."
         )
         return "undecided", basis, reason
     if evidence.unfinished:
         reason = (
-            f"The audit failed its control with {evidence.unfinished} policies still unwrapped; "
-            f"{_next_step(evidence)}."
+            f"No adapter was found for {evidence.unfinished} policies, and the search also failed "
+            f"its control experiment on task 1's own expert; {_next_step(evidence)}."
         )
         return "undecided", basis, reason
     reason = (
-        f"No counterexample was found: each of {evidence.candidates} admissible policies for "
-        "task 2 could be wrapped to solve task 1."
+        "No counterexample was found: every solver of task 2 that was tried "
+        f"({evidence.candidates} in all) also solves task 1 with some adapter."
     )
     return "reduces", basis, reason
 
@@ -160,16 +165,16 @@ def _above_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
         )
     elif basis == "bound":
         reason = (
-            "A constant policy solves task 2, any wrapping of it is constant too, and no "
-            "constant action solves task 1."
+            "A constant action solves task 2, no adapter can make such a policy react to what it "
+            "sees, and no constant action solves task 1."
         )
     elif evidence.exhaustive:
-        reason = "A policy solves task 2 yet fails task 1 with every adapter in these spaces."
+        reason = "A policy solves task 2 yet fails task 1 with every adapter that is allowed."
     elif evidence.control is None:
         reason = (
-            "The audit left a gap that may be the search's, and no control could be run: that "
-            "needs an expert for task 1, and spaces that also fit task 1 against itself; give "
-            "--expert1, or use affine or mlp spaces."
+            "No adapter was found for the hardest policy, but the search may be at fault. A "
+            "control experiment would tell, and it needs an expert for task 1 and adapters that "
+            "also fit task 1 against itself; give --expert1, or use affine or mlp adapters."
         )
         return "undecided", basis, reason
     elif evidence.bottleneck:
@@ -185,18 +190,16 @@ def _above_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
             remedy = TRY_MEMORY if evidence.lacks_memory else "train it longer with --expert-steps"
             reason += f", but it was still improving; {remedy}."
             return "undecided", basis, reason
-        reason += (
-            ", and so does a policy that solves task 2 with every adapter that the audit found."
-        )
+        reason += ", and so does a solver of task 2 with every adapter that was found."
     elif evidence.control < evidence.margin:
         reason = (
-            "A policy solves task 2 yet fails task 1 with every adapter that the audit found, "
-            "while the same audit did wrap task 1's own expert."
+            "A policy solves task 2 yet fails task 1 with every adapter that was found, although "
+            "the same search did find an adapter for task 1's own expert."
         )
     else:
         reason = (
-            "The audit left a gap, but it left one around task 1's own expert too, so the gap "
-            f"may be the search's; {_next_step(evidence)}."
+            "No adapter was found for the hardest policy, but none was found for task 1's own "
+            f"expert either, so the search may be at fault; {_next_step(evidence)}."
         )
         return "undecided", basis, reason
     return "does-not-reduce", basis, reason

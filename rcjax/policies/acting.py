@@ -50,7 +50,8 @@ class Acting:
                 raise InputError(
                     "an encoder with memory needs the actions too, so call the whole policy"
                     if type(self) is Acting
-                    else f"the state has shape {memory.shape}; start from its initial_state"
+                    else f"the state has shape {memory.shape}, which does not fit the policy; "
+                    "start from the policy's initial_state"
                 )
             if _is_outside(self._source, array):
                 raise InputError(

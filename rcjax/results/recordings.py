@@ -22,7 +22,7 @@ ROLES = {
     "expert": ("#999999", "the task's expert"),
     "adapted": ("#0072B2", "the hardest policy, adapted"),
     "hardest": ("#E69F00", "the hardest policy"),
-    "sound": ("#999999", "on the task as named"),
+    "sound": ("#999999", "on the nominal task"),
     "failed": ("#D55E00", "at the nearest failure"),
     "ended": ("#CC79A7", "where most episodes end early"),
     "lowest": ("#E69F00", "at the point with the lowest return"),

@@ -23,14 +23,16 @@ _CAUSES = {
     "actions": "{0} needs more actions than a policy that solves {1} has.",
     "nonlinearity": "{0} needs a nonlinear policy, and an affine one solves {1}.",
     "memory": "{0} needs memory, and a policy without it solves {1}.",
-    "detection": "Only a policy that is made to tell {1} from {0} keeps that gap.",
+    "detection": "Only a policy that is built to tell {1} from {0} loses this much.",
 }
 SCALE = ["threshold (score 1)", "floor (score 0)", "expert's return"]
 EPISODES_ONLY = (
-    "Every adapter was tried, but a harder policy may exist: the interval covers episodes only."
+    "C is a lower bound: every adapter was tried, but a harder policy may exist. The interval "
+    "covers only the noise of episodes."
 )
 LOWER_BOUNDS = (
-    "≥ marks a lower bound: a harder policy may exist, and the interval covers episodes only."
+    "≥ marks a lower bound: a harder policy may exist, and the interval covers only the noise of "
+    "episodes."
 )
 
 
@@ -114,7 +116,8 @@ def observed(counts: Found | None) -> list[str]:
         return []
     some = "every one of" if counts["served"] == counts["policies"] else f"{counts['served']} of"
     return [
-        f"One adapter, an observer, serves {some} the {counts['policies']} admissible policies."
+        f"One adapter serves {some} the {counts['policies']} policies that solve task 2. It is an "
+        "observer, which rebuilds the observation that those policies expect."
     ]
 
 
@@ -158,18 +161,52 @@ def explanation(found: Found, task1: str, task2: str) -> list[str]:
         lines.append(cause(found["cause"], task1, task2))
     if found["verdict"] == "does-not-reduce" and (gap := found.get("ordinary_gap")) is not None:
         loss = f"at most {share(outward((gap, gap), 3)[1])}" if gap else "nothing"
-        lines.append(f"Plainly trained policies for {task2} lose {loss}.")
+        lines.append(f"Policies that are trained on {task2} in the ordinary way lose {loss}.")
     if found.get("trivial"):
         lines.append(
-            "That is trivial: an untrained policy can be wrapped as well, so the adapter does all "
-            "the work."
+            "This reduction is trivial: an untrained policy can be wrapped as well, so the adapter "
+            "does all the work."
         )
     if affine := found.get("affine"):
         lines.append(f"With affine adapters, C {answer(affine)}: {affine['verdict']}.")
         lines += [affine["reason"]] if affine["verdict"] == "undecided" else []
         lines += [cause(affine["cause"], task1, task2)] if affine["cause"] else []
-        lines += ["That is trivial too."] if affine["trivial"] else []
+        lines += ["That reduction is trivial too."] if affine["trivial"] else []
     return lines
+
+
+def in_returns(found: Found) -> list[str]:
+    """What C means in task 1's own units."""
+    earned = (found.get("returns") or {}).get("adapted")
+    if earned is None or found["complexity"] is None:
+        return []
+    adapter = "the game's own" if found["method"] == "paper" else "its best"
+    return [
+        f"With {adapter} adapter, the hardest policy found for {found['task2']} returns "
+        f"{amount(earned)} on {found['task1']}, where success needs "
+        f"{amount(found['thresholds'][0])}."
+    ]
+
+
+def conditions(found: Found) -> str:
+    """C depends on these, so they belong with it."""
+    sources = found.get("threshold_sources") or ["given"] * len(found["thresholds"])
+    thresholds = [
+        amount(value) + ("" if source == "given" else f" ({_THRESHOLDS[source]})")
+        for value, source in zip(found["thresholds"], sources, strict=True)
+    ]
+    return (
+        f"The answer is for {found['encoder']} encoders, {found['decoder']} decoders, and the "
+        f"thresholds {', '.join(thresholds[:-1])} and {thresholds[-1]}."
+    )
+
+
+def left_out(cells: Mapping[str, int]) -> list[str]:
+    """The games that gave no policy to wrap, if any."""
+    unsolved = cells["total"] - cells["admissible"] - cells["failed"]
+    fates = {"diverged": cells["failed"], "found no policy that solves task 2": unsolved}
+    said = " and ".join(f"{count:,} {fate}" for fate, count in fates.items() if count)
+    return [f"Of {cells['total']:,} games, {said}."] if said else []
 
 
 def certainty(found: Found) -> list[str]:
@@ -257,7 +294,7 @@ def budget_line(budget: Found | None) -> list[str]:
         for key in ("iterations", "restarts", "episodes")
         if budget.get(key) is not None
     ]
-    parts = [", ".join(spent), "raw observations" if budget.get("raw_observations") else ""]
+    parts = [", ".join(spent)]
     if variant := budget.get("variant"):
         parts.append(variant + (f", since {budget['why']}" if budget.get("why") else ""))
     return [f"Budget: {'; '.join(filter(None, parts))}."]

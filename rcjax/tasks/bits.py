@@ -206,7 +206,10 @@ def _order(n: int, control: str | Sequence[int], generator: np.random.Generator)
     listed = control.split("+") if isinstance(control, str) else np.ravel(control).tolist()
     texts, every = [str(each).strip() for each in listed], [*map(str, range(n + 1))]
     if sorted(texts) != sorted(every) or (texts[0], texts[-1]) != (every[0], every[-1]):
-        raise InputError(f"control must list each of 0 to {n} once, from 0 and to {n}, as 0+2+1+3")
+        raise InputError(
+            f"control must list each of 0 to {n} once, starting with 0 and ending with {n}, as in "
+            "0+2+1+3"
+        )
     return np.array(texts, int)
 
 

@@ -99,8 +99,8 @@ def _drawn(levels: list[Callable[[], Task]], keys: str) -> Task:
         tasks.append(task := level())
         if frame(task) != frame(tasks[0]) or not _same(task.rest_action, tasks[0].rest_action):
             raise InputError(
-                f"its spaces, its action at rest or its horizon change with {keys}, so that "
-                "cannot be a range"
+                "its observation or action space, its action at rest or its horizon change with "
+                f"{keys}, so that cannot be a range"
             )
         if (functions := (task.reset, task.step, id(task.metrics))) not in known:
             known[functions] = separate(task)[0]

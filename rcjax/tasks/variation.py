@@ -75,8 +75,8 @@ class Variation:
     def _checked(self, task: Task, keys: str) -> Task:
         if ranges.frame(task) != ranges.frame(self.task):
             raise InputError(
-                f"the spaces or the horizon of {self.text} change with {keys}, so one policy "
-                "cannot play all of it; vary another option"
+                f"the observation space, the action space or the horizon of {self.text} change "
+                f"with {keys}, so one policy cannot play all of it; vary another option"
             )
         return task
 

@@ -79,7 +79,7 @@ def test_a_block_for_which_the_device_has_no_room_is_narrowed_and_loses_nothing(
     own = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "1"}
     done = subprocess.run([sys.executable, "-c", HUNGRY], env=own, capture_output=True, text=True)
     assert done.stdout.split() == ["1.0", "2.0", "3.0", "4.0"], done.stderr
-    assert "ran out of memory" in done.stderr
+    assert "ran out of RAM" in done.stderr
 
 
 def test_a_forecast_leaves_out_what_is_fused_or_changed_in_place():

@@ -105,7 +105,7 @@ def test_time_left_leaves_out_compilation(monkeypatch):
     clock, times = progress.Clock("", total=12), iter([100.0, 107.0])
     monkeypatch.setattr(progress.time, "monotonic", lambda: next(times))
     clock.tick()
-    assert clock.time_left() == "starting"
+    assert clock.time_left() == ""
     clock.tick()
     assert clock.time_left() == "1:10 left"
 

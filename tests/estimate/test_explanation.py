@@ -39,8 +39,8 @@ def test_a_trivial_reduction_comes_with_the_affine_one(tmp_path):
 def test_a_gap_that_only_an_adversary_keeps_is_said_to_be_so():
     found = {"verdict": "does-not-reduce", "cause": "detection", "ordinary_gap": 0.0}
     assert wording.explanation(found, "heavy", "light") == [
-        "Only a policy that is made to tell light from heavy keeps that gap.",
-        "Plainly trained policies for light lose nothing.",
+        "Only a policy that is built to tell light from heavy loses this much.",
+        "Policies that are trained on light in the ordinary way lose nothing.",
     ]
 
 

@@ -13,17 +13,17 @@ import rcjax
 
 SAYS = {
     "approximation": "relative_error",
-    "distance": "Their solvers score 0.927 on the family",
+    "distance": "trained there score 0.927 out of 1 on the whole family",
     "exact": "= 0.5, exactly: does-not-reduce",
-    "exact-order": "Easier < harder: {1} < {0}.",
+    "exact-order": "cues 0.5 is easier than cues 1.",
     "figure": "The paper reports: C is near 0.9.",
     "fit": "400 transitions in 400 episodes",
     "ladder": "The smallest rung that reduces: affine.",
-    "order": "Incomparable: 0 and 1.",
+    "order": "Neither task reduces to the other: matching and relabelled.",
     "separation": "7.1413e-07",
-    "transfer": "The smallest adapter that carries it to relabelled: affine.",
-    "unfinished": "is unfinished. Cells: 4; 0 admissible, 0 inadmissible, 0 failed, 4 played",
-    "verification": "Policies: 10 tried, 4 admissible, 0 failed.",
+    "transfer": "The smallest adapter with which ladder solves relabelled is affine.",
+    "unfinished": "is unfinished. It has 4 games: 4 await their scores.",
+    "verification": "Of 10 policies that were tried, 4 solve task 2 and 0 diverged.",
 }
 
 
@@ -84,7 +84,9 @@ def test_a_sample_of_format_2_opens_as_its_original_does(kind):
 
 def test_a_stored_training_and_its_encoder_with_memory_still_balance_the_pole():
     late, key = "cartpole-up,obs.hide=1+3,act.delay=3", jax.random.key(0)
-    assert "33,792 steps of PPO" in str(rcjax.load(stored("training", 2)))
+    trained = rcjax.load(stored("training", 2))
+    assert (trained.steps, trained.learner) == (33_792, "ppo")
+    assert "the trained policy returns 200" in str(trained)
     for kind, task in (("training", "cartpole-up"), ("memory", late)):
         assert rcjax.evaluate(rcjax.load_policy(stored(kind, 2)), task, key).mean() > 199
 

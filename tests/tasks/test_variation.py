@@ -85,7 +85,11 @@ def test_the_value_as_named_and_the_name_of_the_low_end(task, vary, named, name)
         ("cartpole-up", "act.dely=0..2", "did you mean act.delay"),
         ("cartpole-up", "force=20..30", "force=10, which is outside 20..30"),
         ("cartpole-up", "force=-1..30", "force must be 0 or more"),
-        ("cartpole-up", "obs.history=1..3", "spaces or the horizon .* change with obs.history"),
+        (
+            "cartpole-up",
+            "obs.history=1..3",
+            "action space or the horizon .* change with obs.history",
+        ),
         ("parity", "n=4..8", "change with n"),
         ("cartpole-up", "obs.hide=0,1", "no one number for obs.hide"),
         ("cartpole-up,act.delay=0..2", "act.delay=0..4", "no one number for act.delay"),

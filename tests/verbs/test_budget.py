@@ -27,7 +27,7 @@ def test_a_run_spends_and_records_its_budget(tmp_path):
     assert (spent["restarts"], spent["game_learner"]["learning_rate"]) == (3, 0.001)
     assert 15_000 < result.experts[0]["steps"] == spent["expert_steps"][0] <= 25_000
     assert spent["variant"] == "from-scratch"
-    assert "4,000 operations" in str(result)
+    assert "4,000 operations" in (tmp_path / "report.html").read_text("utf-8")
     assert rcjax.load(tmp_path) == result
     with pytest.raises(ValueError, match=r"25000.*30000"):
         rcjax.compare(*tasks, expert_steps=30_000, out=tmp_path, **options)

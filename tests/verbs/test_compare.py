@@ -172,7 +172,7 @@ def test_a_flax_module_is_a_space():
         ({"alphas": []}, "one or more numbers"),
         ({"alphas": [np.nan]}, "finite"),
         ({"seeds": 0}, "seeds must be"),
-        ({"seeds": 4000}, "more than 4,096 cells"),
+        ({"seeds": 4000}, "more than 4,096 games"),
         ({"seed": 1.5}, "seed must be"),
         ({"method": "papr"}, "did you mean paper"),
         ({"learner": "dqn"}, "pg, ppo"),

@@ -136,7 +136,7 @@ def test_raw_observations_reach_the_solvers_as_they_are():
     assert mapped(*tasks, **options).unsolved == []
     raw = mapped(*tasks, **options, raw_observations=True)
     assert raw.unsolved == [1]
-    assert "raw observations" in str(raw)
+    assert raw.budget["raw_observations"] is True
     xs = np.linspace(-1, 1, 101)[:, None]
     assert np.abs(jax.vmap(rcjax.load_policy(raw, source=0))(xs + 0.5) - xs / 4).mean() < 0.12
 

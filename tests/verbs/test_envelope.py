@@ -170,7 +170,7 @@ def test_logits_that_are_not_numbers_are_a_divergence():
         ({"policies": [EXACT] * 65}, "not 65"),
         ({"policies": [EXACT] * 2}, "given twice"),
         ({"policies": "missing.zip"}, "no file or folder"),
-        ({"threshold": "task2"}, "must be a return"),
+        ({"threshold": "task2"}, "must be a number"),
         ({"points": 1}, "points must be a whole number"),
         ({"budget": rcjax.Budget(expert_steps=5)}, "no use for expert_steps"),
     ],

@@ -57,7 +57,11 @@ def test_order_finds_the_classes_and_the_chain(exact):
     assert result.tasks == list(FAMILY)
     np.testing.assert_allclose(result.complexity, MATRIX, atol=1e-9 if exact else 0.02)
     assert result.classes == [[0, 2], [1], [3]]
-    assert "{1} < {3}; {3} < {0, 2}" in str(result)
+    assert str(result).splitlines()[:3] == [
+        "matching and relabelled are equally hard.",
+        "anything is easier than two.",
+        "two is easier than matching and relabelled.",
+    ]
     assert result.incomparable == result.undecided == result.violations == []
     if not exact:
         played = [[pair["cells"]["total"] > 0 for pair in row] for row in result.pairs]

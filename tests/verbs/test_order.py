@@ -49,7 +49,7 @@ def test_undecided_is_neither_incomparable_nor_strict():
     order = order_of("rr?", "?rn", "nnr")
     assert edges(order) == [(0, 1, False)]
     assert (order.incomparable, order.undecided) == ([[1, 2]], [[0, 2], [1, 0]])
-    assert "{0} ≤ {1}" in str(order)
+    assert "a is no harder than b." in str(order)
 
 
 def test_a_cycle_is_one_class_and_its_violations_are_listed():

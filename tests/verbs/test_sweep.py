@@ -159,7 +159,7 @@ def test_failures_are_shown_and_keep_no_other_comparison_from_finishing(write, t
     assert [each["cells"]["failed"] for each in result.comparisons] == [4, 4, 0]
     assert [each["complexity"] is None for each in result.comparisons] == [True, True, False]
     assert "its experts diverged" in str(result)
-    assert "failed: all 4 cells" in (tmp_path / "run" / "report.html").read_text("utf-8")
+    assert "failed: all 4 games" in (tmp_path / "run" / "report.html").read_text("utf-8")
 
     (tmp_path / "tasks.py").write_text(TASKS.replace("np.nan), threshold=None", "1.0)"))
     next((tmp_path / "run").glob("comparisons/002*/result.json")).write_text("{")
@@ -196,7 +196,7 @@ def test_a_running_sweep_can_be_read_refuses_a_rival_and_saves_on_sigterm(write,
     with pytest.raises(ValueError, match="another process is doing this work"):
         rcjax.sweep(file, out=out, shard="1/3")
     output, imports = ended(start("report", out, PYTHONPROFILEIMPORTTIME="1"))
-    assert output.count("missing: all 4 cells") == 3
+    assert output.count("missing: all 4 games") == 3
     assert "jax" not in {line.split("|")[-1].strip() for line in imports.splitlines()}
     process.terminate()
     assert "Repeat the command to resume" in ended(process, 128 + signal.SIGTERM)[1]

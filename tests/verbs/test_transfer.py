@@ -123,7 +123,10 @@ def test_candidates_are_tested_with_the_others():
     [
         (lambda: rcjax.transfer(echo, "cartpole-up", "cartpole-up"), "among 4 actions"),
         (lambda: rcjax.transfer(echo, quiz(), aim(), ladder="identity"), "equal observation"),
-        (lambda: rcjax.compare(quiz(), quiz(), candidates=echo, method="paper"), "games alone"),
+        (
+            lambda: rcjax.compare(quiz(), quiz(), candidates=echo, method="paper"),
+            "only the policies from its own games",
+        ),
     ],
 )
 def test_bad_input_is_refused(call, advice):

@@ -121,7 +121,7 @@ def search(problem: Prepared) -> list[list[Wrapped]]:
     adapters = few_adapters(problem)
     if not adapters:
         return []
-    progress.announce("Searching affine policies")
+    progress.announce("Searching for an affine policy that is hard to reuse")
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *adapters)
     cells = [
         SearchCell(

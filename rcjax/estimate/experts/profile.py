@@ -189,8 +189,9 @@ class TaskProfile:
         if pace := self.task._step_seconds:
             steps = self.effort.expert_runs * self.expert_steps
             progress.announce(
-                f"  Forecast: up to {steps:,} steps of {1e6 * pace:,.0f} µs, or "
-                f"{progress.clock(steps * pace)} on one core. A whole run takes several times that."
+                f"  Training may take up to {steps:,} steps of {1e6 * pace:,.0f} µs, or "
+                f"{progress.clock(steps * pace)} on one core. The whole command takes several "
+                "times as long."
             )
         return self._obtain("experts", training.train_experts, self._to_train_on())
 
@@ -341,7 +342,7 @@ def train_together(profiles: list[TaskProfile]) -> None:
         if profile._needs_sac(experts):
             stuck[off_policy.plan(profile.unscaled, first.effort)].append(profile)
     for group in stuck.values():
-        progress.announce(f"PPO is stuck on {len(group):,} of them; training those with SAC")
+        progress.announce(f"PPO is stuck on {len(group):,} of the tasks; training those with SAC")
         tasks, seed = [each._to_train_on() for each in group], first._seed.child("off-policy")
         better = off_policy.improved(tasks, first.effort, seed, [found[each] for each in group])
         found.update(zip(group, better, strict=True))

@@ -147,8 +147,9 @@ class _Host:
             path = min(self._overwritten)
             name = path.rpartition(".")[2] if ".__class__" in path else path
             raise InputError(
-                f"{name} belongs to its class or its module, and another variant has changed it; "
-                "set the value on the environment itself, so that each variant has its own"
+                f"{name} belongs to its class or its module, and the same task at other options "
+                "has changed it; set the value on the environment itself, so that each copy has "
+                "its own"
             )
         if (recipe := self._recipe) and self._seconds > WORKER_JOB_SECONDS:
             ask = functools.partial(workers.ask, self._cores, recipe.encode(), self._live.width)

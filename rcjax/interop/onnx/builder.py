@@ -82,7 +82,8 @@ def translate(graph: Builder, equation: Any, inputs: list[Value]) -> Value | lis
         if (made := kind(graph, name, inputs, equation)) is not None:
             return made
     raise InputError(
-        f"the policy uses JAX's {name}, which rcjax cannot write in ONNX; write it without"
+        f"the policy uses JAX's {name}, which rcjax cannot write in ONNX; write the policy "
+        "without that operation"
     )
 
 

@@ -19,7 +19,8 @@ def check(saved: bytes, driven: Sequence[str]) -> None:
     if absent := [name for name in driven if name not in listed]:
         raise InputError(
             f"the contract drives {', '.join(absent)}, which the policy's metadata does not list; "
-            f"only that has {', '.join(x for x in listed if x not in driven) or 'no other joint'}"
+            "the metadata instead has "
+            f"{', '.join(x for x in listed if x not in driven) or 'no other joint'}"
         )
     own = [name for name in listed if name in driven]
     for index, (meant, moved) in enumerate(zip(own, driven, strict=False)):

@@ -184,7 +184,10 @@ def _latitude(model: mujoco.MjModel, data: mujoco.MjData, physics: str) -> tuple
 
     engine, contacts = _ENGINES[physics], data.contact
     if stops_early(model):
-        reason = f"the model's solver stops early, and at another point in {engine} than in MuJoCo"
+        reason = (
+            f"the model's constraint solver stops early, and at another point in {engine} than in "
+            "MuJoCo"
+        )
         excuse(np.arange(data.nefc), reason)
     angular = ~np.isin(model.geom_type[contacts.geom], ROUND) & (contacts.efc_address >= 0)[:, None]
     for geom in np.unique(contacts.geom[angular]):

@@ -104,7 +104,7 @@ def mjcf_task(
     check_supported(robot)
     if (control is None) != (action_space is None) or not isinstance(action_space, Space | None):
         raise InputError(
-            "give control and action_space together; the second is a Box or a Discrete"
+            "give control and action_space together, with action_space a Box or a Discrete"
         )
     if not isinstance(masses, Mapping | None):
         raise InputError(f"masses maps the names of bodies to kg, not {masses!r:.40}")
@@ -155,7 +155,7 @@ def checked_task(rig: "Rig", **fields: Any) -> Task:
         shape = tried(name, lambda *given: jnp.asarray(control(*given)), *acting).shape
         if shape != (model.nu,):
             raise InputError(
-                f"control returns shape {shape}, but the model has {model.nu} controls"
+                f"control returns shape {shape}, but the model has {model.nu} actuator inputs"
             )
     return rig.task(**fields)
 

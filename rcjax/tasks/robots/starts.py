@@ -206,8 +206,8 @@ class StartControl:
     def __call__(self, state: Any, actions: Space) -> jax.Array:
         if self.unknown:
             raise InputError(
-                f"the control at which {self.unknown} holds the start is not known; give the "
-                f"keyframe a ctrl, or {_REMEDY}"
+                f"the input at which {self.unknown} holds the starting pose is not known; give "
+                f"the keyframe a ctrl, or {_REMEDY}"
             )
         found = State.within(state)
         if actions != self.controls or found is None or found.start_ctrl is None:

@@ -34,7 +34,9 @@ class Scale(Variant):
             )
         factor = quantity(name, value, may_vanish=True)
         if factor > 1:
-            raise InputError(f"{name} weakens actions, which must stay in their space; give 0 to 1")
+            raise InputError(
+                f"{name} weakens actions, which must stay in the action space; give 0 to 1"
+            )
         return np.full(task.action_space.shape, factor)
 
     def act(self, task: Inner, key: jax.Array, state: Any, action: jax.Array, setting: Any) -> Any:

@@ -15,10 +15,10 @@ class Checkup(Result):
 
     Attributes:
         passed: whether no finding is an `error`.
-        findings: for each, the `check` that made it, its `level` (`error` or `warning`), and a
-            `message` that says how to fix it.
-        checks: those that were run. After an error, some cannot be.
-        steps_per_second: of `environments` stepped together on one device, without a policy.
+        findings: for each finding, the `check` that made it, its `level` (`error` or `warning`),
+            and a `message` that says how to fix it.
+        checks: the checks that were run. Some cannot run after an error.
+        steps_per_second: the speed of `environments` copies on one device, without a policy.
         random_return: the mean return of random actions, over at most `steps` steps.
     """
 
@@ -35,12 +35,12 @@ class Checkup(Result):
         lines = [f"{self.task} {'passes' if self.passed else 'fails'}."]
         lines += ["  {level}, {check}: {message}".format(**each) for each in self.findings]
         clean = [name for name in self.checks if all(name != f["check"] for f in self.findings)]
-        lines += [f"Fine: {', '.join(clean)}."] if clean else []
+        lines += [f"These checks found nothing: {', '.join(clean)}."] if clean else []
         if self.random_return is not None:
             lines.append(
                 f"Random actions return {self.random_return:,.4g} in {self.steps:,} steps."
             )
         if self.steps_per_second is not None:
             speed = f"{self.steps_per_second:,.0f} steps per second"
-            lines.append(f"{speed}, with {self.environments} environments on one device.")
+            lines.append(f"It runs at {speed}, with {self.environments} copies on one device.")
         return "\n".join(lines)

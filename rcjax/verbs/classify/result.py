@@ -12,8 +12,8 @@ from rcjax.results.stored_policy import IN_NPZ, Keeping, StoredPolicy
 # Stands in the place of a space's name for the solver with the fewest actions.
 FEWEST = "actions"
 WHAT_IS_SURE = (
-    "A solver that was found proves that its space and its actions suffice. That nothing smaller "
-    "solves a task rests on a search, and an interval covers only the noise of episodes."
+    "A policy that solves a task proves that its size is enough. A smaller one may exist that the "
+    "search missed. The intervals cover only the noise of episodes."
 )
 _COLUMNS = ("space", "actions", "score", "return", "episodes", "solves", "starts", "failed")
 
@@ -24,8 +24,8 @@ Entry = dict[str, Any]
 class Classification(Displayed, Saved, Keeping):
     """The smallest policy that solves each task. `classify` and `load` make these.
 
-    With one task, it serves as a policy: the smallest solver. `to_dataframe` has a row for each
-    space and each number of actions that was searched.
+    With one task, other functions take the result as a policy, which is the smallest solver.
+    `to_dataframe` has a row for each function space and each number of actions that was searched.
 
     Example:
         >>> result = rcjax.classify("cartpole-down", preset="quick", progress=False)
@@ -33,13 +33,14 @@ class Classification(Displayed, Saved, Keeping):
         'constant'
 
     Attributes:
-        tasks: for each task, its `name`; the `smallest` space with a solver, and the fewest
-            `actions` of a solver, both None if none was found; and the `ladder`, which has the
-            `space`, `score`, `interval` and `return` of each rung's best policy, and whether that
-            policy `solves` the task. The `action_ladder` has the same for each number of
-            `actions`. The task's `threshold`, `floor` and `budget` define the answer.
-        tolerance: a policy solves a task with a score within this of 1.
-        experts: with `expert_runs` and `notes`, as in `Comparison`.
+        tasks: a dictionary for each task. It has the task's `name`, the `smallest` function space
+            that holds a solver, and the fewest `actions` of a solver; both are None if no solver
+            was found. Its `ladder` has the `space`, `score`, `interval` and `return` of each rung's
+            best policy, and whether that policy `solves` the task. Its `action_ladder` has the same
+            for each number of `actions`. Its `threshold`, `floor` and `budget` say what the answer
+            rests on.
+        tolerance: how far below 1 a solver's score may be.
+        experts: as in `Comparison`, and so are `expert_runs` and `notes`.
     """
 
     _document = "classification.json"
@@ -88,7 +89,7 @@ class Classification(Displayed, Saved, Keeping):
         lines = self._findings()
         for task in self.tasks:
             lines += ["", heading(task), *wording.aligned(table(task))]
-        return "\n".join([*lines, "", WHAT_IS_SURE, f"Preset {self.preset}.", *self.notes])
+        return "\n".join([*lines, "", WHAT_IS_SURE, *self.notes])
 
 
 def finding(task: Entry) -> str:
@@ -104,7 +105,7 @@ def finding(task: Entry) -> str:
             return f"Every policy diverged on {name}; run `rcjax check` on it."
         best = max(scored, key=lambda each: each["score"])
         score = wording.share(best["score"])
-        return f"No solver of {name} was found; the best, in {best['space']}, scores {score}."
+        return f"No solver of {name} was found; the best policy, {best['space']}, scores {score}."
     if smallest == "constant":
         return f"A constant action solves {name}."
     place = [each["space"] for each in task["ladder"]].index(smallest)
@@ -133,7 +134,7 @@ def heading(task: Entry) -> str:
 
 
 def table(task: Entry) -> wording.Table:
-    rows = [["space", "actions", "score", "95% interval", "return", "starts", ""]]
+    rows = [["policy", "actions", "score", "95% interval", "return", "searches", ""]]
     for rung in _searched(task):
         failed = f" ({rung['failed']} diverged)" if rung["failed"] else ""
         rows.append(

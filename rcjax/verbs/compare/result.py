@@ -27,9 +27,11 @@ _IN_JSON = codec.Part(_write_curves, lambda place, _: json.loads((place / CURVES
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class Comparison(Displayed, Saved, Keeping):
-    """C of task 1 relative to task 2, with all that defines it. `compare` and `load` make these.
+    """The relative complexity C of two tasks, with its evidence. `compare` and `load` make these.
 
-    `to_dataframe` has one row for each cell of the game.
+    A policy is admissible if it solves task 2. A gap is the share of success that a wrapped policy
+    loses on task 1, and the audit is the search for the adapter with the least gap. A cell is one
+    game, at one seed and one alpha. `to_dataframe` has one row for each cell.
 
     Example:
         >>> result = rcjax.compare("cartpole-up", "cartpole-down", preset="quick", progress=False)
@@ -37,38 +39,47 @@ class Comparison(Displayed, Saved, Keeping):
         (True, 'bound')
 
     Attributes:
-        complexity: C, in [0, 1]; None without a threshold or an admissible policy.
-        interval: its 95% interval. It covers the noise of episodes and the `search_noise`.
+        complexity: C, from 0 to 1. It is None if a task has no threshold or no policy is
+            admissible.
+        interval: the 95% interval of C. It covers the noise of episodes and the `search_noise`.
         verdict: `"reduces"`, `"does-not-reduce"` or `"undecided"`.
-        basis: `"bound"` if bounds settle C up to sampling error, else `"search"`.
-        reason: one sentence on why.
+        basis: `"bound"` if bounds settle C up to sampling error, and otherwise `"search"`.
+        reason: why the verdict is as it is.
         cause: why task 1 does not reduce: `"constant"`, `"actions"`, `"nonlinearity"`, `"memory"`
-            or `"detection"`; None if it reduces, or if no obstacle was found.
-        ordinary_gap: the largest gap that the audit left around task 2's plainly trained experts;
-            None if it needed none of them.
-        trivial: whether it reduces, and an untrained policy can be wrapped as well.
-        affine: if it is trivial in the default spaces, the `complexity`, `verdict`, `cause` and
-            the rest with affine adapters; else None.
-        search_noise: how far apart the gaps lay that repeated searches left, if C rests on one.
-        ceiling: the gap of task 1's best constant action; None if G lacks the constants.
-        control: the gap that the audit left around task 1's own expert; None if not needed.
-        observer: if one was fitted, how many of the admissible `policies` it `served`.
+            or `"detection"`. It is None if task 1 reduces, or if no obstacle was found.
+        ordinary_gap: the largest gap that the audit left around task 2's ordinary experts. It is
+            None if the answer did not need them.
+        trivial: whether task 1 reduces even with an untrained policy, so that the adapter does all
+            the work.
+        affine: the `complexity`, `verdict`, `cause` and so on with affine adapters, if the answer
+            is trivial with the default adapters. Otherwise it is None.
+        search_noise: how much the gaps of repeated searches differed, if C rests on a search.
+        ceiling: the gap of task 1's best constant action, which C cannot exceed. It is None if no
+            decoder can be constant.
+        control: the gap that the audit left in its control experiment, around task 1's own expert.
+            It is None if that experiment was not run.
+        observer: if an observer was fitted, how many of the admissible `policies` it `served`.
         hardest: where the hardest policy came from.
-        cells: how many of the game's cells there were in `total`, `admissible` and `failed`.
-        ladder: for each rung that was asked for, its `space`, its `complexity` and the rest.
-        smallest_reducing: the first rung's space in which task 1 reduces, if any.
-        bounds: C surely lies between these, sampling error included.
-        exhaustive: whether every adapter was tried on the hardest policy. Only the search for
-            policies can then err, so `complexity` is a lower bound.
-        budget: what the run could spend, with the `variant` of the estimator that ran and `why`.
-        experts: for each task that needed one, the `task`, the expert's `return`, its training
-            `steps`, whether it was `still_improving`, and its name if it was `given`.
-        threshold_sources: for each task `"given"`, `"expert"`, a better `"policy"`, `"shared"` by
-            both tasks, or `"none"` if nothing clearly beat a constant action.
-        floor_sources: for each task `"given"`, `"default"`, or the return of `"random"` actions.
-        returns: the mean returns of the `hardest` policy on task 2, of it `adapted` to task 1, and
-            of task 1's best `constant` action.
-        notes: warnings and advice, in whole sentences.
+        cells: how many games there were in `total`, how many were `admissible`, and how many
+            `failed` by diverging.
+        ladder: for each rung of the ladder, its `space`, its `complexity` and so on.
+        smallest_reducing: the smallest function space of the ladder in which task 1 reduces, if
+            any.
+        bounds: a lower and an upper bound on C, which hold whatever the searches missed.
+        exhaustive: whether every adapter was tried on the hardest policy. If so, `complexity` is a
+            lower bound.
+        budget: how much work the run was allowed. Its `variant` says whether it started warm, and
+            `why` gives the reason.
+        experts: for each task that needed an expert, the `task`, the expert's `return`, its
+            training `steps`, whether it was `still_improving`, and its name if it was `given`.
+        threshold_sources: where each task's threshold came from: `"given"`, `"expert"`, a better
+            `"policy"`, `"shared"` by both tasks, or `"none"` if nothing clearly beat a constant
+            action.
+        floor_sources: where each task's floor came from: `"given"`, `"default"`, or the return of
+            `"random"` actions.
+        returns: the mean returns of the `hardest` policy on task 2, of that policy `adapted` to
+            task 1, and of task 1's best `constant` action.
+        notes: warnings and advice.
     """
 
     _document = folder.RESULT
@@ -129,31 +140,29 @@ class Comparison(Displayed, Saved, Keeping):
         return {"cells": files.tabled(self._cells, CELL_COLUMNS)}
 
     def __repr__(self) -> str:
+        found = vars(self)
         lines = [
-            f"C({self.task1} / {self.task2}) {wording.answer(vars(self))}",
+            f"C({self.task1} / {self.task2}) {wording.answer(found)}",
             f"{self.verdict} (by {self.basis}): {self.reason}",
-            *wording.explanation(vars(self), self.task1, self.task2),
-            *wording.certainty(vars(self)),
+            *([wording.EPISODES_ONLY] if wording.is_lower_bound(found) else []),
+            *wording.explanation(found, self.task1, self.task2),
+            *wording.in_returns(found),
             *wording.observed(self.observer),
-            *wording.aligned(wording.returns_table(vars(self))),
-            *wording.budget_line(self.budget),
-            f"Encoder {self.encoder}, decoder {self.decoder}.",
-            "Cells: {total} played, {admissible} admissible, {failed} failed.".format(**self.cells),
+            wording.conditions(found),
+            *wording.left_out(self.cells),
         ]
         if None in self.thresholds:
-            lines[:2] = [f"{lines[0]}. {self.reason}"]
-        for kind, runs in (("Expert", self.expert_runs), ("Audit", self.audit_runs)):
+            lines = [f"{lines[0]}. {self.reason}", *wording.left_out(self.cells)]
+        for kind, runs in (("expert", self.expert_runs), ("audit", self.audit_runs)):
             if runs["failed"]:
-                lines.append(f"{kind} runs: {runs['failed']} of {runs['total']} failed.")
-        width = max((len(rung["space"]) for rung in self.ladder), default=0)
-        for rung in self.ladder:
-            value = wording.answer(rung)
-            failed = rung["cells"]["failed"] + rung["audit_runs"]["failed"]
-            failures = f" ({failed} runs failed)" if failed else ""
-            said = f"{wording.qualified(rung)}{failures}"
-            lines.append(f"  {rung['space']:{width}}  C {value}: {said}")
-        if any(map(wording.is_lower_bound, self.ladder)) and wording.EPISODES_ONLY not in lines:
-            lines.append(wording.LOWER_BOUNDS)
+                lines.append(f"Of {runs['total']} {kind} runs, {runs['failed']} diverged.")
         if self.ladder:
             lines.append(f"The smallest rung that reduces: {self.smallest_reducing or 'none'}.")
+        width = max((len(rung["space"]) for rung in self.ladder), default=0)
+        for rung in self.ladder:
+            failed = rung["cells"]["failed"] + rung["audit_runs"]["failed"]
+            said = wording.qualified(rung) + (f" ({failed} runs diverged)" if failed else "")
+            lines.append(f"  {rung['space']:{width}}  C {wording.answer(rung)}: {said}")
+        if any(map(wording.is_lower_bound, self.ladder)) and wording.EPISODES_ONLY not in lines:
+            lines.append(wording.LOWER_BOUNDS)
         return "\n".join([*lines, *self.notes])

@@ -43,7 +43,10 @@ def compare(task1: str | Task, task2: str | Task, **options: Unpack[command.Opti
     settings = Settings.checked(first, second, **options)
     given = names.read_all(options["candidates"], second.task)
     if given and not settings.method.audits:
-        raise InputError("the paper's method scores its games alone; leave out the candidates")
+        raise InputError(
+            "the paper's method scores only the policies from its own games; leave out the "
+            "candidates"
+        )
     more: dict[str, Any] = {"given": given, "threshold": checked_threshold(options["threshold"])}
     problem_in: Any = functools.partial(Problem.between, first, second, settings=settings, **more)
     ladder, spaces = options["ladder"], (options["encoder"], options["decoder"])

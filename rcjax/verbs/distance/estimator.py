@@ -47,8 +47,8 @@ def curves(family: Family) -> tuple[list[Member], list[Curves]]:
     if progress.is_shown():
         count, seconds = len(family.members) * family.solvers, solvers.most_seconds(family)
         progress.announce(
-            f"Forecast: training {count:,} solvers takes up to {progress.clock(seconds)}, and "
-            "longer for tasks that need a second try or SAC."
+            f"Training {count:,} solvers takes up to {progress.clock(seconds)}, and longer for "
+            "tasks that need a second try or SAC."
         )
     members, evidence = solvers.train(family)
     _hold(family, members)
@@ -191,9 +191,7 @@ def _forecast(family: Family, members: list[Member], targets: Targets) -> None:
         return
     count = sum(len(each.policies) for each in trained)
     seconds = targets.seconds([each.policies[0] for each in trained], count)
-    text = (
-        f"Forecast: playing them on {len(members):,} targets takes about {progress.clock(seconds)}"
-    )
+    text = f"Playing the solvers on {len(members):,} targets takes about {progress.clock(seconds)}"
     if family.change_size:
         task, pairs = trained[0].task, count * len(members)
         start = near_identity(trained[0].policies[0], task.observations, task.actions)
@@ -206,5 +204,7 @@ def _forecast(family: Family, members: list[Member], targets: Targets) -> None:
             )
         )
         seconds = (len(family.radii) - 1) * forecast.seconds(pairs * family.restarts)
-        text += f", and the search up to {progress.clock(seconds)}, if no gap closes"
+        text += (
+            f", and searching for adapters up to {progress.clock(seconds)} if none is found early"
+        )
     progress.announce(f"{text}.")

@@ -26,8 +26,10 @@ TOO_HELPFUL = 0.5
 class Distance(Displayed, Saved):
     """How far each task's solvers are from solving each other task. `distance` makes these.
 
-    Matrices are NumPy arrays, whose row is the target and whose column is the source. An entry is
-    NaN if its source has no admissible solver, or if a solver diverged on its target.
+    A solver is a policy that solves the task it was trained on, its source. Its gap on a target is
+    the share of success that it loses there. Matrices are NumPy arrays with a row for each target
+    and a column for each source. An entry is NaN if the source has no solver, or if a solver
+    diverged on the target.
 
     Example:
         >>> options = {"solvers": 2, "zero_shot": True, "preset": "quick", "progress": False}
@@ -35,18 +37,20 @@ class Distance(Displayed, Saved):
         1
 
     Attributes:
-        gaps: `[target, source, radius]`: the interquartile mean over solvers of the share of the
-            target's threshold that is lost, with the best adapter within that radius.
-        random_gaps: the same around untrained policies.
-        intervals: 95% intervals of `distance` over solvers and episodes; None with radius 0 alone.
-        solvers: for each task, how many runs there were in `total`, how many are `admissible`,
-            and how many `failed` by diverging.
-        searches: for adapters: how many in `total`, and how many `failed`.
-        faults: for each task None, or why it has no threshold, and so no row or column.
+        gaps: an array `[target, source, radius]` of the gap with the best adapter within that
+            radius of the identity. Each is the interquartile mean over the source's solvers.
+        random_gaps: the same array for untrained policies.
+        intervals: the 95% intervals of `distance`, over solvers and episodes. It is None for a
+            zero-shot map.
+        solvers: for each task, how many training runs there were in `total`, how many gave a solver
+            (`admissible`), and how many `failed` by diverging.
+        searches: how many searches for an adapter there were in `total`, and how many `failed`.
+        faults: for each task, None or the reason why it has no threshold, and so no row or column.
         experts: each task's own best `return`, as in `Comparison`.
-        physics_notes: where the engine only approximates MuJoCo on a task's model.
-        chosen: the indices of the tasks to train on, if any were asked for.
-        coverage: the mean over graded targets of the best zero-shot score of a chosen source.
+        physics_notes: warnings that the physics engine only approximates MuJoCo on a task's model.
+        chosen: the indices of the tasks to train on, if you asked for a choice.
+        coverage: the family's mean score with no adapter, when each task that has a threshold gets
+            its best chosen source.
     """
 
     _document = "distance.json"
@@ -134,10 +138,9 @@ class Distance(Displayed, Saved):
 
     def __repr__(self) -> str:
         small = len(self.tasks) <= LARGEST_PRINTED
-        lines = [*ungraded(self), title(self)]
+        lines = [*ungraded(self), *choice(self), f"{title(self)}:"]
         lines += wording.aligned(_matrix(self)) if small else _spread(self)
-        lines += [*findings(self), *(wording.aligned(scales(self)) if small else [])]
-        return "\n".join([*lines, *wording.budget_line(self.budget), *notes(self)])
+        return "\n".join([*lines, _meaning(self), *findings(self), *notes(self)])
 
     @property
     def _shown(self) -> np.ndarray:
@@ -171,16 +174,32 @@ def title(result: Distance) -> str:
     return f"{name} from the column's solvers to the row's task"
 
 
+def _meaning(result: Distance) -> str:
+    solver = "A solver is a policy that solves the task it was trained on."
+    if result.distance is None:
+        return f"{solver} Its gap is the share of success that it loses, with no adapter."
+    return f"{solver} The distance is 0 if it needs no adapter, and grows with the adapter needed."
+
+
+def choice(result: Distance) -> list[str]:
+    if result.chosen is None:
+        return []
+    if not result.chosen:
+        return ["There is no task to train on, since none was solved."]
+    names = " and ".join(result.tasks[index] for index in result.chosen)
+    return [
+        f"Train on {names}.",
+        f"Policies that are trained there score {result.coverage:.3f} out of 1 on the whole "
+        "family, with no adapter.",
+    ]
+
+
 def findings(result: Distance) -> list[str]:
     found = []
-    if result.chosen is not None:
-        names = "; ".join(f"{index} {result.tasks[index]}" for index in result.chosen)
-        found.append(f"Train on: {names or 'none, since no task was solved'}.")
-        found.append(f"Their solvers score {result.coverage:.3f} on the family, with no adapter.")
     if result.lower_bounds is not None and (count := result.lower_bounds.sum()):
         found.append(
-            f"≥ marks the lower bounds ({count:,}), whose gap is still open at radius "
-            f"{result.radii[-1]:g}."
+            f"≥ marks {count:,} lower bounds, where even an adapter of radius "
+            f"{result.radii[-1]:g} does not solve the task."
         )
     runs = {key: sum(each[key] for each in result.solvers) for key in result.solvers[0]}
     counts = "Of {total:,} training runs, {admissible:,} are kept as solvers".format(**runs)
@@ -226,8 +245,9 @@ def notes(result: Distance) -> list[str]:
         )
     if count := _too_helpful(result).sum():
         found.append(
-            f"For {count:,} pairs the radius that closes the gap also halves that of untrained "
-            "policies, so the adapter may do the solver's work; see random_gaps."
+            f"For {count:,} pairs, an adapter that is large enough for the solvers also halves "
+            "the gap of untrained policies, so the adapter may do the solver's work; see "
+            "random_gaps."
         )
     return found + result.physics_notes
 
@@ -293,5 +313,5 @@ def _spread(result: Distance) -> list[str]:
 
 def _too_helpful(result: Distance) -> np.ndarray:
     closed = result.gaps <= result.tolerance
-    control = np.take_along_axis(result.random_gaps, closed.argmax(2)[:, :, None], 2)[:, :, 0]
-    return control < (1 - TOO_HELPFUL) * result.random_gaps[:, :, 0]
+    untrained = np.take_along_axis(result.random_gaps, closed.argmax(2)[:, :, None], 2)[:, :, 0]
+    return untrained < (1 - TOO_HELPFUL) * result.random_gaps[:, :, 0]

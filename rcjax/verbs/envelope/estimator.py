@@ -54,8 +54,8 @@ class _Found:
 def estimate(plan: Plan) -> Envelope:
     if plan.variation.programs > ranges.MAX_PROGRAMS:
         progress.announce(
-            "The task's code changes with its options, so each variant compiles; to spare that, "
-            "keep them in its params"
+            "The task's code changes with its options, so it compiles again at each point; to "
+            "avoid that, keep those options in its params"
         )
     named = [plan.judge(each).fully(plan.variation.named, "as named") for each in plan.players]
     for player, earned in zip(plan.players, named, strict=True):

@@ -68,7 +68,7 @@ def plot(result: Envelope, metric: str | None = None) -> Figure:
     keys = [plots.key(name, color=colour) for name, colour in zip(names, COLOURS, strict=False)]
     if rest:
         keys.append(plots.key(f"{len(rest)} more", color=OTHERS))
-    keys.append(plots.key("as named", color="grey", linestyle=":"))
+    keys.append(plots.key("nominal", color="grey", linestyle=":"))
     if _bounds(result, metric) if metric else result.threshold is not None:
         keys.append(plots.key("required" if metric else "threshold", color="grey", linestyle="--"))
     if result.ranking:
@@ -111,7 +111,7 @@ def regions(result: Envelope) -> Figure:
     named = {"marker": "o", "color": "white", **dot}
     nearest = {"marker": "*", "color": FAILED, "markersize": 12, **dot}
     cross: dict[str, Any] = {"marker": "x", "color": FAILED, "linestyle": "", "markersize": 3}
-    keys = [plots.key("as named", **named), plots.key("nearest failure", **nearest)]
+    keys = [plots.key("nominal", **named), plots.key("nearest failure", **nearest)]
     keys.append(plots.key("failed" if len(pairs) == 1 else "failed at all points there", **cross))
     figure, panels = _panels(len(policies) * len(pairs), keys, height=1.9, above=0.3, right=0.75)
     colours = matplotlib.colormaps["Blues"].with_extremes(bad=OTHERS)

@@ -62,7 +62,7 @@ class Plan:
         if key := min(budget._asked().keys() - {"episodes"}, default=None):
             raise InputError(f"envelope trains nothing, so it has no use for {key}; leave it out")
         if isinstance(threshold := checked_threshold(options["threshold"]), str):
-            raise InputError("an envelope has one task, so threshold must be a return")
+            raise InputError("an envelope has one task, so threshold must be a number")
         if (count := options["points"]) is not None:
             count = whole_number("points", count, low=2, high=MAX_POINTS)
         policies = _listed(options["policies"])
@@ -100,8 +100,8 @@ class Plan:
         dynamics, params = self.variation.at(point)
         if dynamics.metrics != self.own.unscaled.dynamics.metrics:
             raise InputError(
-                f"{self.variation.name(point)} has other metrics than the task as named; give "
-                "every variant the same ones"
+                f"{self.variation.name(point)} has other metrics than the nominal task; give the "
+                "task the same metrics at every point"
             )
         return self.own.unscaled.replace(dynamics=dynamics, params=params, strict=True)
 

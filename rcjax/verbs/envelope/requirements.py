@@ -47,7 +47,9 @@ def _one(text: object, metrics: Sequence[str]) -> Requirement:
         )
     name, sign = match[1].strip(), _SIGNS[match[2]]
     if name == "return":
-        raise InputError("the return is no metric; give the least that you require as --threshold")
+        raise InputError(
+            "the return is not a metric; give the least return that you require as --threshold"
+        )
     if name not in metrics:
         raise InputError(f"the task has no metric {name!r}; {suggest(name, metrics)}")
     if name == metrics[0] and not (0 < bound <= 1 if sign > 0 else 0 <= bound < 1):

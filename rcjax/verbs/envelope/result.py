@@ -1,4 +1,4 @@
-"""Where some policies solve the variants of a task."""
+"""Where some policies solve a task, as its options vary."""
 
 import dataclasses
 import itertools
@@ -9,7 +9,7 @@ from rcjax.results import files, recordings, wording
 from rcjax.results.result import Displayed, Saved
 from rcjax.results.wording import Table, amount, exactly
 
-_SOURCES = {"given": "as given", "task": "the task's own", "policy": "set by the best policy"}
+_SOURCES = {"given": "as given", "task": "the task's threshold", "policy": "set by the best policy"}
 _TERMINATED = "terminated"
 # A policy that misses the threshold by less than this share of it may be good enough.
 NEARLY = 0.02
@@ -25,10 +25,11 @@ HARDLY_ANY = 0.02
 class Envelope(Displayed, Saved):
     """How far a task's options can move before each policy fails. `envelope` makes these.
 
+    A point is one value for each varied option, and the nominal task is the one that you named.
     Lists follow the order of `policies`. A return is None where an episode diverged. Without a
     threshold or a requirement, the ranking, shares, limits and failures are None.
 
-    `to_dataframe` has one row for each policy and point: its options, `return`, `error`,
+    `to_dataframe` has one row for each policy and point, with the options, `return`, `error`,
     `episodes` and metrics. An option or a metric that has the name of another column gets `option.`
     or `metric.` in front.
 
@@ -40,35 +41,41 @@ class Envelope(Displayed, Saved):
         ([0.5], ['cartpole-up,force=0.0'])
 
     Attributes:
-        options: for each one that was varied, its `low` and `high` ends and its value as `named`.
-        threshold: of the task as named. `thresholds` has that of each of the `points`, which
-            differs where an option moves the task's own.
-        threshold_source: `"given"`, `"task"`, `"policy"` if the best one set it, `"require"` if
+        options: for each varied option, its `low` and `high` ends, and its nominal value as
+            `named`.
+        threshold: the nominal task's threshold. `thresholds` has one for each of the `points`,
+            since an option may move the task's own.
+        threshold_source: `"given"`, `"task"`, `"policy"` if the best policy set it, `"require"` if
             the `requirements` took its place, or `"none"`.
-        constant_return: that of the best constant action, beside the `random_return`. They are
-            measured only if no threshold is stated.
+        constant_return: the return of the best constant action, and `random_return` that of random
+            actions. They are measured only if no threshold is stated.
         ranking: indices into `policies`, from the largest share down.
         ties: the pairs of policies whose shares cannot be told apart.
-        shares: of the `points` that each policy solves, with 95% `share_intervals`.
-        named_returns: on the task as named, where `named_metrics` has `{name: [policy]}`.
-        limits: for each policy `{option: [low, high]}`: how far that option alone can move. Both
-            are None for a policy that fails as named.
-        limits_reached: likewise, whether a failure lies beyond. If not, the range ended.
-        limit_intervals: likewise, a 95% interval for each limit.
+        shares: the share of the `points` that each policy solves, with 95% `share_intervals`.
+        named_returns: each policy's return on the nominal task. `named_metrics` has its metrics
+            there, as `{name: [policy]}`.
+        limits: for each policy, `{option: [low, high]}`: how far that option alone can move. Both
+            are None for a policy that fails on the nominal task.
+        limits_reached: for each limit, whether a failure lies beyond it. If not, the range ended
+            there.
+        limit_intervals: for each limit, its 95% interval.
         inert: the options that changed no step of any episode, and so have no effect.
-        failures: the name of the nearest task on which each policy fails, if one was found. It
-            has the `failure_points` as its options, and earns the `failure_returns` and the
-            `failure_metrics`.
-        early_ends: if no episode ends early there, the nearest task tried on which most do.
+        failures: for each policy, the name of the nearest task on which it fails, if one was found.
+            That task's options are in `failure_points`, and the outcome there in `failure_returns`
+            and `failure_metrics`.
+        early_ends: if no episode ends early at that failure, the nearest task tried on which most
+            do.
         repairs: the `transfer` command for each failure, if its policy and task have names.
-        points: each is `{option: value}`. They are a whole `grid`, or else a sample.
-        returns: `[policy][point]`: the mean over so many `point_episodes`, with its standard
-            error in `return_errors`. Every point plays at least `episodes`.
-        metrics: `{name: [policy][point]}`, the means. `solved` says which points pass.
-        diverged: at how many points each policy or its task did. Those count as failed.
-        physics_notes: where the engine only approximates MuJoCo on a task's model.
+        points: the points that were tested, each as `{option: value}`. `grid` says whether they are
+            a whole grid or a sample.
+        returns: the mean returns as `[policy][point]`, over `point_episodes` episodes, with
+            standard errors in `return_errors`. Every point plays at least `episodes` episodes.
+        metrics: the metrics' means, as `{name: [policy][point]}`. `solved` says which points pass.
+        diverged: for each policy, at how many points it or its task diverged. Those points count as
+            failed.
+        physics_notes: warnings that the physics engine only approximates MuJoCo on a task's model.
         curves: for each option alone, its `values`, the `thresholds` there, the `returns` as
-            `[policy][value]`, and the `metrics` likewise under their names.
+            `[policy][value]`, and the `metrics` in the same way under their names.
     """
 
     _document = "envelope.json"
@@ -127,7 +134,7 @@ class Envelope(Displayed, Saved):
             lines += [f"  {failure(self, policy)}", *wording.aligned(metrics(self, policy))]
             if repair := self.repairs[policy]:
                 lines.append(f"  To try a repair: {repair}")
-        return "\n".join([*lines, "", spent(self), *notes(self)])
+        return "\n".join([*lines, *([""] if notes(self) else []), *notes(self)])
 
     @property
     def _order(self) -> list[int]:
@@ -157,24 +164,23 @@ class Envelope(Displayed, Saved):
 
 
 def title(result: Envelope) -> str:
+    ranked = (
+        f"The options of {result.task} were tested at {len(result.points):,} points. Policies are "
+        "ranked by the share of points"
+    )
     if result.requirements:
         earns = [] if result.threshold is None else [f"return>={amount(result.threshold)}"]
         conditions = " and ".join([*result.requirements, *earns])
-        return f"Ranking on {result.task}, by the share of variants with {conditions}"
+        return f"{ranked} with {conditions}:"
     if result.threshold is None:
         return (
             f"No policy clearly beats a constant action on {result.task}, so there is no "
             "threshold, ranking or limit; give the return that counts as success with --threshold."
         )
     if result._thresholds_move:
-        return (
-            f"Ranking on {result.task}, by the share of variants that reach their own threshold "
-            f"({amount(result.threshold)} as named)"
-        )
-    return (
-        f"Ranking on {result.task}, by the share of variants with a return of at least "
-        f"{amount(result.threshold)} ({_SOURCES[result.threshold_source]})"
-    )
+        return f"{ranked} that reach their own threshold (nominally {amount(result.threshold)}):"
+    source = _SOURCES[result.threshold_source]
+    return f"{ranked} with a return of at least {amount(result.threshold)} ({source}):"
 
 
 def ranking(result: Envelope) -> Table:
@@ -183,7 +189,7 @@ def ranking(result: Envelope) -> Table:
     ends = result.metrics.get(_TERMINATED, [])
     ends = ends if any(map(any, ends)) else []
     table = [
-        ["policy", *solved, "return as named", "mean return", *(["terminated"] if ends else [])]
+        ["policy", *solved, "nominal return", "mean return", *(["terminated"] if ends else [])]
     ]
     for rank, policy in enumerate(result._order, 1):
         name = result.policies[policy]
@@ -208,7 +214,7 @@ def findings(result: Envelope) -> list[str]:
 
 def summary(result: Envelope, policy: int) -> str:
     share, interval = _share(result, policy)
-    line = f"{result.policies[policy]} solves {share} (95% interval {interval})."
+    line = f"{result.policies[policy]} solves {share} of the points (95% interval {interval})."
     if count := result.diverged[policy]:
         line += f" It diverged at {count:,} of the points, which count as failed."
     return line
@@ -218,7 +224,7 @@ def limits(result: Envelope, policy: int) -> Table:
     """Empty for a policy that fails as named."""
     if _fails_as_named(result, policy):
         return []
-    table = [["option alone", "lowest", "as named", "highest"]]
+    table = [["one option alone", "lowest solved", "nominal", "highest solved"]]
     for key, option in result.options.items():
         low, high = (_limit(result, policy, key, side) for side in (0, 1))
         table.append([key, low, exactly(option["named"]), high])
@@ -228,7 +234,7 @@ def limits(result: Envelope, policy: int) -> Table:
 def _limit(result: Envelope, policy: int, key: str, side: int) -> str:
     option, remarks = result.options[key], []
     if not result.limits_reached[policy][key][side]:
-        remarks.append("no effect" if key in result.inert else "not reached")
+        remarks.append("no effect" if key in result.inert else "end of range")
     ends = result.limit_intervals and result.limit_intervals[policy][key][side]
     if ends and ends[1] - ends[0] > VAGUE * (option["high"] - option["low"]):
         remarks.append(f"95% interval {exactly(ends[0])} to {exactly(ends[1])}")
@@ -242,7 +248,7 @@ def failure(result: Envelope, policy: int) -> str:
     if result.failure_metrics and (ends := result.failure_metrics[_TERMINATED][policy]):
         outcome += f" and {wording.metric(_TERMINATED, ends)} of its episodes end early"
     if _fails_as_named(result, policy):
-        return f"It fails on the task as named, where it {outcome}, so it has no limits."
+        return f"It fails on the nominal task, where it {outcome}, so it has no limits."
     if name := result.failures[policy]:
         line = f"Nearest failure: {name}, where it {outcome}."
         if further := result.early_ends and result.early_ends[policy]:
@@ -257,7 +263,7 @@ def failure(result: Envelope, policy: int) -> str:
 
 def metrics(result: Envelope, policy: int) -> Table:
     """Empty if the task has none of its own."""
-    columns = {"as named": result.named_metrics}
+    columns = {"nominal": result.named_metrics}
     if result.failures[policy] and not _fails_as_named(result, policy):
         columns["nearest failure"] = result.failure_metrics
     own = {title: {name: x[policy] for name, x in each.items()} for title, each in columns.items()}
@@ -266,7 +272,7 @@ def metrics(result: Envelope, policy: int) -> Table:
 
 def spent(result: Envelope) -> str:
     kind = "the whole grid" if result.grid else "a sample of the ranges"
-    line = f"Budget: {len(result.points):,} points, {kind}, with {result.episodes:,} episodes each"
+    line = f"The {len(result.points):,} points are {kind}. Each played {result.episodes:,} episodes"
     most = max(map(max, result.point_episodes))
     return f"{line}, and up to {most:,} where in doubt." if most > result.episodes else f"{line}."
 
@@ -283,13 +289,11 @@ def notes(result: Envelope) -> list[str]:
         close = earned is not None and 0 < threshold - earned < NEARLY * abs(threshold)
         if close and _fails_as_named(result, policy):
             found.append(
-                f"{result.policies[policy]} only just misses the threshold as named; if "
+                f"{result.policies[policy]} only just misses the nominal threshold; if "
                 f"{amount(earned)} is good enough, give a lower --threshold."
             )
     if any(result.diverged):
-        found.append(
-            "Where an episode diverged, `rcjax check` on that variant tells if it is sound."
-        )
+        found.append("Where an episode diverged, `rcjax check` at that point tells if it is sound.")
     return found + result.physics_notes
 
 

@@ -7,7 +7,7 @@ from rcjax.results.result import Saved
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class ExactComparison(Saved):
-    """C of task 1 relative to task 2, with what attains it. `exact` makes these.
+    """The exact C of two finite tasks, with the hardest policy. `exact` makes these.
 
     Example:
         >>> tables = {"initial": [1], "transition": [[[1], [1]]], "reward": [[0, 1]]}
@@ -43,10 +43,10 @@ class ExactComparison(Saved):
 
     def __repr__(self) -> str:
         return (
-            f"C({self.task1} / {self.task2}) = {self.complexity:.6g}, exactly: {self.verdict}\n"
-            f"The hardest of {self.policies['admissible']:,} admissible policies is "
-            f"{self.hardest_policy}; it does best with encoder {self.best_encoder} and decoder "
-            f"{self.best_decoder}.\n"
-            f"Encoders {self.encoder}, decoders {self.decoder}, thresholds "
+            f"C({self.task1} / {self.task2}) = {self.complexity:.6g}, exactly: {self.verdict}\nOf "
+            f"the {self.policies['admissible']:,} policies that solve {self.task2}, the hardest "
+            f"to reuse takes the actions {self.hardest_policy}. It does best with encoder "
+            f"{self.best_encoder} and decoder {self.best_decoder}.\nThe answer is for "
+            f"{self.encoder} encoders, {self.decoder} decoders, and the thresholds "
             f"{self.thresholds[0]:.6g} and {self.thresholds[1]:.6g}."
         )

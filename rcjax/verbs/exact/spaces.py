@@ -125,7 +125,7 @@ def parse(role: str, space: Any, source: int, target: int) -> FiniteSpace:
         return _listed(role, maps, source, target)
     if "history" in name or name.startswith("gru"):
         raise InputError(
-            f"the exact solver has no memory, so the {role} cannot be {space}; use compare"
+            f"the exact method allows no memory, so the {role} cannot be {space}; use compare"
         )
     if name not in NAMES:
         raise InputError(

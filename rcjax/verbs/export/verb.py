@@ -44,7 +44,7 @@ def export(
 
     place = user_path(path)
     if place.suffix.lower() != ".onnx" or place.is_dir():
-        raise InputError(f"{place} is no name for an ONNX file; end it in .onnx")
+        raise InputError(f"{place} is not the name of an ONNX file; end it in .onnx")
     result = loading.load(run) if isinstance(run, str | os.PathLike) else run
     act = kept.load_policy(
         result, adapted=not options["unadapted"], **_options.part(command.Kept, options)
@@ -52,8 +52,8 @@ def export(
     identity = json.dumps(result.to_dict(), sort_keys=True).encode()
     if not options["force"] and os.path.lexists(place) and not _is_signed(place, identity):
         raise InputError(
-            f"{place} exists, and is no export of this run; choose another name, or replace it "
-            "with --force"
+            f"{place} exists, and is not an export of this run; choose another name, or replace "
+            "it with --force"
         )
     policy = onnx_export.Stateful(act, onnx_export.stacked_by(kept.task_of(result, options)))
     with backend.numerics():

@@ -20,28 +20,28 @@ _COLUMNS = ("verdict", "basis", "cause", "ordinary_gap", "trivial")
 class Order(Displayed, Saved):
     """C for every pair of tasks, and what follows from it. `order` and `load` make these.
 
-    Matrices have the row's task relative to the column's. Tasks are given by index into `tasks`.
-    `to_dataframe` has one row for each ordered pair.
+    In a matrix, an entry is about the row's task relative to the column's. A task is given by its
+    index in `tasks`. `to_dataframe` has one row for each ordered pair.
 
     Example:
         >>> rcjax.order("cartpole-up", "cartpole-down", preset="quick", progress=False).tasks
         ['cartpole-up', 'cartpole-down']
 
     Attributes:
-        complexity: the matrix of C; None where the column has no admissible policy.
+        complexity: the matrix of C. An entry is None if no policy solved the column's task.
         intervals: the matrix of 95% intervals.
         verdicts: the matrix of verdicts.
         pairs: the matrix of all else that was found for a pair, such as `cause` and `trivial`.
         classes: the sets of tasks that reduce to each other, directly or through others.
-        edges: of the Hasse diagram: the class `lower` reduces to the class `upper`. It is
-            `strict` if no task of `upper` reduces to one of `lower`, and none is undecided. Its
-            `cause` says why none does, if one cause was found for them.
+        edges: the edges of the Hasse diagram. In each, the class `lower` reduces to the class
+            `upper`. An edge is `strict` if no task of `upper` reduces to a task of `lower`, and no
+            such pair is undecided. Its `cause` says why, if those pairs have one cause.
         incomparable: the pairs in which neither task reduces to the other.
         undecided: each [row, column] without a verdict.
-        violations: of transitivity: each [i, j, k] where i reduces to j and j to k, but i does
+        violations: each [i, j, k] that breaks transitivity: i reduces to j and j to k, but i does
             not reduce to k.
-        budget: with `experts` and `notes`, as in `Comparison`.
-        threshold_sources: with `floor_sources`, as in `Comparison`, for each task.
+        budget: as in `Comparison`, and so are `experts` and `notes`.
+        threshold_sources: as in `Comparison`, for each task, and so are `floor_sources`.
     """
 
     _document = "order.json"
@@ -122,7 +122,9 @@ class Order(Displayed, Saved):
         numbers = "".join(f"{index:>7} " for index in indices)
         lines = [
             *self._ungraded(),
-            "C of the row's task relative to the column's; ≤ reduces, ? undecided",
+            *self._findings(),
+            "",
+            "C of the row's task relative to the column's (≤ reduces, ? undecided):",
             f"{'':{width + 3}}{numbers}",
         ]
         for i, name in enumerate(self.tasks):
@@ -131,13 +133,7 @@ class Order(Displayed, Saved):
             lines.append(f"{i:>2} {name:{width}}{''.join(entries)}")
         if any(wording.is_lower_bound(self._pair(i, j)) for i in indices for j in indices):
             lines.append(wording.LOWER_BOUNDS)
-        lines += [
-            *self._findings(),
-            *wording.aligned(self._scales()),
-            *wording.budget_line(self.budget),
-            f"Encoder {self.encoder}, decoder {self.decoder}.",
-            *self.notes,
-        ]
+        lines += [wording.conditions(vars(self)), *self.notes]
         return "\n".join(line.rstrip() for line in lines)
 
     def _ungraded(self) -> list[str]:
@@ -156,12 +152,14 @@ class Order(Displayed, Saved):
         every = itertools.permutations(range(len(self.tasks)), 2)
         trivial = [(i, j) for i, j in every if self.pairs[i][j].get("trivial")]
         if trivial:
-            listed = "; ".join(f"{i} ≤ {j}" for i, j in trivial)
-            lines.append(f"Trivial, since an untrained policy can be wrapped as well: {listed}.")
+            listed = "; ".join(f"{self.tasks[i]} to {self.tasks[j]}" for i, j in trivial)
+            lines.append(
+                f"These reductions are trivial, since an untrained policy would do too: {listed}."
+            )
         by_verdict = collections.defaultdict(list)
         for i, j in trivial:
             if affine := self.pairs[i][j]["affine"]:
-                said = f"{i} relative to {j}, C {wording.signed(affine)}"
+                said = f"{self._relative(i, j)} (C {wording.signed(affine)})"
                 by_verdict[wording.qualified(affine)].append(said)
         return lines + [
             f"With affine adapters, {verdict}: {'; '.join(items)}."
@@ -169,36 +167,40 @@ class Order(Displayed, Saved):
         ]
 
     def _findings(self) -> list[str]:
-        sets = ["{" + ", ".join(map(str, members)) + "}" for members in self.classes]
-        steps = [
-            f"{sets[edge['lower']]} {'<' if edge['strict'] else '≤'} {sets[edge['upper']]}"
-            for edge in self.edges
+        names = [" and ".join(self.tasks[at] for at in members) for members in self.classes]
+        found = [
+            f"{name} are equally hard."
+            for name, members in zip(names, self.classes, strict=True)
+            if len(members) > 1
         ]
+        for edge in self.edges:
+            verb = "are" if len(self.classes[edge["lower"]]) > 1 else "is"
+            relation = "easier" if edge["strict"] else "no harder"
+            found.append(f"{names[edge['lower']]} {verb} {relation} than {names[edge['upper']]}.")
         pairs = [pair for row in self.pairs for pair in row]
         runs = {
-            "cells": [pair["cells"] for pair in pairs if "cells" in pair],
+            "games": [pair["cells"] for pair in pairs if "cells" in pair],
             "audit runs": [pair["audit_runs"] for pair in pairs if "audit_runs" in pair],
             "expert runs": [self.expert_runs] if self.expert_runs else [],
         }
         failed = {kind: sum(each["failed"] for each in counts) for kind, counts in runs.items()}
         listed = {
-            "Classes": sets,
-            "Easier < harder": steps,
-            "Incomparable": [f"{i} and {j}" for i, j in self.incomparable],
-            "Not transitive": [f"{i} ≤ {j} ≤ {k} but not {i} ≤ {k}" for i, j, k in self.violations],
-            "Failed": [f"{count} {kind}" for kind, count in failed.items() if count],
+            "Neither task reduces to the other": [
+                f"{self.tasks[i]} and {self.tasks[j]}" for i, j in self.incomparable
+            ],
+            "The order is not transitive": [
+                f"{i} ≤ {j} ≤ {k} but not {i} ≤ {k}" for i, j, k in self.violations
+            ],
+            "Some runs diverged": [f"{count} {kind}" for kind, count in failed.items() if count],
         }
-        found = [f"{title}: {'; '.join(items)}." for title, items in listed.items() if items]
+        found += [f"{title}: {'; '.join(items)}." for title, items in listed.items() if items]
         by_reason = collections.defaultdict(list)
         for i, j in self.undecided:
             graded = None not in (self.thresholds[i], self.thresholds[j])
             reason = self.pairs[i][j].get("reason", "") if graded else ""
-            by_reason[reason].append(f"{i} relative to {j}")
-        return (
-            found
-            + self._reasons()
-            + [
-                f"Undecided: {'; '.join(items)}. {reason}".rstrip()
-                for reason, items in by_reason.items()
-            ]
-        )
+            by_reason[reason].append(self._relative(i, j))
+        undecided = (f"Undecided: {'; '.join(x)}. {why}".rstrip() for why, x in by_reason.items())
+        return [*found, *self._reasons(), *undecided]
+
+    def _relative(self, row: int, column: int) -> str:
+        return f"{self.tasks[row]} relative to {self.tasks[column]}"

@@ -113,11 +113,11 @@ def _estimated(problems: list[list[Problem]]) -> Order:
             itself = Prepared.of(row[at], (scale, scale))
             if own := estimator.reflexive(with_ceiling(itself) if scale.is_known else itself):
                 found[row[at]] = own
-    known = sorted((each for each in scales if each.is_known), key=lambda each: each.threshold)
-    notes = [
-        *itertools.chain(*map(advice.on_task, members, scales)),
-        *(advice.on_thresholds(known[0], known[-1], flags=False) if known else ()),
-    ]
+    notes = [*itertools.chain(*map(advice.on_task, members, scales))]
+    known = {each.name: x for each, x in zip(members, scales, strict=True) if x.is_known}
+    if known:
+        ends = [end(known, key=lambda name: known[name].threshold) for end in (min, max)]
+        notes += advice.on_thresholds(ends, [known[name] for name in ends], flags=False)
     hardest = {
         f"{target}-{source}": storage.store(each.wrapped)
         for target, row in enumerate(problems)

@@ -41,7 +41,7 @@ def replay(
     """
     place, height = user_path(path), whole_number("height", options["height"], low=64, high=2160)
     if (suffix := place.suffix.lower()) not in (".mp4", ".gif") or place.is_dir():
-        raise InputError(f"{place} is no name for a video; end it in .mp4 or .gif")
+        raise InputError(f"{place} is not the name of a video; end it in .mp4 or .gif")
     if os.path.lexists(place) and not options["force"]:
         raise InputError(f"{place} exists; choose another name, or replace it with --force")
     result = loading.load(run) if isinstance(run, str | os.PathLike) else run

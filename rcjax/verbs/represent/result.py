@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from rcjax.results import files
+from rcjax.results import files, wording
 from rcjax.results.result import Displayed, Saved
 
 TARGETS = ("model", "reward", "value", "policy")
@@ -39,10 +39,10 @@ class Representation(Displayed, Saved):
         unsquared_error: that error over the target's mean norm, as in the authors' code.
         intervals: for each measure and target, the 95% interval over seeds.
         linear: for each measure and target, what a linear fit leaves.
-        depth: with `width`, the size that the above are for: 2×32 if fitted, else the largest.
-        sizes: those keys for each size, and `curves` of [mean, low, high] by epoch.
-        value: what the value is.
-        valued: how many of the transitions have one.
+        depth: with `width`, the size that those errors are for: 2×32, or else the largest.
+        sizes: the same errors for each size, and `curves` of [mean, low, high] by epoch.
+        value: which value function was fitted.
+        valued: how many of the transitions have a value.
         fits: how many networks were fitted in `total`, and how many `failed` by diverging.
     """
 
@@ -88,10 +88,21 @@ class Representation(Displayed, Saved):
             for target in TARGETS
         ]
 
+    def _finding(self) -> str:
+        data = f"{self.source} ({self.transitions:,} transitions in {self.episodes:,} episodes)"
+        errors = {name: x for name in TARGETS if (x := self.unexplained.get(name)) is not None}
+        if not errors:
+            return f"Nothing could be fitted in {data}."
+        worst = max(errors, key=errors.__getitem__)
+        return (
+            f"In {data}, a {self.depth}×{self.width} network fits the {worst} worst. Its error on "
+            f"held-out data is {shown(errors[worst])} of the {worst}'s variance."
+        )
+
     def _remarks(self) -> list[str]:
-        remarks = [f"The value is {VALUES[self.value]}."] if self.valued else []
+        remarks = [f"The value that was fitted is {VALUES[self.value]}."] if self.valued else []
         if self.agent_return is not None:
-            remarks.append(f"The agent returns {self.agent_return:,.6g}.")
+            remarks.append(f"The agent that collected the data returns {self.agent_return:,.6g}.")
         if self.fits["failed"]:
             remarks.append(
                 "{failed} of {total} fits diverged, and count in no mean.".format(**self.fits)
@@ -99,16 +110,14 @@ class Representation(Displayed, Saved):
         return remarks + self.notes
 
     def __repr__(self) -> str:
-        lines = [
-            f"{self.source}: {self.transitions:,} transitions in {self.episodes:,} episodes",
-            f"{'':26}" + "".join(f"{target:>10}" for target in TARGETS),
+        rows = {"linear": self.linear} | {"{depth}×{width}".format(**x): x for x in self.sizes}
+        table = [
+            [measure, size, *(shown(row[measure][target]) for target in TARGETS)]
+            for measure in ("unexplained", "relative_error")
+            for size, row in rows.items()
         ]
-        for measure in ("unexplained", "relative_error"):
-            rows = {f"{each['depth']}×{each['width']}": each for each in self.sizes}
-            for size, row in {"linear": self.linear, **rows}.items():
-                numbers = "".join(f"{shown(row[measure][target]):>10}" for target in TARGETS)
-                lines.append(f"{measure:16}{size:10}{numbers}")
-        return "\n".join(lines + self._remarks())
+        lines = wording.aligned([["measure", "network", *TARGETS], *table])
+        return "\n".join([self._finding(), *lines, *self._remarks()])
 
 
 def shown(error: float | None) -> str:

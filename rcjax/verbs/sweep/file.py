@@ -74,7 +74,7 @@ def _problems(document: SweepFile, budget: Budget) -> list[Problem]:
         first, second = with_shared_bases([apart[name] for name in names])
         settings = Settings.checked(first, second, **options)
         if (cells := count * grid.size(settings)) > MAX_CELLS:
-            raise InputError(f"it has {cells:,} cells, and the limit is {MAX_CELLS:,}; split it")
+            raise InputError(f"it has {cells:,} games, and the limit is {MAX_CELLS:,}; split it")
         problem = Problem.between(first, second, spaces[0], spaces[1], settings)
         problems.setdefault(tuple(problem.names.values()), problem)
     return list(problems.values())

@@ -32,18 +32,19 @@ class Forecast:
 
     def __str__(self) -> str:
         pattern = (
-            "{:>3} {task1} / {task2} in {encoder} and {decoder}: {cells:,} cells, "
-            "{learner} for {iterations:,} iterations"
+            "{:>3} {task1} / {task2} in {encoder} and {decoder}: {cells:,} games, {learner} for "
+            "{iterations:,} iterations"
         )
         return "\n".join(
             [
                 *(pattern.format(index, **row) for index, row in enumerate(self.comparisons)),
-                f"Cells: {self.cells:,}, run {self.cells_at_once} at a time on "
+                f"The {self.cells:,} games would run {self.cells_at_once} at a time on "
                 "{devices} × {device}.".format(**self.machine),
-                f"Memory: {memory.stated(self.memory)} of {memory.stated(self.memory_limit)}. "
-                f"All cells at once would need {memory.stated(self.memory_at_once)}.",
-                f"Time for the games: about {progress.clock(self.seconds)}. "
-                "Experts, scoring and any audit come on top.",
+                f"They need {memory.stated(self.memory)} of RAM, and the limit is "
+                f"{memory.stated(self.memory_limit)}. All at once they would need "
+                f"{memory.stated(self.memory_at_once)}.",
+                f"The games take about {progress.clock(self.seconds)}. Training experts, scoring "
+                "and searching for adapters take more time.",
             ]
         )
 

@@ -14,7 +14,14 @@ from rcjax.results.result import Displayed
 from rcjax.verbs.compare.result import CELL_COLUMNS, Comparison
 
 NAMES = ("task1", "task2", "encoder", "decoder")
-STATUSES = ("admissible", "inadmissible", "failed", "played", "missing")
+_FATES = {
+    "admissible": "found a solver of task 2",
+    "inadmissible": "ended without a solver",
+    "failed": "failed",
+    "played": "await their scores",
+    "missing": "are still to be played",
+}
+STATUSES = (*_FATES,)
 _ANSWER = (
     *("complexity", "interval", "verdict", "basis", "reason", "thresholds", "floors"),
     *("threshold_sources", "floor_sources", "bounds", "exhaustive"),
@@ -30,7 +37,8 @@ _LISTED = 6
 class Sweep(Displayed):
     """A sweep, or any run that has no result yet. `sweep` and `load` make these.
 
-    `to_dataframe` has one row for each cell, missing ones included.
+    A cell is one game, at one seed and one alpha. `to_dataframe` has one row for each cell, missing
+    ones included.
 
     Example:
         >>> text = 'task1 = "cartpole-up"\\ntask2 = "cartpole-down"\\npreset = "quick"'
@@ -40,15 +48,15 @@ class Sweep(Displayed):
 
     Attributes:
         finished: whether no comparison is `unfinished`.
-        cells: how many there are in `total` and with each status. A `played` cell has ended its
+        cells: the number of cells in `total` and with each status. A `played` cell has ended its
             game and awaits its scores; a `failed` one diverged; a `missing` one is still to come.
-        comparisons: for each, its tasks, spaces and settings, its `status` (`finished`, `failed`
+        comparisons: for each comparison, its tasks and settings, its `status` (`finished`, `failed`
             or `unfinished`), its `cells`, its `folder`, and its `complexity`, `interval`,
             `verdict`, `basis`, `reason`, `cause`, `ordinary_gap`, `trivial`, `affine`,
             `search_noise`, `bounds`, `exhaustive`, `thresholds`, `floors`, their sources,
             `returns`, `experts`, `budget` and `notes`, as in `Comparison`. Those are None until it
             is finished.
-        versions: of the libraries.
+        versions: the versions of the libraries.
         machines: the devices and precision of every process that has worked on the run.
     """
 
@@ -105,18 +113,13 @@ class Sweep(Displayed):
             for index, comparison in enumerate(self.comparisons)
         }
 
-    def _budgets(self) -> list[str]:
-        """Each line once. It names its comparisons, unless they all share it."""
-        users = collections.defaultdict(list)
-        for index, each in enumerate(self.comparisons):
-            for line in wording.budget_line(each["budget"]):
-                users[line].append(str(index))
-        if len(users) == 1:
-            return [*users]
-        return [f"{line} That is for {', '.join(indices)}." for line, indices in users.items()]
+    def _state(self) -> str:
+        counts = "; ".join(f"{self.cells[x]:,} {_FATES[x]}" for x in STATUSES if self.cells[x])
+        tally = f" It has {self.cells['total']:,} games: {counts}." if self.comparisons else ""
+        return f"`{self.command}` is {'finished' if self.finished else 'unfinished'}.{tally}"
 
     def __repr__(self) -> str:
-        lines, gaps = [], self._gaps()
+        lines, gaps = [self._state()], self._gaps()
         for index, each in enumerate(self.comparisons):
             title = "{:>3} C({task1} / {task2}) in {encoder} and {decoder}".format(index, **each)
             if each["status"] == "finished":
@@ -125,19 +128,14 @@ class Sweep(Displayed):
             else:
                 lines.append(": ".join(filter(None, [title, each["status"], each["reason"]])))
             lines += [f"      {gap}" for gap in gaps[index]]
-        lines += self._budgets()
-        counts = ", ".join(f"{self.cells[status]:,} {status}" for status in STATUSES)
-        state = "finished" if self.finished else "unfinished"
-        tally = f" Cells: {self.cells['total']:,}; {counts}." if self.comparisons else ""
-        lines.append(f"`{self.command}` is {state}.{tally}")
         return "\n".join(lines)
 
 
 def _details(found: dict[str, Any]) -> list[str]:
     reason = [found["reason"]] if found["verdict"] == "undecided" else []
     reason += wording.explanation(found, found["task1"], found["task2"])
-    table = wording.aligned(wording.returns_table(found))
-    return [*wording.certainty(found), *table, *reason, *(found["notes"] or ())]
+    bound = [wording.EPISODES_ONLY] if wording.is_lower_bound(found) else []
+    return [*bound, *reason, *wording.in_returns(found), *(found["notes"] or ())]
 
 
 def is_settled(place: Path, entry: dict[str, Any]) -> bool:
@@ -205,7 +203,7 @@ def _counts(rows: list[dict[str, Any]]) -> dict[str, int]:
 
 def _named(rows: list[dict[str, Any]], total: int) -> str:
     if len(rows) == total:
-        return f"all {total:,} cells"
+        return f"all {total:,} games"
     names = [
         f"seed {row['seed']} at " + ("adaptive α" if row["adaptive"] else f"α {row['alpha']:g}")
         for row in rows

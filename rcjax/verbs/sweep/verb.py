@@ -77,7 +77,7 @@ def _swept(entries: list[tuple[Problem, dict[str, Any]]], place: Path) -> Sweep:
     """Each comparison is written as it ends. The first process says which are left."""
     settled = hosts.by_first(lambda: bytes(is_settled(place, entry) for _, entry in entries))
     due = dict(each for each, is_done in zip(entries, settled, strict=True) if not is_done)
-    progress.announce(f"Comparisons to do: {len(due)} of {len(entries)}")
+    progress.announce(f"Running {len(due)} of the sweep's {len(entries)} comparisons")
     for problem, outcome in _outcomes([*due]):
         runs.save_journal()
         if hosts.rank() == 0:
@@ -138,5 +138,5 @@ def _write(outcome: Comparison | TaskFault, place: Path) -> None:
         (place / FAILURE).unlink(missing_ok=True)
         outcome._write(place)
     else:
-        progress.announce(f"Failed: {outcome}")
+        progress.announce(f"A comparison failed: {outcome}")
         folder.write(place / FAILURE, {"reason": str(outcome)})

@@ -12,7 +12,9 @@ from rcjax.results.wording import amount
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class Training(Displayed, Saved, Keeping):
-    """The best policy of several runs on one task. `train` makes these; each serves as a policy.
+    """The best policy of several training runs on one task. `train` makes these.
+
+    Other functions take a `Training` wherever they take a policy.
 
     Example:
         >>> trained = rcjax.train("cartpole-up", preset="quick", progress=False)
@@ -20,14 +22,16 @@ class Training(Displayed, Saved, Keeping):
         True
 
     Attributes:
-        mean_return: of the policy on new episodes. `to_dict` and `--json` call it `return`.
-        interval: its 95% interval, over `episodes` episodes.
-        metrics: the mean of each over those episodes, by its name.
-        steps: the environment steps that its run took.
+        mean_return: the policy's mean return on new episodes. `to_dict` and `--json` call it
+            `return`.
+        interval: the 95% interval of that return, over `episodes` episodes.
+        metrics: each metric's mean over those episodes, by its name.
+        steps: how many environment steps the policy was trained for.
         learner: `"ppo"`, or `"sac"` if PPO was stuck and SAC did better.
-        runs: how many there were in `total`, and how many `failed` by diverging.
-        constant_return: that of the best constant action, beside the `random_return`.
-        curve: the steps and the mean return at each of its run's checkpoints, as in `to_dataframe`.
+        runs: how many training runs there were in `total`, and how many `failed` by diverging.
+        constant_return: the return of the best constant action. `random_return` is that of random
+            actions.
+        curve: the steps and the mean return at each checkpoint of training, as in `to_dataframe`.
     """
 
     _document = "training.json"
@@ -68,13 +72,12 @@ class Training(Displayed, Saved, Keeping):
             f"{wording.amounts_between(self.interval)}).",
             f"The best constant action returns {amount(self.constant_return)}, and random actions "
             f"{amount(self.random_return)}.",
-            f"It took {self.steps:,} steps of {self.learner.upper()}, and is the best of "
-            f"{self.runs['total']} runs, of which {self.runs['failed']} diverged.",
+            f"The policy is the best of {self.runs['total']} training runs"
+            + (f", of which {self.runs['failed']} diverged." if self.runs["failed"] else "."),
         ]
 
     def _metrics(self) -> wording.Table:
         return wording.metrics_table({"mean": self.metrics})
 
     def __repr__(self) -> str:
-        lines = [*self._findings(), *wording.aligned(self._metrics())]
-        return "\n".join([*lines, *wording.budget_line(self.budget), *self.notes])
+        return "\n".join([*self._findings(), *wording.aligned(self._metrics()), *self.notes])

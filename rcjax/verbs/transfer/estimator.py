@@ -179,7 +179,10 @@ def _evidence(
     target: TaskProfile, source: TaskProfile, policy: Policy, at_home: np.ndarray
 ) -> Evidence:
     if target.task.threshold is None:
-        progress.announce(f"Experts set the threshold of {target.name}; --threshold spares that")
+        progress.announce(
+            f"{target.name} has no threshold, so experts will set it; give --threshold to skip "
+            "their training"
+        )
     experts = [each.policy for each in target.experts.ranked] if target.experts else []
     offers = as_they_are(target, [policy, *experts])
     if (source.base or source) is (target.base or target):

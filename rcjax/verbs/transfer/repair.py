@@ -91,9 +91,7 @@ def _search(audit: Audit, audited: AuditedPolicy, searches: list[np.ndarray], mo
     # Where steps are cheap, a search goes on to as high a return as it can find.
     is_costly, origin = task.dynamics.costly, audited.candidate.origin
     for turn, directions in enumerate(searches):
-        progress.announce(
-            f"Searching {directions.shape[1]} gains and offsets around the {origin} policy"
-        )
+        progress.announce(f"Tuning {directions.shape[1]} gains and offsets for the {origin} policy")
         audit.runs += 1
         evolution = _evolution(problem, Wrapped(audited.policy, start), directions, turn)
         count = min(problem.effort.repair_generations, most - len(path))

@@ -24,10 +24,10 @@ _COLUMNS = ("space", "gap", "low", "high", "return", "random_gap", "random_retur
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class Transfer(Displayed, Saved, Keeping):
-    """The gap that one policy leaves on a target, with each adapter. `transfer` makes these.
+    """How well one policy does on a target task with each adapter. `transfer` makes these.
 
-    A gap is the share of the target's threshold that is lost. It is not C. `to_dataframe` has one
-    row for each rung.
+    A gap is the share of success on the target that the policy loses. It is about this one policy,
+    so it is not C. `to_dataframe` has one row for each rung of the ladder of adapters.
 
     Example:
         >>> push = lambda seen: jnp.where(seen @ jnp.array([0.1, 0.5, 5.0, 1.0]) > 0, 2, 1)
@@ -38,21 +38,23 @@ class Transfer(Displayed, Saved, Keeping):
     Attributes:
         source_return: the policy's mean return on its source, over `episodes` episodes.
         source_threshold: the source's threshold, if it states one.
-        adapted_source_return: the mean return there with the saved adapter. It is None if that
-            adapter changes nothing, or the tasks' spaces differ.
-        random_return: that of a random frozen policy there.
-        adapters: for each rung its `space`, `gap`, `interval` and `return`; the same around the
-            random policy as `random_gap` and so on; and its training `runs`. `observer` says
-            whether the adapter is one. A gap is None if every adapter diverged, or if the target
-            has no `threshold`.
-        smallest: the first space whose interval lies below `margin`, if any.
-        saved: the space of the adapter that `load_policy` gives: the smallest, or else the best.
-        matrices: for that adapter's `encoder` and `decoder`, where they are affine between Boxes,
-            the `matrix` and the `offset` in the tasks' own units. `entries` has the names of
-            their rows, where the tasks have names.
-        metrics: `{name: {role: mean}}`, on the `source`, and on the target `unadapted` and
-            `repaired`; and `repaired_on_source`. `metric_episodes` has each role's episodes.
-        budget: with `experts` and `notes`, as in `Comparison`.
+        adapted_source_return: the mean return on the source with the saved adapter. It is None if
+            that adapter changes nothing, or if the tasks' observation or action spaces differ.
+        random_return: the mean return of a policy with random weights on the source.
+        adapters: for each rung, its `space`, `gap`, `interval` and `return`, and its training
+            `runs`. `random_gap` and the like are the same figures for the random policy. `observer`
+            says whether the adapter is an observer. A gap is None if every adapter diverged, or if
+            the target has no `threshold`.
+        smallest: the first function space whose gap has its interval below `margin`, if any.
+        saved: the function space of the adapter that `load_policy` gives. It is `smallest`, or else
+            the best.
+        matrices: the `matrix` and the `offset` of the saved `encoder` and `decoder`, in the tasks'
+            own units, if they are affine and continuous. `entries` names their rows, if the tasks
+            have names for them.
+        metrics: each metric's means, as `{name: {role: mean}}`. The roles are `source`, `unadapted`
+            and `repaired` (both on the target), and `repaired_on_source`. `metric_episodes` says
+            how many episodes each role played.
+        budget: as in `Comparison`, and so are `experts` and `notes`.
     """
 
     _document = "transfer.json"
@@ -97,23 +99,40 @@ class Transfer(Displayed, Saved, Keeping):
         return {"adapters": files.tabled(rows, _COLUMNS)}
 
     def _findings(self) -> list[str]:
-        high = self.source_interval[1]
-        found = [wording.no_threshold([self.target], "--expert")] if self.threshold is None else []
-        found += [
-            f"On {self.source}, {self.policy} returns {self.source_return:,.6g} "
+        enough = [row for row in self.adapters if row["space"] == self.smallest]
+        if self.threshold is None:
+            found = [wording.no_threshold([self.target], "--expert")]
+        elif self.smallest is None:
+            found = [f"No adapter was found with which {self.policy} surely solves {self.target}."]
+        elif any(row["encoder"] == row["decoder"] == "identity" for row in enough):
+            found = [f"{self.policy} solves {self.target} with no adapter."]
+        else:
+            found = [
+                f"The smallest adapter with which {self.policy} solves {self.target} is "
+                f"{self.smallest}."
+            ]
+        for row in enough:
+            if row["observer"]:
+                found.append(
+                    "That adapter is an observer: it was fitted, without rewards, to rebuild the "
+                    "observation that the source would give."
+                )
+            if row["random_gap"] is not None and row["random_gap"] < self.margin:
+                found.append(
+                    "A random policy succeeds with such an adapter too, so the adapter may do all "
+                    "the work."
+                )
+        found.append(
+            f"On its source, {self.source}, the policy returns {self.source_return:,.6g} "
             f"(95% interval {wording.amounts_between(self.source_interval)})."
-        ]
+        )
         if self.random_return is not None and self.source_return <= self.random_return:
             found.append(
-                "A random policy does as well there. If this one did better in training, check "
+                "A random policy does as well there. If yours did better in training, check "
                 "its actions= and stats= options."
             )
-        elif self.source_threshold is not None and high < self.source_threshold:
+        elif self.source_threshold is not None and self.source_interval[1] < self.source_threshold:
             found.append(f"That is below the source's threshold of {self.source_threshold:,.6g}.")
-        if self.threshold is not None:
-            found.append(
-                f"The smallest adapter that carries it to {self.target}: {self.smallest or 'none'}."
-            )
         if self.adapted_source_return is not None:
             earned = f"{self.adapted_source_return:,.6g}"
             found.append(f"Back on the source, it returns {earned} with the {self.saved} adapter.")
@@ -122,17 +141,10 @@ class Transfer(Displayed, Saved, Keeping):
                 f"With {' and '.join(diverged)}, {self.target} gave values that are not "
                 "finite (NaN); run `rcjax check` on it."
             )
-        for row in (row for row in self.adapters if row["space"] == self.smallest):
-            if row["observer"]:
-                found.append(
-                    "It is an observer, fitted with no reward to give what the source shows."
-                )
-            if row["random_gap"] is not None and row["random_gap"] < self.margin:
-                found.append("It carries a random policy too, so the adapter may do all the work.")
         runs = {"adapter": [row["runs"] for row in self.adapters], "expert": [self.expert_runs]}
         for kind, counts in runs.items():
             if failed := sum(each["failed"] for each in counts):
-                found.append(f"{failed} {kind} runs failed.")
+                found.append(f"{failed} {kind} runs diverged.")
         return found
 
     def _equations(self) -> list[str]:
@@ -174,7 +186,7 @@ class Transfer(Displayed, Saved, Keeping):
         return [["", "on the target"], *([name, entry] for name, entry in rows if entry != "–")]
 
     def __repr__(self) -> str:
-        header = ["adapter", "gap", "95% interval", "return", "around a random policy"]
+        header = ["adapter", "gap", "95% interval", "return", "gap with a random policy"]
         rows = [
             [
                 row["space"],
@@ -185,15 +197,11 @@ class Transfer(Displayed, Saved, Keeping):
             ]
             for row in self.adapters
         ]
-        return "\n".join(
-            [
-                *self._findings(),
-                *wording.aligned([header, *rows]),
-                "These are gaps for this policy, not C.",
-                *wording.aligned(self._metrics()),
-                *self._equations(),
-                *wording.aligned(self._scale()),
-                *wording.budget_line(self.budget),
-                *self.notes,
-            ]
-        )
+        lines = [*self._findings(), *wording.aligned([header, *rows])]
+        if self.threshold is not None:
+            lines.append(
+                "A gap is the share of success that this one policy loses, so it is not C. "
+                f"Success on the target is a return of {self._scale()[1][1]}."
+            )
+        lines += [*wording.aligned(self._metrics()), *self._equations(), *self.notes]
+        return "\n".join(lines)

@@ -52,7 +52,9 @@ def transfer(
     """
     run, threshold = runs.Run(options), checked_threshold(options["threshold"])
     if isinstance(threshold, str):
-        raise InputError("the source is not graded, so threshold must be a return of the target")
+        raise InputError(
+            "threshold must be a number: the return that counts as success on the target"
+        )
     target = make_task(target)
     if threshold is not None:
         target = dataclasses.replace(target, threshold=threshold)

@@ -24,11 +24,12 @@ class Verification(Saved):
     Attributes:
         verdict: `"holds"`, `"fails"` or `"undecided"`. A reduction that fails says nothing of
             other encoders and decoders.
-        gap: the share of task 1's threshold that the hardest admissible policy loses.
-        policies: for each, its name or origin as `policy`, its `status`, its `score` and
+        gap: the largest share of success on task 1 that a policy which solves task 2 loses.
+        policies: for each policy, its name or origin as `policy`, its `status`, its `score` and
             `return` on task 2 and, if it is admissible, its `gap` and `adapted_return` on task 1.
-        budget: with `experts`, `notes` and `returns`, as in `Comparison`.
-        hardest_policy: as a function from task 2's observation to its action. It is not stored.
+        budget: as in `Comparison`, and so are `experts`, `notes` and `returns`.
+        hardest_policy: the policy with the largest gap, as a function from task 2's observation to
+            its action. It is not saved with the result.
     """
 
     _document = "verification.json"
@@ -58,16 +59,16 @@ class Verification(Saved):
     def __repr__(self) -> str:
         statuses = [row["status"] for row in self.policies]
         lines = [
-            f"{self.task1} to {self.task2}, by encoder {self.encoder} and decoder {self.decoder}",
             f"{self.verdict}: {self.reason}",
-            f"The largest gap {wording.stated(self.gap, self.interval)}.",
+            f"Task 1 is {self.task1} and task 2 is {self.task2}, with the encoder {self.encoder} "
+            f"and the decoder {self.decoder}.",
+            f"The largest gap on task 1 {wording.stated(self.gap, self.interval, 'is')}.",
             *wording.aligned(wording.returns_table(vars(self))),
-            *wording.budget_line(self.budget),
-            f"Policies: {len(statuses)} tried, {statuses.count('admissible')} admissible, "
-            f"{statuses.count('failed')} failed.",
+            f"Of {len(statuses)} policies that were tried, {statuses.count('admissible')} solve "
+            f"task 2 and {statuses.count('failed')} diverged.",
         ]
         if None in self.thresholds:
-            lines[:3] = [f"{lines[0]}. {self.reason}"]
+            lines[:3] = self.reason, lines[1]
         for row in self.policies if len(statuses) <= LISTED else []:
             numbers = [
                 f"{key} {wording.with_return(row[key], row.get(raw))}"

@@ -74,7 +74,10 @@ def verify(
     if policies is not None:
         given = names.read_all(policies, second.task)
         if not given:
-            raise InputError("give at least one policy, or leave them out to have them sought")
+            raise InputError(
+                "give at least one policy, or leave the option out so that rcjax searches for "
+                "policies"
+            )
         problem = dataclasses.replace(problem, given=given)
 
     def compute() -> Verification:

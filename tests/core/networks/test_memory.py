@@ -141,5 +141,5 @@ def test_a_bad_space_with_memory_is_refused(options, message, compilations):
 
 def test_the_exact_solver_refuses_memory():
     task = rcjax.finite_task(horizon=1, initial=[1], transition=[[[1]] * 2], reward=[[0, 1]])
-    with pytest.raises(ValueError, match="has no memory"):
+    with pytest.raises(ValueError, match="allows no memory"):
         rcjax.exact(task, task, encoder="any+history:2")

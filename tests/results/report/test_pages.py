@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import rcjax
+from rcjax.results import wording
 from tests.results.report import built
 
 
@@ -39,43 +40,59 @@ def test_a_comparison_with_every_field_loads_equal(run):
 
 
 def test_scores_stand_beside_returns_and_the_sources_of_their_scale(run):
-    for text in (words(built.comparison()), page_of(run)):
-        for said in (
-            "hardest policy's return – -152 (score 1.000)",
-            "with its best adapter -1,000 (score 0.250)",
-            "best constant action -1,150 (score 0.100)",
-            "threshold (score 1) -250 (set by its expert) -155 (given)",
-            "floor (score 0) -1,250 (random actions) -1,300 (given)",
-            "expert's return -240.5 (still improving) -150 (given)",
-            "weak calls a simulator",
-            built.NOTE,
-        ):
-            assert said in text
+    for said in (
+        "hardest policy's return – -152 (score 1.000)",
+        "with its best adapter -1,000 (score 0.250)",
+        "best constant action -1,150 (score 0.100)",
+        "threshold (score 1) -250 (set by its expert) -155 (given)",
+        "floor (score 0) -1,250 (random actions) -1,300 (given)",
+        "expert's return -240.5 (still improving) -150 (given)",
+        "weak calls a simulator",
+        "Games 8 played, 8 admissible, 0 failed",
+        built.NOTE,
+    ):
+        assert said in page_of(run)
     for said in ("C ≥ 0.750", "at most 0.910", "0.942 (-1,111.5)", "gae_lambda 0.95", "a.onnx"):
         assert said in page_of(run)
 
 
+def test_a_summary_has_the_returns_and_the_runs_left_out_but_no_budget():
+    cells, runs = {"total": 8, "admissible": 5, "failed": 1}, {"total": 6, "failed": 2}
+    text = words(built.comparison(cells=cells, audit_runs=runs))
+    assert "strong returns -1,000 on weak, where success needs -250." in text
+    assert "thresholds -250 (set by its expert) and -155." in text
+    assert "Of 8 games, 1 diverged and 2 found no policy that solves task 2." in text
+    assert "Of 6 audit runs, 2 diverged." in text
+    assert "steps" not in text.removesuffix(built.NOTE)
+
+
 @pytest.mark.parametrize(
-    ("changes", "answer", "then"),
+    ("changes", "answer"),
     [
-        ({}, "≥ 0.750, 95% interval 0.740 to 0.760; at most 0.910", "covers episodes only"),
-        ({"exhaustive": False}, "= 0.750, 95% interval 0.740 to 0.760", "0.730 and 0.910"),
-        ({"basis": "bound"}, "= 0.750, 95% interval 0.740 to 0.760", "0.730 and 0.910"),
-        ({"complexity": None, "interval": None, "returns": None}, "is unknown", "0.730 and 0.910"),
+        ({}, "≥ 0.750, 95% interval 0.740 to 0.760; at most 0.910"),
+        ({"exhaustive": False}, "= 0.750, 95% interval 0.740 to 0.760"),
+        ({"basis": "bound"}, "= 0.750, 95% interval 0.740 to 0.760"),
+        ({"complexity": None, "interval": None, "returns": None}, "is unknown"),
     ],
 )
-def test_only_a_search_that_tried_every_adapter_gives_a_lower_bound(changes, answer, then):
-    lines = str(built.comparison(**changes)).splitlines()
+def test_only_a_search_that_tried_every_adapter_gives_a_lower_bound(changes, answer):
+    result = built.comparison(**changes)
+    lines = str(result).splitlines()
     assert lines[0] == f"C(weak / strong) {answer}"
-    assert then in lines[2]
+    assert (wording.EPISODES_ONLY in lines) == (not changes)
+    [on_the_page] = wording.certainty(vars(result))
+    assert ("0.730 and 0.910" if changes else "only the noise of episodes") in on_the_page
     assert lines[-1] == built.NOTE
 
 
 def test_an_expert_is_shown_under_its_own_task():
+    def experts_row(**changes):
+        return wording.returns_table(vars(built.comparison(**changes)))[-1]
+
     diverged = {**built.experts()[1], "return": None, "given": None}
-    assert "expert's return – none: it diverged" in words(built.comparison(experts=(diverged,)))
-    twins = built.comparison(task2="weak", experts=built.experts("weak", "weak"))
-    assert "-240.5 (still improving) -150 (given)" in words(twins)
+    assert experts_row(experts=(diverged,)) == ["expert's return", "–", "none: it diverged"]
+    twins = experts_row(task2="weak", experts=built.experts("weak", "weak"))
+    assert twins[1:] == ["-240.5 (still improving)", "-150 (given)"]
 
 
 def test_an_order_marks_lower_bounds_and_says_why_a_pair_is_undecided(tmp_path):
@@ -83,10 +100,11 @@ def test_an_order_marks_lower_bounds_and_says_why_a_pair_is_undecided(tmp_path):
     assert rcjax.load(tmp_path) == order
     for text in (words(order), page_of(tmp_path)):
         assert re.findall(r"≥[\d.]+", text) == ["≥0.750"]
-        assert "Undecided: 1 relative to 0. It is too close; raise --episodes." in text
-        assert "0 -250 (set by its expert) -1,250 (random actions) -240.5" in text
+        assert "Undecided: strong relative to weak. It is too close; raise --episodes." in text
+        assert "-250 (set by its expert)" in text
         assert built.NOTE in text
-    assert "returns 0.998 on task 1, and 0.25 on task 0" in page_of(tmp_path)
+    assert "0 -250 (set by its expert) -1,250 (random actions) -240.5" in page_of(tmp_path)
+    assert "returns 0.998 on strong, and 0.25 on weak" in page_of(tmp_path)
 
 
 def test_a_transfer_shows_its_returns(tmp_path):
@@ -94,8 +112,8 @@ def test_a_transfer_shows_its_returns(tmp_path):
     assert rcjax.load(tmp_path) == transfer
     for text in (words(transfer), page_of(tmp_path)):
         assert re.search(r"1.000 1.000 to 1.000 0 0.669 \((return )?0.331", text)
-        assert "expert's return -240.5" in text
         assert built.NOTE in text
+    assert "expert's return -240.5" in page_of(tmp_path)
 
 
 def test_a_verification_shows_its_returns(tmp_path):
@@ -124,8 +142,10 @@ def test_a_sweep_shows_what_its_finished_comparisons_know(tmp_path):
     (sweep := rcjax.load(tmp_path))._write(tmp_path)
     assert [each["bounds"] for each in sweep.comparisons] == [[0.73, 0.91], None, None]
     for text in (words(sweep), page_of(tmp_path)):
-        for said in ("≥ 0.750", "-1,000 (score 0.250)", "1,200,000 expert steps", built.NOTE):
+        for said in ("≥ 0.750", "-1,000", built.NOTE):
             assert said in text
+    for said in ("-1,000 (score 0.250)", "1,200,000 expert steps"):
+        assert said in page_of(tmp_path)
 
 
 def test_notes_budgets_and_experts_stay_text(tmp_path):

@@ -3,7 +3,7 @@
     uv run benchmarks/accelerator.py
     uv run benchmarks/accelerator.py main figure-4 --against ../other-checkout
 
-Without a card it runs in an environment of its own, which has `jax[cuda12]`. With one, each part
+Without a GPU it runs in an environment of its own, which has `jax[cuda12]`. With one, each part
 takes under 10 minutes, and all of them under 20.
 """
 
@@ -24,8 +24,8 @@ COLUMNS = (
 )
 
 
-def has_card() -> bool:
-    """Asked in another process, so that this one does not hold the card."""
+def has_gpu() -> bool:
+    """Asked in another process, so that this one does not hold the GPU."""
     ask = [sys.executable, "-c", "import jax; print(jax.default_backend())"]
     return subprocess.check_output(ask, text=True, stderr=subprocess.DEVNULL).strip() == "gpu"
 
@@ -63,13 +63,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="all of them by default")
     parser.add_argument("--against", type=Path, help="another checkout, to measure in turn")
-    parser.add_argument("--python", help="one that has jax[cuda12], to compile without a card")
-    arguments, on_card = parser.parse_args(), has_card()
+    parser.add_argument("--python", help="one that has jax[cuda12], to compile without a GPU")
+    arguments, on_gpu = parser.parse_args(), has_gpu()
     sides = {"this": HERE} | ({"other": arguments.against.resolve()} if arguments.against else {})
-    known = [*card.PARTS] if on_card else [*COMPILED_JOBS]
+    known = [*card.PARTS] if on_gpu else [*COMPILED_JOBS]
     if unknown := [part for part in arguments.parts if part not in known]:
         parser.error(f"there is no part {unknown[0]} here; choose from {', '.join(known)}")
-    if on_card:
+    if on_gpu:
         card.measure(arguments.parts or known, sides)
     else:
         own = ["uv", "run", "--isolated", "--project", str(HERE), "--extra", "cuda", "python"]

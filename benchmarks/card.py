@@ -1,4 +1,4 @@
-"""The parts of `accelerator.py` that need a card. Each command is timed from start to exit."""
+"""The parts of `accelerator.py` that need a GPU. Each command is timed from start to exit."""
 
 import json
 import shutil

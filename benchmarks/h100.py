@@ -26,11 +26,11 @@ from jax.experimental import topologies
 from jax.sharding import Mesh, SingleDeviceSharding
 
 import rcjax
-from rcjax.engine import blocks, compiler, devices, memory, programs, rehearsal, traces
+from rcjax.engine import blocks, compiler, devices, programs, ram, rehearsal, traces
 
 CELLS = 128
 # As an H100 with 80 GB describes itself to XLA.
-CARD = """
+GPU = """
 gpu_device_info {
   cuda_compute_capability { major: 9 }  core_count: 132  fpus_per_core: 128  clock_rate_ghz: 1.98
   threads_per_warp: 32  threads_per_block_limit: 1024  threads_per_core_limit: 2048
@@ -181,7 +181,7 @@ def row(kind: type, *arguments: Any) -> dict[str, Any]:
         "compiling": time.process_time() - traced,
         **counts(compiled.as_text(), program.state is not None),
         "memory": needed(compiled),
-        "forecast": memory.Need.of(program, layout.size, 1).total(layout),
+        "forecast": ram.Need.of(program, layout.size, 1).total(layout),
     }
 
 
@@ -195,13 +195,13 @@ def lowers_for_a_tpu(kind: type, *arguments: Any) -> bool:
     return True
 
 
-def public_game(game: Any, card: Any) -> dict[str, Any]:
+def public_game(game: Any, gpu: Any) -> dict[str, Any]:
     """One step of `rcjax.Game` under the user's own `jit` and `vmap`."""
     keys = jax.random.split(jax.random.key(0), CELLS)
     began = time.process_time()
     given = keys, jax.eval_shape(jax.vmap(game.init), keys, np.ones(CELLS, np.float32))
-    on_card = SingleDeviceSharding(card)
-    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=on_card), given)
+    on_gpu = SingleDeviceSharding(gpu)
+    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=on_gpu), given)
     lowered = jax.jit(jax.vmap(game.step)).lower(*shapes)
     traced = time.process_time()
     compiled = lowered.compile(compiler.options())
@@ -212,7 +212,7 @@ def public_game(game: Any, card: Any) -> dict[str, Any]:
 
 def main() -> None:
     job, only = sys.argv[1], sys.argv[2:]
-    [card] = topologies.get_topology_desc("", "cuda", target_config=CARD, topology="1x1x1").devices
+    [gpu] = topologies.get_topology_desc("", "cuda", target_config=GPU, topology="1x1x1").devices
     backend.accelerated = lambda: True
     traces._name = lambda identity: None  # a kept trace is for this machine's platform
     with tempfile.TemporaryDirectory() as place, contextlib.chdir(Path(place)):
@@ -223,13 +223,13 @@ def main() -> None:
     lowered = [None] * len(used) if only else [lowers_for_a_tpu(*each) for each in used]
 
     jax.default_backend = lambda: "gpu"
-    blocks.Layout.mesh = Mesh(np.array([card]), (devices.AXIS,))
+    blocks.Layout.mesh = Mesh(np.array([gpu]), (devices.AXIS,))
     compiler.options.cache_clear()
     for arguments, tpu in zip(used, lowered, strict=True):
         vars(arguments[-1].layout).pop("mesh", None)
         print(json.dumps({**row(*arguments), "tpu": tpu}), flush=True)
     if game:
-        print(json.dumps(public_game(game, card)), flush=True)
+        print(json.dumps(public_game(game, gpu)), flush=True)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import numpy as np
 from mujoco import rollout
 
 from rcjax.tasks.robots import model
-from rcjax.tasks.robots.built_in import SOLVERS
+from rcjax.tasks.robots.built_in import CONSTRAINT_SOLVERS
 
 EPISODES, STEPS, SECONDS_PER_STEP = 200, 25, 0.008
 CANDIDATES = [
@@ -33,7 +33,7 @@ def walker(**solver: float) -> mujoco.MjModel:
 
 def euler(values: tuple[float, ...]) -> dict[str, float]:
     names = "timestep", "iterations", "ls_iterations", "tolerance"
-    return SOLVERS["fast"] | dict(zip(names, values, strict=True))
+    return CONSTRAINT_SOLVERS["fast"] | dict(zip(names, values, strict=True))
 
 
 def advance(body: mujoco.MjModel, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -61,7 +61,7 @@ def main() -> None:
         name = "stock: RK4, 2 ms"
         if solver:
             name = f"Euler, {1000 * solver['timestep']:g} ms, {solver['iterations']} iterations"
-            name += " (`fast`)" * (solver == SOLVERS["fast"])
+            name += " (`fast`)" * (solver == CONSTRAINT_SOLVERS["fast"])
         median, worst = np.quantile(errors, (0.5, 0.99))
         print(f"| {name} | {len(states) / min(seconds):,.0f} | {median:.1%} | {worst:.1%} |")
 

@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from rcjax.core import backend
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the workers share one card
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the workers share one GPU
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 jax.config.update("jax_num_cpu_devices", 2)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)

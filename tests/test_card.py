@@ -45,9 +45,9 @@ class Hoard:
         return state + 1, jnp.cumsum(jnp.full(GIGABYTE // 4, state))[index + 1]
 
 
-def test_a_block_that_the_card_cannot_hold_is_narrowed():
+def test_a_block_that_the_gpu_cannot_hold_is_narrowed():
     cells = [*map(float, range(jax.devices()[0].memory_stats()["bytes_limit"] // GIGABYTE))]
-    with context.changed(memory=10**6 * GIGABYTE):
+    with context.changed(ram=10**6 * GIGABYTE):
         outcomes = stages.run(Hoard(), cells * 2, steps=2, chunks=1, label="")
     assert [each.reports[0] for each in outcomes] == [3 * (cell + 1) for cell in cells * 2]
 
@@ -57,7 +57,7 @@ def test_a_robots_default_physics_agrees_with_the_c_engine(robot):
     assert rcjax.check(robot).passed
 
 
-def test_gymnasium_runs_where_jax_is_told_to_use_the_card_alone(tmp_path):
+def test_gymnasium_runs_where_jax_is_told_to_use_the_gpu_alone(tmp_path):
     text = "train gym/CartPole-v1 --preset quick --expert-steps 20000"
     run = command(text, tmp_path, JAX_PLATFORMS="cuda")
     assert json.loads(run.communicate()[0])["return"] > 30  # random actions return 22

@@ -46,7 +46,7 @@ class Dynamics:
 
     Attributes:
         costly: whether a step calls a simulator, or is one. Budgets are then counted in steps.
-        one_per_device: whether a cell should have a device to itself, since padding would be dear.
+        one_per_device: whether a cell should have a device to itself, since padding is expensive.
         opaque: whether it calls code that the fingerprint cannot see, so that it means nothing
             in another process.
         truncates: whether it may cut an episode short before the horizon.

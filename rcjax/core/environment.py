@@ -27,7 +27,7 @@ ROUNDING = 1e-4
 
 
 class Environment(struct.PyTreeNode):
-    """Everything but `dynamics` is traced, so variants of a task run side by side in one program.
+    """Everything but `dynamics` is traced, so a family of tasks runs side by side in one program.
 
     `threshold` is NaN until an expert has calibrated it. `discount` and `reward_scale` serve
     training only: scores are undiscounted sums of the task's own rewards. If it is `strict`, an

@@ -133,12 +133,12 @@ class Task:
     _choices: tuple[int, ...] = dataclasses.field(default=(), repr=False)
     # The size of each term of the observation, if it is a legged task's.
     _terms: dict[str, int] | None = dataclasses.field(default=None, repr=False)
-    # The task before its dotted options. They leave the job the same, so it sets the threshold.
+    # The task before its variant options. They leave the job the same, so it sets the threshold.
     _base: "Task | None" = dataclasses.field(default=None, repr=False)
     # This task's `_job` when it got its `_base`, which holds only until one of those is replaced.
     _varied: tuple[Any, ...] = dataclasses.field(default=(), repr=False)
 
-    # The task before its last dotted option, its key and value, and the step that it made.
+    # The task before its last variant option, its key and value, and the step that it made.
     _parent: "tuple[Task, str, Any, Callable] | None" = dataclasses.field(default=None, repr=False)
     # What `_plainly` calls, and the `_functions` for which that holds.
     _maker: "tuple[Callable[[Any], Task], tuple] | None" = dataclasses.field(
@@ -219,7 +219,7 @@ class Task:
         return dataclasses.replace(self, _base=base, _varied=self._job(), _parent=parent)
 
     def _lineage(self) -> "list[tuple[Task, str, Any]]":
-        """Each dotted option with the task that it was applied to, in their order."""
+        """Each variant option with the task that it was applied to, in their order."""
         if self._parent is None or self._parent[3] is not self.step:
             return []
         return [*self._parent[0]._lineage(), self._parent[:3]]

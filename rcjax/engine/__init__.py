@@ -1,1 +1,1 @@
-"""Runs any algorithm over many cells: vmap, devices, memory, checkpoints. It knows no RL."""
+"""Runs any algorithm over many cells: vmap, devices, RAM, checkpoints. It knows no RL."""

@@ -87,7 +87,7 @@ class Block:
 
 
 def one_per_device(*trees: Any) -> bool:
-    """Whether some node says that its work is so dear that vmap gains less than padding costs."""
+    """Whether some node's work is so expensive that vmap gains less than padding costs."""
     nodes = jax.tree.leaves(trees, is_leaf=lambda node: hasattr(node, "one_per_device"))
     return any(getattr(node, "one_per_device", False) for node in nodes)
 

@@ -16,17 +16,17 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class Context:
-    """Outside a run, stages are silent, save nothing, and have one process and all of its memory.
+    """Outside a run, stages are silent, save nothing, and have one process and all of its RAM.
 
     Attributes:
-        memory: the user's limit, in bytes.
+        ram: the user's limit, in bytes.
         exchange: the link to the other processes of the run.
         rehearsing: whether the next stage is only to be looked at; see `rehearsal.py`.
     """
 
     console: "Console | None" = None
     callback: "Callable[[Event], object] | None" = None
-    memory: int | None = None
+    ram: int | None = None
     journal: "Journal | None" = None
     exchange: "Exchange | None" = None
     rehearsing: bool = False

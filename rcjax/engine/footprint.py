@@ -1,4 +1,4 @@
-"""The memory that a function needs, from its trace alone."""
+"""The RAM that a function needs, from its trace alone."""
 
 import collections
 import math
@@ -50,7 +50,7 @@ def _peak(jaxpr: core.Jaxpr, held: set[core.Var]) -> int:
 
 
 def _source(equation: Any, place: int) -> core.Var | None:
-    """The operand whose memory that result takes over."""
+    """The operand whose buffer that result takes over."""
     name = equation.primitive.name
     found = equation.invars[0] if name in _IN_PLACE else None
     if name == "jit":

@@ -1,4 +1,4 @@
-"""The cores and memory that this process may use: the machine's, or a container's or job's."""
+"""The cores and RAM that this process may use: the machine's, or a container's or job's."""
 
 import math
 import os
@@ -20,7 +20,7 @@ def cores() -> int:
     return min([usable, *(math.ceil(quota / period) for quota, period in quotas)])
 
 
-def memory() -> int:
+def ram() -> int:
     """In bytes, without swap. Never what happens to be free."""
     sizes = _limits("memory", "memory.max", "memory.limit_in_bytes")
     return min([psutil.virtual_memory().total, *(size for [size] in sizes)])

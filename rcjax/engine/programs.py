@@ -57,7 +57,7 @@ class Program:
         self._compiling, self._compiled = threading.Lock(), None
 
     def _traced(self) -> tuple[Any, tuple, footprint.Footprint]:
-        """The jitted function, its arguments, and the memory that one device needs."""
+        """The jitted function, its arguments, and the RAM that one device needs."""
         raise NotImplementedError
 
     def _arguments(self) -> tuple:

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 
 from rcjax.core import backend, purity
-from rcjax.engine import context, hosts, limits, memory, stages
+from rcjax.engine import context, hosts, limits, ram, stages
 from rcjax.engine.blocks import Layout
 from rcjax.engine.programs import Iteration
 
@@ -29,7 +29,7 @@ Call = Callable[[], object]
 def ahead(calls: Iterable[Call]) -> Iterator[None]:
     """Compile the first stage of each call, in their order, while the code inside runs."""
     # Each compilation holds some hundred megabytes, for which a low limit has no room.
-    tight = backend.on_cpu() and memory.limit() < memory.ROOM_TO_REHEARSE
+    tight = backend.on_cpu() and ram.limit() < ram.ROOM_TO_REHEARSE
     pool = ThreadPoolExecutor(min(max(1, limits.cores() - 1), MAX_THREADS), "rcjax-compiler")
     for call in () if tight else calls:
         # An error stays in its future: the stage itself will meet it too, and report it.
@@ -47,7 +47,7 @@ class Forecast:
     """How a stage's cells would run, and the seconds that one block would take for all steps."""
 
     layout: Layout
-    need: memory.Need
+    need: ram.Need
     seconds_per_block: float
 
     def seconds(self, cells: int) -> float:
@@ -67,7 +67,7 @@ def forecast(call: Call) -> Forecast:
         for seconds in TIMED_SECONDS:
             stop = step + program.steps_in(seconds)
             (state, _), step = program.advance(given, state, layout.size, step, stop), stop
-    need = memory.Need.of(program, len(stage.cells), len(stage.ends))
+    need = ram.Need.of(program, len(stage.cells), len(stage.ends))
     return Forecast(layout, need, stage.ends[-1] * program.seconds_per_step)
 
 

@@ -21,8 +21,8 @@ from rcjax.engine import (
     host_faults,
     hosts,
     journal,
-    memory,
     progress,
+    ram,
 )
 from rcjax.engine.digests import code_digest
 from rcjax.results import files, folder, loading
@@ -40,7 +40,7 @@ class Run:
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self.out: Any = options.get("out")
-        self._memory = memory.parse(options.get("memory"))
+        self._ram = ram.parse(options.get("memory"))
         self._shown, self._started = options.get("progress", True), time.monotonic()
         self._callback = options.get("callback")
         if callable(self._shown):
@@ -52,11 +52,11 @@ class Run:
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
-        """Stages inside show their progress, keep their programs and stay within the memory."""
+        """Stages inside show their progress, keep their programs and stay within the RAM limit."""
         is_first = hosts.rank() == 0
         console = progress.new_console() if self._shown and is_first else None
         callback = self._callback if is_first else None
-        own = context.changed(console=console, callback=callback, memory=self._memory)
+        own = context.changed(console=console, callback=callback, ram=self._ram)
         with own, caches.compiled_programs():
             yield
 

@@ -1,4 +1,4 @@
-"""Runs code written for one cell over many, in blocks that fit the memory. Cells that the journal
+"""Runs code written for one cell over many, in blocks that fit in RAM. Cells that the journal
 holds are not computed again, and those that it holds in part go on from there."""
 
 import dataclasses
@@ -11,7 +11,7 @@ import numpy as np
 
 from rcjax.core import backend, purity
 from rcjax.core.fingerprints import digest
-from rcjax.engine import blocks, context, hosts, memory, programs, progress, tree_specs
+from rcjax.engine import blocks, context, hosts, programs, progress, ram, tree_specs
 from rcjax.engine.batch import Batch
 from rcjax.engine.blocks import Block, Layout, Row
 from rcjax.engine.programs import Algorithm, Application, Iteration, Program
@@ -115,7 +115,7 @@ class Stage:
 
         size = self.block or -(-len(group.members) // hosts.count())
         layout = recorded or blocks.usual_layout(size, group.one_per_device)
-        return memory.fitted(build, layout, size, len(self.cells), len(self.ends))
+        return ram.fitted(build, layout, size, len(self.cells), len(self.ends))
 
     def complete(self) -> list[list[Any]]:
         """Each cell's reports."""
@@ -153,7 +153,7 @@ class Stage:
                     batch.complete(dict(zip(keys, rows, strict=True)), found)
                     return [found[key] for key in keys]
                 except jax.errors.JaxRuntimeError as error:
-                    layout = memory.narrower(narrowed.block.layout, error)
+                    layout = ram.narrower(narrowed.block.layout, error)
                 narrowed = self.program(group, layout)
 
         return [*map(program.result.decode, hosts.pooled(own, len(group.members)))]

@@ -27,7 +27,7 @@ R = TypeVar("R", bound=type)
 
 
 class Trace(NamedTuple):
-    """A function, the shapes of its `results`, and the memory that it needs on one device."""
+    """A function, the shapes of its `results`, and the RAM that it needs on one device."""
 
     function: Callable[..., Any]
     results: Any

@@ -95,7 +95,7 @@ class Settings:
         options = _options.filled(_options.Comparing, _options.part(_options.Comparing, given), "")
         method, budget = METHODS[one_of("method", options["method"], METHODS)], Budget._of(options)
         learner, preset = options["learner"], options["preset"]
-        warm_start, why = _variant(profiles, budget)
+        warm_start, why = _warm_start(profiles, budget)
         effort = budget._effort(preset, warm_start)
         continuous = any(isinstance(each.task.action_space, Box) for each in profiles)
         if learner is None:
@@ -153,7 +153,7 @@ class Settings:
         return self.budget.iterations or getattr(self.effort, f"{self.method.name}_{row}")
 
 
-def _variant(profiles: Iterable[TaskProfile], budget: Budget) -> tuple[bool, str]:
+def _warm_start(profiles: Iterable[TaskProfile], budget: Budget) -> tuple[bool, str]:
     """Whether to start warm, and why."""
     if budget.variant:
         return budget.variant == "warm-start", "the budget asks for it"

@@ -43,7 +43,7 @@ def _envelope(found: dict[str, Any]) -> dict[str, Any]:
         "thresholds": [found["threshold"]] * count,
         "point_episodes": [[found["episodes"]] * count for _ in found["policies"]],
     }
-    # It recorded those of its six best policies that fail somewhere, but not as named.
+    # It recorded those of its six best policies that fail somewhere, but not nominally.
     labels = [
         {"policy": at, "role": role}
         for at in (found["ranking"] or [])[:6]

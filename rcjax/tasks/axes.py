@@ -14,7 +14,7 @@ from rcjax.tasks import families, ranges
 
 @dataclasses.dataclass(frozen=True)
 class Axis:
-    """It runs from `low` to `high`, and the task as named has it at `named`.
+    """It runs from `low` to `high`, and the nominal task has it at `named`.
 
     Attributes:
         levels: the values that stand for it, if they are few enough to count.
@@ -33,7 +33,7 @@ class Axis:
 
     @classmethod
     def read(cls, key: str, texts: Sequence[str], whole: bool) -> Self:
-        """From `LOW..HIGH`, `LOW..HIGH:N` or a list. `around` gives it its value as named."""
+        """From `LOW..HIGH`, `LOW..HIGH:N` or a list. `around` gives it its nominal value."""
         steps = [step for text in texts for step in families.steps(text)]
         span = ranges.parse(steps[0]) if len(steps) == 1 else None
         values: list[float] = []
@@ -99,7 +99,7 @@ class Axis:
         return self.nearest(self.low + share * self.width)
 
     def scan(self, steps: int) -> list[float]:
-        """From end to end in up to so many even steps, with the value as named among them."""
+        """From end to end in up to so many even steps, with the nominal value among them."""
         shares = np.linspace(0, 1, steps + 1)
         if self.levels:
             values = np.take(self.levels, (shares * (len(self.levels) - 1)).round().astype(int))

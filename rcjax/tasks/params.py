@@ -11,7 +11,7 @@ from rcjax._errors import InputError
 
 
 def _merged(own: Any, given: dict) -> Any:
-    if type(own) is tuple and own:  # a dotted variant keeps the task's own first
+    if type(own) is tuple and own:  # a variant keeps the task's own first
         return _merged(own[0], given), *own[1:]
     return own | given if isinstance(own, dict) else given
 

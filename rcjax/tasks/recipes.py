@@ -88,7 +88,7 @@ class Recipe:
         return self._whole[key, span]
 
     def default(self, key: str) -> Any:
-        """The option's value in the task as named, or None if that is not known."""
+        """The option's value in the nominal task, or None if that is not known."""
         if key in self.values:
             return self.values[key]
         if "." in key:
@@ -147,7 +147,7 @@ class Recipe:
         return dataclasses.replace(task, **scale) if scale else task
 
     def _named(self, task: Task, given: str | None, options: str) -> Task:
-        """Variants of a task that was `given` a name must stay distinguishable in results."""
+        """A task that was `given` a name must stay distinguishable at other options."""
         if given is None:
             name = self.text if options == self._options else f"{self._stem},{options}".rstrip(",")
         elif parse_options(self.text, options).keys() - {"name"}:

@@ -19,7 +19,7 @@ class _Tap(NamedTuple):
 
 
 def added_options(target: Task, source: Task) -> list[tuple[Task, str, Any]]:
-    """The target's dotted options beyond the source's, each with the task that it varied."""
+    """The target's variant options beyond the source's, each with the task that it varied."""
     own, shared = target._lineage(), source._lineage()
     if [each[1:] for each in own[: len(shared)]] != [each[1:] for each in shared]:
         return []

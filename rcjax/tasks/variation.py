@@ -1,4 +1,4 @@
-"""The variants of one task along some of its options."""
+"""One task at other values of some of its options."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ class Variation:
     """Making one checks every option, and compiles nothing.
 
     Attributes:
-        task: as named.
+        task: the nominal task.
         named: its point.
     """
 
@@ -46,7 +46,7 @@ class Variation:
 
     @property
     def programs(self) -> int:
-        """How many different ones the variants have that were built so far."""
+        """How many different ones the tasks have that were built so far."""
         return len(self._programs)
 
     def name(self, point: Point) -> str:
@@ -54,21 +54,21 @@ class Variation:
         pairs = zip(self.axes, point, strict=True)
         return self._recipe.name({axis.key: axis.text(x) for axis, x in pairs if x != axis.named})
 
-    def variant(self, point: Point) -> Task:
+    def task_at(self, point: Point) -> Task:
         values = {axis.key: axis.number(x) for axis, x in zip(self.axes, point, strict=True)}
         return self._checked(self._make(values), " or ".join(values))
 
     def at(self, point: Point) -> tuple[Dynamics, Any]:
-        """The variant's dynamics and its parameters."""
+        """The dynamics and the parameters of the task at that point."""
         if point not in self._built:
-            task = self.variant(point)
+            task = self.task_at(point)
             program, params = dynamics.separate(task)
             self._thresholds[point] = task.threshold
             self._built[point] = self._programs.setdefault(program, program), params
         return self._built[point]
 
     def threshold(self, point: Point) -> float | None:
-        """That which the variant itself states."""
+        """The threshold that the task at that point states."""
         self.at(point)
         return self._thresholds[point]
 

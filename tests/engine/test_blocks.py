@@ -77,7 +77,7 @@ def test_a_resumed_run_keeps_the_width_with_which_it_began(used, tmp_path):
     with (
         pytest.raises(Stopped),
         journal.kept(book),
-        context.changed(memory=need.total(narrow) + 10**6),
+        context.changed(ram=need.total(narrow) + 10**6),
     ):
         climb(12)
     used.clear()

@@ -58,10 +58,10 @@ def test_a_control_groups_limits_hold(memberships, files, expected, tmp_path, mo
     monkeypatch.setattr(limits, "_MEMBERSHIPS", tmp_path / "listed")
     monkeypatch.setattr(limits, "_GROUPS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    assert (limits.cores(), limits.memory()) == expected
+    assert (limits.cores(), limits.ram()) == expected
 
 
 def test_a_system_without_groups_or_affinity_gives_the_machine(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "_MEMBERSHIPS", tmp_path / "absent")
     monkeypatch.delattr(os, "sched_getaffinity", raising=False)
-    assert (limits.cores(), limits.memory()) == (os.cpu_count(), WHOLE)
+    assert (limits.cores(), limits.ram()) == (os.cpu_count(), WHOLE)

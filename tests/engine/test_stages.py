@@ -134,15 +134,15 @@ def test_a_cell_stops_with_its_first_final_report_whatever_its_neighbours_do():
         assert long.reports[: len(short.reports)] == short.reports
 
 
-class Dear(struct.PyTreeNode):
+class Expensive(struct.PyTreeNode):
     value: float
     one_per_device: bool = struct.field(pytree_node=False)
 
 
 @probes.cpu_only
-@pytest.mark.parametrize(("dear", "width"), [(True, 1), (False, 4)])
-def test_a_cell_has_a_device_to_itself_if_some_part_of_it_asks(dear, width):
-    cells = [{"task": (Dear(1.0, dear),), "rate": 2.0}]
+@pytest.mark.parametrize(("expensive", "width"), [(True, 1), (False, 4)])
+def test_a_cell_has_a_device_to_itself_if_some_part_of_it_asks(expensive, width):
+    cells = [{"task": (Expensive(1.0, expensive),), "rate": 2.0}]
     shown = rehearsal.forecast(lambda: stages.run(Hold(), cells, steps=2, chunks=1, label=""))
     assert shown.layout.width == width
 

@@ -89,7 +89,7 @@ def test_an_option_that_cannot_be_traced_is_drawn_through_params():
 
 
 @pytest.mark.slow
-def test_a_range_reaches_the_physics_and_a_dotted_option():
+def test_a_range_reaches_the_physics_and_a_variant_option():
     def pushes(options):
         task = rcjax.make_task(f"cartpole-up,actions=continuous,{options}")
         first, second = first_steps(task, jnp.ones((1, 1)))

@@ -74,7 +74,7 @@ def test_variants_come_from_a_name_and_share_programs_with_their_kind():
     assert separate(other)[0].reset(KEY, other.params)[1][1::2].tolist() == [0, 0]
 
 
-def test_a_variants_base_is_the_task_before_every_dotted_option():
+def test_a_variants_base_is_the_task_before_every_variant_option():
     plain = make_task("cartpole-up,gravity=5")
     variant = make_task(make_task("cartpole-up,obs.hide=1,gravity=5,act.drop=0"), "obs.history=2")
     assert (variant._base.name, variant._base.params) == (plain.name, plain.params)

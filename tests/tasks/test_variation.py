@@ -72,7 +72,7 @@ def test_a_whole_number_that_int32_cannot_hold_is_refused():
         ("gym/Pendulum-v1", "g=5..15:3", 10, "gym/Pendulum-v1,g=5.0"),
     ],
 )
-def test_the_value_as_named_and_the_name_of_the_low_end(task, vary, named, name):
+def test_the_nominal_value_and_the_name_of_the_low_end(task, vary, named, name):
     variation = Variation(task, vary)
     assert variation.named == (named,)
     assert variation.name((variation.axes[0].low,)) == name

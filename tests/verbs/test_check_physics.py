@@ -39,7 +39,7 @@ def test_what_mjx_ignores_is_an_error_unless_the_task_never_runs_there(physics, 
 def test_a_c_engine_that_loses_state_is_caught(monkeypatch):
     rig = leg(motor='delay="0.004" nsample="3"')._rig
     assert not [*check_physics._engine(rig, "c", 20)]
-    monkeypatch.setattr(rigs, "needs_memory", lambda model: False)
+    monkeypatch.setattr(rigs, "needs_internals", lambda model: False)
     [(level, message)] = check_physics._engine(rig, "c", 20)
     assert level == "error"
     assert "the delay of actuator 'quad'" in message

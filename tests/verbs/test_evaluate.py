@@ -60,7 +60,7 @@ def test_bad_input_is_refused(options, message):
         rcjax.evaluate(**{"policy": lambda x: x, "task": probes.aim(), "key": KEY, **options})
 
 
-def test_params_reach_through_dotted_options():
+def test_params_reach_through_variant_options():
     task = rcjax.make_task(probes.counter(), "obs.delay=1,act.delay=2")
     assert rcjax.evaluate(lambda _: 0, task, KEY, episodes=1, params={"reward": 3}) == 15
 

@@ -40,7 +40,7 @@ class Evidence:
     def including(self, offers: Iterable[Offer]) -> "Evidence":
         """The best offer for each threshold is measured on new episodes first.
 
-        Dotted options make a task no easier, so what is earned on it counts for its base.
+        Variant options make a task no easier, so what is earned on it counts for its base.
         """
         best: dict[TaskProfile, Offer] = {}
         for each in (x for x in offers if x.profile.counts_for_base):

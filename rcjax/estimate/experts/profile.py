@@ -53,7 +53,7 @@ class TaskProfile:
 
     Attributes:
         expert: the user's own, which takes the place of trained ones.
-        base: the profile of the task before its dotted options, if that is to set the threshold.
+        base: the profile of the task before its variant options, if that is to set the threshold.
         counts_for_base: whether returns on this task can raise that threshold.
     """
 

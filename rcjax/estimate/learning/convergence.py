@@ -1,4 +1,4 @@
-"""Stopping a run that gains nothing more, on a task whose steps are dear.
+"""Stopping a run that gains nothing more, on a task whose steps are expensive.
 
 On other tasks the last small gains are worth their time.
 """

@@ -90,7 +90,7 @@ def _features(space: Coordinates, flat: jax.Array) -> jax.Array:
 
 
 def fitted(problem: Prepared, policies: Sequence[Policy]) -> Adapter | None:
-    """That of the round in which they do best. None unless task 1 is a dotted variant."""
+    """That of the round in which they do best. None unless task 1 is a variant."""
     seed, blank = problem.seed("observer"), problem.random_adapter(problem.seed("observer"))
     added = tapped.added_options(problem.first.task, problem.second.task)
     adapter = blank.made_of(blank.encoder, blank.decoder.identity())

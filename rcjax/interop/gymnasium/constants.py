@@ -1,6 +1,6 @@
 """The values of installed modules that an environment's code reads.
 
-A user's file is read afresh for each variant. An installed module is not, so all variants share it.
+A user's file is read afresh for each task. An installed module is not, so all tasks share it.
 """
 
 import dataclasses

@@ -94,7 +94,7 @@ def _faithful(environment: gymnasium.Env) -> gymnasium.Env:
 
 
 def _views(found: list[contents.Part]) -> Iterator[str]:
-    """Arrays whose memory is another part's, or a simulator's. Copying gives each its own."""
+    """Arrays whose buffer is another part's, or a simulator's. Copying gives each its own."""
     owners: set[int] = set()
     bounds = tuple(f"{path}." for path, each in found if isinstance(each, gymnasium.Space))
     for path, array in found:

@@ -189,7 +189,7 @@ class Guard:
             for index in range(SIDE_BY_SIDE):
                 if not samples.equal(first, *self._played(self._fresh(), some)):
                     raise InputError(_UNLIKE.format(""))
-                self._refuse_memory(used := self._ready(self._copies[index]), some)
+                self._refuse_carry_over(used := self._ready(self._copies[index]), some)
                 alone += self._played(used, some) + self._interleaved(
                     Pool(iter([used]), self._limit), some
                 )
@@ -246,22 +246,22 @@ class Guard:
     def _inspect(self, used: gymnasium.Env) -> None:
         if not self._acts_alike(used):
             self._inspect_fresh(self._copies.fresh())
-            self._refuse_memory(used, self._samples[:1])
+            self._refuse_carry_over(used, self._samples[:1])
 
     def _acts_alike(self, environment: gymnasium.Env) -> bool:
         [record] = self._played(environment, self._samples[:1])
         return any(samples.equal(record, each) for each in (self._records[0], *self._alike))
 
-    def _refuse_memory(self, used: gymnasium.Env, some: Sequence[Sample]) -> None:
+    def _refuse_carry_over(self, used: gymnasium.Env, some: Sequence[Sample]) -> None:
         """If a fresh copy acts otherwise once it is given what a used one holds.
 
         What a physics engine keeps of its last contacts makes episodes differ too, but harmlessly.
         """
-        fresh, control = self._fresh(), self._fresh()
-        for each in (used, fresh, control):
+        fresh, untouched = self._fresh(), self._fresh()
+        for each in (used, fresh, untouched):
             each.reset(seed=0)
         given = _handed_on(*(e.env if isinstance(e, seeding.Seeded) else e for e in (used, fresh)))
-        [changed], [unchanged] = self._played(fresh, some), self._played(control, some)
+        [changed], [unchanged] = self._played(fresh, some), self._played(untouched, some)
         if given and not samples.equal(changed, unchanged):
             raise InputError(
                 f"an episode depends on the past of its copy, through {' or '.join(given[:4])}, so "

@@ -24,8 +24,8 @@ from rcjax.interop.gymnasium.guard import Guard
 from rcjax.interop.gymnasium.pool import SEED, Pool
 from rcjax.user_code.functions import imported
 
-# An environment's module may start JAX, and each worker would then take most of a GPU's memory.
-NO_CARD = {"JAX_PLATFORMS": "cpu"}
+# An environment's module may start JAX, and each worker would then take most of a GPU's RAM.
+NO_GPU = {"JAX_PLATFORMS": "cpu"}
 # A worker has this long to close its environments.
 GRACE_SECONDS = 2.0
 _LENGTH = struct.Struct("<Q")
@@ -50,7 +50,7 @@ def ask(
         while len(_workers) < count:
             # A session of its own keeps Ctrl-C from it, so that the run can still save.
             worker = subprocess.Popen(
-                command, env=os.environ | paths | NO_CARD, start_new_session=True, **pipes
+                command, env=os.environ | paths | NO_GPU, start_new_session=True, **pipes
             )
             _settle(worker.pid, len(_workers), count)
             _workers.append(worker)

@@ -118,7 +118,7 @@ def as_text(legend: Legend) -> None:
 
 
 def shortened(name: str, length: int) -> str:
-    """Variants differ at the end of their names."""
+    """The tasks of a family differ at the end of their names."""
     return name if len(name) <= length else "…" + name[1 - length :]
 
 

@@ -24,7 +24,7 @@ _SCALAR = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Robot:
-    """Each control of its `model` is the target of a joint.
+    """Each actuator input of its `model` is the target of a joint.
 
     Attributes:
         shown: the model with its looks.
@@ -166,7 +166,7 @@ def _make_servos(model: mujoco.MjModel, order: np.ndarray, contract: Contract) -
     ):
         own = model.actuator(actuator)
         forces = own.forcerange if own.forcelimited else unlimited
-        if own.ctrllimited and not own.biastype:  # a motor's controls are forces
+        if own.ctrllimited and not own.biastype:  # a motor's inputs are forces
             forces = np.clip(np.sort(own.gainprm[0] * own.ctrlrange), *forces)
             own.forcelimited = True
         own.forcerange = np.sort(own.gear[0] * forces)

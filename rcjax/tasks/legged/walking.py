@@ -111,7 +111,7 @@ class Walking:
         return np.divide(away, scale, out=0 * away, where=scale != 0)
 
     def targets(self, action: Any) -> jax.Array:
-        """The model's controls. A joint that no action moves holds its first position."""
+        """The actuator inputs. A joint that no action moves holds its first position."""
         model, rule, driven = self.robot.model, self.contract.action, self.contract.driven
         scale, offset = self.scale_and_offset()
         targets = action * scale + offset

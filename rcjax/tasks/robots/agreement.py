@@ -40,7 +40,7 @@ LARGEST_ERROR = 20
 
 _PARTS = "qpos", "qvel", "act", "sensordata"
 _ENGINES = {"c": "the C engine", "mjx": "MJX", "warp": "Warp"}
-# MuJoCo's default solver.
+# MuJoCo's default constraint solver.
 _CONVERGED = {
     name: getattr(mujoco.MjOption(), name)
     for name in ("solver", "iterations", "ls_iterations", "tolerance")
@@ -65,7 +65,7 @@ class Steps:
 
     rig: Rig
     starts: State
-    controls: np.ndarray
+    ctrls: np.ndarray
     before: np.ndarray
     after: np.ndarray
 
@@ -83,7 +83,7 @@ class Steps:
             if step == 0:
                 self.rig.start.reset(model, data)
             mujoco.mj_setState(model, data, self.before[run, step, :size], SEEN)
-            data.ctrl[:] = self.controls[run, step]
+            data.ctrl[:] = self.ctrls[run, step]
             mujoco.mj_step(model, data, self.rig.substeps)
             after[run, step] = np.nan if data.warning.number.any() else _row(data)
             watch(data)
@@ -246,27 +246,27 @@ def side_by_side(rig: Rig, physics: str, horizon: int) -> Steps:
     rig = dataclasses.replace(rig, physics=physics, substeps=substeps)
     generator = np.random.default_rng(0)
     starts = _moments(rig, length, generator)
-    return _taken(rig, starts, _controls(rig.model, (EPISODES * MOMENTS, steps), generator))
+    return _taken(rig, starts, _ctrls(rig.model, (EPISODES * MOMENTS, steps), generator))
 
 
 def _retaken(steps: Steps, **options: Any) -> Steps:
     """The same runs, with other values for some of the model's options."""
     rig = dataclasses.replace(steps.rig, model=with_options(steps.rig.model, **options))
-    return _taken(rig, steps.starts, steps.controls)
+    return _taken(rig, steps.starts, steps.ctrls)
 
 
 @backend.numerics()
-def _taken(rig: Rig, starts: State, controls: np.ndarray) -> Steps:
+def _taken(rig: Rig, starts: State, ctrls: np.ndarray) -> Steps:
     states, step = [starts], _program(rig.engine)
-    for control in controls.swapaxes(0, 1):
-        states.append(jax.device_get(host_faults.run(step, states[-1], control, rig.engine.params)))
+    for ctrl in ctrls.swapaxes(0, 1):
+        states.append(jax.device_get(host_faults.run(step, states[-1], ctrl, rig.engine.params)))
     rows = np.stack([_row(state) for state in states], axis=1).astype(np.float64)
-    return Steps(rig, starts, controls, rows[:, :-1], rows[:, 1:])
+    return Steps(rig, starts, ctrls, rows[:, :-1], rows[:, 1:])
 
 
 @functools.lru_cache(KEPT_PROGRAMS)
 def _program(engine: Any) -> Callable[..., State]:
-    """Variants of a model share it in MJX, where it may take a minute to compile."""
+    """Tasks on one model share it in MJX, where it may take a minute to compile."""
     step = jax.vmap(functools.partial(advance, engine), (0, 0, None))
     return jax.jit(step, compiler_options=compiler.options())
 
@@ -285,16 +285,16 @@ def _moments(rig: Rig, length: int, generator: np.random.Generator) -> State:
         # Closer together at first, before a robot lies on the floor or a joint at its limit.
         times = np.sort(generator.random(MOMENTS) ** 2 * length).astype(int)
         # Half of the episodes are gentle, since full strength may throw a robot clear of all else.
-        controls = _controls(model, (MOMENTS,), generator) * (0.1 if episode % 2 else 1)
-        for wait, control in zip(np.diff(times, prepend=0), controls, strict=True):
-            data.ctrl[:] = control
+        ctrls = _ctrls(model, (MOMENTS,), generator) * (0.1 if episode % 2 else 1)
+        for wait, ctrl in zip(np.diff(times, prepend=0), ctrls, strict=True):
+            data.ctrl[:] = ctrl
             mujoco.mj_step(model, data, int(wait))
             seen = {name: np.float32(getattr(data, name)) for name in _PARTS}
             moments.append(state.replace(**seen))
     return jax.tree.map(lambda *leaves: np.stack(leaves), *moments)
 
 
-def _controls(
+def _ctrls(
     model: mujoco.MjModel, shape: tuple[int, ...], generator: np.random.Generator
 ) -> np.ndarray:
     low, high = np.where(model.actuator_ctrllimited, model.actuator_ctrlrange.T, [[-1], [1]])

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 HORIZON = 1000
 MAX_SPEED = 2.0
 # As MuJoCo's options. Its integrator 0 is Euler's.
-SOLVERS: dict[str, dict[str, float]] = {
+CONSTRAINT_SOLVERS: dict[str, dict[str, float]] = {
     "fast": {
         "integrator": 0,
         "timestep": 0.004,
@@ -178,7 +178,7 @@ def walker2d(
     masses |= {f"{part}_left": kg for part, kg in masses.items() if part != "torso"}
     if solver is None:  # a policy that learned on Gymnasium's solver falls sooner on the fast one
         solver = "stock" if speed is None else "fast"
-    options = SOLVERS[one_of("solver", solver, SOLVERS)]
+    options = CONSTRAINT_SOLVERS[one_of("solver", solver, CONSTRAINT_SOLVERS)]
     rig = _walker.rig(
         physics, options, masses=masses, mass=mass, friction=friction, gravity=gravity
     )

@@ -34,7 +34,7 @@ _NAME_SIZE = _DIGEST_SIZE + len(NEUTRAL)
 _CORES = limits.cores()
 _WHOLE, _CONTROL = mujoco.mjtState.mjSTATE_INTEGRATION.value, mujoco.mjtState.mjSTATE_CTRL.value
 
-# A digest may outlive its task. So each model is kept, as pages that its variants mostly share.
+# A digest may outlive its task. So each model is kept, as pages that its copies mostly share.
 _pages: dict[bytes, bytes] = {}
 _saved: dict[bytes, list[bytes]] = {}
 _callers: set[int] = set()
@@ -46,23 +46,23 @@ class Engine:
     name = "c"
 
     def __init__(self, model: mujoco.MjModel, substeps: int, tracks_base: bool) -> None:
-        self.params, self._controls = facts.physics(model, {"digest": _save(model)}), model.nu
+        self.params, self._ctrls = facts.physics(model, {"digest": _save(model)}), model.nu
         self._substeps, self._tracks_base = substeps, tracks_base
 
-    def memory(self, data: mujoco.MjData) -> np.ndarray:
+    def internals(self, data: mujoco.MjData) -> np.ndarray:
         return split(_state(data, HIDDEN))
 
-    def step(self, state: State, control: jax.Array, params: Any) -> State:
-        return self._call(self._substeps, state, control, params)
+    def step(self, state: State, ctrl: jax.Array, params: Any) -> State:
+        return self._call(self._substeps, state, ctrl, params)
 
     def sense(self, state: State, params: Any) -> jax.Array:
-        return self._call(0, state, jnp.zeros(self._controls), params).sensordata
+        return self._call(0, state, jnp.zeros(self._ctrls), params).sensordata
 
-    def _call(self, substeps: int, state: State, control: jax.Array, params: Physics) -> State:
-        kept = [] if state.memory is None else [state.memory]
+    def _call(self, substeps: int, state: State, ctrl: jax.Array, params: Physics) -> State:
+        kept = [] if state.internals is None else [state.internals]
         name = params.arrays["digest"], *(params.settings[option] for option in NEUTRAL)
         ended = state.spared.ended if state.spared else False
-        row = jnp.hstack([*name, ended, state.qpos, state.qvel, state.act, control, *kept])
+        row = jnp.hstack([*name, ended, state.qpos, state.qvel, state.act, ctrl, *kept])
         edges = np.cumsum(
             [each.size for each in (state.qpos, state.qvel, state.act, state.sensordata, *kept)]
         )
@@ -75,7 +75,7 @@ class Engine:
 
 
 class _Advance(host_calls.HostFunction):
-    """Rows of (model, ended, state, control, memory) to (state, sensors, memory), or NaN."""
+    """Rows of (model, ended, state, ctrl, internals) to (state, sensors, internals), or NaN."""
 
     def __init__(self, substeps: int, remembers: bool, tracks_base: bool) -> None:
         super().__init__(f"MuJoCo {mujoco.__version__}, {substeps=}, {remembers=}, {tracks_base=}")

@@ -36,7 +36,7 @@ def converted(model: mujoco.MjModel) -> Any:
             f"MJX lacks a feature of the model ({str(error).rstrip('.')}); take it out, or use "
             "physics=c"
         ) from error
-    # MJX counts these numbers as structure, though no step reads them. Variants would not share.
+    # MJX counts these numbers as structure, though no step reads them. Tasks would not share.
     unused = ["body_margin", *(name for name in vars(there) if name.startswith("key_"))]
     blanks = {name: np.zeros_like(getattr(there, name)) for name in unused}
     if not model.nhfield:
@@ -60,7 +60,7 @@ def refuse(model: mujoco.MjModel, *fields: str) -> None:
 
 @dataclasses.dataclass(init=False, unsafe_hash=True)
 class Engine:
-    """`params` holds every array of the model, so variants vmap. Equal engines share one trace."""
+    """`params` holds every array of the model, so tasks vmap. Equal engines share one trace."""
 
     name = "mjx"
     structure: Any
@@ -73,24 +73,24 @@ class Engine:
         self.params, self.names = facts.physics(model, arrays), tuple(arrays)
         self.substeps, self.tracks_base = substeps, tracks_base
 
-    def memory(self, data: mujoco.MjData) -> np.ndarray:
+    def internals(self, data: mujoco.MjData) -> np.ndarray:
         """The time and the warm start, which are all that MJX keeps."""
         return np.append(data.time, data.qacc_warmstart).astype(np.float32)
 
     @functools.partial(jax.jit, static_argnums=0)
-    def simulator_step(self, state: State, control: jax.Array, params: Any) -> State:
+    def simulator_step(self, state: State, ctrl: jax.Array, params: Any) -> State:
         model, blank = self._unpacked(params)
 
         # All of the carry varies from the start. Else each vmap would batch the loop twice, and
         # `shard_map` would refuse it.
         def alike(*carry: Any) -> Any:
-            nothing = 0 * (state.qpos[0] + state.qvel[0] + control.sum())
+            nothing = 0 * (state.qpos[0] + state.qvel[0] + ctrl.sum())
             return jax.tree.map(lambda leaf: leaf + nothing, carry)
 
         # An `mjx.Data` is large, and nearly all of it is worked out again in each step.
         def substep(_: int, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
             now, guess = carry
-            data = at(now, blank.replace(ctrl=control, qacc_warmstart=guess))
+            data = at(now, blank.replace(ctrl=ctrl, qacc_warmstart=guess))
             data = mjx_step.step(model, data, senses_late=self.tracks_base)
             return alike(state_of(data, now), data.qacc_warmstart)
 
@@ -110,11 +110,11 @@ class Engine:
 
 
 def at(state: State, data: Any) -> Any:
-    if state.memory is not None:
-        data = data.replace(time=state.memory[0], qacc_warmstart=state.memory[1:])
+    if state.internals is not None:
+        data = data.replace(time=state.internals[0], qacc_warmstart=state.internals[1:])
     return data.replace(qpos=state.qpos, qvel=state.qvel, act=state.act)
 
 
 def state_of(data: Any, before: State) -> State:
-    kept = None if before.memory is None else jnp.append(data.time, data.qacc_warmstart)
+    kept = None if before.internals is None else jnp.append(data.time, data.qacc_warmstart)
     return State(data.qpos, data.qvel, data.act, data.sensordata, kept)

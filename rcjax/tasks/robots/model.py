@@ -1,4 +1,4 @@
-"""A MuJoCo model with its masses, friction, gravity and solver changed, and its state."""
+"""A MuJoCo model with other masses, friction, gravity or constraint solver, and its state."""
 
 import copy
 import os
@@ -21,8 +21,8 @@ from rcjax.tasks.robots.sent import Sent
 ROUND = [int(getattr(mujoco.mjtGeom, f"mjGEOM_{kind}")) for kind in ("PLANE", "SPHERE", "CAPSULE")]
 _Part = mujoco.mjtState
 SEEN = _Part.mjSTATE_QPOS.value | _Part.mjSTATE_QVEL.value | _Part.mjSTATE_ACT.value
-# The time, histories, plastic and plugin state, and the solver's warm start. No step changes the
-# rest, such as the mocap poses.
+# The time, histories, plastic and plugin state, and the constraint solver's warm start. No step
+# changes the rest, such as the mocap poses.
 HIDDEN = (_Part.mjSTATE_FULLPHYSICS.value | _Part.mjSTATE_WARMSTART.value) & ~SEEN
 # Within these, Newton's method ends at the same answer wherever it starts.
 ENOUGH_ITERATIONS, TIGHT_TOLERANCE = 20, 1e-7
@@ -38,8 +38,8 @@ quiet = Override(
 class State(struct.PyTreeNode):
     """All that a task sees, in any engine. `sensordata` is of the last forward pass.
 
-    `memory` is the rest of MuJoCo's state, in the engine's own form, if the model depends on it.
-    `start_ctrl` is the control that holds the episode's start, if that may be other than 0.
+    `internals` is the rest of MuJoCo's state, in the engine's own form, if the model depends on it.
+    `start_ctrl` is the actuator input that holds the episode's start, if that may be other than 0.
     The built-in robots do without `time`, in seconds since the episode began, and `last_action`.
     """
 
@@ -47,7 +47,7 @@ class State(struct.PyTreeNode):
     qvel: jax.Array
     act: jax.Array
     sensordata: jax.Array
-    memory: jax.Array | None = None
+    internals: jax.Array | None = None
     start_ctrl: jax.Array | None = None
     time: jax.Array | None = None
     sent: Sent | None = None
@@ -68,7 +68,7 @@ class State(struct.PyTreeNode):
     def physical(self) -> dict[str, Any]:
         """The fields that an engine steps."""
         return {
-            name: getattr(self, name) for name in ("qpos", "qvel", "act", "sensordata", "memory")
+            name: getattr(self, name) for name in ("qpos", "qvel", "act", "sensordata", "internals")
         }
 
     @classmethod
@@ -78,7 +78,7 @@ class State(struct.PyTreeNode):
         return found[0] if len(found) == 1 else None
 
 
-def needs_memory(model: mujoco.MjModel) -> bool:
+def needs_internals(model: mujoco.MjModel) -> bool:
     """Whether a step, or a sensor, depends on the `HIDDEN` state."""
     only_time_and_warm_start = mujoco.mj_stateSize(model, HIDDEN) == 1 + model.nv
     reads_time = model.nplugin or int(mujoco.mjtSensor.mjSENS_CLOCK) in model.sensor_type
@@ -118,7 +118,7 @@ def load(source: Any) -> mujoco.MjModel:
 def without_visuals(source: Any, model: mujoco.MjModel) -> mujoco.MjModel:
     """The `model` of that source, without the meshes and textures that only a picture needs.
 
-    They are most of a real robot's size, and each variant that is played has its own copy.
+    They are most of a real robot's size, and each task that is played has its own copy.
     """
     sees_them = int(mujoco.mjtSensor.mjSENS_RANGEFINDER) in model.sensor_type
     if sees_them or isinstance(source, mujoco.MjModel) or _is_text(source):
@@ -161,7 +161,7 @@ def _joint_names(model: mujoco.MjModel, one: str, moves: list[str], turns: list[
     ]
 
 
-def control_names(model: mujoco.MjModel) -> list[str]:
+def ctrl_names(model: mujoco.MjModel) -> list[str]:
     """An actuator without a name goes by that of the joint which it drives."""
     names: list[str] = []
     for actuator, count in enumerate(model.actuator_ctrlnum):

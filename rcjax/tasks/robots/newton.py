@@ -1,4 +1,4 @@
-"""MuJoCo's Newton solver, for constraints whose cost is quadratic piece by piece.
+"""MuJoCo's Newton constraint solver, for constraints whose cost is quadratic piece by piece.
 
 MJX's line search is a loop that a batch always runs to its limit, inside a loop of unknown length.
 Along a line this cost has a slope that is linear between known points, so its least value can be

@@ -16,7 +16,7 @@ from rcjax.core.spaces import Box, Space
 from rcjax.core.spared import Spared
 from rcjax.core.task import Task
 from rcjax.tasks.robots import c_engine
-from rcjax.tasks.robots.model import State, control_names, needs_memory
+from rcjax.tasks.robots.model import State, ctrl_names, needs_internals
 from rcjax.tasks.robots.scene import Scene
 from rcjax.tasks.robots.sent import Sent
 from rcjax.tasks.robots.starts import Start, StartControl
@@ -69,10 +69,10 @@ class Rig:
 
     @functools.cached_property
     def all_params(self) -> dict[str, Any]:
-        """The model and the start are numbers here, so variants share programs."""
-        remembers = needs_memory(self.model) and not self.built_in
-        memory = self.engine.memory(self.start.data()) if remembers else None
-        own = {"model": self.engine.params, "start": self.start.params(memory)}
+        """The model and the start are numbers here, so tasks share programs."""
+        remembers = needs_internals(self.model) and not self.built_in
+        internals = self.engine.internals(self.start.data()) if remembers else None
+        own = {"model": self.engine.params, "start": self.start.params(internals)}
         return self.params | own | {"seconds": self.seconds}
 
     @property
@@ -94,7 +94,7 @@ class Rig:
         model, holding, params = self.model, self.start.holding, self.all_params
         seen = jax.eval_shape(lambda: self.reset(jax.random.key(0), params)[1])
         if not self.control:
-            fields["action_names"] = fields.get("action_names") or control_names(model)
+            fields["action_names"] = fields.get("action_names") or ctrl_names(model)
             fields["rest_action"] = holding and StartControl(self.actions, holding.unknown)
         return Task(
             reset=self.reset,
@@ -123,10 +123,10 @@ class Rig:
 
     def step(self, key: jax.Array, state: State, action: jax.Array, params: Any) -> tuple[Any, ...]:
         origin = state.sensordata[0] if self.tracks_base else state.qpos[0]
-        control = action
+        ctrl = action
         if self.control:
-            control = jnp.asarray(self.control(state, action, params), jnp.float32)
-        state = advance(self.engine, self._shifted(state, -origin), control, params["model"])
+            ctrl = jnp.asarray(self.control(state, action, params), jnp.float32)
+        state = advance(self.engine, self._shifted(state, -origin), ctrl, params["model"])
         if state.sent:
             # A sum of seconds would drift in float32.
             time = (jnp.round(state.time / params["seconds"]) + 1) * params["seconds"]
@@ -142,9 +142,9 @@ class Rig:
         return state.replace(qpos=state.qpos.at[0].add(distance)) if self.treadmill else state
 
 
-def advance(engine: Any, state: State, control: jax.Array, params: Any) -> State:
+def advance(engine: Any, state: State, ctrl: jax.Array, params: Any) -> State:
     """The next state; all NaN if the physics diverged, by MuJoCo's own limit."""
-    moved = engine.step(State(**state.physical(), spared=state.spared), control, params)
-    numbers = jnp.concatenate([control, moved.qpos, moved.qvel, moved.act, moved.sensordata])
+    moved = engine.step(State(**state.physical(), spared=state.spared), ctrl, params)
+    numbers = jnp.concatenate([ctrl, moved.qpos, moved.qvel, moved.act, moved.sensordata])
     sound = (jnp.abs(numbers) < mujoco.mjMAXVAL).all()
     return state.replace(**jax.tree.map(lambda x: jnp.where(sound, x, jnp.nan), moved.physical()))

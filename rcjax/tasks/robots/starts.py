@@ -1,4 +1,4 @@
-"""Where episodes start, and the control that holds that pose before any action has arrived."""
+"""Where episodes start, and the actuator inputs that hold that pose until an action arrives."""
 
 import dataclasses
 from collections.abc import Callable
@@ -44,7 +44,7 @@ class Start:
             model.body_pos[bodies] = data.mocap_pos[model.body_mocapid[bodies]]
             model.body_quat[bodies] = data.mocap_quat[model.body_mocapid[bodies]]
         self.holding = None
-        if self._key is not None or model.actuator_biastype.any():  # else every control rests at 0
+        if self._key is not None or model.actuator_biastype.any():  # else every input rests at 0
             self.holding = _holding(model, self.data(), moved=not self.is_default)
 
     def data(self) -> mujoco.MjData:
@@ -59,8 +59,8 @@ class Start:
         else:
             mujoco.mj_resetDataKeyframe(model, data, self._key)
 
-    def params(self, memory: np.ndarray | None) -> dict[str, Any]:
-        """The numbers of the start, apart from the program so that variants share it."""
+    def params(self, internals: np.ndarray | None) -> dict[str, Any]:
+        """The numbers of the start, apart from the program so that tasks can share it."""
         model, data = self._model, self.data()
         ranges = np.full((2, model.nq), [[-np.inf], [np.inf]])
         limited = (model.jnt_limited & self.has_limits).astype(bool)
@@ -70,7 +70,7 @@ class Start:
             "pose": [data.qpos.copy(), data.qvel.copy(), data.act.copy()],
             "ranges": ranges,
             "angles": np.where(limited, model.jnt_range.max(1), np.inf),
-            "memory": memory,
+            "memory": internals,
             "control": self.holding and [self.holding.offset, self.holding.slope],
         }
 
@@ -135,7 +135,7 @@ def _key_number(model: mujoco.MjModel, keyframe: Any) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class Holding:
-    """The control is `offset + slope @ qpos`, unless some actuator is `unknown`."""
+    """The actuators' input is `offset + slope @ qpos`, unless some actuator is `unknown`."""
 
     offset: np.ndarray
     slope: np.ndarray
@@ -151,20 +151,20 @@ def _holding(model: mujoco.MjModel, start: mujoco.MjData, *, moved: bool) -> Hol
     if (offset != mujoco.MjData(model).ctrl).any():
         return Holding(offset, slope)
     for actuator in range(model.nactuator):
-        control, length = model.actuator_ctrladr[actuator], _length(model, actuator)
+        ctrl, length = model.actuator_ctrladr[actuator], _length(model, actuator)
         if target := _target(model, actuator):
-            offset[control], factor = target
+            offset[ctrl], factor = target
             if length is not None:
-                slope[control] = factor * length
+                slope[ctrl] = factor * length
                 continue
-            offset[control] += factor * model.actuator_length0[model.actuator_outadr[actuator]]
+            offset[ctrl] += factor * model.actuator_length0[model.actuator_outadr[actuator]]
         if moved and (target or model.actuator_gaintype[actuator] == int(_Gain.mjGAIN_SO3)):
             unknown = label(model, "actuator", actuator)
     return Holding(offset, slope, unknown)
 
 
 def _target(model: mujoco.MjModel, actuator: int) -> tuple[float, float] | None:
-    """For a position servo, the control that holds a length of 0, and its change with length."""
+    """For a position servo, the input that holds a length of 0, and its change with length."""
     kind = model.actuator_gaintype[actuator]
     if kind in _WITH_INPUTS:  # a position comes first among them
         takes_position = model.actuator_ctrlspec[actuator] & int(mujoco.mjtCtrlInput.mjINPUT_POS)
@@ -200,7 +200,7 @@ def _length(model: mujoco.MjModel, actuator: int) -> np.ndarray | None:
 class StartControl:
     """An `mjcf_task`'s `rest_action`. It is kept in the state, so variants pass it on unawares."""
 
-    controls: Space
+    ctrls: Space
     unknown: str | None
 
     def __call__(self, state: Any, actions: Space) -> jax.Array:
@@ -210,7 +210,7 @@ class StartControl:
                 f"the keyframe a ctrl, or {_REMEDY}"
             )
         found = State.within(state)
-        if actions != self.controls or found is None or found.start_ctrl is None:
+        if actions != self.ctrls or found is None or found.start_ctrl is None:
             raise InputError(
                 "the actions or the state of the mjcf_task were replaced, so it is not known "
                 f"which action does nothing; {_REMEDY}"

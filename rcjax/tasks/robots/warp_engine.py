@@ -80,7 +80,7 @@ class Engine:
     """`params` holds the arrays of the model that Warp lets differ from world to world."""
 
     name = "warp"
-    memory = mjx_engine.Engine.memory
+    internals = mjx_engine.Engine.internals
 
     def __init__(self, model: mujoco.MjModel, substeps: int, tracks_base: bool) -> None:
         self._model, self._substeps, self._tracks_base = model, substeps, tracks_base
@@ -93,9 +93,9 @@ class Engine:
         self.step = flattened(self._step, settings, _REMEDY, "physics=c")
         self.sense = flattened(self._sense, settings, _REMEDY, "physics=c")
 
-    def _step(self, worlds: int, state: State, control: jax.Array, params: Any) -> tuple[Any, ...]:
+    def _step(self, worlds: int, state: State, ctrl: jax.Array, params: Any) -> tuple[Any, ...]:
         model, data = self._unpacked(worlds, state, params)
-        data = data.replace(ctrl=control)
+        data = data.replace(ctrl=ctrl)
         data = jax.lax.fori_loop(0, self._substeps, lambda _, now: mjx.step(model, now), data)
         if self._tracks_base:
             data = data.replace(sensordata=data.xpos[1])
@@ -217,7 +217,7 @@ def _void(leaf: jax.Array, lost: jax.Array) -> jax.Array:
 
 
 def _losses() -> int:
-    """Warp's other flags say that the solver stopped early, or that a world diverged."""
+    """Warp's other flags say that the constraint solver stopped early, or that a world diverged."""
     flags = mjx_warp.mjwp_types.OverflowType
     return int(flags.ALL & ~(flags.ITERATIONS | flags.LS_ITERATIONS | flags.BADQACC))
 

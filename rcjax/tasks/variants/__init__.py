@@ -1,4 +1,4 @@
-"""Variants of any task, named by dotted options such as `obs.delay=1`.
+"""Variants of any task, named by prefixed options such as `obs.delay=1`.
 
 Each module in this folder adds those in its `VARIANTS`.
 """
@@ -32,13 +32,13 @@ def named(key: str) -> Variant:
 
 
 def needing_memory(lineage: list[tuple[Task, str, Any]]) -> list[str]:
-    """Those of a task's dotted options that hide what only memory can recover."""
+    """Those of a task's variant options that hide what only memory can recover."""
     changing = [key for _, key, value in lineage if value != named(key).neutral]
     return [key for key in changing if named(key).needs_memory]
 
 
 def vary(task: Task, key: str, value: Any) -> Task:
-    """The task with one dotted option applied. `value` may be a `Range`."""
+    """The task with one variant option applied. `value` may be a `Range`."""
     variant, given, task = named(key), task, frozen(task)
     variant.check(given, key.lower(), value)
     rest = task.rest_action if callable(task.rest_action) else None

@@ -17,7 +17,7 @@ from rcjax.estimate.search.attempts import Attempt, Proposals, Search
 from rcjax.estimate.search.evolution import Evolution
 from rcjax.verbs.distance import solvers
 from rcjax.verbs.distance.family import Family
-from rcjax.verbs.distance.solvers import CONTROLS, Member
+from rcjax.verbs.distance.solvers import UNTRAINED, Member
 from rcjax.verbs.distance.zero_shot import Targets
 
 # So many tasks of a family are held to a plain loop, since a family may have thousands.
@@ -70,7 +70,7 @@ def _adapted(
     tasks, faults = [each.task for each in members], [each.fault for each in members]
     found = [_flat(family, *pair, tasks) for pair in zip(members, earned, strict=True)]
     offers: dict[Member, Offer] = {}
-    for lot in solvers.lots(found, family.solvers + CONTROLS):
+    for lot in solvers.lots(found, family.solvers + UNTRAINED):
         for rung in range(1, len(family.radii) if family.change_size else 0):
             work = functools.partial(_widen, family, lot, rung, offers)
             for (_, member), fault in solvers.isolated(work, [*enumerate(members)]).items():
@@ -92,7 +92,7 @@ def _hold(family: Family, members: list[Member]) -> None:
 def _zero_shot(family: Family, members: list[Member]) -> list[np.ndarray]:
     """For each source, the mean returns `[policies, targets]`; NaN on a faulty target."""
     width, found = (
-        family.solvers + CONTROLS,
+        family.solvers + UNTRAINED,
         [np.full((len(x.policies), len(members)), np.nan) for x in members],
     )
     lots = [*solvers.lots([*range(len(members))], width)]

@@ -23,7 +23,7 @@ from rcjax.estimate.experts.scales import Scale
 from rcjax.estimate.experts.training import Expert
 from rcjax.verbs.distance.family import Family
 
-CONTROLS = 2
+UNTRAINED = 2
 # A run that scored less when it was ranked is not worth playing on every target.
 PROMISING = 0.8
 # A CPU takes so many cells in one stage, which bounds what is held at once.
@@ -153,7 +153,7 @@ def _choose_runs(family: Family, member: Member) -> None:
     task, space = member.task, member.profile.effort.policy_space
     runs = member.profile.train_experts().ranked
     member.runs = [run for run in runs if task.normalised(run.mean_return) >= PROMISING]
-    seeds = [family.seed("untrained", index) for index in range(CONTROLS if member.runs else 0)]
+    seeds = [family.seed("untrained", index) for index in range(UNTRAINED if member.runs else 0)]
     member.untrained = [
         unrestricted(Map.random(space, task.observations, task.actions, seed)) for seed in seeds
     ]

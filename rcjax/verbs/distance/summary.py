@@ -32,12 +32,12 @@ def summarise(family: Family, members: list[Member], found: Iterable[Curves]) ->
     episodes = np.array([family.episodes(each.profile.unscaled) for each in members])
     kept, searches = [], {"total": 0, "failed": 0}
     for source, curves in enumerate(found):
-        own, control = np.split(curves.gaps, [curves.solvers])
+        own, untrained = np.split(curves.gaps, [curves.solvers])
         kept.append((curves.policies[: curves.solvers], curves.changes[: curves.solvers]))
         searches["total"] += curves.searches
         searches["failed"] += curves.failed
         if curves.solvers:
-            gaps[:, source], random_gaps[:, source] = map(interquartile_mean, (own, control))
+            gaps[:, source], random_gaps[:, source] = map(interquartile_mean, (own, untrained))
             if ends is not None:
                 ends[:, source] = distance_intervals(own, radii, episodes)
                 ends[source, source] = 0

@@ -1,1 +1,1 @@
-"""Envelopes: where the user's own policies solve the variants of a task. Nothing is trained."""
+"""Envelopes: where given policies solve a task as its options vary, with no training."""

@@ -26,14 +26,14 @@ TRIED = 6
 def shown(
     plan: Plan, player: Player, named: Outcome, others: dict[str, Outcome]
 ) -> list[dict[str, Any]]:
-    """The worst episode of each of the `others`, by role, after one on the task as named.
+    """The worst episode of each of the `others`, by role, after one on the nominal task.
 
     That one has the start of the first of them.
     """
 
     def replay(outcome: Outcome, index: int, point: Point) -> Episode:
         batch, start = divmod(index, plan.episodes)
-        task, seed = plan.variation.variant(point), outcome.seed.child(batch)
+        task, seed = plan.variation.task_at(point), outcome.seed.child(batch)
         return player.loop.episode(task, seed, start, keep_states=bool(task._scene))
 
     def telling(outcome: Outcome, is_paired: bool) -> list[Episode]:

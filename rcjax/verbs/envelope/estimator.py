@@ -100,7 +100,7 @@ def _grading(plan: Plan, named: list[Return]) -> dict[str, Any]:
 
 
 def _thresholds(plan: Plan, grading: dict[str, Any]) -> Thresholds:
-    """Where the threshold is the task's own, each variant that states one is held to that."""
+    """Where the threshold is the task's own, each point that states one is held to that."""
 
     def at(point: Point) -> float | None:
         is_own = grading["threshold_source"] == "task"
@@ -111,7 +111,7 @@ def _thresholds(plan: Plan, grading: dict[str, Any]) -> Thresholds:
 
 
 def _floor(plan: Plan, threshold: float) -> float:
-    """Infinite if there is none, as where random actions solve the task as named."""
+    """Infinite if there is none, as where random actions solve the nominal task."""
     own = plan.own
     if math.isfinite(threshold):
         with contextlib.suppress(TaskFault):
@@ -160,7 +160,7 @@ def _metrics(plan: Plan, outcome: Outcome) -> Metrics:
 def _decisive(
     plan: Plan, found: _Found, sampled: list[Outcome], scanned: list[Outcome]
 ) -> list[Outcome]:
-    """The points on which the answer rests most, besides the task as named."""
+    """The points on which the answer rests most, besides the nominal task."""
     axes = plan.variation.axes
     widths = np.array([axis.width for axis in axes])
 
@@ -186,7 +186,7 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thre
     ranking = sorted(range(len(graded)), key=lambda at: (-graded[at].solved.sum(), -overall[at]))
     ties = itertools.combinations(ranking, 2)
     broken = {at: x for at in ranking if found[at].limits and (x := found[at].failure)}
-    names, as_named = (
+    names, nominal = (
         evaluation.metric_names(plan.own.unscaled),
         [_metrics(plan, x.named) for x in found],
     )
@@ -209,7 +209,7 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thre
         points = line(at)
         rows = [
             [one.scanned.get(point, (one.named.mean, own)) for point in points]
-            for one, own in zip(found, as_named, strict=True)
+            for one, own in zip(found, nominal, strict=True)
         ]
         return {
             "values": [axes[at].number(point[at]) for point in points],
@@ -237,7 +237,7 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thre
         shares=[one.share and float(one.share.solved.mean()) for one in found],
         share_intervals=[one.share and one.share.interval for one in found],
         named_returns=[known(one.named.mean) for one in found],
-        named_metrics={name: [each[name] for each in as_named] for name in names},
+        named_metrics={name: [each[name] for each in nominal] for name in names},
         limits=[per_option(one, lambda axis, limit: axis.number(limit.value)) for one in found],
         limits_reached=[per_option(one, lambda _, limit: limit.reached) for one in found],
         limit_intervals=[

@@ -1,4 +1,4 @@
-"""The failing point nearest to the task as named. Each option counts in shares of its range."""
+"""The failing point nearest to the nominal task. Each option counts in shares of its range."""
 
 import dataclasses
 import functools
@@ -97,7 +97,7 @@ class _Space:
         return self._point(2 * np.sign(self._offset(point)))
 
     def nearer(self, point: Point, count: int, *, tidy: bool) -> list[Point]:
-        """Up to `count` neighbours. To `tidy` it, more have options back as named."""
+        """Up to `count` neighbours. To `tidy` it, more have options back at nominal."""
         offset = self._offset(point)
         offsets = np.array([*self._neighbours(offset, count)])
         if tidy:

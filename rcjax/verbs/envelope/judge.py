@@ -153,7 +153,7 @@ class Judge:
 
     Attributes:
         batches: the most that a point near the threshold plays.
-        threshold: of the task as named, and of every point for which `own` gives none.
+        threshold: of the nominal task, and of every point for which `own` gives none.
         lowest: with `highest`, what an unseen episode is taken to lie between, in each row.
     """
 

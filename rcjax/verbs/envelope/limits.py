@@ -1,4 +1,4 @@
-"""How far each option can fall and rise, with the others as named."""
+"""How far each option can fall and rise, with the others nominal."""
 
 import dataclasses
 import itertools
@@ -27,7 +27,7 @@ def alone(axes: Sequence[Axis], index: int, value: float) -> Point:
 
 
 def scan(judge: Judge, axes: Sequence[Axis], steps: int) -> dict[Point, Outcome]:
-    """All but the task as named."""
+    """All but the nominal task."""
     points = [
         alone(axes, index, value)
         for index, axis in enumerate(axes)
@@ -46,7 +46,7 @@ def scan(judge: Judge, axes: Sequence[Axis], steps: int) -> dict[Point, Outcome]
 def limits(
     judge: Judge, axes: Sequence[Axis], scanned: dict[Point, Outcome], halvings: int = 10
 ) -> list[list[Limit]]:
-    """The lower and the upper one of each option, for a policy that solves the task as named."""
+    """The lower and the upper one of each option, for a policy that solves the nominal task."""
     judge = judge.having_seen([*scanned.values()])
     ways = [_Way.of(axes, at, sign, scanned) for at in range(len(axes)) for sign in (-1, 1)]
     for round_ in itertools.count():

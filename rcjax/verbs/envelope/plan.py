@@ -1,4 +1,4 @@
-"""The policies and the variants that they are to play, and the work to spend."""
+"""The policies and the points that they are to play, and the work to spend."""
 
 import dataclasses
 import hashlib
@@ -42,7 +42,7 @@ class Player(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Plan:
-    """`own` is the task as named, with the user's `threshold` if one was given."""
+    """`own` is the nominal task, with the user's `threshold` if one was given."""
 
     variation: Variation
     own: TaskProfile
@@ -57,7 +57,7 @@ class Plan:
 
     @classmethod
     def checked(cls, task: str | Task, options: Mapping[str, Any]) -> Self:
-        """Builds every point's variant, and compiles nothing."""
+        """Builds every point's task, and compiles nothing."""
         budget, root = Budget._of(options), checked_seed(options["seed"])
         if key := min(budget._asked().keys() - {"episodes"}, default=None):
             raise InputError(f"envelope trains nothing, so it has no use for {key}; leave it out")
@@ -87,7 +87,7 @@ class Plan:
         return plan
 
     def fingerprint(self) -> str | None:
-        """Of the task as named, and at every point."""
+        """Of the nominal task, and at every point."""
         built = [*map(self.variation.at, self.points)]
         code = [dynamics.fingerprint for dynamics, _ in built]
         text = f"{code}{digest([params for _, params in built])}"
@@ -108,7 +108,7 @@ class Plan:
     def hold(self, player: Player, outcomes: Sequence[Outcome]) -> None:
         """The first batch of each, to a plain loop."""
         for each in outcomes:
-            task, name = self.variation.variant(each.point), self.variation.name(each.point)
+            task, name = self.variation.task_at(each.point), self.variation.name(each.point)
             first = each.returns[: self.episodes]
             player.loop.hold(dataclasses.replace(task, name=name), each.seed.child(0), first)
 

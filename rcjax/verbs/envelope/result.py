@@ -221,8 +221,8 @@ def summary(result: Envelope, policy: int) -> str:
 
 
 def limits(result: Envelope, policy: int) -> Table:
-    """Empty for a policy that fails as named."""
-    if _fails_as_named(result, policy):
+    """Empty for a policy that fails on the nominal task."""
+    if _fails_nominally(result, policy):
         return []
     table = [["one option alone", "lowest solved", "nominal", "highest solved"]]
     for key, option in result.options.items():
@@ -247,7 +247,7 @@ def failure(result: Envelope, policy: int) -> str:
     outcome = "diverges" if earned is None else f"returns {amount(earned)}"
     if result.failure_metrics and (ends := result.failure_metrics[_TERMINATED][policy]):
         outcome += f" and {wording.metric(_TERMINATED, ends)} of its episodes end early"
-    if _fails_as_named(result, policy):
+    if _fails_nominally(result, policy):
         return f"It fails on the nominal task, where it {outcome}, so it has no limits."
     if name := result.failures[policy]:
         line = f"Nearest failure: {name}, where it {outcome}."
@@ -264,7 +264,7 @@ def failure(result: Envelope, policy: int) -> str:
 def metrics(result: Envelope, policy: int) -> Table:
     """Empty if the task has none of its own."""
     columns = {"nominal": result.named_metrics}
-    if result.failures[policy] and not _fails_as_named(result, policy):
+    if result.failures[policy] and not _fails_nominally(result, policy):
         columns["nearest failure"] = result.failure_metrics
     own = {title: {name: x[policy] for name, x in each.items()} for title, each in columns.items()}
     return wording.metrics_table(own) if len(result.named_metrics) > 1 else []
@@ -287,7 +287,7 @@ def notes(result: Envelope) -> list[str]:
     for policy in result.ranking or ():
         earned = result.named_returns[policy]
         close = earned is not None and 0 < threshold - earned < NEARLY * abs(threshold)
-        if close and _fails_as_named(result, policy):
+        if close and _fails_nominally(result, policy):
             found.append(
                 f"{result.policies[policy]} only just misses the nominal threshold; if "
                 f"{amount(earned)} is good enough, give a lower --threshold."
@@ -298,8 +298,8 @@ def notes(result: Envelope) -> list[str]:
 
 
 def _too_wide(result: Envelope) -> list[str]:
-    """With ranges that hold the limits of every policy which solves the task as named."""
-    able = [at for at in result.ranking or () if not _fails_as_named(result, at)]
+    """With ranges that hold the limits of every policy which solves the nominal task."""
+    able = [at for at in result.ranking or () if not _fails_nominally(result, at)]
     if not able or (best := max(result.shares[at] or 0 for at in able)) > HARDLY_ANY:
         return []
     whole = {key: (each["low"], each["high"]) for key, each in result.options.items()}
@@ -332,7 +332,7 @@ def _mean(values: list[float | None]) -> float | None:
     return sum(finite) / len(finite) if finite else None
 
 
-def _fails_as_named(result: Envelope, policy: int) -> bool:
+def _fails_nominally(result: Envelope, policy: int) -> bool:
     return None in next(iter(result.limits[policy].values()))
 
 

@@ -1,4 +1,4 @@
-"""The share of all variants that a policy solves, and whether two policies differ in it."""
+"""The share of all points that a policy solves, and whether two policies differ in it."""
 
 import itertools
 from collections.abc import Sequence

@@ -88,7 +88,7 @@ class Picture:
         if frame == len(recording.steps) - 1:
             clock = recordings.outcome(self._episode)
         name, pen = self._episode["task_name"], ImageDraw.Draw(image)
-        # Variants differ at the end of their names.
+        # The tasks of a family differ at the end of their names.
         while len(name) > 2 and pen.textlength(name, self._font) > image.width - 12:
             name = "…" + name[2:]
         lines = [recordings.caption(self._episode), " ".join(name.split()), clock]

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from rcjax.core import backend
-from rcjax.engine import memory, progress, rehearsal, runs
+from rcjax.engine import progress, ram, rehearsal, runs
 from rcjax.estimate import grid, rehearsals
 from rcjax.estimate.prepare import Prepared, stand_in
 from rcjax.estimate.problem import Problem
@@ -40,9 +40,9 @@ class Forecast:
                 *(pattern.format(index, **row) for index, row in enumerate(self.comparisons)),
                 f"The {self.cells:,} games would run {self.cells_at_once} at a time on "
                 "{devices} × {device}.".format(**self.machine),
-                f"They need {memory.stated(self.memory)} of RAM, and the limit is "
-                f"{memory.stated(self.memory_limit)}. All at once they would need "
-                f"{memory.stated(self.memory_at_once)}.",
+                f"They need {ram.stated(self.memory)} of RAM, and the limit is "
+                f"{ram.stated(self.memory_limit)}. All at once they would need "
+                f"{ram.stated(self.memory_at_once)}.",
                 f"The games take about {progress.clock(self.seconds)}. Training experts, scoring "
                 "and searching for adapters take more time.",
             ]
@@ -72,7 +72,7 @@ def forecast(problems: list[Problem]) -> Forecast:
         cells_at_once=max((each.layout.size for each in found), default=0),
         memory=max((each.need.total(each.layout) for each in found), default=0),
         memory_at_once=at_once,
-        memory_limit=memory.limit(),
+        memory_limit=ram.limit(),
         seconds=round(seconds, 1),
         machine=runs.hardware(),
     )

@@ -1,4 +1,4 @@
-"""One given policy, carried up a ladder of adapters beside a random policy that is its control."""
+"""One given policy, carried up a ladder of adapters beside a random policy that is its baseline."""
 
 import dataclasses
 import functools
@@ -43,7 +43,7 @@ _ROLES = ("encoder", "decoder")
 class _Rung:
     audit: Audit
     own: AuditedPolicy
-    control: AuditedPolicy
+    baseline: AuditedPolicy
     is_direct: bool
 
     @property
@@ -54,7 +54,7 @@ class _Rung:
     def row(self) -> dict[str, Any]:
         problem, audit = self.audit.problem, self.audit
         row: dict[str, Any] = {"encoder": problem.encoder.name, "decoder": problem.decoder.name}
-        for prefix, audited in (("", self.own), ("random_", self.control)):
+        for prefix, audited in (("", self.own), ("random_", self.baseline)):
             found = self._measured(audited)
             graded = found if problem.is_graded else None
             row[f"{prefix}gap"], row[f"{prefix}interval"] = (
@@ -109,7 +109,7 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
         evidence.weigh(
             Offer(target, Wrapped(each.policy, each.adapter), row[f"{prefix}return"])
             for rung, row in zip(climbed, rows, strict=True)
-            for prefix, each in (("", rung.own), ("random_", rung.control))
+            for prefix, each in (("", rung.own), ("random_", rung.baseline))
             if each.adapter and row[f"{prefix}return"] is not None
         )
         return scale, problems, rows
@@ -223,27 +223,27 @@ def _climb(
             audit.aligned = []  # the observer undoes what the options do to the sensors
         lower = [*filter(None, (below, earlier))]
         if repair.fits(problem) and lower:  # they have tried the identity
-            own, control = audit.unexamined(frozen)
+            own, baseline = audit.unexamined(frozen)
         else:
-            own, control = audit.open(frozen)
-        rung = _Rung(audit, own, control, is_direct)
+            own, baseline = audit.open(frozen)
+        rung = _Rung(audit, own, baseline, is_direct)
         if not own.closed:
             audit.try_observer([own])
         if audit.observer and own.adapter is audit.observer and own.gap < OBSERVED * problem.margin:
-            audit.try_observer([control])
+            audit.try_observer([baseline])
             rows.append(rung.row)
             return rung
         for other in lower:
             own.offer(other.own.adapter, other.own.mean_return)
-            control.offer(other.control.adapter, other.control.mean_return)
+            baseline.offer(other.baseline.adapter, other.baseline.mean_return)
         if repair.fits(problem):
-            repair.repair(audit, own, control, is_direct=is_direct)
+            repair.repair(audit, own, baseline, is_direct=is_direct)
         else:
-            own.depth = control.depth = earlier.own.depth if earlier else 0
+            own.depth = baseline.depth = earlier.own.depth if earlier else 0
             aligned = [] if own.closed else audit.aligned
-            audit.try_aligned([own, control] if aligned else [])
-            while not own.closed:  # the control gets the search that the policy needed
-                audit.deepen([own, control])
+            audit.try_aligned([own, baseline] if aligned else [])
+            while not own.closed:  # the baseline gets the search that the policy needed
+                audit.deepen([own, baseline])
             # No adapter above the smallest is kept.
             is_polished = earlier is not None and own.adapter is earlier.own.adapter
             may_be_kept = own.gap < problem.margin or problem is problems[-1]

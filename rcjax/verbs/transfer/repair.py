@@ -61,8 +61,8 @@ def fits(problem: Problem) -> bool:
     return Diagonal in spaces and spaces <= {Diagonal, Identity}
 
 
-def repair(audit: Audit, own: AuditedPolicy, control: AuditedPolicy, *, is_direct: bool) -> None:
-    """It `is_direct` if the target is a variant. The control gets the search that `own` needed."""
+def repair(audit: Audit, own: AuditedPolicy, baseline: AuditedPolicy, *, is_direct: bool) -> None:
+    """It `is_direct` if the target is a variant. The baseline gets the search that `own` needed."""
     if own.closed:
         return
     problem, start = audit.problem, starts.identity(audit.problem)
@@ -70,7 +70,7 @@ def repair(audit: Audit, own: AuditedPolicy, control: AuditedPolicy, *, is_direc
     same_sensors = is_direct and variant.has_same_sensors(problem.first, problem.second)
     if not same_sensors:
         fitted = [_diagonal_of(each, start) for each in _fitted(problem, own, is_direct=is_direct)]
-        audit.run(lambda due: [fitted] * len(due), [own, control])
+        audit.run(lambda due: [fitted] * len(due), [own, baseline])
         if own.closed:
             return
     axes = _axes(problem, own, start)
@@ -78,8 +78,8 @@ def repair(audit: Audit, own: AuditedPolicy, control: AuditedPolicy, *, is_direc
     motors = axes[:, sum(map(np.size, jax.tree.leaves(start.encoder.weights))) :]
     searches = [motors, axes] if same_sensors and 0 < motors.size < axes.size else [axes]
     needed = _search(audit, own, searches, len(searches) * problem.effort.repair_generations)
-    if not control.closed:
-        _search(audit, control, searches, needed)
+    if not baseline.closed:
+        _search(audit, baseline, searches, needed)
 
 
 def _search(audit: Audit, audited: AuditedPolicy, searches: list[np.ndarray], most: int) -> int:

@@ -1,4 +1,4 @@
-"""A target that is its source with dotted options, so the policy itself can show the job."""
+"""A target that is its source with variant options, so the policy itself can show the job."""
 
 import numpy as np
 

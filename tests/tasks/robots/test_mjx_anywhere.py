@@ -117,7 +117,7 @@ def test_a_sweep_on_two_processes_gives_the_cells_of_one(tmp_path):
 
 @pytest.fixture
 def warp_by_default(monkeypatch):
-    """MJX heeds the variable only on a card, so it is told that it has one."""
+    """MJX heeds the variable only on a GPU, so it is told that it has one."""
     monkeypatch.setenv("MJX_GPU_DEFAULT_WARP", "true")
     monkeypatch.setattr(libraries.mjx_io, "_is_cuda_gpu_device", lambda device: True)
 

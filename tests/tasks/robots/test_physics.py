@@ -85,19 +85,19 @@ def test_a_delayed_motor_moves_as_far_as_in_mujoco():
     assert ours[-1, 0] == pytest.approx(0.8855, abs=1e-4)
 
 
-def test_only_a_model_that_needs_a_memory_carries_one():
+def test_only_a_model_that_needs_its_internals_carries_them():
     plain, delayed = (task_of(text) for text in (pendulum(), MODELS["delay"]))
-    assert plain.reset(KEY, plain.params)[0].memory is None
-    assert delayed.reset(KEY, delayed.params)[0].memory.size
+    assert plain.reset(KEY, plain.params)[0].internals is None
+    assert delayed.reset(KEY, delayed.params)[0].internals.size
 
 
 @given(st.lists(st.floats(1e-12, 1e12), min_size=1, max_size=5))
-def test_a_memory_loses_no_bit(values):
+def test_the_internals_lose_no_bit(values):
     pieces = c_engine.split(np.array(values))
     assert (pieces.dtype, c_engine.joined(pieces).tolist()) == (np.float32, values)
 
 
-def test_each_row_of_a_batch_keeps_its_own_memory_and_divergence(monkeypatch):
+def test_each_row_of_a_batch_keeps_its_own_internals_and_divergence(monkeypatch):
     monkeypatch.setattr(c_engine, "_CORES", 2)
     dynamics, params = separate(task_of(MODELS["long delay"], spread=0, substeps=2))
     states = jax.vmap(dynamics.reset, (0, None))(jax.random.split(KEY, 64), params)[0]

@@ -14,7 +14,7 @@ from rcjax.core import backend
 from rcjax.core.dynamics import separate
 from rcjax.engine import compiler
 from rcjax.tasks.robots import c_engine, model
-from rcjax.tasks.robots.built_in import SOLVERS
+from rcjax.tasks.robots.built_in import CONSTRAINT_SOLVERS
 from rcjax.tasks.robots.model import State
 from tests.gymnasium_steps import transitions
 
@@ -159,7 +159,7 @@ def test_bad_options_are_named(options, message):
 
 @pytest.mark.parametrize("substeps", [1, 2])
 def test_the_c_engine_notices_when_mujoco_resets(substeps):
-    walker = model.from_gymnasium("walker2d.xml", **SOLVERS["fast"])
+    walker = model.from_gymnasium("walker2d.xml", **CONSTRAINT_SOLVERS["fast"])
     engine, nothing = c_engine.Engine(walker, substeps, False), np.zeros(0, "f")
     for speed in (1e8, 0):
         state = State(np.float32(walker.qpos0), np.full(9, speed, "f"), nothing, nothing)

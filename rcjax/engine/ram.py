@@ -12,7 +12,7 @@ from rcjax.engine import blocks, context, devices, limits, progress
 from rcjax.engine.blocks import Layout
 from rcjax.engine.programs import Program
 
-# On a CPU the cells share their memory with Python, JAX, the compiler and the compiled programs.
+# On a CPU the cells share their RAM with Python, JAX, the compiler and the compiled programs.
 RUNTIME = 10**9
 # Below this, a CPU's programs compile one at a time.
 ROOM_TO_REHEARSE = 3 * RUNTIME
@@ -20,7 +20,7 @@ ROOM_TO_REHEARSE = 3 * RUNTIME
 STATE_COPIES = 3
 # Results are held as bytes, and as trees of small arrays that cost about as much again.
 RESULT_COPIES = 2
-# An accelerator's memory is in pieces, so a plan leaves some of it free.
+# An accelerator's RAM is in pieces, so a plan leaves some of it free.
 USABLE = 0.9
 # On a GPU, XLA pads and copies some arrays, and gives cuBLAS 32 MiB to work in.
 PADDING = 1.15
@@ -45,7 +45,7 @@ def stated(size: float) -> str:
 def limit() -> int:
     """For the process on a CPU, and for each device otherwise. Never what happens to be free."""
     whole = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)
-    return context.current().memory or int(USABLE * whole) or limits.memory()
+    return context.current().ram or int(USABLE * whole) or limits.ram()
 
 
 def narrower(layout: Layout, error: Exception) -> Layout:
@@ -98,7 +98,7 @@ def fitted(
     need, layout = Need.of(program, cells, reports), wanted
     for layout in _narrowing(wanted, size):
         to_save = layout.size * _to_save(program) if context.current().journal else 0
-        can_save = layout.size == 1 or to_save <= limits.memory()
+        can_save = layout.size == 1 or to_save <= limits.ram()
         if need.total(layout) <= limit() and can_save:
             return build(layout)
     raise InputError(

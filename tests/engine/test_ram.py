@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from rcjax.engine import context, footprint, memory, rehearsal, stages
+from rcjax.engine import context, footprint, ram, rehearsal, stages
 from tests import probes
 
 MEGABYTE = 10**6
@@ -33,13 +33,13 @@ def trial():
     [("2GB", 2 * 10**9), (" 1.5 gib", 3 * 2**29), ("500M", 500 * MEGABYTE), (4096, 4096)],
 )
 def test_sizes_as_people_write_them(text, size):
-    assert memory.parse(text) == size
+    assert ram.parse(text) == size
 
 
 @pytest.mark.parametrize("text", ["2", "lots", "-1GB", "0GB", "1,5GB", 0, True])
 def test_a_size_that_is_unclear_is_refused(text):
     with pytest.raises(ValueError, match="such as 2GB"):
-        memory.parse(text)
+        ram.parse(text)
 
 
 @probes.cpu_only
@@ -47,14 +47,14 @@ def test_blocks_narrow_and_then_leave_devices_out_until_they_fit():
     need = trial().need
     assert 4 * MEGABYTE <= need.per_cell <= 7 * MEGABYTE  # the buffer, and its copies in a save
     for room, layout in ((8, (2, 4)), (7, (2, 2)), (3, (2, 1)), (1, (1, 1))):
-        with context.changed(memory=need.fixed + room * need.per_cell):
+        with context.changed(ram=need.fixed + room * need.per_cell):
             assert dataclasses.astuple(trial().layout) == layout
             outcomes = stages.run(Hoard(), [*map(float, range(10))], steps=2, chunks=1, label="")
         assert [each.reports[0] for each in outcomes] == [3 * cell + 1 for cell in range(10)]
 
 
 def test_what_cannot_fit_is_refused_before_it_compiles(compilations):
-    with context.changed(memory=2 * 10**9), pytest.raises(ValueError, match="even one at a time"):
+    with context.changed(ram=2 * 10**9), pytest.raises(ValueError, match="even one at a time"):
         stages.apply(lambda cell: jnp.sort(jnp.full(10**9, cell))[0], [1.0], label="")
     assert compilations == []
 

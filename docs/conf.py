@@ -32,6 +32,7 @@ html_theme = "furo"
 html_static_path = ["_static"]
 html_css_files = ["site.css"]
 html_copy_source = html_show_copyright = html_use_index = False
+html_show_search_summary = False  # a browser does not let a local file fetch another
 
 
 def add_sidebar(app: Sphinx, page: str, source: list[str]) -> None:

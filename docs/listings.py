@@ -26,6 +26,7 @@ def shared_options() -> dict[tuple[str, str], list[Command]]:
     return {key: commands for key, commands in sorted(takers.items()) if len(commands) > 1}
 
 
+OPTIONS = "\n\nOptions:\n"
 SHARED = shared_options()
 LABELS = {key: f"option-{key[0]}-of-{takers[0].name}" for key, takers in SHARED.items()}
 
@@ -38,8 +39,8 @@ def flag(name: str, option: _options.Option) -> str:
 
 
 def plain(text: str) -> str:
-    """Help is plain text, in which a star or a bracket marks nothing up."""
-    return re.sub(r"[*_<\[\]]", r"\\\g<0>", text)
+    """In help, only backticks mark anything up."""
+    return re.sub(r"(`[^`]+`)|[*_<\[\]]", lambda found: found[1] or f"\\{found[0]}", text)
 
 
 def explained(name: str, option: _options.Option) -> str:
@@ -99,8 +100,10 @@ def fill(app: Sphinx, page: str, source: list[str]) -> None:
 
 def link_shared_options(app: Sphinx, *about: Any) -> None:
     """Rewrites the lines of a docstring, whose last section may be that of `_options.takes`."""
-    lines = about[-1]
-    text, _, listed = "\n".join(lines).partition("\n\nOptions:\n")
+    kind, _, documented, _, lines = about
+    text, _, listed = "\n".join(lines).partition(OPTIONS)
+    if kind == "class":
+        listed = (documented.__init__.__doc__ or "").partition(OPTIONS)[2]
     own, links = "", []
     for entry in listed.strip().splitlines():
         name, explanation = entry.strip().split(": ", 1)

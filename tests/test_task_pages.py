@@ -24,7 +24,7 @@ def blocks(page, language):
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
-    for page in ("gymnasium.md", "tasks.md", "robots.md"):
+    for page in ("gymnasium.md", "own-task.md", "robots.md"):
         for block in blocks(page, "(?:python|xml)"):
             if named := re.match(r"(?:#|<!--) (\w+\.(?:py|xml))", block):
                 (tmp_path / named[1]).write_text(block)
@@ -49,7 +49,7 @@ def test_the_point_passes_the_check():
 def commands():
     lines = (
         line
-        for page in ("tasks.md", "robots.md")
+        for page in ("tasks.md", "own-task.md", "robots.md")
         for b in blocks(page, "sh")
         for line in b.splitlines()
     )

@@ -39,7 +39,7 @@ _OWNERS = {
     **dict.fromkeys(("stack", "masks"), "a model's .zip"),
 }
 OPTIONS = ("actions", "logits", "stats", *_OWNERS)
-_TO_ONNX = "export it to ONNX, as docs/transfer.md shows"
+_TO_ONNX = "export it to ONNX, as docs/policies.md shows"
 # A path may hold commas itself, so options begin at the first `,key=`.
 _OPTIONS_START = re.compile(rf",(?=\s*\w+\s*=[^/]*$|\s*(?:{'|'.join(OPTIONS)})\s*=)", re.IGNORECASE)
 

@@ -359,8 +359,8 @@ class Features(torch_layers.BaseFeaturesExtractor):
 def test_a_network_of_ones_own_comes_in_as_the_docs_say(name, seen, outside, is_newer):
     make = functools.partial(Rig, seen, ALGORITHMS[name][0])
     model = trained(name, make, *outside, features_extractor_class=Features)
-    task, code = rcjax.environment_task(make), documented.block("transfer.md", "class Determin")
-    with pytest.raises(ValueError, match=r"Features'>; export it to ONNX, as docs/transfer\.md"):
+    task, code = rcjax.environment_task(make), documented.block("policies.md", "class Determin")
+    with pytest.raises(ValueError, match=r"Features'>; export it to ONNX, as docs/policies\.md"):
         rcjax.import_policy(model, task)
     if is_newer:
         pytest.importorskip("onnxscript")

@@ -89,14 +89,14 @@ def test_torchscript_comes_in_as_the_docs_say(file):
     for name in (file, "script.zip"):
         torch.jit.script(module).save(name)
     for given in (file, "script.zip", torch.jit.load(file), module):
-        with pytest.raises(ValueError, match=r"export it to ONNX, as docs/transfer\.md shows"):
+        with pytest.raises(ValueError, match=r"export it to ONNX, as docs/policies\.md shows"):
             rcjax.import_policy(given, FREE)
     wanted = []
     with torch.no_grad():
         for episode in np.split(SEEN, 2):
             script = torch.jit.load(file)
             wanted += [script(torch.tensor(each)[None])[0].numpy() for each in episode]
-    documented.run(documented.block("transfer.md", f'load("{file}"'), size=4)
+    documented.run(documented.block("policies.md", f'load("{file}"'), size=4)
     np.testing.assert_allclose(
         played(rcjax.import_policy("policy.onnx", FREE), SEEN), wanted, atol=1e-5
     )

@@ -17,7 +17,6 @@ from rcjax.interop.onnx import operators as onnx_operators
 from rcjax.policies import names
 from rcjax.policies.imported import from_network
 from rcjax.verbs.export import onnx_file as onnx_export
-from tests import documented
 from tests.interop.test_onnx_ends import written
 from tests.policies.test_importing import FLOAT, FREE, OBSERVATIONS, onnxruntime, sized
 from tests.probes import counter
@@ -81,8 +80,11 @@ def cell(path, kind, steps=1, ways=1, peepholes=False, inputs=None, outputs=None
     return path
 
 
-def test_the_example_of_the_docs_remembers():
-    policy = documented.run(documented.block("transfer.md", "rcjax.Recurrent("))["policy"]
+def test_a_controller_finds_the_velocity_from_two_positions():
+    def step(last, observation):
+        return observation, -observation - 5 * (observation - last)
+
+    policy = rcjax.Recurrent(step, initial_state=np.zeros(1, np.float32))
     line = rcjax.Box([-1], 1)
     task = dataclasses.replace(FREE, observation_space=line, action_space=line)
     found = played(rcjax.import_policy(policy, task), np.float32([[0.1], [0.1], [0.1], [0.2]]))

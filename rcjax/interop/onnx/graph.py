@@ -130,7 +130,7 @@ class Graph:
         if not self._remembered.issuperset(starts):
             raise InputError(
                 f"{label(node)} would forget its state at every step; export that state as inputs "
-                "and outputs, as docs/transfer.md shows"
+                "and outputs, as docs/policies.md shows"
             )
 
     def evaluate(self, node: onnx.NodeProto, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def read(file: Path | io.BytesIO) -> Saved:
     try:
         with zipfile.ZipFile(file) as archive:
             if any(name.endswith("/constants.pkl") for name in archive.namelist()):
-                raise InputError("it is TorchScript; export it to ONNX, as docs/transfer.md shows")
+                raise InputError("it is TorchScript; export it to ONNX, as docs/policies.md shows")
             names = [
                 name for name in ("data", "policy.pth", _VERSION) if name in archive.namelist()
             ]

@@ -63,7 +63,7 @@ def unreadable(saved: Saved, cause: str) -> InputError:
     if any(name.startswith("lstm_actor.") for name in saved.weights):
         return InputError(f"{cause}; write it in JAX, as an rcjax.Recurrent")
     if is_plain and isinstance(saved.actions, spaces.Box | spaces.Discrete):
-        return InputError(f"{cause}; export it to ONNX, as docs/transfer.md shows")
+        return InputError(f"{cause}; export it to ONNX, as docs/policies.md shows")
     return InputError(f"{cause}; write it as a JAX function")
 
 

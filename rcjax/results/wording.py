@@ -219,6 +219,11 @@ def certainty(found: Found) -> list[str]:
     return []
 
 
+def caveat(found: Found) -> list[str]:
+    """The `certainty`, where a summary would mislead without it."""
+    return certainty(found) if is_lower_bound(found) or found["verdict"] == "undecided" else []
+
+
 def scales(found: Found, tasks: Sequence[str]) -> Table:
     """For each task, the entries that `SCALE` names."""
 

@@ -144,7 +144,7 @@ class Comparison(Displayed, Saved, Keeping):
         lines = [
             f"C({self.task1} / {self.task2}) {wording.answer(found)}",
             f"{self.verdict} (by {self.basis}): {self.reason}",
-            *([wording.EPISODES_ONLY] if wording.is_lower_bound(found) else []),
+            *wording.caveat(found),
             *wording.explanation(found, self.task1, self.task2),
             *wording.in_returns(found),
             *wording.observed(self.observer),

@@ -107,7 +107,7 @@ class Representation(Displayed, Saved):
             remarks.append(
                 "{failed} of {total} fits diverged, and count in no mean.".format(**self.fits)
             )
-        return remarks + self.notes
+        return remarks
 
     def __repr__(self) -> str:
         rows = {"linear": self.linear} | {"{depth}×{width}".format(**x): x for x in self.sizes}
@@ -117,7 +117,7 @@ class Representation(Displayed, Saved):
             for size, row in rows.items()
         ]
         lines = wording.aligned([["measure", "network", *TARGETS], *table])
-        return "\n".join([self._finding(), *lines, *self._remarks()])
+        return "\n".join([self._finding(), *lines, *self._remarks(), *self.notes])
 
 
 def shown(error: float | None) -> str:

@@ -134,8 +134,7 @@ class Sweep(Displayed):
 def _details(found: dict[str, Any]) -> list[str]:
     reason = [found["reason"]] if found["verdict"] == "undecided" else []
     reason += wording.explanation(found, found["task1"], found["task2"])
-    bound = [wording.EPISODES_ONLY] if wording.is_lower_bound(found) else []
-    return [*bound, *reason, *wording.in_returns(found), *(found["notes"] or ())]
+    return [*reason, *wording.caveat(found), *wording.in_returns(found), *(found["notes"] or ())]
 
 
 def is_settled(place: Path, entry: dict[str, Any]) -> bool:

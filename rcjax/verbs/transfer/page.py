@@ -10,8 +10,8 @@ def figures(result: Transfer) -> plots.Figures:
     title = f"{result.policy}, from {result.source} to {result.target}"
     (figure, axes), rungs = plots.single(title, below=0.85), result.adapters
     for prefix, label, colour, marker in (
-        ("random_", "around a random policy", plots.GAME, "s"),
-        ("", "around this policy", plots.AUDIT, "o"),
+        ("random_", "a random policy", plots.GAME, "s"),
+        ("", "your policy", plots.AUDIT, "o"),
     ):
         gaps = np.array([rung[f"{prefix}gap"] for rung in rungs], float)
         ends = np.array([rung[f"{prefix}interval"] or [None] * 2 for rung in rungs], float)

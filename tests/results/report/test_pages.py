@@ -85,6 +85,10 @@ def test_only_a_search_that_tried_every_adapter_gives_a_lower_bound(changes, ans
     assert lines[-1] == built.NOTE
 
 
+def test_an_undecided_summary_keeps_the_bounds():
+    assert "between 0.730 and 0.910" in str(built.comparison(exhaustive=False, verdict="undecided"))
+
+
 def test_an_expert_is_shown_under_its_own_task():
     def experts_row(**changes):
         return wording.returns_table(vars(built.comparison(**changes)))[-1]

@@ -222,7 +222,7 @@ def _climbed(
 def _exchange(searches: dict[Prepared, HardestPolicySearch], pool_of: dict[Prepared, Pool]) -> None:
     """Audit each pair's own candidates, and then the hardest of each pair with its task 2."""
     for count, (problem, search) in enumerate(searches.items(), 1):
-        progress.announce(f"Pair {count} of {len(searches)}: {problem.title}")
+        progress.announce(f"Comparing pair {count} of {len(searches)}: {problem.title}")
         search.examine(pool_of[problem].everything)
     progress.announce("Trying each pair's hardest policy on the others")
     hardest = {problem: search.hardest_adversary for problem, search in searches.items()}

@@ -4,6 +4,7 @@
 """
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -148,6 +149,12 @@ def qualified(found: Found) -> str:
     """The verdict, with a word on why."""
     why = "trivially" if found.get("trivial") else found.get("cause")
     return f"{found['verdict']} ({why})" if why else found["verdict"]
+
+
+def reason(found: Found, task1: str, task2: str) -> str:
+    """With the tasks' names in place of their numbers."""
+    names = {"1": task1, "2": task2}
+    return re.sub(r"\b[Tt]ask ([12])\b", lambda match: names[match[1]], found["reason"])
 
 
 def cause(name: str, task1: str, task2: str) -> str:

@@ -54,7 +54,7 @@ class HardestPolicySearch:
         # An adapter only lowers a gap, so a policy that is below a proven one can never lead.
         proven = max((each.gap for each in self._exhausted()), default=0.0)
         if due := [each for each in opened if not each.closed and each.gap > proven]:
-            progress.announce(f"Auditing admissible policies: {len(due)}")
+            progress.announce(f"Searching for adapters around {len(due)} solvers of task 2")
             self.audit.try_known(due)
             self.audit.temper([each for each in due if not each.closed])
             self.audit.deepen(due)

@@ -26,7 +26,7 @@ def polish(audit: Audit, audited: AuditedPolicy, others: list[Adapter]) -> None:
     problem, adapter = audit.problem, starts.lifted(audit.problem, audited.adapter)
     if adapter is None or not adapter.trainable or adapter.members(problem.effort.enumerated):
         return
-    progress.announce("Improving the adapter")
+    progress.announce("Improving the best adapter")
     [earned], rivals = _returns(problem, audited, [adapter]), [adapter, *others]
     if audited.depth < MAX_DEPTH and not _is_capped(problem, earned):
         rivals += _beyond_the_threshold(audit, audited, adapter, earned.mean())

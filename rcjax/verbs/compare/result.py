@@ -143,7 +143,7 @@ class Comparison(Displayed, Saved, Keeping):
         found = vars(self)
         lines = [
             f"C({self.task1} / {self.task2}) {wording.answer(found)}",
-            f"{self.verdict} (by {self.basis}): {self.reason}",
+            f"{self.verdict} (by {self.basis}): {wording.reason(found, self.task1, self.task2)}",
             *wording.caveat(found),
             *wording.explanation(found, self.task1, self.task2),
             *wording.in_returns(found),

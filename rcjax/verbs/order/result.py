@@ -197,8 +197,10 @@ class Order(Displayed, Saved):
         by_reason = collections.defaultdict(list)
         for i, j in self.undecided:
             graded = None not in (self.thresholds[i], self.thresholds[j])
-            reason = self.pairs[i][j].get("reason", "") if graded else ""
-            by_reason[reason].append(self._relative(i, j))
+            pair, why = self.pairs[i][j], ""
+            if graded and "reason" in pair:
+                why = wording.reason(pair, self.tasks[i], self.tasks[j])
+            by_reason[why].append(self._relative(i, j))
         undecided = (f"Undecided: {'; '.join(x)}. {why}".rstrip() for why, x in by_reason.items())
         return [*found, *self._reasons(), *undecided]
 

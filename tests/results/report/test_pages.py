@@ -59,6 +59,7 @@ def test_scores_stand_beside_returns_and_the_sources_of_their_scale(run):
 def test_a_summary_has_the_returns_and_the_runs_left_out_but_no_budget():
     cells, runs = {"total": 8, "admissible": 5, "failed": 1}, {"total": 6, "failed": 2}
     text = words(built.comparison(cells=cells, audit_runs=runs))
+    assert "A policy that solves strong fails weak with every adapter." in text
     assert "strong returns -1,000 on weak, where success needs -250." in text
     assert "thresholds -250 (set by its expert) and -155." in text
     assert "Of 8 games, 1 diverged and 2 found no policy that solves task 2." in text

@@ -39,7 +39,9 @@ ROBOTS = ["inverted-pendulum", "half-cheetah", "hopper", "walker2d", "ant"]
 CLASSIFIED = [*ORDERED, "acrobot", "grasp", "cartpole-up,obs.hide=1+3", *ROBOTS]
 # The walking robots cost the most, so they get short episodes, short training and a short ladder.
 HORIZONS = {"hopper": 250, "walker2d": 250, "half-cheetah": 125, "ant": 125}
-WALKING = {"expert_steps": 200_000, "ladder": "constant,affine"}
+EXPERT_STEPS = 200_000
+# It ends in the experts' function space. The hopper's ends sooner, as an affine policy solves it.
+LADDER, HOPPER_LADDER = "constant,affine,mlp:4,mlp:64x64x64", "constant,affine"
 
 
 def task(name: str) -> rcjax.Task:
@@ -56,7 +58,8 @@ def run(name: str) -> None:
         document = "order.json"
     else:
         episodes = 32 if name in ROBOTS else None
-        budget = WALKING if name in HORIZONS else {}
+        ladder = HOPPER_LADDER if name == "hopper" else LADDER
+        budget = {"expert_steps": EXPERT_STEPS, "ladder": ladder} if name in HORIZONS else {}
         rcjax.classify(task(name), preset="quick", episodes=episodes, out=work, **budget)
         document = "classification.json"
     stored.mkdir(parents=True, exist_ok=True)

@@ -71,6 +71,8 @@ class Judge:
     """`task` is the profile's, graded. A policy solves it with a score within `tolerance` of 1.
 
     Inside `Evidence.settle`, each return that the judge measures is weighed by the `evidence`.
+    A policy with fewer actions may raise the threshold, and then be its only solver. So those are
+    kept in `confined`, which the next attempt's judge is to take over.
     """
 
     profile: TaskProfile
@@ -79,6 +81,7 @@ class Judge:
     tolerance: float = 0.01
     episodes: int | None = None
     evidence: Evidence | None = None
+    confined: list[Policy] = dataclasses.field(default_factory=list)
 
     @property
     def passing_return(self) -> float:
@@ -121,6 +124,7 @@ def solvers(judge: Judge, spaces: Sequence[Space] = NARROW, *, whole: bool = Fal
     profile, task = judge.profile, judge.task
     goal = math.inf if whole and profile.task.threshold is None else judge.passing_return
     rungs: list[Rung] = []
+    confined = [judge.rung("", each, task.actions.size, 0, 0) for each in judge.confined]
     for space in spaces:
         if isinstance(space, str):
             rungs.append(_constant(judge))
@@ -131,8 +135,9 @@ def solvers(judge: Judge, spaces: Sequence[Space] = NARROW, *, whole: bool = Fal
             hints = Hints(_teachers(profile), below.policy if below else None)
             found = profile.search(space, goal, hints)
             rung = judge.best_of(space.name, found, task.actions.size)
-            if below and not rung.mean_return >= below.mean_return:
-                rung = rung.with_policy_of(below, space)
+            known = _best_inside(space, rungs + confined)
+            if known and not rung.mean_return >= known.mean_return:
+                rung = rung.with_policy_of(known, space)
             rungs.append(rung)
         if rungs[-1].solves and not whole:
             break
@@ -153,6 +158,7 @@ def fewest_actions(judge: Judge, solver: Rung) -> list[Rung]:
         progress.announce(f"Searching for a solver of {profile.name} with {count} of its actions")
         hints = Hints(_teachers(profile), start, _masks(judge, start, count))
         found = profile.search(space, judge.passing_return, hints)
+        judge.confined.extend(each.policy for each in found.ranked[:1])
         tried.append(judge.best_of(space.name, found, count))
         if tried[-1].solves:
             enough = count

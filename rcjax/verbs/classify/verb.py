@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Unpack
 
 from rcjax import _options
 from rcjax.core.networks.coordinates import OneHot
+from rcjax.core.networks.policies import Policy
 from rcjax.core.networks.wrapped import unadapted
 from rcjax.core.seeds import Seed
 from rcjax.core.task import Task
@@ -97,7 +98,8 @@ class _Question:
         }
 
     def answer(self, members: list[TaskProfile]) -> Classification:
-        found = Evidence().settle(lambda evidence: [self._climb(x, evidence) for x in members])
+        confined: dict[TaskProfile, list[Policy]] = {each: [] for each in members}
+        found = Evidence().settle(lambda now: [self._climb(x, now, confined[x]) for x in members])
         kept = {}
         for place, each in enumerate(found):
             policies = {rung.name: rung.policy for rung in each.ladder}
@@ -123,11 +125,11 @@ class _Question:
             _episodes=[episode for each in found[:SHOWN] for episode in _episodes(each)],
         )
 
-    def _climb(self, profile: TaskProfile, evidence: Evidence) -> _Found:
+    def _climb(self, profile: TaskProfile, evidence: Evidence, confined: list[Policy]) -> _Found:
         scale, seed = evidence.scale(profile), Seed.of(self.options["seed"], "report")
         task = scale.on(profile.survey())
         episodes = self.budget.episodes and evaluation.to_ask(task, self.budget.episodes)
-        judge = Judge(profile, task, seed, self.tolerance, episodes, evidence)
+        judge = Judge(profile, task, seed, self.tolerance, episodes, evidence, confined)
         ladder = smallest.solvers(
             judge, self.ladder or spaces.default(profile), whole=self.ladder is not None
         )
@@ -136,7 +138,10 @@ class _Question:
             return _Found(judge, scale, ladder, [])
         plain_loop.hold(profile.task, task, padding.padded(solver.policy), seed)
         if ladder[0].name != smallest.CONSTANT:
-            solver = _first_solver(smallest.solvers(judge, [smallest.CONSTANT])) or solver
+            # The bisection takes a constant to fail, so one that solves the task joins the ladder.
+            [constant] = smallest.solvers(judge, [smallest.CONSTANT])
+            if constant.solves:
+                solver, ladder = constant, [constant, *ladder]
         return _Found(judge, scale, ladder, smallest.fewest_actions(judge, solver))
 
 

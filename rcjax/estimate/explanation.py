@@ -71,7 +71,7 @@ def _cause(found: Estimate, search: HardestPolicySearch) -> str | None:
     if not problem.solves_task1(problem.first.measure_expert().mean):
         return "memory" if _memory_closes(problem, leader) else None
     # From here on a policy is known to solve task 1, with all of its actions and hidden units.
-    if _lacks_actions(search.audit, leader):
+    if _lacks_actions(search, leader):
         return "actions"
     if _lacks_hidden_units(search.audit, failing):
         return "nonlinearity"
@@ -97,14 +97,17 @@ def _memory_closes(problem: Prepared, leader: AuditedPolicy) -> bool:
     return audited.gap < problem.margin
 
 
-def _lacks_actions(audit: Audit, leader: AuditedPolicy) -> bool:
+def _lacks_actions(search: HardestPolicySearch, leader: AuditedPolicy) -> bool:
     """Whether task 1's experts fail too, once they have as few actions as the policy passes on."""
-    problem, [channel] = audit.problem, audit.channels([leader])
+    if count := search.points(leader):
+        return search.control.lacks_points(count, search.control.gap_of(leader.mean_return))
+    problem, audit = search.problem, search.audit
+    [channel] = audit.channels([leader])
     if not audit.is_narrow(leader):
         return False
     is_discrete = isinstance(problem.task1.actions, OneHot)
     if isinstance(channel, Steps) and not is_discrete:
-        return False  # no expert is confined to a few points of a Box, so nothing shows it
+        return False  # the decoder cannot choose the points, so the fault may be its own
     if isinstance(channel, Wire) and (is_discrete or bottleneck.bends(problem.decoder)):
         return False  # a decoder can make many actions of one number
     assert channel
@@ -127,7 +130,10 @@ def _lacks_hidden_units(audit: Audit, failing: list[AuditedPolicy]) -> bool:
     audit.exhaust(hardest)
     if not any(each.gap > problem.margin for each in hardest):
         return False
-    # That gap may be the policy's own, so task 1 must lack an affine solver too.
+    # That gap may be the policy's own, so task 1 must lack an affine solver too. The search around
+    # a bare wire as wide as task 1's actions has already looked for one.
+    if (bare := audit.bare_wire(hardest[0])) and not audit.is_narrow(hardest[0]):
+        return bare.gap > problem.margin
     seed, tolerance = problem.seed("affine solver"), problem.settings.tolerance
     judge = smallest.Judge(problem.first, problem.task1, seed, tolerance)
     return not problem.solves_task1(smallest.solvers(judge, [smallest.AFFINE])[-1].mean_return)

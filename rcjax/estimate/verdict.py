@@ -85,6 +85,7 @@ class Evidence:
         lacks_memory: whether task 1 hides or delays something, and the encoder has no memory.
         noise: how far apart the gaps lay that repeated searches left. The interval covers it.
         bottleneck: whether the control's gap is that behind the hardest policy's bottleneck.
+        few_points: whether it is that left with as few distinct actions as the hardest policy has.
     """
 
     interval: tuple[float, float]
@@ -102,6 +103,7 @@ class Evidence:
     lacks_memory: bool = False
     noise: float = 0.0
     bottleneck: bool = False
+    few_points: bool = False
 
 
 def decide(evidence: Evidence) -> Verdict:
@@ -182,6 +184,13 @@ def _above_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
             "The hardest policy has fewer actions than task 1. Adapters with hidden units can "
             "make up for that, but the audit found none that does, so the gap may be the "
             "search's; use a larger preset, or --decoder affine to count the actions."
+        )
+        return "undecided", basis, reason
+    elif evidence.few_points:
+        reason = (
+            "The hardest policy takes only a few distinct actions, but nothing shows that so few "
+            "must lose this much on task 1, so the gap may be the search's; "
+            f"{_next_step(evidence)}."
         )
         return "undecided", basis, reason
     elif evidence.control < evidence.margin and evidence.expert_falls_short:

@@ -72,3 +72,17 @@ def test_a_small_policy_that_beats_the_experts_raises_the_threshold():
     assert own.grade().threshold < scale.threshold
     assert scale.threshold == pytest.approx(0.95 * rungs[-1].mean_return, abs=0.01)
     assert [each.solves for each in rungs] == [False, False, True]
+
+
+def test_a_policy_with_fewer_actions_counts_for_the_rungs_that_hold_it():
+    """One lesson and no evolution find nothing, so only the optimal policy can solve the task."""
+    changes = {"solver_lessons": 1, "solver_rounds": 0}
+    own = profile(aim(slope=(0.7, 0.0)), "aim", {"preset": "quick"}, **changes)
+    judge = smallest.Judge(own, own.grade(), Seed.of())
+    assert not smallest.solvers(judge, [smallest.AFFINE])[0].solves
+
+    optimal = own.new_policy(Seed.of(), smallest.AFFINE)
+    network = optimal.network.in_own_units(np.diag([0.7, 0.0]), 0.1)
+    judge.confined.append(optimal.replace(network=network))
+    [rung] = smallest.solvers(judge, [smallest.AFFINE])
+    assert (rung.name, rung.mean_return) == ("affine", pytest.approx(1, abs=1e-4))

@@ -29,6 +29,7 @@ LOW, HIGH = (0.0, 0.019), (0.021, 0.5)
         (HIGH, {"control": 0.3}, "undecided", "search"),
         (HIGH, {"control": 0.0}, "does-not-reduce", "search"),
         (HIGH, {"control": 0.0, "bottleneck": True}, "undecided", "search"),
+        (HIGH, {"control": 0.0, "few_points": True}, "undecided", "search"),
         (HIGH, {"exhaustive": True}, "does-not-reduce", "search"),
         (HIGH, {"exhaustive": True, "constant": True}, "does-not-reduce", "bound"),
         (
@@ -54,6 +55,7 @@ def test_verdicts(interval, changes, name, basis):
         (HIGH, {}),
         (HIGH, {"control": 0.3}),
         (HIGH, {"control": 0.3, "bottleneck": True}),
+        (HIGH, {"control": 0.3, "few_points": True}),
         ((0.0, 0.3), {"control": 0.0, "noise": 0.1}),
         (HIGH, {"control": 0.3, "expert_falls_short": True}),
         (HIGH, {"control": 0.0, "expert_falls_short": True, "expert_improving": True}),

@@ -52,6 +52,14 @@ def test_quizzes_need_as_many_actions_as_cover_their_cues(tmp_path, compilations
         rcjax.classify(tasks, out=tmp_path, ladder="affine", **QUICK)
 
 
+@pytest.mark.slow
+def test_a_constant_solver_is_listed_although_the_ladder_lacks_it():
+    result = rcjax.classify(quiz(ANYTHING), ladder="affine", **QUICK)
+    assert (result.tasks[0]["smallest"], result.tasks[0]["actions"]) == ("constant", 1)
+    rows = result.to_dataframe()[["space", "actions", "solves"]]
+    assert rows.to_numpy().tolist() == [["constant", 1, True], ["affine", 3, True]]
+
+
 @pytest.mark.long
 def test_a_cue_that_vanishes_takes_memory():
     result = rcjax.classify(recall(), **QUICK)

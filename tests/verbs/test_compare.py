@@ -92,7 +92,7 @@ def test_a_continuous_task_relative_to_a_discrete_one():
     result = compare(probes.aim(), quiz())
     assert result.complexity == pytest.approx(1 - (5 / 6) / 0.9, abs=0.015)
     assert result.ceiling == pytest.approx(1 - 0.5 / 0.9, abs=0.015)
-    assert result.verdict == "does-not-reduce"
+    assert (result.verdict, result.cause) == ("does-not-reduce", "actions")
 
 
 @pytest.mark.long

@@ -7,25 +7,32 @@ import math
 
 import numpy as np
 
+from rcjax.core.networks.perceptrons import Perceptron
+from rcjax.core.networks.policies import unrestricted
 from rcjax.engine import progress
 from rcjax.estimate import starts
 from rcjax.estimate.audit.adapters import Audit, AuditedPolicy
+from rcjax.estimate.audit.few_points import FewPoints
 from rcjax.estimate.candidates.admissibility import Candidate
 from rcjax.estimate.experts.scales import THRESHOLD_SHARE
 from rcjax.estimate.prepare import Prepared
+from rcjax.estimate.search import bottleneck
+from rcjax.estimate.smallest import AFFINE
 
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
     """The gap that the control left, if it could be scored, and its training runs.
 
-    `bottleneck` says that it was left behind the hardest policy's bottleneck.
+    `bottleneck` says that it was left behind the hardest policy's narrow wire, and `few_points`
+    that it was left with as few distinct actions as that policy has.
     """
 
     gap: float | None = None
     runs: int = 0
     failed_runs: int = 0
     bottleneck: bool = False
+    few_points: bool = False
 
 
 class Control:
@@ -40,6 +47,7 @@ class Control:
         self._original = problem
         self._done = False
         self.first = Finding()
+        self._confined: dict[int, tuple[Audit, AuditedPolicy | None]] = {}
 
     @functools.cached_property
     def _problem(self) -> Prepared:
@@ -86,6 +94,51 @@ class Control:
         worst = max(trials, key=lambda each: each.gap)
         left = _scored(worst) if worst.gap > enough else self.first.gap
         return Finding(left, audit.runs, audit.failed_runs)
+
+    def lacks_points(self, count: int, gap: float) -> bool:
+        """Whether experts that take only `count` points of task 1's Box keep half of this `gap`."""
+        if count == 1:
+            least = self.gap_of(self._problem.first.constant_return().mean)
+        elif expert := self._confined_to(count)[1]:
+            least = expert.gap
+        else:
+            return False
+        return least > max(self._problem.margin, gap / 2)
+
+    def with_points(self, count: int, gap: float, ordinary: Finding) -> Finding:
+        """The finding on the `gap` of a policy that takes `count` distinct actions.
+
+        If so few can do much better, the audit must wrap an expert that has as few. That shows too
+        little where an encoder has hidden units, since it could be that expert itself.
+        """
+        allowed = max(self._problem.margin, gap / 2)
+        if count == 1 or gap <= allowed:
+            return ordinary
+        search, expert = self._confined_to(count)
+        audits, left = [search], 0.0 if self.lacks_points(count, gap) else gap
+        if left and expert and expert.adapter and not bottleneck.bends(self._problem.encoder):
+            policy, problem = unrestricted(expert.adapter.encoder), self._problem
+            # An expert's memory holds its points, where a policy's would hold its choices.
+            if not policy.memory_size:
+                task2 = problem.task1.replace(actions=policy.network.target)
+                decoder = problem.decoder if isinstance(problem.decoder, Perceptron) else AFFINE
+                audits.append(Audit(dataclasses.replace(problem, task2=task2, decoder=decoder)))
+                [trial] = audits[-1].open([Candidate("expert", policy)], from_scratch=True)
+                trial.enough = expert.gap + allowed
+                audits[-1].exhaust([trial])
+                left = 0.0 if trial.gap <= trial.enough else min(trial.gap, 1.0)
+        return Finding(
+            left or ordinary.gap,
+            ordinary.runs + sum(each.runs for each in audits),
+            ordinary.failed_runs + sum(each.failed_runs for each in audits),
+            few_points=bool(left),
+        )
+
+    def _confined_to(self, count: int) -> tuple[Audit, AuditedPolicy | None]:
+        if count not in self._confined:
+            search = FewPoints(self._problem, count)
+            self._confined[count] = search, search.expert(self._problem.margin)
+        return self._confined[count]
 
     def _first_trial(self) -> Finding:
         if not self._problem.first.train_experts().ranked or self._problem.misfit():

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from rcjax.core.networks.coordinates import OneHot
-from rcjax.core.networks.policies import Policy
+from rcjax.core.networks.perceptrons import Perceptron
+from rcjax.core.networks.policies import DiscretePolicy, Policy
 from rcjax.core.networks.wrapped import Wrapped
 from rcjax.engine import blocks, progress, stages
 from rcjax.estimate import verdict
@@ -19,7 +20,7 @@ from rcjax.estimate.measurement import Measurement
 from rcjax.estimate.prepare import Prepared
 from rcjax.estimate.search import bottleneck
 from rcjax.estimate.search.attempts import NEGLIGIBLE
-from rcjax.estimate.search.channels import Wire
+from rcjax.estimate.search.channels import Steps, Wire
 
 # How many leading policies are deepened together, to fill the devices.
 LEADERS = 2
@@ -118,6 +119,7 @@ class HardestPolicySearch:
             lacks_memory=bool(problem.lacks_memory),
             noise=self.noise or 0.0,
             bottleneck=control.bottleneck,
+            few_points=control.few_points,
         )
 
     def controlled(self, leader: AuditedPolicy, gap: float) -> Finding:
@@ -127,6 +129,8 @@ class HardestPolicySearch:
         itself must be passed: by the adapter around a bare wire of its width.
         """
         found, problem = self.control.against(gap, len(self.policies)), self.problem
+        if found.gap is not None and found.gap < problem.margin and (count := self.points(leader)):
+            return self.control.with_points(count, self.control.gap_of(leader.mean_return), found)
         bends = bottleneck.bends(problem.encoder) and bottleneck.bends(problem.decoder)
         if found.gap is None or not bends or not isinstance(self.audit.channels([leader])[0], Wire):
             return found
@@ -136,6 +140,16 @@ class HardestPolicySearch:
         if through < max(found.gap, problem.margin):
             return found
         return dataclasses.replace(found, gap=through, bottleneck=True)
+
+    def points(self, audited: AuditedPolicy) -> int | None:
+        """How many points of task 1's Box a decoder can choose for it, if they are few."""
+        decoder, policy = self.problem.decoder, audited.policy
+        chooses = isinstance(decoder, Perceptron) or bottleneck.bends(decoder)
+        if isinstance(self.problem.task1.actions, OneHot) or not chooses:
+            return None
+        if isinstance(channel := self.audit.channels([audited])[0], Steps):
+            return channel.count
+        return int(policy.mask.sum()) if isinstance(policy, DiscretePolicy) else None
 
     def observed(self) -> dict[str, int] | None:
         """Of how many admissible policies one observer closes the gap, if one was fitted."""

@@ -27,7 +27,7 @@ from rcjax.core.networks.maps import TABLE_LOGIT, Map
 from rcjax.core.networks.modules import Custom
 from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.networks.policies import Policy, as_taken
-from rcjax.core.networks.wrapped import Wrapped
+from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.core.seeds import Seed
 from rcjax.estimate.learning.imitation import Imitation, ImitationCell
 from rcjax.estimate.learning.recording import record
@@ -39,6 +39,8 @@ from rcjax.estimate.search.channels import Channel, Steps, Wire
 # Restarts take turns with these centres and gains. Few centres blur the teacher, and many are hard
 # to aim at. A path cannot hold a teacher's small corrections, so a gain makes them larger.
 TURNS = ((12, 3), (8, 30), (8, 1), (8, 3), (12, 10), (8, 10))
+# So many of the best experts are quantised, each with every gain.
+QUANTISED = 2
 POINTS, EXAMPLES = 128, 2048
 # A unit of the decoder turns over within this share of a path.
 TURN = 1 / 12
@@ -136,6 +138,25 @@ def coded(
     ]
     found = iter(pooled(learnt, len(narrow)))
     return [next(found) if channel else [] for channel in channels]
+
+
+def quantised(problem: Prepared) -> list[Adapter]:
+    """Task 1's experts, each moved to the nearest of a few centres of its own actions.
+
+    The problem's encoder is in the experts' function space, and its outputs choose a centre.
+    """
+    seed, choice, found = problem.seed("quantised"), problem.task2.observations, []
+    blank = problem.random_adapter(seed)
+    for expert in problem.first.train_networks().ranked[:QUANTISED]:
+        actions = _actions_of(expert.policy, problem)
+        for gain in sorted({gain for _, gain in TURNS}):
+            centres = _path(_as_rows(gain * actions, problem), choice.size, seed)
+            # The nearest centre c to an action a has the largest c·a - c·c/2, which is affine in a.
+            scaled = centres.T * choice.size / (centres.var(1).sum() + RIDGE)
+            offsets = -(scaled * centres.T).sum(1, keepdims=True) / 2
+            encoder = expert.policy.folded().then(gain * scaled, offsets).replace(target=choice)
+            found.append(blank.made_of(encoder, blank.decoder.affine(centres)))
+    return [*filter(None, found)]
 
 
 def _actions_of(teacher: Policy, problem: Prepared) -> np.ndarray:

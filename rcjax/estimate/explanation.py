@@ -127,13 +127,13 @@ def _lacks_hidden_units(audit: Audit, failing: list[AuditedPolicy]) -> bool:
         return False
     affine = [each for each in failing if _acts_affinely(each.policy)]
     hardest = sorted(affine, key=lambda each: (-each.depth, -each.gap))[:1]
+    # The search around a bare wire as wide as task 1's actions was one for an affine solver.
+    if hardest and (bare := audit.bare_wire(hardest[0])) and not audit.is_narrow(hardest[0]):
+        return bare.gap > problem.margin
     audit.exhaust(hardest)
     if not any(each.gap > problem.margin for each in hardest):
         return False
-    # That gap may be the policy's own, so task 1 must lack an affine solver too. The search around
-    # a bare wire as wide as task 1's actions has already looked for one.
-    if (bare := audit.bare_wire(hardest[0])) and not audit.is_narrow(hardest[0]):
-        return bare.gap > problem.margin
+    # That gap may be the policy's own, so task 1 must lack an affine solver too.
     seed, tolerance = problem.seed("affine solver"), problem.settings.tolerance
     judge = smallest.Judge(problem.first, problem.task1, seed, tolerance)
     return not problem.solves_task1(smallest.solvers(judge, [smallest.AFFINE])[-1].mean_return)

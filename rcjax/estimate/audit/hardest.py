@@ -128,7 +128,7 @@ class HardestPolicySearch:
         Hidden units on both sides can pass many actions through few. So there the bottleneck
         itself must be passed: by the adapter around a bare wire of its width.
         """
-        found, problem = self.control.against(gap, len(self.policies)), self.problem
+        found, problem = self.control.against(gap, self._searches()), self.problem
         if found.gap is not None and found.gap < problem.margin and (count := self.points(leader)):
             return self.control.with_points(count, self.control.gap_of(leader.mean_return), found)
         bends = bottleneck.bends(problem.encoder) and bottleneck.bends(problem.decoder)
@@ -160,6 +160,11 @@ class HardestPolicySearch:
             problem.returns1(wrapped, problem.screening(problem.task1), "report")
         )
         return {"served": int((1 - scores < problem.margin).sum()), "policies": len(wrapped)}
+
+    def _searches(self) -> int:
+        """How many could have failed. That around a bare wire counts once for all it serves."""
+        served = ((each, self.audit.bare_wire(each)) for each in self.policies)
+        return len({bare if bare and x.gap < bare.gap + NEGLIGIBLE else x for x, bare in served})
 
     def _exhausted(self) -> list[AuditedPolicy]:
         return [each for each in self.policies if each.exhaustive and math.isfinite(each.gap)]

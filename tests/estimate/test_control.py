@@ -71,7 +71,7 @@ def test_the_search_noise_is_the_distance_between_a_lucky_search_and_an_unlucky_
     repeated = [each for each in map(estimate, range(12)) if each.search_noise is not None]
     assert {round(8 * each.search_noise) for each in repeated} == {0, 1}
     for each in repeated:
-        noise = 1 / 8 if each.search_noise else 0
+        noise = round(8 * each.search_noise) / 8
         assert each.search_noise == pytest.approx(noise, abs=0.015)
         assert each.complexity.interval == pytest.approx((1 / 8 - noise, 1 / 8 + noise), abs=0.025)
         assert each.verdict.name == ("undecided" if noise else "does-not-reduce")

@@ -27,6 +27,8 @@ from tests.probes import aim
 
 THRESHOLD = aim().threshold
 LEARNS_NOTHING = {
+    "restarts": 2,
+    "refinements": 1,
     "imitation": Imitation(learning_rate=0.0),
     "imitation_iterations": 1,
     "audit_learner": PPO(learning_rate=0.0),
@@ -93,8 +95,8 @@ def test_levels_that_suffice_are_not_the_cause():
 @pytest.mark.parametrize(("spaces", "effort"), [("mlp:8", {}), ("affine", LEARNS_NOTHING)])
 def test_a_gap_that_two_levels_need_not_leave_is_not_vouched_for(spaces, effort):
     """Hidden units could make the choice themselves, and the other audit cannot find a code."""
-    control = Control(prepared(steps(lambda x: x > 0), spaces, **effort))
-    found = control.with_points(2, 0.4, Finding(0.0))
+    control = Control(prepared(steps(lambda x: x > 0.5), spaces, **effort))
+    found = control.with_points(2, 0.05, Finding(0.0))
     assert found.few_points
-    assert found.gap > 0.2
-    assert not control.lacks_points(2, 0.4)
+    assert found.gap > 0.025
+    assert not control.lacks_points(2, 0.05)

@@ -29,8 +29,9 @@ class FewPoints(Audit):
     def __init__(self, problem: Prepared, count: int) -> None:
         choice, space = OneHot(count), problem.first.effort.policy_space
         task2 = problem.task1.replace(observations=choice, actions=choice)
-        ends = {"encoder": space, "decoder": AFFINE, "constant": None}
-        super().__init__(dataclasses.replace(problem, task2=task2, **ends))
+        super().__init__(
+            dataclasses.replace(problem, task2=task2, encoder=space, decoder=AFFINE, constant=None)
+        )
 
     def expert(self, enough: float) -> AuditedPolicy | None:
         """Task 1's experts are quantised, and then trained until their gap is small `enough`."""

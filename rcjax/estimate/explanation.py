@@ -8,8 +8,7 @@ import dataclasses
 from rcjax.core.networks.coordinates import OneHot
 from rcjax.core.networks.function_spaces import memory_size
 from rcjax.core.networks.maps import Map
-from rcjax.core.networks.perceptrons import Perceptron
-from rcjax.core.networks.policies import Policy, unrestricted
+from rcjax.core.networks.policies import acts_affinely, unrestricted
 from rcjax.engine import progress
 from rcjax.estimate import smallest
 from rcjax.estimate.audit.adapters import Audit, AuditedPolicy
@@ -125,7 +124,7 @@ def _lacks_hidden_units(audit: Audit, failing: list[AuditedPolicy]) -> bool:
     is_table = isinstance(problem.task1.observations, OneHot)
     if is_table or not problem.encoder == problem.decoder == smallest.AFFINE:
         return False
-    affine = [each for each in failing if _acts_affinely(each.policy)]
+    affine = [each for each in failing if acts_affinely(each.policy)]
     hardest = sorted(affine, key=lambda each: (-each.depth, -each.gap))[:1]
     # The search around a bare wire as wide as task 1's actions was one for an affine solver.
     if hardest and (bare := audit.bare_wire(hardest[0])) and not audit.is_narrow(hardest[0]):
@@ -137,9 +136,3 @@ def _lacks_hidden_units(audit: Audit, failing: list[AuditedPolicy]) -> bool:
     seed, tolerance = problem.seed("affine solver"), problem.settings.tolerance
     judge = smallest.Judge(problem.first, problem.task1, seed, tolerance)
     return not problem.solves_task1(smallest.solvers(judge, [smallest.AFFINE])[-1].mean_return)
-
-
-def _acts_affinely(policy: Policy) -> bool:
-    """Whether it has no hidden units, or none that reach its output."""
-    space, weights = policy.network.space, policy.network.weights
-    return type(space) is Perceptron and not (space.hidden and weights["output"]["kernel"].any())

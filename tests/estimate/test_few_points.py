@@ -11,6 +11,7 @@ import pytest
 
 import rcjax
 from rcjax.core.learners.policy_gradient import PPO
+from rcjax.core.networks.memory import GRU
 from rcjax.core.networks.policies import unrestricted
 from rcjax.estimate.audit.control import Control, Finding
 from rcjax.estimate.audit.few_points import FewPoints
@@ -100,3 +101,11 @@ def test_a_gap_that_two_levels_need_not_leave_is_not_vouched_for(spaces, effort)
     assert found.few_points
     assert found.gap > 0.025
     assert not control.lacks_points(2, 0.05)
+
+
+@pytest.mark.long
+def test_experts_without_memory_say_nothing_of_an_encoder_with_it():
+    problem = prepared(aim(), "affine")
+    assert Control(problem).lacks_points(2, 0.17)
+    remembering = dataclasses.replace(problem, encoder=GRU((4,)))
+    assert not Control(remembering).lacks_points(2, 0.17)

@@ -158,6 +158,12 @@ class ContinuousPolicy(_OfNetwork):
 Policy = DiscretePolicy | ContinuousPolicy
 
 
+def acts_affinely(policy: Policy) -> bool:
+    """Whether it has no hidden units, or none that reach its output."""
+    space, weights = policy.network.space, policy.network.weights
+    return type(space) is Perceptron and not (space.hidden and weights["output"]["kernel"].any())
+
+
 def new_policy(
     space: FunctionSpace, observations: Coordinates, actions: Coordinates, seed: Seed
 ) -> Policy:

@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from rcjax.core.networks.function_spaces import memory_size
 from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.networks.policies import unrestricted
 from rcjax.engine import progress
@@ -99,6 +100,8 @@ class Control:
         """Whether experts that take only `count` points of task 1's Box keep half of this `gap`."""
         if count == 1:
             least = self.gap_of(self._problem.first.constant_return().mean)
+        elif memory_size(self._problem.encoder, self._problem.task1.observations):
+            return False  # it could alternate between the points, and those experts cannot
         elif expert := self._confined_to(count)[1]:
             least = expert.gap
         else:

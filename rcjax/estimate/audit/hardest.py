@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from rcjax.core.networks.coordinates import OneHot
 from rcjax.core.networks.perceptrons import Perceptron
-from rcjax.core.networks.policies import DiscretePolicy, Policy
+from rcjax.core.networks.policies import DiscretePolicy, Policy, acts_affinely
 from rcjax.core.networks.wrapped import Wrapped
 from rcjax.engine import blocks, progress, stages
 from rcjax.estimate import verdict
@@ -128,7 +128,7 @@ class HardestPolicySearch:
         Hidden units on both sides can pass many actions through few. So there the bottleneck
         itself must be passed: by the adapter around a bare wire of its width.
         """
-        found, problem = self.control.against(gap, self._searches()), self.problem
+        found, problem = self.control.against(gap, self._searches(gap)), self.problem
         if found.gap is not None and found.gap < problem.margin and (count := self.points(leader)):
             return self.control.with_points(count, self.control.gap_of(leader.mean_return), found)
         bends = bottleneck.bends(problem.encoder) and bottleneck.bends(problem.decoder)
@@ -161,10 +161,17 @@ class HardestPolicySearch:
         )
         return {"served": int((1 - scores < problem.margin).sum()), "policies": len(wrapped)}
 
-    def _searches(self) -> int:
-        """How many could have failed. That around a bare wire counts once for all it serves."""
-        served = ((each, self.audit.bare_wire(each)) for each in self.policies)
-        return len({bare if bare and x.gap < bare.gap + NEGLIGIBLE else x for x, bare in served})
+    def _searches(self, gap: float) -> int:
+        """How many searches could each have left this `gap` by failing.
+
+        An affine policy is itself a wire. If it keeps the gap, and so does the bare wire, the
+        verdict rests on that one search, whatever happened around the other policies.
+        """
+        for each in self.policies:
+            bare = self.audit.bare_wire(each)
+            if bare and acts_affinely(each.policy) and min(each.gap, bare.gap) > gap / 2:
+                return 1
+        return len(self.policies)
 
     def _exhausted(self) -> list[AuditedPolicy]:
         return [each for each in self.policies if each.exhaustive and math.isfinite(each.gap)]

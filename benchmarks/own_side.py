@@ -1,6 +1,7 @@
 """rcjax's side of the learners' contests in `speed.py`. Like a peer, it prints one JSON object."""
 
 import argparse
+import dataclasses
 import json
 import os
 import platform
@@ -16,6 +17,7 @@ import numpy as np
 
 from rcjax.core import backend
 from rcjax.core.learners.learner import Learner
+from rcjax.core.learners.sac import SAC
 from rcjax.core.learners.train_state import Schedule
 from rcjax.core.networks.function_spaces import Perceptron
 from rcjax.core.seeds import Seed
@@ -69,6 +71,8 @@ def training_cells(
 
 def train(arguments: argparse.Namespace) -> dict:
     [profile], learner = profiles(arguments.task), LEARNERS[arguments.learner]
+    if isinstance(learner, SAC):  # the peers' sizes, though they have two critics
+        learner = dataclasses.replace(learner, batch=200, width=profile.effort.hidden[0])
     seeds = range(arguments.seed, arguments.seed + arguments.seeds)
     cells = training_cells(profile, learner, arguments.iterations, seeds)
     times, reports = timed(Training(learner), cells, arguments.iterations)

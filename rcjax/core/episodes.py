@@ -99,11 +99,12 @@ def collect(
     *,
     explores: Any = True,
     restarts: bool = True,
+    noise_key: jax.Array | None = None,
 ) -> tuple[Episodes, Transition]:
     """So many steps of every episode. Transitions have time first and the batch last.
 
     `explores` may be traced, so that both ways of acting share a program. Without `restarts`, what
-    follows an episode's end means nothing.
+    follows an episode's end means nothing. Calls with one `noise_key` explore with the same noise.
     """
     count, keys = len(episodes.elapsed), split(key, 3 * steps).reshape(3, steps)
     rows = min(steps, -(-steps * SHORT_EPISODES // environment.dynamics.horizon))
@@ -127,8 +128,9 @@ def collect(
     # On the host a reset costs more than a step, so a row of starts is drawn only if it is needed.
     drawn = (jnp.uint32(rows), episodes) if restarts and environment.dynamics.truncates else ()
     starts = jax.vmap(start)(keys[1, :rows]) if restarts and not drawn else None
+    noise_key = keys[0, 0] if noise_key is None else noise_key
     noise = (
-        None if explores is False else actor.distribution(episodes.inputs).noise(keys[0, 0], steps)
+        None if explores is False else actor.distribution(episodes.inputs).noise(noise_key, steps)
     )
     row_of_step = np.arange(steps, dtype="u4") * rows // steps
     (episodes, _), (parts, joined, states) = jax.lax.scan(

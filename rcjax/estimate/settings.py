@@ -13,6 +13,7 @@ from rcjax.core.dynamics import COSTLY_OPERATIONS
 from rcjax.core.environment import Environment
 from rcjax.core.game import Rule
 from rcjax.core.learners.learner import Learner, Own
+from rcjax.core.learners.sac import SAC
 from rcjax.core.learners.train_state import Optimizer
 from rcjax.core.rules import RULES
 from rcjax.core.spaces import Box
@@ -100,7 +101,7 @@ class Settings:
         continuous = any(isinstance(each.task.action_space, Box) for each in profiles)
         if learner is None:
             learner = method.learners[continuous]
-        game_learner, rule = _learner(learner, effort, budget), options["rule"]
+        game_learner, rule = _learner(learner, method, effort, budget), options["rule"]
         if (alphas := options["alphas"]) is None:
             has_own = method.alphas and preset != "quick"
             alphas = method.alphas[game_learner.off_policy] if has_own else effort.alphas
@@ -149,8 +150,12 @@ class Settings:
     @property
     def iterations(self) -> int:
         """Of the game."""
-        row = "sac_iterations" if self.game_learner.off_policy else "iterations"
-        return self.budget.iterations or getattr(self.effort, f"{self.method.name}_{row}")
+        return _iterations(self.method, self.effort, self.budget, self.game_learner.off_policy)
+
+
+def _iterations(method: Method, effort: Effort, budget: Budget, off_policy: bool) -> int:
+    row = "sac_iterations" if off_policy else "iterations"
+    return budget.iterations or getattr(effort, f"{method.name}_{row}")
 
 
 def _warm_start(profiles: Iterable[TaskProfile], budget: Budget) -> tuple[bool, str]:
@@ -170,9 +175,10 @@ def _warm_start(profiles: Iterable[TaskProfile], budget: Budget) -> tuple[bool, 
     )
 
 
-def _learner(given: object, effort: Effort, budget: Budget) -> Learner:
+def _learner(given: object, method: Method, effort: Effort, budget: Budget) -> Learner:
     if isinstance(given, str):
-        learners = {**presets.LEARNERS, "ppo": effort.game_ppo}
+        sac = SAC.planned(_iterations(method, effort, budget, off_policy=True))
+        learners = {**presets.LEARNERS, "ppo": effort.game_ppo, "sac": sac}
         return budget._learner("game_learner", learners[one_of("learner", given, learners)])
     if isinstance(given, type) or not callable(getattr(given, "loss", None)):
         raise InputError("learner must be pg, ppo, sac or an instance with loss(actor, batch)")

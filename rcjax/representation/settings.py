@@ -14,6 +14,7 @@ from rcjax.representation.fitting import Fitting
 PAPER_SIZE = (2, 32)
 PAPER_EPOCHS, PAPER_BATCH, PAPER_RATE = 100, 32, 1e-3
 MAX_BATCH, RATE, MIN_EPOCHS = 256, 1e-2, 8
+AGENT_LAYERS = (64, 64)
 MAX_SEEDS, MAX_SIZES, MAX_STEPS = 256, 64, 10**8
 
 
@@ -72,22 +73,14 @@ class Settings:
     def agent(self) -> Effort:
         effort = self.effort
         updates = self.agent_steps // effort.agent_environments
-        learner = SAC(
-            environments=effort.agent_environments,
-            batch=256,
-            history=min(updates, 10**6 // effort.agent_environments),
-            lookahead=effort.agent_lookahead,
-            warm_up=1000 // effort.agent_environments,
-            tau=effort.agent_tau,
-            learning_rate=effort.agent_rate,
-        )
+        learner = SAC.planned(updates, effort.agent_environments)
         return effort.replace(
-            hidden=(effort.agent_width,) * 2,
-            expert_learner=learner,
+            hidden=AGENT_LAYERS,
+            expert_learner=dataclasses.replace(learner, history=min(updates, learner.history)),
             expert_runs=1,
             expert_iterations=updates,
             expert_calibration=1,
-            expert_checkpoints=5,
+            expert_checkpoints=10,
             expert_episodes=128,
         )
 

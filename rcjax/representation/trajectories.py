@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from rcjax._errors import InputError, TaskFault, one_of
 from rcjax.core import episodes as loop
 from rcjax.core.environment import Environment
 from rcjax.core.episodes import Episodes
-from rcjax.core.learners.sac import QCritic
+from rcjax.core.learners.q_critic import QCritic
 from rcjax.core.networks.coordinates import Coordinates, OneHot
 from rcjax.core.networks.distributions import Categorical
 from rcjax.core.networks.maps import Map
@@ -23,7 +23,7 @@ from rcjax.core.seeds import Seed
 from rcjax.engine import progress, stages
 from rcjax.estimate.experts import cache, training
 from rcjax.estimate.experts.profile import TaskProfile
-from rcjax.estimate.experts.training import Expert
+from rcjax.estimate.experts.training import Expert, Experts
 from rcjax.representation import dataset
 from rcjax.representation.dataset import Dataset
 from rcjax.representation.settings import Settings
@@ -49,6 +49,13 @@ class Guide(struct.PyTreeNode):
         return jax.vmap(self.function, (-1, None), -1)(states, params).astype(jnp.float32)
 
 
+class Performance(NamedTuple):
+    """An agent's mean return and the mean steps of its episodes, when it acts without noise."""
+
+    mean_return: float | None = None
+    length: float | None = None
+
+
 def checked_value(profile: TaskProfile, value: str | None) -> str:
     exact = _guide(profile) is not None
     if one_of("value", value or "sac", VALUES) == "exact" and not exact:
@@ -56,8 +63,7 @@ def checked_value(profile: TaskProfile, value: str | None) -> str:
     return value or ("exact" if exact else "sac")
 
 
-def collect(profile: TaskProfile, value: str, settings: Settings) -> tuple[Dataset, float | None]:
-    """The dataset, and the mean return of the agent when it acts deterministically."""
+def collect(profile: TaskProfile, value: str, settings: Settings) -> tuple[Dataset, Performance]:
     seed = Seed.of(settings.seed, "trajectories")
     agent = None if value == "exact" else _agent(profile, value, settings)
     environment = profile.unscaled if agent is None else profile.survey()
@@ -81,7 +87,11 @@ def collect(profile: TaskProfile, value: str, settings: Settings) -> tuple[Datas
                 f"task {profile.name!r} diverged under its agent; make step stay finite"
             )
     data = Dataset(**rows, episodes=np.cumsum(ended) - ended)
-    return data, None if agent is None else float(agent.mean_return)
+    if agent is None:
+        return data, Performance()
+    players = [(environment, agent.policy, seed.child("lengths", part)) for part in range(2)]
+    lengths = stages.apply(_lengths, players, label="Collecting")
+    return data, Performance(float(agent.mean_return), float(np.mean(lengths)))
 
 
 def _guide(profile: TaskProfile) -> Guide | None:
@@ -90,19 +100,16 @@ def _guide(profile: TaskProfile) -> Guide | None:
     return None if profile.task._optimal is None else Guide(None, profile.task._optimal)
 
 
+def train_agent(profile: TaskProfile, settings: Settings) -> Experts:
+    """One run of SAC. Without a threshold, it trains for its given steps and no longer."""
+    progress.announce(f"Training SAC on {profile.name} for {settings.agent_steps:,} steps")
+    arguments = profile.survey().replace(threshold=np.nan), settings.agent, Seed.of(settings.seed)
+    train = functools.partial(training.train_experts, *arguments)
+    return cache.recall_or_train(*arguments, train, share=not profile.task._unseen)
+
+
 def _agent(profile: TaskProfile, value: str, settings: Settings) -> Expert:
-    if value == "actor-critic":
-        experts = profile.train_ppo()
-    else:
-        progress.announce(f"Training SAC on {profile.name} for {settings.agent_steps:,} steps")
-        # Without a threshold, an agent trains for its given steps and no longer.
-        arguments = (
-            profile.survey().replace(threshold=np.nan),
-            settings.agent,
-            Seed.of(settings.seed),
-        )
-        train = functools.partial(training.train_experts, *arguments)
-        experts = cache.recall_or_train(*arguments, train, share=not profile.task._unseen)
+    experts = profile.train_ppo() if value == "actor-critic" else train_agent(profile, settings)
     if not experts.ranked:
         raise TaskFault(f"the agent for {profile.name!r} diverged; try another seed")
     return experts.ranked[0]
@@ -129,7 +136,7 @@ def _trajectories(cell: Any) -> dict[str, Any]:
             values = (q_values * steps.action[0]).sum(0)
         else:
             after, steps = loop.collect(environment, actor[0], episodes, key, 1)
-            values = _judged(actor[1], episodes.inputs, steps.action[0]) / environment.reward_scale
+            values = _judged(environment, actor[1], episodes.inputs, steps.action[0])
         step = jax.tree.map(lambda leaf: leaf[0], steps)
         return after, {
             "observations": _raw(environment.observations, step.inputs),
@@ -147,6 +154,14 @@ def _trajectories(cell: Any) -> dict[str, Any]:
     return jax.tree.map(lambda leaf: jax.lax.collapse(jnp.moveaxis(leaf, -1, 0), 0, 2), rows)
 
 
+def _lengths(cell: Any) -> jax.Array:
+    environment, policy, seed = cell
+    start = Episodes.start(environment, policy, seed.start_key(), ENVIRONMENTS)
+    horizon, key = environment.dynamics.horizon, seed.step_key(0)
+    steps = loop.collect(environment, policy, start, key, horizon, explores=False, restarts=False)
+    return 1 + steps[1].ended.argmax(0)
+
+
 @dataclasses.dataclass(frozen=True)
 class _Choosing(Memoryless):
     shares: jax.Array
@@ -155,8 +170,13 @@ class _Choosing(Memoryless):
         return Categorical(self.shares)
 
 
-def _judged(critic: Map | QCritic, features: jax.Array, action: jax.Array) -> jax.Array:
-    return critic(features, action).min(0) if isinstance(critic, QCritic) else critic(features)[0]
+def _judged(
+    environment: Environment, critic: Map | QCritic, features: jax.Array, action: jax.Array
+) -> jax.Array:
+    """In the units of the task's rewards."""
+    if isinstance(critic, QCritic):
+        return critic.value(features, action) / critic.reward_scale
+    return critic(features)[0] / environment.reward_scale
 
 
 def _raw(space: Coordinates, features: jax.Array) -> jax.Array:

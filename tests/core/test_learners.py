@@ -10,7 +10,7 @@ import pytest
 from rcjax import Discrete
 from rcjax.core import episodes as loop
 from rcjax.core.learners.policy_gradient import PPO, Batch
-from rcjax.core.learners.sac import QCritic
+from rcjax.core.learners.q_critic import QCritic
 from rcjax.core.learners.train_state import Schedule
 from rcjax.core.seeds import Seed
 from rcjax.engine import stages
@@ -20,27 +20,29 @@ from rcjax.estimate.learning.training import Training, TrainingCell
 from tests import probes
 
 ITERATIONS = {"pg": 1500, "ppo": 120, "sac": 4000}
+RATES = {"pg": 0.02, "ppo": 0.02, "sac": 0.003}
 NORMALISED = PPO(normalise=True, stagger=True)
 
 
 @pytest.fixture(params=LEARNERS)
 def train(request):
     """Gives the trained policy's mean return, and the critic's value of its action."""
-    return trainer(LEARNERS[request.param], ITERATIONS[request.param])
+    return trainer(LEARNERS[request.param], ITERATIONS[request.param], RATES[request.param])
 
 
-def trainer(learner, steps):
+def trainer(learner, steps, rate=0.02):
     def trained(task, **changes):
         environment, policy = probes.ready(task, **changes)
         critic = learner.new_critic((16,), environment, Seed.of())
-        cell = TrainingCell(environment, policy, critic, Schedule.decaying(0.02, steps), Seed.of())
+        cell = TrainingCell(environment, policy, critic, Schedule.decaying(rate, steps), Seed.of())
         [outcome] = stages.run(Training(learner), [cell], steps=steps, chunks=1, label="")
         policy = policy.with_parameters(outcome.reports[-1].parameters)
         critic = critic.replace(weights=outcome.reports[-1].critic_weights)
 
         def value(features):
-            action = [policy.act(features)] if isinstance(critic, QCritic) else []
-            return critic(features, *action).mean(0)
+            if isinstance(critic, QCritic):
+                return critic.value(features, policy.act(features)) / critic.reward_scale
+            return critic(features)[0]
 
         return evaluation.returns(environment, [policy], 1, Seed.of()).mean(), value
 

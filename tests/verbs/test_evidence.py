@@ -144,7 +144,7 @@ def test_a_map_counts_a_variants_run_where_the_experts_of_its_base_failed(monkey
         return [*found, dataclasses.replace(last, ranked=[training.Expert(stuck, None, 1 / 3)])]
 
     monkeypatch.setattr(training, "train_together", failing_last)
-    monkeypatch.setattr(off_policy, "plan", lambda *_: (off_policy.LEARNER, 0))
+    monkeypatch.setattr(off_policy, "plan", lambda *_: (off_policy.SAC(), 0))
     variants = [rcjax.make_task(base, f"act.noise={x}") for x in (0.0, 0.01)]
     found = rcjax.distance(*variants, solvers=2, zero_shot=True, preset="quick", progress=False)
     assert (found.threshold_sources, found.thresholds) == (["policy"] * 2, [0.95] * 2)

@@ -1,4 +1,4 @@
-"""Soft actor-critic (Haarnoja et al. 2018): Q networks, their targets, a tuned temperature."""
+"""Soft actor-critic (Haarnoja et al., 2018): a critic, its target, and a tuned temperature."""
 
 import dataclasses
 import math
@@ -6,49 +6,35 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from flax import struct
 
 from rcjax.core.environment import Environment
-from rcjax.core.episodes import Episodes, Transition, collect
+from rcjax.core.episodes import Episodes, collect
 from rcjax.core.learners.learner import Learner
+from rcjax.core.learners.q_critic import QCritic
 from rcjax.core.learners.replay import Experience, ReplayBuffer
 from rcjax.core.learners.train_state import TrainState
 from rcjax.core.networks.coordinates import Coordinates, OneHot
-from rcjax.core.networks.function_spaces import Perceptron
-from rcjax.core.networks.mlp import forward
 from rcjax.core.networks.policies import Actor
-from rcjax.core.seeds import Seed, split
+from rcjax.core.seeds import Seed, fold, split
 
-# In units of a typical step's reward.
-INITIAL_TEMPERATURE = 0.1
+# In the critic's units.
+INITIAL_TEMPERATURE = 0.01
 # An actor that cannot change its entropy would drive the temperature without end.
 LOG_TEMPERATURE_RANGE = (-12.0, 3.0)
 # The share of the greatest entropy that a discrete actor keeps.
 DISCRETE_ENTROPY = 0.3
-# A continuous actor keeps this much for each dimension: a spread of a tenth of the action's range.
-CONTINUOUS_ENTROPY = -0.3
-# Values that are normalised reach about this size.
-LARGEST_VALUE = 5.0
-PERIODIC_LAYERS = (128, 128, 128)
-
-
-class QCritic(struct.PyTreeNode):
-    """Q networks with stacked weights: two, or one whose first layer is `periodic`."""
-
-    weights: Any
-    actions: Coordinates
-    periodic: bool = struct.field(pytree_node=False, default=False)
-
-    def __call__(self, inputs: jax.Array, action: jax.Array) -> jax.Array:
-        """`[networks, batch]`. It sees the action that the task receives."""
-        if not isinstance(self.actions, OneHot):
-            action = self.actions.confine(action)
-        inputs = jnp.concatenate([inputs, action])
-        return jax.vmap(lambda each: forward(each, inputs, jax.nn.relu, self.periodic)[0])(
-            self.weights
-        )
+# A continuous actor's entropy for each dimension falls with the learning rate, from the first to
+# the second. Its noise then falls from a fifth of the action's range to a tenth.
+CONTINUOUS_ENTROPY = (0.5, -0.3)
+# The critic and the temperature learn this many times as fast as the actor. A faster actor
+# follows the critic's errors, and a walker that has learnt drifts back into falling.
+CRITIC_PACE = 4.0
+# The actor's first rate is this, over the root of the run's updates, within the limits.
+RATE_SCALE, RATE_LIMITS = 0.12, (1e-4, 3e-3)
+# A run of more updates can fit a critic twice as wide, to a replay buffer four times as long.
+SHORT_RUN = 50_000
 
 
 class Batch(struct.PyTreeNode):
@@ -61,29 +47,23 @@ class Batch(struct.PyTreeNode):
     sign: jax.Array
 
 
-class Returns(struct.PyTreeNode):
-    """The discounted sum of each episode's rewards so far, and the largest size that any had."""
-
-    running: jax.Array
-    largest: jax.Array
-
-    @property
-    def reward_scale(self) -> jax.Array:
-        return jnp.where(self.largest > 0, LARGEST_VALUE / self.largest, 1.0)
-
-    def updated(self, step: Transition, discount: float) -> Self:
-        running = discount * self.running + step.reward
-        largest = jnp.maximum(self.largest, jnp.abs(running).max())
-        return type(self)(jnp.where(step.ended, 0.0, running), largest)
-
-
 class Sampler(struct.PyTreeNode):
+    """What SAC keeps for each task.
+
+    Attributes:
+        returns: the highest and the lowest discounted sum of rewards from any earlier step until
+            now, so that costs do not hide a prize. Like the critic, they go on past a time limit.
+        first_rate: the learning rate at the start. The share that is gone is the run's progress.
+    """
+
     episodes: Episodes
     replay: ReplayBuffer
     critic: TrainState
-    target_weights: Any
+    target_layers: Any
     log_temperature: TrainState
-    returns: Returns | None = None
+    returns: jax.Array
+    first_rate: jax.Array
+    noise_key: jax.Array
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,25 +73,45 @@ class SAC(Learner):
     For the first `warm_up` the actor stays as it is, so that a new critic cannot undo its training.
 
     Attributes:
+        width: of the critic's hidden layers.
+        periodic: whether the critic starts with a periodic layer. That about doubles the return on
+            an acrobot's narrow goal, and halves the pace at which a robot learns to walk.
+        history: how many steps of each environment the replay buffer holds.
+        lookahead: how many steps of rewards a target sums before the critic takes over.
+        persistence: for how many iterations the exploration noise stays the same. Noise that
+            changes at every step cancels out before it has moved a robot.
         excess_cost: what an actor pays for actions outside their bounds, where it stops exploring.
         hold: for how many of the task's steps each action lasts. The discount is for them all.
-        normalise: whether rewards are scaled by the largest return so far, since random actions
-            may meet none. The critic's values are then not in the units of `reward_scale`.
-        periodic: whether one critic with a periodic first layer takes the place of the twins.
     """
 
     environments: int = 16
-    batch: int = 200
+    batch: int = 128
+    width: int = 64
+    periodic: bool = False
     history: int = 8192
     lookahead: int = 3
+    persistence: int = 10
     warm_up: int = 200
-    tau: float = 0.02
-    learning_rate: float = dataclasses.field(default=2e-3, compare=False)
-    excess_cost: float = 0.05
+    tau: float = 0.05
+    learning_rate: float = dataclasses.field(default=1e-3, compare=False)
+    excess_cost: float = 0.03
     hold: int = 1
-    normalise: bool = False
-    periodic: bool = False
     off_policy = True
+
+    @classmethod
+    def planned(cls, updates: int, environments: int = 16, hold: int = 1) -> Self:
+        """The settings for a run of so many updates, over which its rate is to fall to 0."""
+        lowest, highest = RATE_LIMITS
+        rate = min(max(RATE_SCALE / math.sqrt(updates), lowest), highest)
+        size = 1 if updates <= SHORT_RUN else 2
+        return cls(
+            environments=environments,
+            width=size * cls.width,
+            history=size**2 * cls.history * cls.environments // environments,
+            persistence=max(1, cls.persistence // hold),
+            learning_rate=rate,
+            hold=hold,
+        )
 
     @property
     def steps_per_iteration(self) -> int:
@@ -129,29 +129,23 @@ class SAC(Learner):
     def new_critic(
         self, hidden: tuple[int, ...], environment: Environment, seed: Seed, memory: int = 0
     ) -> QCritic:
-        inputs = environment.observations.size + memory + environment.actions.size
-        hidden, count = (PERIODIC_LAYERS, 1) if self.periodic else (hidden, 2)
-        each = [Perceptron(hidden, skip=False).init(seed.child(i), inputs, 1) for i in range(count)]
-        weights = jax.tree.map(lambda *x: x[0].__array_namespace__().stack(x), *each)
-        if self.periodic:
-            # Phases that are spread evenly are as good as random ones, and need no key.
-            phases = np.linspace(-np.pi, np.pi, hidden[0], dtype=np.float32)[:, None]
-            weights["hidden0"]["bias"] = weights["hidden0"]["bias"] + phases
-        return QCritic(weights, environment.actions, self.periodic)
+        return QCritic.random(self.width, self.periodic, environment, seed, memory)
 
     def start(
         self, environment: Environment, actor: Actor, critic: QCritic, key: jax.Array
     ) -> Sampler:
-        returns = Returns(jnp.zeros(self.environments), jnp.float32(0))
+        start_key, noise_key = split(key)
         return Sampler(
-            episodes=Episodes.start(environment, actor, key, self.environments),
+            episodes=Episodes.start(environment, actor, start_key, self.environments),
             replay=ReplayBuffer.empty(
                 environment, actor.memory_size, self.history, self.environments
             ),
             critic=TrainState.start(critic.weights),
-            target_weights=critic.weights,
+            target_layers=critic.weights["layers"],
             log_temperature=TrainState.start(jnp.float32(0)),
-            returns=returns if self.normalise else None,
+            returns=jnp.zeros((2, self.environments)),
+            first_rate=jnp.float32(0),
+            noise_key=noise_key,
         )
 
     def observe(
@@ -164,21 +158,27 @@ class SAC(Learner):
         learning_rate: Any,
     ) -> tuple[Sampler, Batch]:
         act_key, draw_key, critic_key, batch_key = split(key, 4)
-        episodes, steps = collect(environment.held(self.hold), actor, sampler.episodes, act_key, 1)
+        noise_key = fold(sampler.noise_key, sampler.replay.inserted // self.persistence)
+        episodes, steps = collect(
+            environment.held(self.hold), actor, sampler.episodes, act_key, 1, noise_key=noise_key
+        )
         step = jax.tree.map(lambda leaf: leaf[0], steps)
-        replay = sampler.replay.insert(step)
-        sampler = sampler.replace(episodes=episodes, replay=replay)
-        if sampler.returns is not None:
-            returns = sampler.returns.updated(step, environment.discount)
-            sampler = sampler.replace(returns=returns)
-            environment = environment.replace(reward_scale=returns.reward_scale)
+        gains, losses = sampler.returns
+        earlier = jnp.stack([jnp.maximum(gains, 0), jnp.minimum(losses, 0)])
+        returns = environment.discount * earlier + step.reward
+        critic = critic.replace(weights=sampler.critic.parameters).having_seen(step.inputs, returns)
+        sampler = sampler.replace(
+            episodes=episodes,
+            replay=sampler.replay.insert(step),
+            critic=sampler.critic.replace(parameters=critic.weights),
+            returns=jnp.where(step.terminated, 0.0, returns),
+            first_rate=jnp.maximum(sampler.first_rate, learning_rate),
+        )
         # A stored NaN might never be drawn, so it is made to fail the cell at once.
         learning_rate += 0 * (steps.reward.sum() + steps.next_inputs.sum())
-        drawn = replay.draw(environment, draw_key, self.batch, self.lookahead)
-        sampler = self._update_critic(
-            environment, actor, critic, sampler, drawn, critic_key, learning_rate
-        )
-        return sampler, self._batch(environment, critic, sampler, drawn, batch_key)
+        drawn = sampler.replay.draw(environment, draw_key, self.batch, self.lookahead)
+        sampler = self._update_critic(actor, critic, sampler, drawn, critic_key, learning_rate)
+        return sampler, self._batch(critic, sampler, drawn, batch_key)
 
     def sample(
         self,
@@ -190,23 +190,15 @@ class SAC(Learner):
     ) -> tuple[Sampler, Batch]:
         draw_key, noise_key = split(key)
         drawn = sampler.replay.draw(environment, draw_key, self.batch, 1)
-        return sampler, self._batch(environment, critic, sampler, drawn, noise_key)
+        return sampler, self._batch(critic, sampler, drawn, noise_key)
 
-    def _batch(
-        self,
-        environment: Environment,
-        critic: QCritic,
-        sampler: Sampler,
-        drawn: Experience,
-        key: jax.Array,
-    ) -> Batch:
+    def _batch(self, critic: QCritic, sampler: Sampler, drawn: Experience, key: jax.Array) -> Batch:
         critic = critic.replace(weights=sampler.critic.parameters)
         sign = jnp.where(sampler.replay.inserted > self.warm_up, 1.0, 0.0)
-        return Batch(drawn.inputs, key, critic, _temperature(environment, sampler), sign)
+        return Batch(drawn.inputs, key, critic, _temperature(sampler), sign)
 
     def _update_critic(
         self,
-        environment: Environment,
         actor: Actor,
         critic: QCritic,
         sampler: Sampler,
@@ -214,23 +206,26 @@ class SAC(Learner):
         key: jax.Array,
         learning_rate: Any,
     ) -> Sampler:
-        target = critic.replace(weights=sampler.target_weights)
-        temperature = _temperature(environment, sampler)
+        target = critic.replace(weights={**critic.weights, "layers": sampler.target_layers})
+        temperature = _temperature(sampler)
         later = Batch(drawn.next_inputs, key, target, temperature, jnp.float32(1))
         value, entropy = _soft_value(actor, later)
-        q_value = environment.reward_scale * drawn.reward + drawn.discount * value
+        # The mean entropy would only shift every value, and could push them all off the atoms.
+        value -= temperature * entropy.mean()
+        q_value = critic.reward_scale * drawn.reward + drawn.discount * value
 
-        def squared_error(weights: Any, q_value: jax.Array) -> jax.Array:
-            estimates = critic.replace(weights=weights)(drawn.inputs, drawn.action)
-            return ((estimates - q_value) ** 2).mean()
+        def loss(weights: Any, q_value: jax.Array) -> jax.Array:
+            return critic.replace(weights=weights).loss(drawn.inputs, drawn.action, q_value)
 
-        fitted = sampler.critic.step(squared_error, q_value, learning_rate)
-        excess = entropy.mean() - _target_entropy(environment.actions)
-        tuned = sampler.log_temperature.step(jnp.multiply, excess, learning_rate)
+        fitted = sampler.critic.step(loss, q_value, CRITIC_PACE * learning_rate)
+        weights = critic.replace(weights=fitted.parameters).with_unit_rows().weights
+        progress = jnp.where(learning_rate > 0, 1 - learning_rate / sampler.first_rate, 1.0)
+        excess = entropy.mean() - _target_entropy(critic.actions, progress)
+        tuned = sampler.log_temperature.step(jnp.multiply, excess, CRITIC_PACE * learning_rate)
         return sampler.replace(
-            critic=fitted,
-            target_weights=optax.incremental_update(
-                fitted.parameters, sampler.target_weights, self.tau
+            critic=fitted.replace(parameters=weights),
+            target_layers=optax.incremental_update(
+                weights["layers"], sampler.target_layers, self.tau
             ),
             log_temperature=tuned.replace(
                 parameters=jnp.clip(tuned.parameters, *LOG_TEMPERATURE_RANGE)
@@ -239,10 +234,10 @@ class SAC(Learner):
 
 
 def _soft_value(actor: Actor, batch: Batch) -> tuple[jax.Array, jax.Array]:
-    """E[min Q - temperature × log p] and the entropy. Over discrete choices they are exact."""
+    """E[Q - temperature × log p] and the entropy. Over discrete choices they are exact."""
     distribution = actor.distribution(batch.inputs)
     shares, actions = distribution.branches(batch.key)
-    q_values = jax.vmap(lambda action: batch.critic(batch.inputs, action).min(0))(actions)
+    q_values = jax.vmap(batch.critic.value, (None, 0))(batch.inputs, actions)
     entropy = -(shares * jax.vmap(distribution.log_probability)(actions)).sum(0)
     return (shares * q_values).sum(0) + batch.temperature * entropy, entropy
 
@@ -256,12 +251,12 @@ def _excess(actor: Actor, batch: Batch) -> jax.Array | float:
     return (shares * (excess**2).sum(1)).sum(0)
 
 
-def _temperature(environment: Environment, sampler: Sampler) -> jax.Array:
-    factor = jnp.exp(sampler.log_temperature.parameters)
-    return INITIAL_TEMPERATURE * environment.typical_reward * factor
+def _temperature(sampler: Sampler) -> jax.Array:
+    return INITIAL_TEMPERATURE * jnp.exp(sampler.log_temperature.parameters)
 
 
-def _target_entropy(actions: Coordinates) -> float:
+def _target_entropy(actions: Coordinates, progress: jax.Array) -> jax.Array | float:
     if isinstance(actions, OneHot):
         return DISCRETE_ENTROPY * math.log(actions.size)
-    return CONTINUOUS_ENTROPY * actions.size
+    first, last = CONTINUOUS_ENTROPY
+    return (first + progress * (last - first)) * actions.size

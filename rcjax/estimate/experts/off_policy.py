@@ -16,10 +16,11 @@ from rcjax.estimate.learning import survey
 from rcjax.estimate.learning.presets import Effort
 from rcjax.estimate.learning.recording import record
 
-LEARNER = SAC(batch=128, history=32_768, tau=0.05, excess_cost=0.001, normalise=True, periodic=True)
 RUNS, CHECKPOINTS = 2, 4
 # An action is held for up to this many steps, if an episode then still has so many decisions.
 MAX_HOLD, MIN_DECISIONS = 4, 200
+# At the rate that suits a walking robot, an acrobot returns a third less.
+MIN_RATE = 1.2e-3
 # The updates grow with the horizon, within these limits on it.
 HORIZONS = (30, 1000)
 # Runs end far apart if the middle one gains less than this share of what the best one gains.
@@ -52,10 +53,13 @@ def plan(environment: Environment, effort: Effort) -> tuple[SAC, int]:
     # A policy with memory must learn at the pace at which it will act.
     remembers = memory_size(effort.policy_space, environment.observations)
     hold = 1 if remembers else int(np.clip(horizon // MIN_DECISIONS, 1, MAX_HOLD))
-    learner = dataclasses.replace(LEARNER, hold=hold)
     updates = effort.expert_sac_updates * int(np.clip(horizon, *HORIZONS))
     if effort.expert_sac_steps:
-        updates = min(updates, effort.expert_sac_steps // learner.steps_per_iteration)
+        updates = min(updates, effort.expert_sac_steps // (SAC.environments * hold))
+    # Where PPO is stuck, the reward is usually at a narrow goal, and often takes the full force.
+    learner = SAC.planned(max(1, updates), hold=hold)
+    rate = max(learner.learning_rate, MIN_RATE)
+    learner = dataclasses.replace(learner, periodic=True, excess_cost=0.001, learning_rate=rate)
     return learner, updates if updates > learner.warm_up else 0
 
 

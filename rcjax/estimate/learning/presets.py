@@ -125,12 +125,9 @@ class Effort:
     transitions: int = _row([20_000, 50_000, 100_000])
     # The share of the transitions that get a Monte Carlo value.
     rollout_share: float = _row([0.025, 0.04, 0.1])
+    # The SAC agent updates once after a step of each of its environments.
     agent_steps: int = _row([50_000, 100_000, 100_000])
     agent_environments: int = _row([8, 4, 1])
-    agent_width: int = _row([64, 256, 256])
-    agent_rate: float = _row([2e-3, 1e-3, 3e-4])
-    agent_lookahead: int = _row([SAC.lookahead, SAC.lookahead, 1])
-    agent_tau: float = _row([SAC.tau, SAC.tau, 0.005])
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

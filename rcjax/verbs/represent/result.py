@@ -42,6 +42,7 @@ class Representation(Displayed, Saved):
         depth: with `width`, the size that those errors are for: 2×32, or else the largest.
         sizes: the same errors for each size, and `curves` of [mean, low, high] by epoch.
         value: which value function was fitted.
+        agent_length: the mean steps of the agent's episodes, when it acts without noise.
         valued: how many of the transitions have a value.
         fits: how many networks were fitted in `total`, and how many `failed` by diverging.
     """
@@ -61,6 +62,7 @@ class Representation(Displayed, Saved):
     value: str
     discount: float
     agent_return: float | None
+    agent_length: float | None = None
     agent_steps: int | None
     held_out: int
     valued: int

@@ -91,11 +91,11 @@ class Subject:
         return {**asked, "fingerprints": {"source": fingerprint}}
 
     def measure(self) -> Representation:
-        started, settings, agent_return = time.monotonic(), self.settings, None
+        started, settings, agent = time.monotonic(), self.settings, trajectories.Performance()
         if isinstance(self.source, Dataset):
             data, discount = self.source, settings.discount
         else:
-            data, agent_return = trajectories.collect(self.source, self.value, settings)
+            data, agent = trajectories.collect(self.source, self.value, settings)
             notes = (*data.notes, *mjcf.physics_notes({self.name: self.source.task.params}))
             data = dataclasses.replace(data, notes=notes)
             discount = 1.0 if self.value == "exact" else self.source.unscaled.discount
@@ -103,7 +103,8 @@ class Subject:
             source=self.name,
             value=self.value,
             discount=discount,
-            agent_return=agent_return,
+            agent_return=agent.mean_return,
+            agent_length=agent.length,
             agent_steps=settings.agent_steps if self.value in ("sac", "monte-carlo") else None,
             **summary.measure(data, settings),
             preset=settings.preset,

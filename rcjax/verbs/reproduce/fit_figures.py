@@ -32,7 +32,9 @@ MDPS: dict[str, tuple[Callable[..., BitsMDP], Callable[..., Any], tuple[int, ...
     "majority": (Majority, mdps.majority_model, (3, 7, 15, 31, 63)),
 }
 # In the standard preset's steps these agents are weak, so theirs are multiplied.
-LONGER = {"ant": 3, "hopper": 2, "walker2d,solver=stock": 3}
+LONGER = {"ant": 3, "hopper": 3, "walker2d,solver=stock": 3}
+# Errors vary more between agents than between fits, so each robot has so many, by preset.
+AGENTS = {"quick": 1, "standard": 3, "paper": 3}
 QUICK_BITS = 8
 # Networks grow with n as a circuit may, from the paper's width.
 UNITS_PER_BIT = 2
@@ -42,21 +44,21 @@ NEAR_GOAL = 0.25
 
 def approximation_error(run: runs.Run, value: str | None = None, **options: Any) -> Any:
     settings = Settings.checked(**options)
+    agents = AGENTS[settings.preset]
     longer = LONGER if settings.preset == "standard" and not options.get("agent_steps") else {}
-    subjects = [
-        Subject.of_task(
-            name,
-            value,
-            dataclasses.replace(settings, agent_steps=longer.get(name, 1) * settings.agent_steps),
-        )
-        for name in PUBLISHED
-    ]
+
+    def subject(name: str, agent: int) -> Subject:
+        steps, seed = longer.get(name, 1) * settings.agent_steps, agents * settings.seed + agent
+        own = dataclasses.replace(settings, agent_steps=steps, seed=seed)
+        return Subject.of_task(name, value, own)
+
+    subjects = [subject(name, agent) for name in PUBLISHED for agent in range(agents)]
     published = {name: dict(zip(FUNCTIONS, row, strict=True)) for name, row in PUBLISHED.items()}
 
     def compute() -> Approximation:
-        return Approximation([subject.measure().to_dict() for subject in subjects], published)
+        return Approximation([each.measure().to_dict() for each in subjects], published)
 
-    entries = [subject.entry() for subject in subjects]
+    entries = [each.entry() for each in subjects]
     return _conduct(Approximation.figure, entries, run, compute)
 
 

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from rcjax.results.report import plots
 from rcjax.verbs.represent import page as representation
-from rcjax.verbs.represent.result import MEASURES, Representation
+from rcjax.verbs.represent.result import MEASURES
 from rcjax.verbs.reproduce.fit_result import FUNCTIONS, Approximation, Separation
 
 
@@ -13,18 +13,19 @@ def figures(result: Approximation | Separation) -> plots.Figures:
 
 
 def _by_task(measured: Approximation) -> Figure:
-    results = [Representation(**each) for each in measured.tasks]
+    robots = measured._agents()
     rows = [(representation.draw_curves, measure) for measure in MEASURES]
-    if len(results[0].sizes) > 1:
+    if len(measured.tasks[0]["sizes"]) > 1:
         rows.append((representation.draw_sizes, "unexplained"))
-    size = max(5, 1 + 2.6 * len(results)), 2.6 * len(rows)
-    figure, grid = plots.grid(size, len(rows), len(results))
+    size = max(5, 1 + 2.6 * len(robots)), 2.6 * len(rows)
+    figure, grid = plots.grid(size, len(rows), len(robots))
     for line, (draw, measure) in zip(grid, rows, strict=True):
-        for axes, result in zip(line, results, strict=True):
-            draw(axes, result, measure)
+        for axes, agents in zip(line, robots.values(), strict=True):
+            for agent in agents:
+                draw(axes, agent, measure)
         line[0].set_ylabel(MEASURES[measure].replace(" (", "\n("))
-    for column, result in zip(grid.T, results, strict=True):
-        column[0].set_title(result.source, fontsize=10, parse_math=False)
+    for column, name in zip(grid.T, robots, strict=True):
+        column[0].set_title(name, fontsize=10, parse_math=False)
         column[len(MEASURES) - 1].set_xlabel("epoch")
     representation.add_legend(figure)
     return figure

@@ -21,6 +21,8 @@ from rcjax.core.networks.recurrent import Recurrent
 # The code of these keeps no state for a policy, only caches.
 _LIBRARIES = {*sys.stdlib_module_names, "flax", "jax", "jaxlib", "numpy", "rcjax"}
 _COMPILED = type(jax.jit(abs))
+# Every tree's structure points to this, and it points to every class that was ever registered.
+_REGISTRY = type(jax.tree_util.default_registry)
 # These move on in C, where nothing shows it.
 _OPAQUE = (Iterator, random.Random, np.random.Generator, np.random.RandomState)
 
@@ -78,7 +80,7 @@ def _reachable(policy: Callable) -> list[Any]:
 
 def _parts(value: object) -> list[Any]:
     # What the user has compiled is traced once in the user's own loop too.
-    if isinstance(value, jax.Array | types.ModuleType | types.CodeType | _COMPILED):
+    if isinstance(value, jax.Array | types.ModuleType | types.CodeType | _COMPILED | _REGISTRY):
         return []
     if isinstance(value, linen.Module):  # it is frozen, but renews its scope in each call
         fields = [field.name for field in dataclasses.fields(value) if field.name != "parent"]

@@ -122,6 +122,13 @@ def test_a_state_that_no_action_depends_on_does_no_harm():
     np.testing.assert_allclose(acted(logged, FREE), 2 * WEIGHTS * OBSERVATIONS)
 
 
+@jax.tree_util.register_static
+class Unrelated:
+    """JAX knows of this class and its state, but no policy uses it."""
+
+    clock = itertools.count()
+
+
 def test_the_usual_policies_are_traced_only_twice(monkeypatch):
     module = nn.Sequential([nn.Dense(5), nn.relu, nn.Dense(4)])
     weights, key = module.init(jax.random.key(0), WEIGHTS), jax.random.key(0)

@@ -1,16 +1,45 @@
+import gc
 import os
+import threading
 
 import jax
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from rcjax.core import backend
+from rcjax.engine import journal, programs
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the workers share one GPU
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 jax.config.update("jax_num_cpu_devices", 2)
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=20,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
+
+
+def pytest_unconfigure():
+    """Collecting all of JAX's objects takes so long that xdist would interrupt the worker."""
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def steady(monkeypatch):
+    """Neither the tests before this one nor the machine's speed have a say in it."""
+    # Hypothesis would draw constants from whichever of rcjax's modules are imported by now.
+    monkeypatch.setattr(providers, "is_local_module_file", lambda path: False)
+    monkeypatch.setattr(journal, "SECONDS_BETWEEN_SAVES", 10**6)
+    yield
+    # A run that ends in an error does not wait for the programs that it was compiling ahead.
+    for thread in threading.enumerate():
+        if thread.name.startswith("rcjax-compiler"):
+            thread.join()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -35,6 +64,18 @@ def shared_programs(tmp_path_factory):
             jax.config.update(name, value)
             patch.setenv(name.upper(), str(value))
         yield
+
+
+@pytest.fixture
+def uncached(monkeypatch):
+    """Experts are trained, though an earlier test may have trained the same ones."""
+    monkeypatch.setenv("RCJAX_CACHE", "off")
+
+
+@pytest.fixture
+def whole_chunks(monkeypatch):
+    """Each call of a program goes to the end of a chunk, whatever its pace."""
+    monkeypatch.setattr(programs.Iteration, "steps_in", lambda self, seconds: 10**6)
 
 
 @pytest.fixture

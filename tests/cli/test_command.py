@@ -158,7 +158,10 @@ def cues(tmp_path):
     ("arguments", "room"),
     [(["exact"], 0), (["order", "--exact"], 0), (["order", "--exact"], 8000)],
 )
-def test_a_full_disk_loses_no_exact_answer_and_allows_the_repeat(command, cues, arguments, room):
+def test_a_full_disk_loses_no_exact_answer_and_allows_the_repeat(
+    command, cues, arguments, room, monkeypatch
+):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # Python would keep a file cut short
     resource = pytest.importorskip("resource")
     arguments = *arguments, "cues.json", "cues.json,threshold=0.5", "--json", "--out=new/run"
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)

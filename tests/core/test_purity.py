@@ -124,7 +124,7 @@ def test_gradients_pass_between_the_devices_as_in_plain_jax():
     jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=1e-5), found, expected)
 
 
-def test_a_verb_ignores_the_callers_mesh():
+def test_a_verb_ignores_the_callers_mesh(uncached):
     def trained():
         result = rcjax.train(probes.quiz(), preset="quick", progress=False)
         return jax.tree.leaves(rcjax.load_policy(result).weights)

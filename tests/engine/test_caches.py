@@ -16,7 +16,7 @@ from rcjax.core.environment import Environment
 from rcjax.core.networks import policies
 from rcjax.core.networks.modules import Custom
 from rcjax.core.seeds import Seed
-from rcjax.engine import programs, rehearsal, stages
+from rcjax.engine import context, programs, ram, rehearsal, stages
 from rcjax.engine.digests import source_digest
 from rcjax.estimate.learning import evaluation
 from tests import probes
@@ -113,7 +113,8 @@ def test_a_rehearsal_compiles_a_stage_and_computes_nothing(compilations):
     def stage():
         return stages.apply(function, [1.0], label="")
 
-    with rehearsal.ahead([stage, lambda: 1 / 0, ended.set]):
+    roomy = context.changed(ram=ram.ROOM_TO_REHEARSE)  # a small machine rehearses nothing
+    with roomy, rehearsal.ahead([stage, lambda: 1 / 0, ended.set]):
         ended.wait()
     assert compilations
     assert calls == []

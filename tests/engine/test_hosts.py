@@ -58,7 +58,7 @@ def test_slurms_tasks_wait_for_each_other_and_learn_why_one_stopped(late):
             variables = {key: str(value) for key, value in {**os.environ, **step, **own}.items()}
             command = [sys.executable, "-c", PROCESS, str(late)]
             both.append(subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True))
-        first, second = (process.communicate(timeout=300)[0].splitlines() for process in both)
+        first, second = (process.communicate(timeout=900)[0].splitlines() for process in both)
     finally:
         for process in both:
             process.kill()

@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import types
 
 import jax
 import numpy as np
@@ -103,7 +104,7 @@ def test_sweeps_run_in_float32_whatever_the_caller_set():
 
 def test_time_left_leaves_out_compilation(monkeypatch):
     clock, times = progress.Clock("", total=12), iter([100.0, 107.0])
-    monkeypatch.setattr(progress.time, "monotonic", lambda: next(times))
+    monkeypatch.setattr(progress, "time", types.SimpleNamespace(monotonic=lambda: next(times)))
     clock.tick()
     assert clock.time_left() == ""
     clock.tick()

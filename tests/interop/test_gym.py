@@ -115,7 +115,7 @@ def test_a_fault_names_the_environment_and_leaves_no_process(fault, apart, cause
     task, before = rcjax.make_task(f"{__file__}:walk,fault={fault}"), psutil.Process().children()
     with pytest.raises(ValueError, match=f"the environment Walk failed: .*{cause}"):
         returns(task)
-    assert psutil.Process().children() == before
+    assert {*psutil.Process().children()} <= {*before}  # another test's may have ended
     assert np.isfinite(returns(rcjax.make_task(walk()))).all()
 
 

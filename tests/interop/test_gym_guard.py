@@ -13,7 +13,7 @@ import pytest
 from gymnasium import wrappers
 
 import rcjax
-from rcjax.interop.gymnasium import pool
+from rcjax.interop.gymnasium import guard, pool
 from tests.gym_probes import Echo, earned, episodes, limited
 
 
@@ -76,7 +76,8 @@ def test_copies_that_share_a_simulator_are_refused(kind):
         task(kind)
 
 
-def test_sharing_is_found_late_in_an_episode_and_outside_python(tmp_path):
+def test_sharing_is_found_late_in_an_episode_and_outside_python(tmp_path, monkeypatch):
+    monkeypatch.setattr(guard, "QUICK_SECONDS", np.inf)  # slow steps get no long episodes
     with pytest.raises(ValueError, match="copies disturb each other"):
         rcjax.environment_task(Late, horizon=150)
     with (tmp_path / "one").open("w+") as file, pytest.raises(ValueError, match="disturb"):

@@ -14,10 +14,16 @@ from rcjax._errors import InputError
 from rcjax.engine import runs
 from rcjax.estimate.experts import cache
 from rcjax.estimate.problem import profiles
-from rcjax.interop.gymnasium import guard
+from rcjax.interop.gymnasium import guard, identity
 from rcjax.user_code import neighbours
 from tests import gym_probes
 from tests.gym_probes import Echo, earned, limited
+
+
+@pytest.fixture(autouse=True)
+def as_in_a_new_process(monkeypatch):
+    """Environments that look alike are numbered in the order in which they were made."""
+    monkeypatch.setattr(identity, "_origins", {})
 
 
 def name(task):
@@ -127,7 +133,17 @@ def test_an_unedited_environment_has_the_same_name_in_another_process(rig):
     assert other.strip() == str([*map(name, names)])
 
 
-def test_two_folders_may_register_one_id_for_modules_of_one_name(tmp_path):
+@pytest.mark.parametrize("task", ["gym/Hopper-v5", "gym/FrozenLake-v1"])
+def test_a_name_is_the_same_however_long_a_step_takes(task, monkeypatch):
+    names = set()
+    for seconds in (0, float("inf")):
+        monkeypatch.setattr(guard, "QUICK_SECONDS", seconds)
+        names.add(name(task))
+    assert len(names) == 1
+
+
+def test_two_folders_may_register_one_id_for_modules_of_one_name(tmp_path, request):
+    request.addfinalizer(lambda: gymnasium.registry.pop("Rig-v0"))
     rig = (
         "import gymnasium as g\ng.register('Rig-v0', 'envs:make')\nmake = lambda: g.make('Rig-v0')"
     )
@@ -169,7 +185,8 @@ def test_an_interrupted_run_goes_on_and_a_finished_one_is_not_taken_on_trust(tmp
 
 
 @pytest.mark.parametrize(("task", "shared"), [("gym/Pendulum-v1", 1), (f"{__file__}:wrapped", 0)])
-def test_only_gymnasiums_own_environments_have_cached_experts(task, shared, monkeypatch):
+def test_only_gymnasiums_own_environments_have_cached_experts(task, shared, monkeypatch, tmp_path):
+    monkeypatch.setenv("RCJAX_CACHE", str(tmp_path))
     kept = []
     monkeypatch.setattr(cache, "_write", lambda path, experts: kept.append(path))
     [profile] = profiles(task)

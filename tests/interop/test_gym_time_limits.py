@@ -14,6 +14,11 @@ from tests import probes
 from tests.gym_probes import Echo, episodes, limited
 
 
+@pytest.fixture(autouse=True)
+def unhurried(monkeypatch):
+    monkeypatch.setattr(time_limits, "SEARCH_SECONDS", np.inf)
+
+
 class Timed(Echo):
     """Shows and counts its steps, and pays 1 for each. With `falls`, a positive action ends it."""
 

@@ -9,7 +9,7 @@ import pytest
 
 import rcjax
 from rcjax.policies import names
-from tests.policies.test_importing import FREE, OBSERVATIONS, RANDOM, acted, graph, op
+from tests.policies.test_importing import FREE, OBSERVATIONS, acted, graph, op
 
 NODES = """
     version = Constant <value = float[1] {3}> ()
@@ -148,7 +148,7 @@ def seeing(shape):
 )
 def test_axes_in_another_order_are_moved(observed, taken, order, tmp_path):
     path = graph(tmp_path / "p.onnx", op("Flatten", "x"), shape=taken)
-    seen = RANDOM.normal(size=observed).astype(np.float32)
+    seen = np.random.default_rng(0).normal(size=observed).astype(np.float32)
     found = rcjax.import_policy(path, seeing(observed))(seen)
     np.testing.assert_array_equal(found, seen.transpose(order).ravel())
 

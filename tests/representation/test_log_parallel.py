@@ -136,7 +136,8 @@ TIME = np.arange(2000)
     ids=["gait", "one episode again and again", "chatter"],
 )
 def test_motion_that_comes_round_is_one_environments(seen):
-    assert len(read({"obs": seen, "actions": RANDOM.normal(size=2000)}).episodes) == 1999
+    actions = np.random.default_rng(1).normal(size=2000)
+    assert len(read({"obs": seen, "actions": actions}).episodes) == 1999
 
 
 @pytest.mark.parametrize(
@@ -168,7 +169,7 @@ def test_stacked_groups_of_arrays_keep_their_wide_parts(tmp_path):
     ("filler", "said"), [(0, None), (np.nan, None), (7, "lengths"), (7, "mask")]
 )
 def test_padding_is_left_out(filler, said):
-    lengths, log = RANDOM.integers(20, STEPS + 1, ALL), by_episode(POINTS)
+    lengths, log = np.random.default_rng(1).integers(20, STEPS + 1, ALL), by_episode(POINTS)
     valid = np.arange(STEPS) < lengths[:, None]
     for array in log.values():
         array[~valid] = filler

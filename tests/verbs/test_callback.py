@@ -11,8 +11,7 @@ from tests import documented, probes
 SMALL = {"preset": "quick", "seeds": 1, "alphas": [1], "iterations": 6, "progress": False}
 
 
-def test_the_example_in_the_docs_hears_training_reach_the_result(capsys, monkeypatch, tmp_path):
-    monkeypatch.setenv("RCJAX_CACHE", str(tmp_path))  # a cached expert would not be trained
+def test_the_example_in_the_docs_hears_training_reach_the_result(capsys, uncached):
     block = documented.block("usage.md", "callback=log")
     trained = documented.run(block, rcjax=rcjax)["trained"]
     lines = capsys.readouterr().out.splitlines()
@@ -50,7 +49,7 @@ def test_an_exact_answer_is_one_event():
     assert [(each.stage, each.figures["complexity"]) for each in events] == [("Finished", 0)]
 
 
-def test_an_error_in_the_callback_stops_a_run_that_can_be_resumed(tmp_path):
+def test_an_error_in_the_callback_stops_a_run_that_can_be_resumed(tmp_path, uncached):
     def give_up(event):
         if event.stage == "Training":
             raise RuntimeError("enough")

@@ -141,6 +141,7 @@ def test_raw_observations_reach_the_solvers_as_they_are():
     assert np.abs(jax.vmap(rcjax.load_policy(raw, source=0))(xs + 0.5) - xs / 4).mean() < 0.12
 
 
+@pytest.mark.usefixtures("uncached", "whole_chunks")
 def test_a_stopped_run_resumes_to_the_same_map_and_can_choose_anew(run, tmp_path, monkeypatch):
     saves, save = [], journal.Journal.save_or_stop
 

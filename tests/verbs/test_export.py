@@ -19,7 +19,7 @@ from rcjax.policies.acting import Acting
 from rcjax.verbs.export import onnx_file as onnx_export
 from rcjax.verbs.export.onnx_file import Stateful
 from tests.pendulum import energy_shaping
-from tests.policies.test_importing import FREE, OBSERVATIONS, RANDOM, acted, graph, op, sized
+from tests.policies.test_importing import FREE, OBSERVATIONS, acted, graph, op, sized
 
 STORED = Path(__file__).parents[1] / "results"
 BASELINES = Path(__file__).parents[1] / "interop" / "baselines"
@@ -104,7 +104,8 @@ def test_computed_indices_go_out_and_come_in(name, tmp_path):
     [{"pads": [1, 0]}, {"auto_pad": "SAME_LOWER"}, {"pads": [1, 1], "dilations": [2], "group": 2}],
 )
 def test_a_convolution_over_a_history_comes_in_and_goes_out(attributes, tmp_path):
-    kernel = RANDOM.normal(size=(2, 2 // attributes.get("group", 1), 2)).astype(np.float32)
+    shape = 2, 2 // attributes.get("group", 1), 2
+    kernel = np.random.default_rng(0).normal(size=shape).astype(np.float32)
     operations = op("Conv", "x", "kernel", "bias", **attributes), op("Flatten", "_")
     weights = {"kernel": kernel, "bias": np.float32([1, -1])}
     graph(path := tmp_path / "conv.onnx", *operations, shape=(1, 2, 2), **weights)

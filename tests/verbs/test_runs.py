@@ -32,8 +32,8 @@ def timeless(result):
 
 @pytest.mark.long
 @pytest.mark.parametrize("command", ["compare", "order"])
+@pytest.mark.usefixtures("uncached", "whole_chunks")
 def test_a_command_that_is_stopped_again_and_again_ends_the_same(command, tmp_path, monkeypatch):
-    monkeypatch.setenv("RCJAX_CACHE", "off")
     monkeypatch.chdir(tmp_path)
     run = getattr(rcjax, command)
     whole, stops = run(FIRST, SECOND, **SMALL), 0
@@ -53,8 +53,8 @@ def test_a_command_that_is_stopped_again_and_again_ends_the_same(command, tmp_pa
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("uncached", "whole_chunks")
 def test_training_that_is_stopped_ends_the_same(tmp_path, monkeypatch):
-    monkeypatch.setenv("RCJAX_CACHE", "off")
     task = probes.quiz(threshold=None)
     with monkeypatch.context() as patch:
         stop_at_call(patch, 2)

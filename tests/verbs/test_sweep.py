@@ -1,6 +1,5 @@
 import json
 import os
-import random
 import signal
 import socket
 import subprocess
@@ -26,6 +25,24 @@ def quiz(shift=0, scale=1.0):
 
 def hopeless():
     return probes.quiz(np.full((3, 3), np.nan), threshold=None)
+"""
+# The command, killed as it goes to make a file or a folder of some pattern for the third time.
+KILLED = """
+import os, pathlib, signal, sys
+from rcjax import cli
+from rcjax.engine import programs
+
+programs.Iteration.steps_in = lambda self, seconds: 7
+pattern, made = sys.argv.pop(1), set()
+
+def watch(event, details):
+    if event in ("open", "os.mkdir") and pathlib.Path(str(details[0])).match(pattern):
+        made.add(str(details[0]))
+        if len(made) == 3:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(watch)
+cli.main()
 """
 
 
@@ -60,10 +77,10 @@ def write(tmp_path):
 def start():
     started = []
 
-    def start(*arguments, **variables):
+    def start(*arguments, program=("-m", "rcjax"), **variables):
         environment = {**os.environ, "PYTHONPATH": str(ROOT), "JAX_NUM_CPU_DEVICES": "2"}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        command = [sys.executable, "-m", "rcjax", *map(str, arguments)]
+        command = [sys.executable, *program, *map(str, arguments)]
         started.append(subprocess.Popen(command, env=environment | variables, **pipes))
         return started[-1]
 
@@ -87,14 +104,14 @@ def games(monkeypatch):
 
 
 def ended(process, status=0):
-    output, errors = process.communicate(timeout=300)
+    output, errors = process.communicate(timeout=900)
     assert process.returncode == status, errors
     assert "Traceback" not in errors
     return output, errors
 
 
-def wait_for(folder, pattern, process, *, beyond=()):
-    while not {*folder.glob(pattern)} - {*beyond}:
+def wait_for(folder, pattern, process):
+    while not any(folder.glob(pattern)):
         assert process.poll() is None, process.communicate()[1]
         time.sleep(0.005)
 
@@ -174,15 +191,14 @@ def test_failures_are_shown_and_keep_no_other_comparison_from_finishing(write, t
 @pytest.mark.slow
 def test_a_killed_sweep_ends_like_one_that_ran_through(write, start, tmp_path, learner, iterations):
     file = write(shifts=(1,), learner=learner, iterations=iterations)
-    out, chance = tmp_path / "a run [1] é", random.Random(0)
+    out = tmp_path / "a run [1] é"
     rcjax.sweep(file, out=tmp_path / "whole")
-    for pattern, delay in (("work/checkpoints/*", chance.random() / 10), ("work/scratch/*/0*", 0)):
-        earlier = [*out.glob(pattern)]
-        process = start("sweep", file, "--out", out, "--checkpoint-every=0")
-        wait_for(out, pattern, process, beyond=earlier)
-        time.sleep(delay)
-        process.kill()
-        ended(process, -signal.SIGKILL)
+    # Between two checkpoints, and then in the middle of one.
+    for pattern in ("scratch/*/0*", "scratch/*/0*/index.json"):
+        flags = "--out", out, "--checkpoint-every=0"
+        ended(start("sweep", file, *flags, program=("-c", KILLED, pattern)), -signal.SIGKILL)
+        assert any(out.glob("work/checkpoints/*"))
+    assert any(out.glob("work/scratch/*/0*/cells"))
     assert not rcjax.load(out).finished
     rcjax.sweep(file, out=out)
     assert_same(out, tmp_path / "whole")

@@ -86,7 +86,7 @@ def test_a_map_trains_its_stuck_tasks_with_sac_side_by_side(monkeypatch):
     assert min(found.zero_shot[0, 1], found.zero_shot[1, 0]) > 0.5
 
 
-def test_an_easy_task_never_meets_sac(monkeypatch):
+def test_an_easy_task_never_meets_sac(monkeypatch, uncached):
     monkeypatch.delattr(off_policy, "improved")
     assert probes.profiled(probes.quiz(threshold=None)).train_experts().learner == "ppo"
 

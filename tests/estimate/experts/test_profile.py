@@ -98,9 +98,8 @@ def test_the_best_continuous_constant_is_found():
     assert action.item() == pytest.approx(1.7, abs=0.01)
 
 
-def test_experts_stop_once_they_reach_a_given_threshold_and_only_then(monkeypatch):
+def test_experts_stop_once_they_reach_a_given_threshold_and_only_then(monkeypatch, uncached):
     reached, advance = [], programs.Iteration.advance
-    monkeypatch.setenv("RCJAX_CACHE", "off")
     monkeypatch.setattr(
         programs.Iteration, "advance", lambda *given: reached.append(given[-1]) or advance(*given)
     )

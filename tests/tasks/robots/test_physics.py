@@ -306,6 +306,7 @@ def test_a_small_model_is_costly_in_any_engine(physics):
 
 
 def test_a_divergence_is_not_logged_and_mujocos_warnings_stay_the_users(tmp_path, monkeypatch):
+    mujoco.set_mju_user_warning(None)  # some libraries set one as they are imported
     monkeypatch.chdir(tmp_path)
     task = task_of(pendulum())
     wild = task.reset(KEY, task.params)[0].replace(qvel=np.float32([1e11]))

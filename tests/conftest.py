@@ -22,6 +22,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+# Hypothesis would mix in the constants of whichever of rcjax's modules have been imported so far.
+pytest.MonkeyPatch().setattr(providers, "is_local_module_file", lambda path: False)
 
 
 def pytest_unconfigure():
@@ -31,9 +33,7 @@ def pytest_unconfigure():
 
 @pytest.fixture(autouse=True)
 def steady(monkeypatch):
-    """Neither the tests before this one nor the machine's speed have a say in it."""
-    # Hypothesis would draw constants from whichever of rcjax's modules are imported by now.
-    monkeypatch.setattr(providers, "is_local_module_file", lambda path: False)
+    """No run saves just because the machine is slow, and none compiles on into the next test."""
     monkeypatch.setattr(journal, "SECONDS_BETWEEN_SAVES", 10**6)
     yield
     # A run that ends in an error does not wait for the programs that it was compiling ahead.

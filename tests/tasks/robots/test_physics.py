@@ -181,6 +181,7 @@ def spoil(monkeypatch, field, factor):
 def test_a_resting_box_or_few_iterations_excuse_no_other_fault(text, field, factor, monkeypatch):
     text = text.replace("0 0 0.3", "0 0 0.1")
     with warnings.catch_warnings(action="error", category=UserWarning):
+        warnings.filterwarnings("ignore", "Error reading persistent")  # another worker is writing
         task_of(text, physics="mjx")
     spoil(monkeypatch, field, factor)
     with pytest.raises(ValueError, match=r"of joint .* in MJX and .* in MuJoCo.*physics=c"):

@@ -126,7 +126,8 @@ def collect(
         return Episodes.start(environment, actor, key, count)
 
     # On the host a reset costs more than a step, so a row of starts is drawn only if it is needed.
-    drawn = (jnp.uint32(rows), episodes) if restarts and environment.dynamics.truncates else ()
+    is_lazy = restarts and environment.dynamics.truncates
+    drawn = (jnp.uint32(rows), episodes, jnp.ones(count, bool)) if is_lazy else ()
     starts = jax.vmap(start)(keys[1, :rows]) if restarts and not drawn else None
     noise_key = keys[0, 0] if noise_key is None else noise_key
     noise = (
@@ -148,16 +149,21 @@ def collect(
 
 
 def _drawn(start: Callable, last: Any, keys: jax.Array, row: Any, ended: jax.Array) -> Any:
-    """A row's number and its starts: the `last`, unless an episode needs those of `keys[1]`.
+    """A row's number, its starts, and which of them are used. They are the `last`, unless an
+    episode has ended whose start there is used already, and then they are those of `keys[1]`.
 
     It is a loop of at most one round, since under `vmap` a `cond` would take both branches.
     """
 
     def draw(drawn: Any) -> Any:
         # Were the key not to depend on the loop's value, XLA would move the reset out of the loop.
-        return row, start(keys[(drawn[0] != row).astype(int)])
+        return row, start(keys[(drawn[0] != row).astype(int)]), jnp.zeros_like(ended)
 
-    return jax.lax.while_loop(lambda drawn: ended.any() & (drawn[0] != row), draw, last)
+    def is_due(drawn: Any) -> jax.Array:
+        return (ended & drawn[2]).any() & (drawn[0] != row)
+
+    *drawn, used = jax.lax.while_loop(is_due, draw, last)
+    return *drawn, used | ended
 
 
 def play(

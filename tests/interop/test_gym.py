@@ -3,6 +3,7 @@ import secrets
 
 import gymnasium
 import jax
+import jax.numpy as jnp
 import numpy as np
 import psutil
 import pytest
@@ -11,6 +12,7 @@ from gymnasium.envs.classic_control import CartPoleEnv
 
 import rcjax
 from rcjax.core.dynamics import separate
+from rcjax.core.episodes import Episodes, collect
 from rcjax.core.seeds import Seed
 from rcjax.estimate.learning import evaluation
 from rcjax.estimate.learning.recording import record
@@ -158,6 +160,27 @@ def test_starts_are_drawn_only_when_an_episode_has_ended(steps, shown, played):
     resets.clear()
     record([(environment, policy)], Seed.of(), explores=True, environments=4, steps=steps)
     assert len(resets) == 4 * (shown + played)
+
+
+def test_episodes_that_end_in_turn_take_their_starts_from_one_draw():
+    seeds = []
+
+    class Counted(Walk):
+        def reset(self, *, seed=None, **options):
+            seeds.append(seed)
+            return super().reset(seed=seed, **options)
+
+    environment, policy = probes.ready(rcjax.environment_task(lambda: Counted(0.0), horizon=4))
+
+    @jax.jit
+    def ends(key):
+        episodes = Episodes.start(environment, policy, key, 4).replace(elapsed=jnp.arange(4))
+        return collect(environment, policy, episodes, jax.random.fold_in(key, 1), 8)[1].ended
+
+    seeds.clear()
+    assert np.asarray(ends(Seed.of().key())).sum(1).tolist() == [1] * 8
+    # The first starts, and one draw for each round of four ends. A new copy is reset with 0.
+    assert len(set(seeds) - {0}) == 3 * 4
 
 
 def test_a_copy_is_of_the_environment_as_it_was_given():

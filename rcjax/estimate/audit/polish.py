@@ -10,6 +10,7 @@ from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.engine import progress
 from rcjax.estimate import starts
 from rcjax.estimate.audit.adapters import MAX_DEPTH, Audit, AuditedPolicy
+from rcjax.estimate.experts.scales import Return
 from rcjax.estimate.prepare import Prepared
 
 # Returns are equal if they differ by less than this share of the way from the floor.
@@ -18,17 +19,19 @@ EQUAL = 0.002
 KEPT, ROUNDS = (0.0, 0.5, 0.8, 1.0), 3
 
 
-def polish(audit: Audit, audited: AuditedPolicy, others: list[Adapter]) -> None:
+def polish(audit: Audit, audited: AuditedPolicy, others: list[Adapter], at_home: Return) -> None:
     """The highest return, whatever the threshold; and among equals, the nearest to the identity.
 
-    `others` compete with the audit's adapter, which may be a mirror image of a plainer one.
+    `others` compete with the audit's adapter, which may be a mirror image of a plainer one. The
+    policy earns `at_home` on the task that it was made for.
     """
     problem, adapter = audit.problem, starts.lifted(audit.problem, audited.adapter)
     if adapter is None or not adapter.trainable or adapter.members(problem.effort.enumerated):
         return
     progress.announce("Improving the best adapter")
     [earned], rivals = _returns(problem, audited, [adapter]), [adapter, *others]
-    if audited.depth < MAX_DEPTH and not _is_capped(problem, earned):
+    is_done = _is_capped(problem, earned) or _is_restored(problem, Return.of(earned), at_home)
+    if audited.depth < MAX_DEPTH and not is_done:
         rivals += _beyond_the_threshold(audit, audited, adapter, earned.mean())
     audited.adapter = _nearest_of_the_best(problem, audited, rivals)
 
@@ -41,6 +44,19 @@ def _is_capped(problem: Prepared, earned: np.ndarray) -> bool:
         *(each.mean_return for each in (experts.ranked if experts else [])),
     ]
     return any((earned == goal).all() for goal in goals)
+
+
+def _is_restored(problem: Prepared, earned: Return, at_home: Return) -> bool:
+    """On a costly task, it is enough to solve it as well as an expert does, or as well as at home.
+
+    A return above the one at home says nothing, since the two tasks may pay differently.
+    """
+    task, experts = problem.task1, problem.first.experts
+    if not (task.dynamics.costly and earned.mean >= task.threshold):
+        return False
+    best = experts.ranked[:1] if experts else []
+    as_an_expert = any(not Return(each.mean_return).beats(earned) for each in best)
+    return as_an_expert or not (at_home.beats(earned) or earned.beats(at_home))
 
 
 def _beyond_the_threshold(

@@ -25,6 +25,8 @@ LATE_GAIN = 0.015
 RISE_MARGIN = 2.0
 # Runs agree if their returns differ by less than this share of the best one's gain.
 AGREEMENT = 0.01
+# A run stops only at a checkpoint, so it has at least so many where probes show when it is done.
+PROBED_CHECKPOINTS = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,6 +97,9 @@ def _calibrate(
     seed: Seed,
 ) -> list[Experts]:
     """A run may stop early, but sets a threshold then only if another has come to the same."""
+    if convergence.is_probed(environments[0].dynamics):
+        checkpoints = max(effort.expert_checkpoints, PROBED_CHECKPOINTS)
+        effort = effort.replace(expert_checkpoints=checkpoints)
     found = train_runs(environments, effort, masks, iterations, seed)
     whole = iterations * effort.expert_learner.steps_per_iteration
     alone = [at for at, each in enumerate(found) if 0 < each.steps < whole and not _agree(each)]

@@ -166,7 +166,8 @@ def _alignment_loss(maps: tuple, given: dict[str, Any], batch: Steps) -> jax.Arr
     )
     seen, action = matrix @ batch["features"] + offset, turn @ batch["action"] + shift
     change, reward = _predict(given["model"], seen, action)
-    miss = (jnp.linalg.solve(matrix, given["source"] * change) - batch["change"]) / given["target"]
+    # OpenBLAS would share out a solve for the whole batch, among threads that take the cores.
+    miss = (jnp.linalg.inv(matrix) @ (given["source"] * change) - batch["change"]) / given["target"]
     rewards = given["rewards"] * _error(reward - batch["reward"])
     return _error(miss) + rewards + OFFSET_COST * (offset**2).sum()
 

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from rcjax.core.dynamics import Dynamics
 from rcjax.core.episodes import play
 from rcjax.engine import stages
 from rcjax.engine.traces import storable
@@ -91,12 +92,16 @@ class _Watching:
         return self.algorithm.figures(watched.report) if is_training else {}
 
 
+def is_probed(dynamics: Dynamics) -> bool:
+    return dynamics.costly and dynamics.horizon <= PROBED_HORIZON
+
+
 def run(
     algorithm: Training | Imitation, cells: list[Any], *, must_learn: bool, **stage: Any
 ) -> list[stages.Outcome]:
     """As `stages.run`. With `must_learn`, a run that has not yet gained anything goes on."""
     dynamics, period = cells[0].environment.dynamics, 0
-    if dynamics.horizon <= PROBED_HORIZON:
+    if is_probed(dynamics):
         steps = PROBE_EPISODES * dynamics.horizon / PROBE_SHARE
         period = math.ceil(steps / algorithm.steps_per_iteration)
     if not (period or isinstance(algorithm, Training)):

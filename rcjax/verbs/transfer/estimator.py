@@ -13,12 +13,13 @@ from rcjax.core.networks.maps import Map
 from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.networks.policies import Policy, unrestricted
 from rcjax.core.networks.wrapped import Wrapped
-from rcjax.engine import progress, runs
+from rcjax.engine import progress, rehearsal, runs
 from rcjax.estimate import advice, summary
 from rcjax.estimate import ladder as ladders
 from rcjax.estimate.audit.adapters import Audit, AuditedPolicy
 from rcjax.estimate.audit.polish import polish
 from rcjax.estimate.candidates.admissibility import Candidate
+from rcjax.estimate.experts import training
 from rcjax.estimate.experts.evidence import Evidence, Offer, as_they_are
 from rcjax.estimate.experts.given import as_policy
 from rcjax.estimate.experts.profile import TaskProfile
@@ -68,10 +69,8 @@ class _Rung:
     @property
     def is_final(self) -> bool:
         """Whether a larger space, which holds this adapter, needs no search of its own."""
-        problem = self.audit.problem
-        if self.is_direct or repair.fits(problem):
-            return _closes(problem, self.row)
-        return self.own.adapter is self.audit.observer and self.own.gap == 0
+        is_observed = self.own.adapter is self.audit.observer and self.own.gap == 0
+        return is_observed or _closes(self.audit.problem, self.row)
 
     def _measured(self, audited: AuditedPolicy) -> Measurement | None:
         if audited.adapter is None:
@@ -86,14 +85,17 @@ class _Rung:
 def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
     question = rungs[0][1]
     target, source, [imported] = question.first, question.second, question.given
-    task, seed = source.survey(), question.seed
-    random = Map.random(
-        Perceptron(source.effort.hidden), task.observations, task.actions, seed("random policy")
-    )
-    policy = as_policy(imported, task, source.effort, seed("guide"))
-    frozen = [Candidate("given", policy), Candidate("random", unrestricted(random))]
-    is_variant = variant.is_variant(target, source)
-    earned, by_chance = _at_home(question, frozen, _episodes(question, task, is_plain=is_variant))
+    is_variant, seed = variant.is_variant(target, source), question.seed
+    with rehearsal.ahead([] if is_variant else _expert_training(question)):
+        task = source.survey()
+        random = Map.random(
+            Perceptron(source.effort.hidden), task.observations, task.actions, seed("random policy")
+        )
+        policy = as_policy(imported, task, source.effort, seed("guide"))
+        frozen = [Candidate("given", policy), Candidate("random", unrestricted(random))]
+        episodes = _episodes(question, task, is_plain=is_variant)
+        earned, by_chance = _at_home(question, frozen, episodes)
+    climb = functools.partial(_climb, frozen=frozen, at_home=Return.of(earned))
     if target.expert:
         target.train_experts()
     # The source is never graded, so no expert is trained for it.
@@ -105,7 +107,7 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
         scale = evidence.scale(target)
         scales = _searchable(target, scale), ungraded
         problems = [Prepared.of(problem, scales) for _, problem in rungs]
-        climbed[:], rows = _climb(problems, frozen, climbed, is_direct=False)
+        climbed[:], rows = climb(problems, climbed, is_direct=False)
         evidence.weigh(
             Offer(target, Wrapped(each.policy, each.adapter), row[f"{prefix}return"])
             for rung, row in zip(climbed, rows, strict=True)
@@ -121,7 +123,7 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
             Prepared.of(dataclasses.replace(problem, first=alone), (scale, ungraded))
             for _, problem in rungs
         ]
-        climbed[:], rows = _climb(problems, frozen, [], is_direct=True)
+        climbed[:], rows = climb(problems, [], is_direct=True)
     else:
         scale, problems, rows = _evidence(target, source, policy, earned).settle(attempt)
     problem = problems[0]
@@ -169,6 +171,15 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
     )
 
 
+def _expert_training(problem: Problem) -> list[rehearsal.Call]:
+    """That of the experts which will set the target's threshold. It takes longest to compile."""
+    target = problem.first
+    if target.task.threshold is not None or target.expert:
+        return []
+    arguments = target.unscaled, target.effort, problem.seed("rehearsal")
+    return [functools.partial(training.train_experts, *arguments)]
+
+
 def _episodes(problem: Problem, task: Environment, *, is_plain: bool) -> int:
     """A costly task plays fewer for a figure that needs no narrow interval, unless told."""
     saves = is_plain and task.dynamics.costly and not problem.settings.budget.episodes
@@ -202,7 +213,12 @@ def _searchable(target: TaskProfile, scale: Scale) -> Scale:
 
 
 def _climb(
-    problems: list[Prepared], frozen: list[Candidate], before: list[_Rung], *, is_direct: bool
+    problems: list[Prepared],
+    before: list[_Rung],
+    *,
+    frozen: list[Candidate],
+    at_home: Return,
+    is_direct: bool,
 ) -> tuple[list[_Rung], list[dict[str, Any]]]:
     """`before` has the rungs as they were left under a lower threshold.
 
@@ -244,11 +260,11 @@ def _climb(
             audit.try_aligned([own, baseline] if aligned else [])
             while not own.closed:  # the baseline gets the search that the policy needed
                 audit.deepen([own, baseline])
-            # No adapter above the smallest is kept.
             is_polished = earlier is not None and own.adapter is earlier.own.adapter
             may_be_kept = own.gap < problem.margin or problem is problems[-1]
+            # No adapter above the smallest is kept.
             if may_be_kept and not (is_polished or any(_closes(problem, row) for row in rows)):
-                polish(audit, own, aligned)
+                polish(audit, own, aligned, at_home)
         rows.append(rung.row)
         return rung
 

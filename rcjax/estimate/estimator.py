@@ -22,7 +22,7 @@ from rcjax.estimate.explanation import explained
 from rcjax.estimate.findings import Estimate
 from rcjax.estimate.learning import plain_loop
 from rcjax.estimate.measurement import Measurement
-from rcjax.estimate.prepare import Prepared, own_evidence, prepare, with_ceiling
+from rcjax.estimate.prepare import Prepared, own_evidence, prepare, within
 from rcjax.estimate.problem import Problem
 from rcjax.estimate.smallest import AFFINE
 from rcjax.results.wording import no_threshold, stated
@@ -129,11 +129,7 @@ def _with_affine(
 ) -> list[Estimate]:
     """Those that are trivial in the default spaces get the same candidates audited again."""
     affine = {
-        each.problem: with_ceiling(
-            dataclasses.replace(
-                each.problem, encoder=AFFINE, decoder=AFFINE, constant=None, ceiling=None
-            )
-        )
+        each.problem: within(each.problem, AFFINE)
         for each in found
         if each.trivial and each.problem.has_default_spaces
     }

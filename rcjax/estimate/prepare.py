@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from rcjax.core.environment import Environment
+from rcjax.core.networks.function_spaces import FunctionSpace
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.policies import INITIAL_LOG_STD, Actor, unrestricted
 from rcjax.core.networks.wrapped import Adapter
@@ -135,6 +136,13 @@ def with_ceiling(prepared: Prepared) -> Prepared:
     best = profile.find_constants()[0]
     constant = adapter.replace(decoder=adapter.decoder.constant(best.action))
     return dataclasses.replace(prepared, constant=constant, ceiling=prepared.measure([best.policy]))
+
+
+def within(prepared: Prepared, space: FunctionSpace) -> Prepared:
+    """The same tasks and thresholds, with this function space for both H and G."""
+    return with_ceiling(
+        dataclasses.replace(prepared, encoder=space, decoder=space, constant=None, ceiling=None)
+    )
 
 
 def stand_in(problem: Problem) -> Prepared:

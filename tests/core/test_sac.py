@@ -56,6 +56,7 @@ def test_a_longer_run_learns_slower_with_a_wider_critic_and_a_longer_buffer():
     assert short == SAC()  # so that games of any usual length share one program
     assert long.learning_rate == pytest.approx(short.learning_rate / 5)
     assert (long.width, long.history) == (2 * short.width, 4 * short.history)
+    assert (short.lookahead, long.lookahead, SAC.planned(4000, hold=4).lookahead) == (6, 3, 3)
 
 
 @pytest.mark.long

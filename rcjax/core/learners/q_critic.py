@@ -103,8 +103,7 @@ class QCritic(struct.PyTreeNode):
         features = inputs[: self.observations.size]
         if isinstance(self.observations, OneHot):
             return features
-        colouring = self.observations.colouring
-        return product(colouring / jnp.linalg.norm(colouring, axis=1, keepdims=True), features)
+        return product(self.observations.colouring / self.observations.spread, features)
 
     def _logits(self, inputs: jax.Array, action: jax.Array) -> jax.Array:
         """It sees the action that the task receives."""

@@ -35,6 +35,9 @@ CRITIC_PACE = 4.0
 RATE_SCALE, RATE_LIMITS = 0.12, (1e-4, 3e-3)
 # A run of more updates can fit a critic twice as wide, to a replay buffer four times as long.
 SHORT_RUN = 50_000
+# A target sums at least so many steps. A short run sums more, or its critic would hear of a slow
+# fall only after the actor has drifted into it. With eight, old noise misleads a pendulum's critic.
+MIN_LOOKAHEAD = 3
 
 
 class Batch(struct.PyTreeNode):
@@ -89,7 +92,7 @@ class SAC(Learner):
     width: int = 64
     periodic: bool = False
     history: int = 8192
-    lookahead: int = 3
+    lookahead: int = 6
     persistence: int = 10
     warm_up: int = 200
     tau: float = 0.05
@@ -108,6 +111,7 @@ class SAC(Learner):
             environments=environments,
             width=size * cls.width,
             history=size**2 * cls.history * cls.environments // environments,
+            lookahead=max(MIN_LOOKAHEAD, cls.lookahead // (size * hold)),
             persistence=max(1, cls.persistence // hold),
             learning_rate=rate,
             hold=hold,

@@ -62,6 +62,11 @@ class Standardised(struct.PyTreeNode):
     def size(self) -> int:
         return len(self.centre)
 
+    @property
+    def spread(self) -> Any:
+        """Of each entry of an element, as a column."""
+        return (self.colouring**2).sum(1, keepdims=True) ** 0.5
+
     def raw(self) -> Self:
         """The coordinates in which features are the elements themselves."""
         same = np.eye(self.size, dtype=np.float32)

@@ -83,10 +83,6 @@ class Diagonal:
 
     name = "diagonal"
 
-    @staticmethod
-    def unit(target: Standardised) -> Any:
-        return (target.colouring**2).sum(1, keepdims=True) ** 0.5
-
     def init(self, seed: Seed, inputs: int, outputs: int) -> Any:
         return seed.normal(2 * outputs).reshape(outputs, 2) / 2
 
@@ -96,7 +92,7 @@ class Diagonal:
         assert isinstance(target, Standardised)
         same = source.elements(features).reshape(target.size, -1)
         gain, offset = (weights[:, part].reshape(target.size, -1) for part in range(2))
-        changed = same + gain * (same - target.centre) + offset * self.unit(target)
+        changed = same + gain * (same - target.centre) + offset * target.spread
         return target.replace(bounded=False).features(changed)
 
 

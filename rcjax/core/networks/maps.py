@@ -143,7 +143,7 @@ class Map(struct.PyTreeNode):
         assert isinstance(target, Standardised)
         if isinstance(self.space, Diagonal):
             gains = np.diag(matrix)[:, None] - 1
-            shifts = (gains * target.centre + np.reshape(offset, (-1, 1))) / Diagonal.unit(target)
+            shifts = (gains * target.centre + np.reshape(offset, (-1, 1))) / target.spread
             weights = np.hstack([gains, shifts], dtype=np.float32)
             return (
                 None if (matrix - np.diag(np.diag(matrix))).any() else self.replace(weights=weights)
@@ -160,7 +160,7 @@ class Map(struct.PyTreeNode):
             return np.eye(source.size), np.zeros(source.size)
         if isinstance(space, Diagonal):
             gains, shifts = np.asarray(self.weights, float).T
-            offset = shifts * space.unit(target)[:, 0] - gains * target.centre[:, 0]
+            offset = shifts * target.spread[:, 0] - gains * target.centre[:, 0]
             return np.diag(1 + gains), offset
         if isinstance(space, NearIdentity):
             weights, origin = np.asarray(self.weights, float), target

@@ -18,7 +18,7 @@ from matplotlib.lines import Line2D
 from rcjax.results import files
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
-GAME, AUDIT, ANSWER = "#E69F00", "#0072B2", "#000000"
+GAME, AUDIT, AFFINE, ANSWER = "#E69F00", "#0072B2", "#009E73", "#000000"
 VERDICT_COLOURS = {"reduces": "#56B4E9", "does-not-reduce": "#E69F00", "undecided": "#BBBBBB"}
 # In inches: the width of a page's text, and the height of a line of a title or a legend.
 WIDTH, LINE = 7.2, 0.2
@@ -138,8 +138,9 @@ def draw_gaps(
     for column, label, colour, marker, shift in (
         ("game_gap", game_label, GAME, "o", -0.07),
         ("audited_gap", "after the audit", AUDIT, "s", 0.07),
+        ("affine_gap", "after an audit with affine adapters", AFFINE, "^", 0.0),
     ):
-        gaps = np.array([cell[column] for cell in shown], float)
+        gaps = np.array([cell.get(column) for cell in shown], float)
         at, gaps = positions[~np.isnan(gaps)], gaps[~np.isnan(gaps)]
         if column == "game_gap" or len(gaps):
             style: dict[str, Any] = {"color": colour, "marker": marker}

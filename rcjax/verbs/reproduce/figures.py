@@ -7,13 +7,15 @@ from typing import Any
 from rcjax._errors import TaskFault
 from rcjax.engine import progress, runs
 from rcjax.estimate import estimator, manifests, paper, rehearsals, summary
-from rcjax.estimate.audit.adapters import Audit
+from rcjax.estimate.audit.adapters import Audit, AuditedPolicy
 from rcjax.estimate.candidates import pool
+from rcjax.estimate.candidates.admissibility import Candidate
 from rcjax.estimate.candidates.constants import constants
 from rcjax.estimate.experts.profile import TaskProfile
 from rcjax.estimate.findings import Estimate
-from rcjax.estimate.prepare import prepare
+from rcjax.estimate.prepare import Prepared, prepare, within
 from rcjax.estimate.problem import DISCRETE_DEFAULTS, Problem, profiles
+from rcjax.estimate.smallest import AFFINE
 from rcjax.estimate.summary import cell_row, expert_runs
 from rcjax.verbs.reproduce.result import Panel, Reproduction
 
@@ -92,7 +94,10 @@ def _cartpole_capacity(options: dict[str, Any]) -> Plan:
 
 
 def _walker_speed(options: dict[str, Any]) -> Plan:
-    """Figure 4: walking at each speed, relative to walking at 1 m/s."""
+    """Figure 4: walking at each speed, relative to walking at 1 m/s.
+
+    The paper's adapters are large enough to walk by themselves, so affine ones are audited too.
+    """
     names = [f"walker2d,speed={speed}" for speed in (REFERENCE_SPEED, *SPEEDS)]
     reference, *walkers = profiles(*names, **options)
     if options["preset"] == "quick":
@@ -102,34 +107,31 @@ def _walker_speed(options: dict[str, Any]) -> Plan:
     title, published = f"walker2d at each speed / {reference.name}", "it may be larger below 1 m/s"
 
     def draw() -> list[Panel]:
-        tables = zip(known, _audited_cells(problems), strict=True)
+        tables = zip(known, _audited_cells(problems, affine_too=True), strict=True)
         rows = [{"place": speed, **row} for speed, cells in tables for row in cells]
         return [Panel(title, "speed (m/s)", published, known, rows)]
 
     return problems, draw
 
 
-def _audited_cells(problems: list[Problem], *, only_largest_alpha: bool = True) -> list[Rows]:
+def _audited_cells(
+    problems: list[Problem], *, only_largest_alpha: bool = True, affine_too: bool = False
+) -> list[Rows]:
     """Play the paper's game, and give each admissible policy that is `shown` the whole audit."""
     with rehearsals.of(problems):
         found = estimator.estimates(problems)
-    return [_audited(each, only_largest_alpha) for each in found]
+    return [_audited(each, only_largest_alpha, affine_too) for each in found]
 
 
-def _audited(estimate: Estimate, only_largest_alpha: bool) -> Rows:
+def _audited(estimate: Estimate, only_largest_alpha: bool, affine_too: bool) -> Rows:
     problem, games, cells = estimate.problem, estimate.games, estimate.cells
     if not problem.is_graded:
         raise TaskFault(estimate.verdict.reason)
-    spaces = f"encoder {problem.encoder.name}, decoder {problem.decoder.name}"
-    progress.announce(f"Auditing {problem.title}: {spaces}")
     shown = [cell for cell in cells if cell.admissible]
     if only_largest_alpha:
         shown = [cells[index] for index in paper.largest_admissible(games, cells)]
 
-    audit = Audit(problem)
-    audited = audit.open(shown)
-    audit.exhaust(audited)
-    gaps = {each.candidate: (each.gap, each.mean_return) for each in audited}
+    gaps = {each.candidate: (each.gap, each.mean_return) for each in _exhausted(problem, shown)}
     defining = {
         "encoder": problem.encoder.name,
         "decoder": problem.decoder.name,
@@ -137,10 +139,24 @@ def _audited(estimate: Estimate, only_largest_alpha: bool) -> Rows:
         "threshold2": problem.task2.threshold,
         "failed_expert_runs": expert_runs([problem.first, problem.second])["failed"],
     }
-    return [
+    rows = [
         {**cell_row(game, cell, gaps.get(cell)), "shown": cell in gaps, **defining}
         for game, cell in zip(games, cells, strict=True)
     ]
+    if affine_too:
+        affine = {each.candidate: each.gap for each in _exhausted(within(problem, AFFINE), shown)}
+        for row, cell in zip(rows, cells, strict=True):
+            row["affine_gap"] = affine.get(cell)
+    return rows
+
+
+def _exhausted(problem: Prepared, candidates: list[Candidate]) -> list[AuditedPolicy]:
+    spaces = f"encoder {problem.encoder.name}, decoder {problem.decoder.name}"
+    progress.announce(f"Auditing {problem.title}: {spaces}")
+    audit = Audit(problem)
+    audited = audit.open(candidates)
+    audit.exhaust(audited)
+    return audited
 
 
 def _known_answer(problem: Problem) -> float | None:

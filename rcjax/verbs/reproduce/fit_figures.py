@@ -32,7 +32,7 @@ MDPS: dict[str, tuple[Callable[..., BitsMDP], Callable[..., Any], tuple[int, ...
     "majority": (Majority, mdps.majority_model, (3, 7, 15, 31, 63)),
 }
 # In the standard preset's steps these agents are weak, so theirs are multiplied.
-LONGER = {"ant": 3, "hopper": 3, "walker2d,solver=stock": 3}
+LONGER = {"ant": 3, "hopper": 3, "half-cheetah": 3, "walker2d,solver=stock": 3}
 # Errors vary more between agents than between fits, so each robot has so many, by preset.
 AGENTS = {"quick": 1, "standard": 3, "paper": 3}
 QUICK_BITS = 8

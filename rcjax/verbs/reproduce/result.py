@@ -39,6 +39,7 @@ class Panel(NamedTuple):
             "threshold": cells[0]["threshold1"],
             "paper": mean("game_gap"),
             "audited": mean("audited_gap"),
+            **({"affine": mean("affine_gap")} if "affine_gap" in cells[0] else {}),
             "known": self.known[place],
         }
 

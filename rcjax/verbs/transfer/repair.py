@@ -182,7 +182,7 @@ def _entry_axes(network: Map, space: Standardised, features: np.ndarray) -> list
     elements = elements[:, np.isfinite(elements).all(0)]
     target = network.target
     assert isinstance(target, Standardised)
-    units = (elements - target.centre) / Diagonal.unit(target)
+    units = (elements - target.centre) / target.spread
     spreads = np.where(units.std(1) > STILL, units.std(1), 1.0)
     return [np.array([[1, 0], [-m, s]]) for m, s in zip(units.mean(1), spreads, strict=True)]
 

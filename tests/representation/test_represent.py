@@ -209,3 +209,12 @@ def test_only_an_error_that_clearly_rose_is_noted():
     curves = {"model": [[0.6], [0.1]], "reward": [[1e-6], [1e-5]], "value": [[0.6], [1.5]]}
     [note] = summary._overfitting({"curves": {"unexplained": {**curves, "policy": None}}})
     assert note.startswith("The value's error rose from 0.6")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("ends_at", "length"), [(4, 4), (np.inf, 7)])
+def test_an_agents_episodes_last_until_they_terminate_or_until_the_horizon(ends_at, length):
+    settings = Settings.checked(preset="quick", transitions=1000)
+    task = probes.counter(horizon=7, ends_at=ends_at, threshold=4.0)
+    subject = Subject.of_task(task, "actor-critic", settings)
+    assert trajectories.collect(subject.source, subject.value, settings)[1] == (length, length)

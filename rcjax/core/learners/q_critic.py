@@ -66,12 +66,15 @@ class QCritic(struct.PyTreeNode):
         return jnp.where(largest > 0, LARGEST_RETURN / largest, 1.0)
 
     def value(self, inputs: jax.Array, action: jax.Array) -> jax.Array:
-        return (jax.nn.softmax(self._logits(inputs, action), axis=0) * ATOMS).sum(0)
+        logits = self._logits(inputs, action)
+        odds = jnp.exp(logits - jax.lax.stop_gradient(logits.max(0)))
+        return (odds * ATOMS).sum(0) / odds.sum(0)
 
     def loss(self, inputs: jax.Array, action: jax.Array, target: jax.Array) -> jax.Array:
         """The cross-entropy, whose gradient has one size however far off the value is."""
         distance = (ATOMS - jnp.clip(target, ATOMS[0], ATOMS[-1])) / BLUR
-        wanted = jax.nn.softmax(-(distance**2) / 2, axis=0)
+        wanted = jnp.exp(-(distance**2) / 2)
+        wanted /= wanted.sum(0)
         return -(wanted * jax.nn.log_softmax(self._logits(inputs, action), axis=0)).sum(0).mean()
 
     def having_seen(self, inputs: jax.Array, returns: jax.Array) -> Self:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -122,9 +122,9 @@ class SAC(Learner):
         return self.environments * self.hold
 
     def loss(self, actor: Actor, batch: Batch) -> jax.Array:
-        value = batch.sign * _soft_value(actor, batch)[0]
-        cost = self.excess_cost * _excess(actor, batch)
-        return (jnp.maximum(batch.sign, 0) * cost - value).mean()
+        judged = _judged(actor, batch)
+        cost = self.excess_cost * judged.excess
+        return (jnp.maximum(batch.sign, 0) * cost - batch.sign * judged.soft_value).mean()
 
     def opposed_loss(self, actor: Actor, batch: Batch) -> jax.Array:
         """Algorithm 2's adversary lowers Q₁ itself, and has no stake in the entropy."""
@@ -213,7 +213,7 @@ class SAC(Learner):
         target = critic.replace(weights={**critic.weights, "layers": sampler.target_layers})
         temperature = _temperature(sampler)
         later = Batch(drawn.next_inputs, key, target, temperature, jnp.float32(1))
-        value, entropy = _soft_value(actor, later)
+        value, entropy, _ = _judged(actor, later)
         # The mean entropy would only shift every value, and could push them all off the atoms.
         value -= temperature * entropy.mean()
         q_value = critic.reward_scale * drawn.reward + drawn.discount * value
@@ -237,22 +237,34 @@ class SAC(Learner):
         )
 
 
-def _soft_value(actor: Actor, batch: Batch) -> tuple[jax.Array, jax.Array]:
-    """E[Q - temperature × log p] and the entropy. Over discrete choices they are exact."""
-    distribution = actor.distribution(batch.inputs)
-    shares, actions = distribution.branches(batch.key)
-    q_values = jax.vmap(batch.critic.value, (None, 0))(batch.inputs, actions)
-    entropy = -(shares * jax.vmap(distribution.log_probability)(actions)).sum(0)
-    return (shares * q_values).sum(0) + batch.temperature * entropy, entropy
+class Judged(NamedTuple):
+    """Expectations over an actor's actions. Over discrete choices they are exact.
+
+    Attributes:
+        soft_value: of Q - temperature × log p.
+        excess: of the squared distance from the action's bounds, where it lies outside them.
+    """
+
+    soft_value: jax.Array
+    entropy: jax.Array
+    excess: jax.Array | float
 
 
-def _excess(actor: Actor, batch: Batch) -> jax.Array | float:
-    space = batch.critic.actions
+def _judged(actor: Actor, batch: Batch) -> Judged:
+    distribution, space = actor.distribution(batch.inputs), batch.critic.actions
+    shares, branches = distribution.branches(batch.key)
+    entropy = -(shares * jax.vmap(distribution.log_probability)(branches)).sum(0)
+    # The branches make one long batch. On a CPU, an axis for them slows an update by a half.
+    inputs, actions = jnp.tile(batch.inputs, len(branches)), jnp.hstack(branches)
+
+    def expected(values: jax.Array) -> jax.Array:
+        return (shares * values.reshape(shares.shape)).sum(0)
+
+    soft_value = expected(batch.critic.value(inputs, actions)) + batch.temperature * entropy
     if isinstance(space, OneHot):
-        return 0.0
-    shares, actions = actor.distribution(batch.inputs).branches(batch.key)
-    excess = actions - jax.lax.stop_gradient(jax.vmap(space.confine)(actions))
-    return (shares * (excess**2).sum(1)).sum(0)
+        return Judged(soft_value, entropy, 0.0)
+    excess = actions - jax.lax.stop_gradient(space.confine(actions))
+    return Judged(soft_value, entropy, expected((excess**2).sum(0)))
 
 
 def _temperature(sampler: Sampler) -> jax.Array:

@@ -63,6 +63,23 @@ class Program:
     def _arguments(self) -> tuple:
         raise NotImplementedError
 
+    def _mapped(self, function: Callable, *axes: Any) -> Callable:
+        """Over a device's cells. A single cell gets no axis, which would slow a CPU's sums."""
+        width = self.block.layout.width
+        return function if width == 1 else jax.vmap(function, axes, axis_size=width)
+
+    def _stacked(self, function: Callable, *axes: Any) -> Callable:
+        """What is made of `_mapped` functions, with the cells' axis even for a single cell."""
+
+        def only_cell(axis: int | None, tree: Any) -> Any:
+            return tree if axis is None else jax.tree.map(lambda leaf: leaf[0], tree)
+
+        def alone(*arguments: Any) -> Any:
+            own = jax.tree.map(only_cell, axes, arguments, is_leaf=lambda axis: axis is None)
+            return jax.tree.map(lambda leaf: jnp.expand_dims(leaf, 0), function(*own))
+
+        return alone if self.block.layout.width == 1 else function
+
     def _spread(self, function: Callable, arguments: tuple) -> Any:
         layout, specs = self.block.layout, jax.tree.map(lambda leaf: leaf.sharding.spec, arguments)
         function = lapack.unbatched(function)
@@ -115,7 +132,7 @@ class Application(Program):
         def one(leaves: list[jax.Array]) -> Any:
             return self._function(block.cell.structure.unflatten(leaves))
 
-        each = jax.jit(jax.vmap(one, [block.axes], axis_size=block.layout.width))
+        each = jax.jit(self._stacked(self._mapped(one, block.axes), block.axes))
 
         def apply(cells: Any, busy: jax.Array) -> Any:
             traced = each.trace(cells)
@@ -165,7 +182,7 @@ class Iteration(Program):
             cell = block.cell.structure.unflatten(given[1])
             return function((given[0], cell) if self._shared.shapes else cell, *rest)
 
-        return jax.jit(jax.vmap(one, [(None, block.axes), *axes], axis_size=block.layout.width))
+        return jax.jit(self._mapped(one, (None, block.axes), *axes))
 
     def _traced(self) -> tuple[Any, tuple, footprint.Footprint]:
         """Outside the program a state is a plain dictionary, with each array under its path."""
@@ -185,9 +202,11 @@ class Iteration(Program):
             )
             return _by_path(state), report
 
-        started = self._spread(lambda cells: _by_path(init(cells)), (self._cells(),))
+        axes = None, self.block.axes
+        first = self._stacked(lambda cells: _by_path(init(cells)), axes)
+        started = self._spread(first, (self._cells(),))
         self.state = TreeSpec.of_rows(started.eval_shape(self._cells()))
-        jitted = self._spread(advance, self._arguments())
+        jitted = self._spread(self._stacked(advance, axes, 0, None, None), self._arguments())
         jitted.trace(*self._arguments())
         return jitted, self._arguments(), needs[0]
 

@@ -17,6 +17,8 @@ from rcjax.core.truncation import truncated
 # A reset can cost as much as a step, so a rollout draws starts for episodes this many times
 # shorter than the horizon. If they are shorter still, some share a start.
 SHORT_EPISODES = 25
+# What has become of an episode. One array holds it, since each that a loop carries is a kernel.
+_RUNNING, _ENDED, _EARLY = np.arange(3, dtype=np.int8)
 
 
 class Episodes(struct.PyTreeNode):
@@ -179,57 +181,51 @@ def play(
 
     Each `repeats` neighbours meet the same chance.
     """
-    return _played(environment, actor, key, count, repeats, explores)[0]
+    return measure(environment, actor, key, count, repeats, explores=explores, metrics=False)[0]
 
 
-def measure(environment: Environment, actor: Actor, key: jax.Array, count: int) -> jax.Array:
-    """The episodes of `play`, as rows: the return, `TERMINATED`, and the mean of each metric.
-
-    An episode that diverged is NaN in all of them.
-    """
-    own = environment.dynamics.metrics
-
-    def tally(totals: Any, running: jax.Array, following: Episodes, step: Transition) -> Any:
-        early = step.terminated & (following.elapsed < environment.dynamics.horizon)
-        if not own:
-            return totals | (running & early)
-        new = jnp.vstack([early, jnp.ones(count), following.states[1]])
-        return totals + jnp.where(running, new, 0.0)
-
-    zeros = jnp.zeros((2 + len(own), count)) if own else jnp.zeros(count, bool)
-    earned, totals = _played(environment.measured(), actor, key, count, 1, False, zeros, tally)
-    rows = [totals[0], totals[2:] / totals[1]] if own else [totals]
-    return jnp.where(jnp.isfinite(earned), jnp.vstack([earned, *rows]), jnp.nan)
-
-
-def _played(
+def measure(
     environment: Environment,
     actor: Actor,
     key: jax.Array,
     count: int,
-    repeats: int,
-    explores: bool,
-    totals: Any = None,
-    tally: Callable[..., Any] = lambda *_: None,
-) -> tuple[jax.Array, Any]:
-    """The returns, and the `totals` to which `tally` has added each step."""
+    repeats: int = 1,
+    *,
+    explores: bool = False,
+    metrics: bool = True,
+) -> jax.Array:
+    """The episodes of `play`, as rows: the return, `TERMINATED`, and the means of the `metrics`.
+
+    An episode that diverged is NaN in all of them.
+    """
+    metrics = metrics and bool(environment.dynamics.metrics)
     reset_key, step_key, noise_key = split(key, 3)
+    environment = environment.measured() if metrics else environment
 
     def advance(carry: Any) -> Any:
-        time, now, running, totals = carry
-        noise = None
+        time, now, fates, totals = carry
+        noise, running = None, fates == _RUNNING
         if explores:
             drawn = actor.distribution(now.inputs).noise(fold(noise_key, time), 1)
             noise = jax.tree.map(lambda leaf: leaf[0], drawn)
         key, now = fold(step_key, time), now.replace(states=sparing(now.states, ~running))
         following, step = _advance(environment, actor, now, key, noise, explores, repeats)
         earned = jnp.where(running, following.earned, now.earned)
-        totals = tally(totals, running, following, step)
-        return time + 1, following.replace(earned=earned), running & ~step.ended, totals
+        early = step.terminated & (following.elapsed < environment.dynamics.horizon)
+        fates = jnp.where(running & step.ended, jnp.where(early, _EARLY, _ENDED), fates)
+        if metrics:  # the first row counts the steps
+            totals += jnp.where(running, jnp.vstack([jnp.ones(count), following.states[1]]), 0.0)
+        return time + 1, following.replace(earned=earned), fates, totals
 
-    start = 0, Episodes.start(environment, actor, reset_key, count, repeats), jnp.ones(count, bool)
-    _, last, _, totals = jax.lax.while_loop(lambda carry: carry[2].any(), advance, (*start, totals))
-    return last.earned, totals
+    first = Episodes.start(environment, actor, reset_key, count, repeats)
+    zeros = jnp.zeros((1 + len(environment.dynamics.metrics), count)) if metrics else None
+    _, last, fates, totals = jax.lax.while_loop(
+        lambda carry: (carry[2] == _RUNNING).any(),
+        advance,
+        (0, first, jnp.full(count, _RUNNING), zeros),
+    )
+    rows = [last.earned, fates == _EARLY, *([totals[1:] / totals[0]] if metrics else [])]
+    return jnp.where(jnp.isfinite(last.earned), jnp.vstack(rows), jnp.nan)
 
 
 def as_columns(steps: jax.Array, groups: int = 1) -> jax.Array:

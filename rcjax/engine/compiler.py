@@ -1,7 +1,8 @@
 """XLA's options for each program. None is needed for a right answer."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 
@@ -16,6 +17,8 @@ _ON_CPU: dict[str, Any] = {
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
+# The older emitters take half the time. Their loops are not vectorised where they work in place.
+_IF_BRIEF = {"xla_cpu_use_fusion_emitters": False}
 # Trying kernels against each other is two thirds of a GPU's compilation, and their winner varies
 # from run to run, as does the order in which a scatter adds.
 _ON_GPU: dict[str, Any] = {
@@ -25,10 +28,20 @@ _ON_GPU: dict[str, Any] = {
 }
 
 
+F = TypeVar("F", bound=Callable)
+
+
+def brief(function: F) -> F:
+    """Marks a stage's function that runs for less time than it takes to compile."""
+    function.is_brief = True  # type: ignore[attr-defined]
+    return function
+
+
 @functools.cache
-def options() -> dict[str, Any]:
+def options(is_brief: bool = False) -> dict[str, Any]:
     """Options come and go with XLA's versions, so those that it does not know are left out."""
-    wanted: dict[str, Any] = {"cpu": _ON_CPU, "gpu": _ON_GPU}.get(backend.platform(), {})
+    on_cpu = _ON_CPU | _IF_BRIEF if is_brief else _ON_CPU
+    wanted: dict[str, Any] = {"cpu": on_cpu, "gpu": _ON_GPU}.get(backend.platform(), {})
     if _accepted(wanted):
         return wanted
     return {name: value for name, value in wanted.items() if _accepted({name: value})}

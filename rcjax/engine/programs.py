@@ -47,6 +47,7 @@ class Program:
     result: TreeSpec
     state: TreeSpec | None = None
     shared_bytes = 0
+    _is_brief = False
     _donated: tuple[int, ...] = ()
 
     def __init__(self, block: Block, identity: Any) -> None:
@@ -103,7 +104,7 @@ class Program:
             self._trace.function,
             out_shardings=self.block.layout.split,
             donate_argnums=self._donated,
-            compiler_options=compiler.options(),
+            compiler_options=compiler.options(self._is_brief),
         )
         with backend.numerics():
             return jitted.lower(*self._arguments()).compile()
@@ -118,6 +119,8 @@ class Application(Program):
 
     def __init__(self, function: Callable[[Any], Any], block: Block) -> None:
         self._function = function
+        # A cell that has a device to itself is too expensive to be brief.
+        self._is_brief = hasattr(function, "is_brief") and block.layout.width > 1
         super().__init__(block, function)
         self.result = TreeSpec.of_rows(self._trace.results)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from rcjax.core.networks.policies import Actor
 from rcjax.engine import progress
-from rcjax.estimate import ladder, paper, starts, thresholds, verdict
+from rcjax.estimate import ladder, paper, rehearsals, starts, thresholds, verdict
 from rcjax.estimate.audit.control import Control
 from rcjax.estimate.audit.hardest import HardestPolicySearch
 from rcjax.estimate.candidates import pool as pools
@@ -36,12 +36,25 @@ class Relation(enum.Enum):
     FAMILY = "all pairs of some tasks; a pair's hardest policy is tried on the others"
 
 
-def estimates(questions: Sequence[Problem], relation: Relation = Relation.NONE) -> list[Estimate]:
-    """By the method of their settings, which are the same. They play their games together."""
+def estimates(
+    questions: Sequence[Problem], relation: Relation = Relation.NONE, *, shown: bool = False
+) -> list[Estimate]:
+    """By the method of their settings, which are the same. They play their games together.
+
+    The first is `shown` if the caller is going to play an episode with its best adapter.
+    """
     played: dict[Any, Any] = {}
     if not all(each.settings.method.audits for each in questions):
         return on_all_evidence(questions, functools.partial(paper.estimates, played=played))
-    return on_all_evidence(questions, functools.partial(audited, relation=relation, played=played))
+
+    def estimate(problems: list[Prepared], evidence: Evidence) -> list[Estimate]:
+        # A ladder may end at its first rung.
+        due = problems[:1] if relation is Relation.LADDER else problems
+        due = [each for each in due if not pools.may_be_settled(each)]
+        with rehearsals.of_audits(due, due[:1] if shown else ()):
+            return audited(problems, evidence, relation, played)
+
+    return on_all_evidence(questions, estimate)
 
 
 def on_all_evidence(
@@ -137,7 +150,8 @@ def _with_affine(
     for problem, smaller in affine.items():
         progress.announce(f"C({problem.title}) is trivially 0; trying affine adapters")
         search, pool = searches[smaller], pool_of[problem]
-        search.examine(pool.everything)
+        with rehearsals.of_audits([smaller]):
+            search.examine(pool.everything)
         answers[problem] = explained(conclude(search, pool), search)
     return [dataclasses.replace(each, affine=answers.get(each.problem)) for each in found]
 

@@ -12,7 +12,7 @@ from rcjax.core.networks.maps import Map
 from rcjax.core.networks.policies import ContinuousPolicy, DiscretePolicy, Policy
 from rcjax.core.networks.wrapped import Adapter
 from rcjax.core.seeds import Seed
-from rcjax.engine import blocks, stages
+from rcjax.engine import blocks, compiler, stages
 from rcjax.estimate.learning import alignment
 from rcjax.estimate.prepare import Prepared
 from rcjax.tasks import frames
@@ -136,6 +136,7 @@ def tempered(policies: list[Policy], seed: Seed) -> list[Policy]:
     ]
 
 
+@compiler.brief
 def _logit_spread(cell: Any) -> jax.Array:
     policy, probes = cell
     probes = jnp.pad(probes, ((0, policy.memory_size), (0, 0)))

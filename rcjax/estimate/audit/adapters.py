@@ -10,7 +10,7 @@ from typing import TypeVar
 from rcjax.core.fingerprints import digest
 from rcjax.core.networks.coordinates import OneHot
 from rcjax.core.networks.wrapped import Adapter, Wrapped
-from rcjax.estimate import starts
+from rcjax.estimate import rehearsals, starts
 from rcjax.estimate.candidates.admissibility import Candidate
 from rcjax.estimate.learning import evaluation
 from rcjax.estimate.prepare import Prepared
@@ -39,6 +39,9 @@ class AuditedPolicy(Attempt):
 
 
 class Audit(Search[AuditedPolicy]):
+    # Whether a gap that it leaves is followed by the control experiment.
+    is_controlled = False
+
     def __init__(
         self, problem: Prepared, earlier: "Audit | None" = None, *, splices: bool = True
     ) -> None:
@@ -153,7 +156,10 @@ class Audit(Search[AuditedPolicy]):
                 )
             self.run(functools.partial(self._coded, depth), due)
             if depth > 1:
-                self.run(functools.partial(self._refined, depth), due)
+                # A gap that imitation has left is likely to stay, and then needs the control.
+                stays = self.is_controlled and not all(each.closed for each in due)
+                with rehearsals.of_control([self.problem] if stays else []):
+                    self.run(functools.partial(self._refined, depth), due)
             if depth == 2:
                 self.try_wires(due)
             for audited in due:
@@ -171,7 +177,7 @@ class Audit(Search[AuditedPolicy]):
         bare = self.bare_wire(audited)
         if bare and bare.gap < audited.gap + NEGLIGIBLE:
             gaps = self._with_wires(lambda audit: audit.repeat(bare, times))
-            self.run(self._spliced, [audited])
+            self._splice([audited])
             return gaps
         trials = self.open([audited.candidate] * times)
         for number, trial in enumerate(trials):
@@ -232,7 +238,7 @@ class Audit(Search[AuditedPolicy]):
         widths = {each.width for each in self.channels(due) if isinstance(each, Wire)}
         for width in sorted(widths - self._bare.keys()):
             self._bare[width] = self._with_wires(lambda audit, n=width: audit.around_wire(n))
-        self.run(self._spliced, due)
+        self._splice(due)
 
     @property
     def _needed(self) -> int:
@@ -247,19 +253,24 @@ class Audit(Search[AuditedPolicy]):
     def _with_wires(self, work: Callable[..., T]) -> T:
         """Its runs count as this audit's."""
         audit = self._of_wires
+        audit.is_controlled = self.is_controlled
         found = work(audit)
         self.runs += audit.runs
         self.failed_runs += audit.failed_runs
         audit.runs = audit.failed_runs = 0
         return found
 
-    def _spliced(self, audits: list[AuditedPolicy]) -> Proposals:
+    def _splice(self, audits: Sequence[AuditedPolicy]) -> None:
+        for volume in wires.VOLUMES:
+            self.run(functools.partial(self._spliced, volume), audits)
+
+    def _spliced(self, volume: float, audits: list[AuditedPolicy]) -> Proposals:
         def proposed(audited: AuditedPolicy) -> list[Adapter]:
             bare, wire = self.bare_wire(audited), self._channels[audited.candidate]
             if not (bare and bare.adapter and isinstance(wire, Wire)):
                 return []
             is_new = bare.gap < audited.gap - NEGLIGIBLE or bare.gap <= NEGLIGIBLE
-            return [wires.spliced(self.problem, bare.adapter, wire)] if is_new else []
+            return [wires.spliced(self.problem, bare.adapter, wire, volume)] if is_new else []
 
         return [*map(proposed, audits)]
 

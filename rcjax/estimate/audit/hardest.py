@@ -33,6 +33,7 @@ class HardestPolicySearch:
 
     def __init__(self, problem: Prepared, control: Control) -> None:
         self.problem, self.audit, self.control = problem, Audit(problem), control
+        self.audit.is_controlled = True
         self.tried: dict[Candidate, None] = {}
         self.policies: list[AuditedPolicy] = []
         self.leader: AuditedPolicy | None = None

@@ -70,6 +70,13 @@ def with_adversaries(pools: dict[Prepared, Pool], played: dict) -> dict[Prepared
     return grown
 
 
+def may_be_settled(problem: Prepared) -> bool:
+    """By what is known before any candidate is tested."""
+    score = problem.task2.normalised(problem.second.constant_return().mean)
+    best = Candidate("constant", admissible=score >= problem.passing_score)
+    return known_answer(problem, [best]) is not None
+
+
 def known_answer(problem: Prepared, constant_policies: list[Candidate]) -> float | None:
     """C, if the ceiling is 0, or if it is exact and some wrapped policy can only be constant."""
     if problem.ceiling is None:

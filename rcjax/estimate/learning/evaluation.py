@@ -1,6 +1,6 @@
 """The returns of deterministic policies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from rcjax.core.networks.coordinates import Coordinates, OneHot
 from rcjax.core.networks.distributions import greedy
 from rcjax.core.networks.policies import Actor, Memoryless
 from rcjax.core.seeds import Seed, TracedSeed
-from rcjax.engine import blocks, stages
+from rcjax.engine import blocks, compiler, stages
 
 # More episodes are more cells of this size, so every evaluation shares one program.
 EPISODES_PER_CELL = 128
@@ -59,6 +59,7 @@ class _Cell(struct.PyTreeNode):
     actor: Any
     seed: Seed
     episodes: int = struct.field(pytree_node=False)
+    metrics: bool = struct.field(pytree_node=False, default=False)
 
 
 def returns(
@@ -95,9 +96,10 @@ def returns_in_each(players: Sequence[Player], episodes: int, seed: Seed) -> lis
 
 
 def random_returns(environment: Environment, episodes: int, seed: Seed) -> np.ndarray:
-    return _parts(
-        environment, [Uniform(environment.actions)], range(-(-episodes // EPISODES_PER_CELL)), seed
-    )[0]
+    seeds = map(seed.child, range(-(-episodes // EPISODES_PER_CELL)))
+    actor, count = Uniform(environment.actions), played(environment, 1)
+    found = _scored([_Cell(environment, actor, part, count) for part in seeds], _explore)
+    return np.concatenate([rows[0] for rows in found], dtype=float)
 
 
 def played(environment: Environment, episodes: int) -> int:
@@ -162,24 +164,12 @@ def _played(players: Sequence[Player], parts: range, seed: Seed) -> list[np.ndar
 
 def returns_of_cells(cells: Sequence[tuple[Environment, Any, Seed, int]]) -> list[np.ndarray]:
     """Each has a task, an actor, a seed and its exact number of episodes."""
-    return stages.apply(
-        _play_cell,
-        [_Cell(*each) for each in cells],
-        label="Scoring",
-        block=blocks.recurring(len(cells)),
-        figures=lambda returns: {"return": returns.mean()},
-    )
+    return [rows[0] for rows in _scored([_Cell(*each) for each in cells])]
 
 
 def measures_of_cells(cells: Sequence[tuple[Environment, Any, Seed, int]]) -> list[np.ndarray]:
     """As `returns_of_cells`, with a row for each of the `metric_names` below the returns."""
-    return stages.apply(
-        _measure_cell,
-        [_Cell(*each) for each in cells],
-        label="Scoring",
-        block=blocks.recurring(len(cells)),
-        figures=lambda rows: {"return": rows[0].mean()},
-    )
+    return _scored([_Cell(*each, metrics=bool(each[0].dynamics.metrics)) for each in cells])
 
 
 def measures(environment: Environment, actor: Actor, episodes: int, seed: Seed) -> np.ndarray:
@@ -219,10 +209,21 @@ def episode_count(environment: Environment, episodes: int) -> int:
     return episodes * multiple // (COSTLY_DIVISOR if dynamics.costly else 1)
 
 
-def _measure_cell(cell: _Cell) -> jax.Array:
-    return measure(cell.environment, cell.actor, cell.seed.key(), cell.episodes)
+def _scored(cells: list[_Cell], how: Callable | None = None) -> list[np.ndarray]:
+    return stages.apply(
+        how or _score,
+        cells,
+        label="Scoring",
+        block=blocks.recurring(len(cells)),
+        figures=lambda rows: {"return": rows[0].mean()},
+    )
 
 
-def _play_cell(cell: _Cell) -> jax.Array:
-    explores = isinstance(cell.actor, Uniform)
-    return play(cell.environment, cell.actor, cell.seed.key(), cell.episodes, explores=explores)
+def _score(cell: _Cell) -> jax.Array:
+    key = cell.seed.key()
+    return measure(cell.environment, cell.actor, key, cell.episodes, metrics=cell.metrics)
+
+
+@compiler.brief
+def _explore(cell: _Cell) -> jax.Array:
+    return play(cell.environment, cell.actor, cell.seed.key(), cell.episodes, explores=True)[None]

@@ -11,7 +11,7 @@ from rcjax.core.environment import Environment
 from rcjax.core.episodes import Episodes, collect
 from rcjax.core.networks.policies import Actor
 from rcjax.core.seeds import Seed, fold, split
-from rcjax.engine import stages
+from rcjax.engine import compiler, stages
 
 ENVIRONMENTS = 64
 STEPS = 256
@@ -56,6 +56,7 @@ def start_key(seed: Seed, index: int) -> jax.Array:
     return fold(split(seed.key())[0], index)
 
 
+@compiler.brief
 def _record(cell: _Cell) -> dict[str, Any]:
     def joined(first: jax.Array, later: jax.Array) -> jax.Array:
         return jnp.concatenate([first[None, ..., :WITH_STATES], later[..., :WITH_STATES]])

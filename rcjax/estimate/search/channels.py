@@ -14,7 +14,7 @@ import numpy as np
 from rcjax.core.networks.coordinates import OneHot
 from rcjax.core.networks.policies import ContinuousPolicy, Policy, as_taken
 from rcjax.core.seeds import Seed
-from rcjax.engine import blocks, stages
+from rcjax.engine import blocks, compiler, stages
 
 # Observations are drawn at these distances from the centre, in standard deviations.
 SPREADS = (0.1, 0.3, 1.0, 3.0, 10.0)
@@ -111,25 +111,24 @@ def _patches(centres: np.ndarray, slopes: np.ndarray, width: int) -> list[tuple[
     # The steepest may all lie on a jump, so others are tried too.
     ranked = np.argsort(-weakest)[: max(1, (weakest > STEP).sum())]
     chosen = ranked[np.linspace(0, len(ranked) - 1, TRIED).astype(int)]
-    return [
-        (centres[:, [at]], gain * directions[at, :width].T / np.maximum(sizes[at, :width], STEP))
-        for gain in GAINS
+    units = [
+        (centres[:, [at]], directions[at, :width].T / np.maximum(sizes[at, :width], STEP))
         for at in chosen
     ]
+    return [(origin, gain * unit) for gain in GAINS for origin, unit in units]
 
 
 def _best(
     patches: list[tuple[np.ndarray, ...]], signals: np.ndarray, acted: list[np.ndarray]
 ) -> Wire | None:
     """The first patch that is exact, or else the one that errs least."""
-    known = np.vstack([signals, np.ones(SIGNALS)])
-    wires, errors = [], []
-    for (origin, sending), actions in zip(patches, map(np.nan_to_num, acted), strict=True):
-        line = actions @ np.linalg.pinv(known)
-        wire = Wire(origin, sending, line[:, -1:], np.linalg.pinv(line[:, :-1]))
-        wires.append(wire)
-        errors.append(max(EXACT, abs(wire.reading @ (actions - wire.action) - signals).max()))
-    return wires[np.argmin(errors)] if min(errors) < USABLE else None
+    actions = np.nan_to_num(acted)
+    lines = actions @ np.linalg.pinv(np.vstack([signals, np.ones(SIGNALS)]))
+    centres, readings = lines[..., -1:], np.linalg.pinv(lines[..., :-1])
+    errors = abs(readings @ (actions - centres) - signals).max((1, 2))
+    at = np.maximum(errors, EXACT).argmin()
+    origin, sending = patches[at]
+    return Wire(origin, sending, centres[at], readings[at]) if errors[at] < USABLE else None
 
 
 def _steps(probes: np.ndarray, actions: np.ndarray) -> Steps | None:
@@ -154,6 +153,7 @@ def _acted(policies: list[Policy], probes: list[np.ndarray]) -> list[np.ndarray]
     return stages.apply(_actions, cells, label="Probing", block=blocks.recurring(1))
 
 
+@compiler.brief
 def _actions(cell: tuple[Policy, jax.Array]) -> jax.Array:
     """As a decoder receives them, when an encoder gives these outputs."""
     policy, outputs = cell
@@ -161,6 +161,7 @@ def _actions(cell: tuple[Policy, jax.Array]) -> jax.Array:
     return as_taken(network.target, policy.act(as_taken(network.source, outputs)))
 
 
+@compiler.brief
 def _slopes(cell: tuple[Policy, jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
     """Centres between these ends, and the Jacobian at each, by differences."""
     policy, *ends = cell

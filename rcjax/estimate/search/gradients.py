@@ -8,6 +8,7 @@ from rcjax.core.learners.train_state import Schedule
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.policies import Policy
 from rcjax.core.networks.wrapped import Adapter, Wrapped
+from rcjax.core.seeds import Seed
 from rcjax.estimate import starts
 from rcjax.estimate.learning.imitation import ImitationCell
 from rcjax.estimate.learning.training import Training, TrainingCell
@@ -25,23 +26,28 @@ def imitate(
     """Adapters that make each frozen policy act like an expert of task 1."""
     if not problem.first.train_experts().ranked:
         return [[] for _ in attempts]
-    imitation, iterations = problem.effort.imitation, problem.effort.imitation_iterations * depth
-    cells, rate = [], Schedule.decaying(imitation.learning_rate, iterations)
+    lessons = []
     for attempt, restart in itertools.product(attempts, restarts):
         seed = attempt.seed.child("imitation", depth, restart)
         start = starts.restart(problem, seed)
         if problem.effort.warm_start and restart == 0:
             start = _best_start(problem, attempt) or start
         expert = teacher(problem, attempt.policy, restart + depth - 1)
-        cells.append(
-            ImitationCell(problem.task1, Wrapped(attempt.policy, start), expert, rate, seed)
-        )
+        lessons.append((Wrapped(attempt.policy, start), expert, seed))
+    return pooled(taught(search, problem, depth, lessons), len(attempts))
+
+
+def taught(
+    search: Search, problem: Prepared, depth: int, lessons: list[tuple[Wrapped, Policy, Seed]]
+) -> Proposals:
+    """The adapter that each student learns from its teacher; none if it diverged."""
+    imitation, iterations = problem.effort.imitation, problem.effort.imitation_iterations * depth
+    rate = Schedule.decaying(imitation.learning_rate, iterations)
+    cells = [ImitationCell(problem.task1, x, expert, rate, seed) for x, expert, seed in lessons]
     chunks = CHANCES if problem.task1.dynamics.costly else 1
     reports = search.train(imitation, cells, iterations, "Imitating", chunks, may_stop=True)
     runs = zip(cells, reports, strict=True)
-    return pooled(
-        [[*map(c.student.adapter.with_parameters, run[-1:])] for c, run in runs], len(attempts)
-    )
+    return [[*map(cell.student.adapter.with_parameters, run[-1:])] for cell, run in runs]
 
 
 def teacher(problem: Prepared, pupil: Policy, turn: int) -> Policy:

@@ -16,6 +16,10 @@ from rcjax.estimate.experts.training import masked
 from rcjax.estimate.prepare import Prepared
 from rcjax.estimate.search.channels import Wire
 
+# A bare wire passes a signal of any size, and a policy only a small one. If that is too loud, it is
+# sent at the next of these.
+VOLUMES = (1.0, 1 / 8, 1 / 64)
+
 
 def can_splice(problem: Prepared) -> bool:
     ends = problem.task2.observations, problem.task2.actions
@@ -50,11 +54,11 @@ def bare(problem: Prepared, width: int) -> tuple[Policy, Wire]:
     return masked(unrestricted(network), np.arange(actions.size) < width), wire
 
 
-def spliced(problem: Prepared, adapter: Adapter, wire: Wire) -> Adapter:
+def spliced(problem: Prepared, adapter: Adapter, wire: Wire, volume: float = 1.0) -> Adapter:
     """The bare wire's `adapter`, for the policy that has `wire`."""
     observations, actions = problem.task2.observations, problem.task2.actions
-    sending = wire.sending @ np.eye(wire.width, observations.size)
-    reading = np.eye(actions.size, wire.width) @ wire.reading
+    sending = volume * wire.sending @ np.eye(wire.width, observations.size)
+    reading = np.eye(actions.size, wire.width) @ wire.reading / volume
     return adapter.replace(
         encoder=adapter.encoder.then(sending, wire.origin).replace(target=observations),
         decoder=adapter.decoder.after(reading, -reading @ wire.action).replace(source=actions),

@@ -57,7 +57,7 @@ def compare(task1: str | Task, task2: str | Task, **options: Unpack[command.Opti
     def compute() -> Comparison:
         relation = estimator.Relation.LADDER if rungs else estimator.Relation.NONE
         with rehearsals.of(problems):
-            estimates = estimator.estimates(problems, relation)
+            estimates = estimator.estimates(problems, relation, shown=not rungs)
         rows = [rung_row(space, each) for (space, _), each in zip(rungs, estimates, strict=False)]
         return summarise(estimates[-1], rows, flags=True)
 

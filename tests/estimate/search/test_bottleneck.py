@@ -16,6 +16,8 @@ from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.networks.policies import unrestricted
 from rcjax.core.networks.wrapped import Wrapped
 from rcjax.core.seeds import Seed
+from rcjax.estimate.audit.adapters import Audit
+from rcjax.estimate.candidates.admissibility import Candidate
 from rcjax.estimate.prepare import prepare
 from rcjax.estimate.problem import Problem, profiles
 from rcjax.estimate.search import channels, wires
@@ -72,6 +74,25 @@ def test_a_policy_that_is_spliced_in_acts_as_the_bare_wire_did():
     found = Wrapped(policy, wires.spliced(problem, adapter, wire)).act(features)
     assert np.std(expected, axis=1).min() > 0.02
     np.testing.assert_allclose(found, expected, atol=0.002)
+
+
+def test_a_signal_that_is_too_loud_for_a_policy_is_spliced_in_more_quietly():
+    task = known_pairs.answering("copy", lambda x: x, rcjax.Box(-np.ones(2), 1))
+    problem = prepare(Problem.checked(*profiles(task, task, preset="quick"), "affine", "affine"))
+    ends = problem.task2.observations, problem.task2.actions
+    policy = unrestricted(Map.random(Perceptron((16,)), *ends, SEED).rescaled(30.0))
+    audit = Audit(problem)
+    [audited] = audit.unexamined([Candidate("expert", policy)])
+    [wire] = audit.channels([audited])
+
+    # The bare wire's adapter solves the task, with a signal 100 times the size of the action.
+    blank, units = wires.unbounded(problem).random_adapter(SEED), problem.task1.observations
+    encoder = blank.encoder.affine(100 * units.colouring, 100 * units.centre)
+    loud = blank.made_of(encoder, blank.decoder.affine(np.eye(2) / 100))
+    audit._bare[2] = dataclasses.replace(audited, adapter=loud, gap=0.0)
+    assert problem.rough_gaps([Wrapped(policy, wires.spliced(problem, loud, wire))]) > 0.2
+    audit.try_wires([audited])
+    assert audited.closed
 
 
 @pytest.mark.long

@@ -7,6 +7,7 @@ import signal
 import sys
 
 SHOW_CURSOR = b"\x1b[?25h"
+YOUNG_OBJECTS = 200_000
 
 
 def main() -> None:
@@ -18,6 +19,8 @@ def main() -> None:
     # Calls to a simulator on the host need JAX's CPU beside the accelerator.
     if (platforms := os.environ.get("JAX_PLATFORMS")) and "cpu" not in platforms:
         os.environ["JAX_PLATFORMS"] += ",cpu"
+    # Importing and tracing make millions of lasting objects, which each full collection walks.
+    gc.set_threshold(YOUNG_OBJECTS)
     from rcjax import cli
 
     try:

@@ -15,7 +15,7 @@ from rcjax.core.networks import coordinates, function_spaces, policies
 from rcjax.core.networks.coordinates import Coordinates, OneHot
 from rcjax.core.networks.function_spaces import FunctionSpace, Perceptron
 from rcjax.core.networks.maps import Map
-from rcjax.core.networks.modules import Custom, Module
+from rcjax.core.networks.modules import Custom, is_module
 from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.core.seeds import Seed
 from rcjax.core.spaces import Box
@@ -55,7 +55,7 @@ def _blank(stored: StoredPolicy, role: str, code: dict[str, Any]) -> Map:
         space = function_spaces.parse(role, name, skip=described["skip"])
         actions = stored.description["policy" if role == "policy" else "decoder"]["target"]
         space = function_spaces.fitted(space, source, _coordinates(actions))
-    elif isinstance(code.get(role), Module):
+    elif is_module(code.get(role)):
         space = Custom(code[role])
         misfit = space.misfit(source, target)
     else:

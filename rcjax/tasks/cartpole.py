@@ -12,6 +12,7 @@ from rcjax.core import backend
 from rcjax.core.spaces import Box, Discrete
 from rcjax.core.task import Pure, Task
 from rcjax.tasks import sketches
+from rcjax.tasks.robots import cartpole as cartpole_mjx
 from rcjax.tasks.sketches import Sketch
 
 TIME_STEP = 0.02
@@ -79,8 +80,6 @@ def _engine(physics: str | None) -> Accelerations:
         physics = "mjx" if backend.accelerated() else "equations"
     if one_of("physics", physics, ("equations", "mjx")) == "equations":
         return _equations
-    from rcjax.tasks.robots import cartpole as cartpole_mjx  # MuJoCo takes seconds to import
-
     return cartpole_mjx.accelerations
 
 

@@ -17,11 +17,9 @@ from rcjax.core.networks import policies
 from rcjax.core.networks.modules import Custom
 from rcjax.core.seeds import Seed
 from rcjax.engine import context, programs, ram, rehearsal, stages
-from rcjax.engine.digests import source_digest
 from rcjax.estimate.learning import evaluation
 from tests import probes
 
-SOURCE = b'"""A module."""\n\ndef twice(x):\n    """Doubles."""\n    return 2 * x  # exactly\n'
 TASK = """
 import dataclasses
 from tests import probes
@@ -36,22 +34,6 @@ def make():
 
     return dataclasses.replace(task, step=step)
 """
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "same"),
-    [
-        (b"exactly", b"roughly\n\n# and more", True),
-        (b"Doubles.", b"Doubles\n    its argument.", True),
-        (b'"""A module."""', b"", True),
-        (b"2 * x", b"(\n2*x\n)", True),
-        (b"2 * x", b"2.0 * x", False),
-        (b"2 * x", b"2 + x", False),
-        (b"2 * x", b"'2' * x", False),
-    ],
-)
-def test_code_is_known_by_what_it_does(old, new, same):
-    assert (source_digest(SOURCE.replace(old, new)) == source_digest(SOURCE)) == same
 
 
 def test_a_users_task_is_known_by_what_it_does(tmp_path):

@@ -15,7 +15,7 @@ from rcjax.core.fingerprints import fingerprint
 from rcjax.core.networks.coordinates import Coordinates, OneHot, Standardised
 from rcjax.core.networks.memory import GRU, MAX_HISTORY, History
 from rcjax.core.networks.mlp import forward
-from rcjax.core.networks.modules import Custom, Module
+from rcjax.core.networks.modules import Custom, Module, is_module
 from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.networks.products import product
 from rcjax.core.seeds import Seed
@@ -258,7 +258,7 @@ def parse(role: str, space: str | Module | FunctionSpace, *, skip: bool) -> Func
     """The space that the user chose for the `role` of policy, encoder or decoder."""
     if isinstance(space, FunctionSpace):
         return space
-    if isinstance(space, Module):
+    if is_module(space):
         if role == "decoder" and Custom(space).is_recurrent:
             raise InputError("a decoder keeps no memory; use a module without a carry")
         return Custom(space)
@@ -323,7 +323,7 @@ def _with_memory(role: str, plain: str, history: str, skip: bool) -> FunctionSpa
 def without_memory(space: Any) -> Any:
     """What the decoder gets on a ladder's rung with this space."""
     text = space.strip().lower() if isinstance(space, str) else ""
-    if text.startswith("gru") or (isinstance(space, Module) and Custom(space).is_recurrent):
+    if text.startswith("gru") or (is_module(space) and Custom(space).is_recurrent):
         return "affine"
     return text.partition("+")[0] or space
 

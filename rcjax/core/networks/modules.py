@@ -3,11 +3,12 @@
 import copy
 import dataclasses
 import functools
-from typing import Any, Self
+import sys
+from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
 import jax
 import jax.numpy as jnp
-from flax import linen, nnx
+from flax import linen
 
 from rcjax._errors import summarise
 from rcjax.core import backend
@@ -18,8 +19,23 @@ from rcjax.core.networks.mlp import forward
 from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.seeds import Seed, TracedSeed
 
+if TYPE_CHECKING:
+    from flax import nnx
+
+    Module = linen.Module | nnx.Module
+else:
+    Module = Any
+
 _READOUT = "rcjax_readout"
-Module = linen.Module | nnx.Module
+
+
+def is_module(value: object) -> TypeGuard[Module]:
+    return isinstance(value, linen.Module) or bool(_nnx() and isinstance(value, _nnx().Module))
+
+
+def _nnx() -> Any:
+    """It is slow to import, and whoever has made one of its modules has done so."""
+    return sys.modules.get("flax.nnx")
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -34,11 +50,11 @@ class Custom:
     identity: object = dataclasses.field(default_factory=object)
 
     def __post_init__(self) -> None:
-        if isinstance(self.module, nnx.Module):  # a later edit must not reach this space
+        if not isinstance(self.module, linen.Module):  # a later edit must not reach this space
             # JAX's arrays cannot be edited, and to copy one would compile a program.
-            graph, state = nnx.split(self.module)
+            graph, state = _nnx().split(self.module)
             state = jax.tree.map(lambda x: x if isinstance(x, jax.Array) else copy.copy(x), state)
-            object.__setattr__(self, "module", nnx.merge(copy.deepcopy(graph), state))
+            object.__setattr__(self, "module", _nnx().merge(copy.deepcopy(graph), state))
 
     def fitted(self, source: Coordinates) -> Self:
         """Equal where modules of one class start and compute alike on these features."""
@@ -108,7 +124,7 @@ class Custom:
         shape = getattr(result, "shape", ())
         if shape != (target.size,) and not (self.is_recurrent and len(shape) == 1):
             return f"module must map a vector of {source.size} features to one of {target.size}"
-        is_nnx = isinstance(self.module, nnx.Module)
+        nnx, is_nnx = _nnx(), not isinstance(self.module, linen.Module)
         if nnx.split_state(weights, nnx.Param, ...)[1] if is_nnx else set(weights) - {"params"}:
             return "module keeps state besides its parameters; use one without"
         return None
@@ -126,14 +142,14 @@ class Custom:
             carry = [self._carry(inputs)] * self.is_recurrent
             return jax.tree.map(_float32, self.module.init(key, *carry, jnp.zeros(inputs)))
         # An nnx module keeps no initialisers, so each array is drawn with the spread that it has.
-        leaves, structure = jax.tree.flatten(jax.tree.map(_float32, nnx.state(self.module)))
+        leaves, structure = jax.tree.flatten(jax.tree.map(_float32, _nnx().state(self.module)))
         return jax.tree.unflatten(structure, map(_like, jax.random.split(key, len(leaves)), leaves))
 
     def _call(self, weights: Any, carry: Any, features: jax.Array) -> tuple[Any, Any]:
         if isinstance(self.module, linen.Module):
             call: Any = functools.partial(self.module.apply, weights)
         else:
-            call = nnx.merge(nnx.graphdef(self.module), weights, copy=True)
+            call = _nnx().merge(_nnx().graphdef(self.module), weights, copy=True)
         carry, outputs = call(carry, features) if self.is_recurrent else ((), call(features))
         return carry, jax.tree.map(_float32, outputs)
 
@@ -145,6 +161,8 @@ def initial_carry(cell: Any, shape: tuple[int, ...]) -> Any:
     with jax.core.eval_context(), backend.numerics():
         if isinstance(cell, linen.Module):
             return jax.device_get(cell.initialize_carry(jax.random.key(0), shape))
+        from flax import nnx
+
         return jax.device_get(cell.initialize_carry(shape, nnx.Rngs(0)))
 
 

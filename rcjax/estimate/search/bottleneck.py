@@ -18,7 +18,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.cluster import vq
 
 from rcjax.core.learners.train_state import Schedule
 from rcjax.core.networks.coordinates import OneHot
@@ -194,6 +193,8 @@ def _path(actions: np.ndarray, count: int, seed: Seed) -> np.ndarray:
     centres = np.unique(actions, axis=0)
     if len(centres) > count:
         with warnings.catch_warnings(action="ignore"):  # an empty cluster only wastes a centre
+            from scipy.cluster import vq  # slow to import
+
             centres = vq.kmeans2(actions, count, 20, minit="++", seed=seed.generator())[0]
     centres = np.resize(centres, (count, actions.shape[1]))
     distances = np.linalg.norm(centres[:, None] - centres, axis=2)

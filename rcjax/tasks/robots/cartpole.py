@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable
+from importlib import metadata
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import mujoco
 
-from rcjax.interop.mjx import mjx, portable
+from rcjax.engine import caches
+from rcjax.engine.digests import code_digest
 from rcjax.tasks.robots import scalars
 
 # With a sparse matrix, MJX solves for the accelerations itself, and calls no library.
@@ -31,7 +32,7 @@ POLE = 2
 _USED = "gravity", "gravity_sign", "cart_mass", "pole_mass", "pole_length"
 
 
-def _model(template: mjx.Model, params: dict[str, jax.Array]) -> mjx.Model:
+def _model(template: Any, params: dict[str, jax.Array]) -> Any:
     """The template with traced parameters. Without constraints, no other constant goes stale."""
     cart, pole, length = params["cart_mass"], params["pole_mass"], params["pole_length"]
     return template.tree_replace(
@@ -45,21 +46,29 @@ def _model(template: mjx.Model, params: dict[str, jax.Array]) -> mjx.Model:
     )
 
 
-def _forward(template: mjx.Model, state: Any, force: jax.Array, params: Any) -> tuple[Any, ...]:
-    data = mjx.make_data(template).replace(
-        qpos=state[0::2], qvel=state[1::2], qfrc_applied=jnp.array([force, 0.0])
-    )
-    return tuple(mjx.forward(_model(template, params), data).qacc)
+def _forward(state: Any, force: jax.Array, params: Any) -> tuple[Any, ...]:
+    import mujoco  # MuJoCo and MJX take seconds to import
+
+    from rcjax.interop.mjx import mjx, portable
+
+    with portable():
+        with jax.core.eval_context():
+            template = mjx.put_model(mujoco.MjModel.from_xml_string(MODEL))
+        data = mjx.make_data(template).replace(
+            qpos=state[0::2], qvel=state[1::2], qfrc_applied=jnp.array([force, 0.0])
+        )
+        return tuple(mjx.forward(_model(template, params), data).qacc)
 
 
 @functools.cache
 def _short() -> Callable[..., Any]:
     """MJX's thousands of operations come down to about a hundred, which fuse into one kernel."""
     number, state = (jax.ShapeDtypeStruct(shape, jnp.float32) for shape in ((), (4,)))
-    with jax.core.eval_context(), jax.enable_x64(False), portable():
-        template = mjx.put_model(mujoco.MjModel.from_xml_string(MODEL))
-        forward = functools.partial(_forward, template)
-        return scalars.written_out(forward, state, number, dict.fromkeys(_USED, number))
+    versions = "-".join(map(metadata.version, ("mujoco", "mujoco-mjx", "jax")))
+    folder = caches.folder()
+    kept = folder and folder / "traces" / f"cartpole-{versions}-{code_digest('tasks')}.json"
+    with jax.core.eval_context(), jax.enable_x64(False):
+        return scalars.written_out(_forward, state, number, dict.fromkeys(_USED, number), kept=kept)
 
 
 def accelerations(

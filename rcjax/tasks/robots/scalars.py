@@ -5,11 +5,14 @@ Written out, that folds away, and XLA fuses what is left into one kernel. This s
 model: for Walker2d, thousands of operations remain, and compile slower than its arrays do.
 """
 
+import contextlib
 import dataclasses
 import functools
+import json
 import math
 import operator
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -18,6 +21,7 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
+from rcjax.results import files
 from rcjax.tasks.robots import moves
 
 # The primitives that act on each number alone, and what they give for known ones.
@@ -45,49 +49,74 @@ class _Unknown:
     operands: tuple[Any, ...] = ()
 
 
-def written_out(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
-    """`function` for arguments like `examples`, equal but for rounding. It must return scalars.
+def written_out(
+    function: Callable[..., Any], *examples: Any, kept: Path | None = None
+) -> Callable[..., Any]:
+    """`function` for arguments like `examples`, equal but for rounding. It gives some scalars.
 
     A product with a known 0 is 0, so a NaN may not reach all that it did. A function that needs a
     rule which is not here stays as it is, so that another version of JAX can only slow it.
+    If it was `kept` in that file before, it is not traced again.
     """
-    traced, results = jax.make_jaxpr(function, return_shape=True)(*examples)
+    if kept:
+        with contextlib.suppress(OSError, ValueError):
+            return functools.partial(_run, json.loads(kept.read_bytes()))
+    try:
+        listing = _listing(jax.make_jaxpr(function)(*examples))
+    except NotImplementedError:
+        return jax.jit(function)
+    if kept:
+        with contextlib.suppress(OSError):
+            files.write(kept, json.dumps(listing))
+    return functools.partial(_run, listing)
+
+
+def _listing(traced: core.ClosedJaxpr) -> dict[str, list]:
+    """The numbers that the outputs need. An operand is a known one, or an earlier one's place."""
     writer = _Writer()
     inputs = [
         _objects([_Unknown(each.dtype) for _ in range(each.size)]).reshape(each.shape)
         for each in traced.in_avals
     ]
-    try:
-        outputs = [each[()] for each in writer.run(traced, inputs)]
-    except NotImplementedError:
-        return jax.jit(function)
+    outputs = [each[()] for each in writer.run(traced, inputs)]
     needed = {*outputs}
     for number in reversed(writer.made):
         if number in needed:
             needed.update(number.operands)
+    given = {
+        number: (argument, index, number.dtype.name)
+        for argument, numbers in enumerate(inputs)
+        for index, number in np.ndenumerate(numbers)
+        if number in needed
+    }
+    made = [*filter(needed.__contains__, writer.made)]
+    places = {number: [place] for place, number in enumerate([*given, *made])}
+    return {
+        "given": [*given.values()],
+        "made": [(x.name, x.dtype.name, [places.get(y, y) for y in x.operands]) for x in made],
+        "outputs": [places.get(each, each) for each in outputs],
+    }
 
-    def short(*arguments: Any) -> Any:
-        values = {
-            number: jnp.asarray(array, number.dtype)[index]
-            for numbers, array in zip(inputs, jax.tree.leaves(arguments), strict=True)
-            for index, number in np.ndenumerate(numbers)
-            if number in needed
-        }
-        for number in filter(needed.__contains__, writer.made):
-            values[number] = _applied(number, values)
-        return jax.tree.unflatten(jax.tree.structure(results), [values.get(x, x) for x in outputs])
 
-    return short
+def _run(listing: dict[str, list], *arguments: Any) -> tuple[Any, ...]:
+    leaves = jax.tree.leaves(arguments)
+    values = [jnp.asarray(leaves[at], dtype)[*index] for at, index, dtype in listing["given"]]
+
+    def read(operands: list) -> list:
+        return [values[each[0]] if isinstance(each, list) else each for each in operands]
+
+    for name, dtype, operands in listing["made"]:
+        values.append(_applied(name, np.dtype(dtype), read(operands)))
+    return tuple(read(listing["outputs"]))
 
 
-def _applied(number: _Unknown, values: dict[_Unknown, jax.Array]) -> jax.Array:
-    dtype = number.dtype
-    if number.name != "select_n":  # the result of a comparison has another type than its operands
-        dtype = next(each.dtype for each in number.operands if each in values)
-    operands = [values[each] if each in values else dtype.type(each) for each in number.operands]
-    if number.name == "convert_element_type":
-        return operands[0].astype(number.dtype)
-    return getattr(lax, number.name.replace("and", "bitwise_and"))(*operands)
+def _applied(name: str, dtype: np.dtype, operands: list) -> jax.Array:
+    if name == "convert_element_type":
+        return operands[0].astype(dtype)
+    if name != "select_n":  # the result of a comparison has another type than its operands
+        dtype = next(each.dtype for each in operands if isinstance(each, jax.Array))
+    typed = [each if isinstance(each, jax.Array) else dtype.type(each) for each in operands]
+    return getattr(lax, name.replace("and", "bitwise_and"))(*typed)
 
 
 def _objects(array: Any) -> np.ndarray:

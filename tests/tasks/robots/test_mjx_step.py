@@ -238,6 +238,17 @@ def test_a_function_that_is_written_out_keeps_its_values_and_loses_its_zeros():
     assert len(jax.make_jaxpr(short)(x).eqns) < 25
 
 
+def test_a_function_that_was_kept_is_not_traced_again(tmp_path):
+    def written(function):
+        short = scalars.written_out(function, np.zeros(2, "f"), kept=tmp_path / "kept.json")
+        return jit(short)(np.float32([3, 5]))
+
+    assert written(lambda x: (x[0] * x[1] + 0.5, 0 * x[0])) == (15.5, 0)
+    assert written(lambda x: (x[0], x[1])) == (15.5, 0)
+    (tmp_path / "kept.json").write_text('{"given": [')
+    assert written(lambda x: (x[0], x[1])) == (3, 5)
+
+
 def test_a_function_with_an_unknown_operation_stays_as_it_is():
     for function in (lambda x: jnp.tanh(x[0]), lambda x: x[x[1].astype(int)]):
         x = jnp.array([0.5, 0.0])

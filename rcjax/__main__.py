@@ -7,7 +7,7 @@ import signal
 import sys
 
 SHOW_CURSOR = b"\x1b[?25h"
-YOUNG_OBJECTS = 200_000
+YOUNG_OBJECTS = 50_000
 
 
 def main() -> None:

@@ -16,6 +16,8 @@ _ON_CPU: dict[str, Any] = {
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # It finds more of a loop's arrays that can be updated in place.
+    "xla_cpu_copy_insertion_use_region_analysis": True,
 }
 # The older emitters take half the time. Their loops are not vectorised where they work in place.
 _IF_BRIEF = {"xla_cpu_use_fusion_emitters": False}
@@ -25,6 +27,7 @@ _ON_GPU: dict[str, Any] = {
     "xla_gpu_autotune_level": 0,
     "xla_gpu_enable_triton_gemm": False,
     "xla_gpu_exclude_nondeterministic_ops": True,
+    "xla_gpu_copy_insertion_use_region_analysis": True,
 }
 
 

@@ -4,6 +4,7 @@ A `Rule` makes an algorithm of these. The paper's is in `rules/alternating.py`.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -167,7 +168,7 @@ class Game:
         """Acts in both tasks and updates their critics. It gives the new state and a batch."""
         (task1, task2), (key1, key2, _) = self._tasks(state), _keys(key)
         (critic1, critic2), (sampler1, sampler2) = self.critics, state.samplers
-        wrapped, rate = self.actor(state), self.learning_rate(state.iteration)
+        wrapped, rate = self.actor(state).tabulated(), self.learning_rate(state.iteration)
         observe = self.learner.observe
         sampler1, batch1 = observe(task1, wrapped, critic1, sampler1, key1, rate)
         sampler2, batch2 = observe(task2, wrapped.policy, critic2, sampler2, key2, rate)
@@ -181,7 +182,7 @@ class Game:
             return state, batch
         (task1, _), (sampler1, sampler2) = self._tasks(state), state.samplers
         sampler1, batch1 = self.learner.sample(
-            task1, self.actor(state), self.critics[0], sampler1, _keys(key)[2]
+            task1, self.actor(state).tabulated(), self.critics[0], sampler1, _keys(key)[2]
         )
         return state.replace(samplers=(sampler1, sampler2)), batch._replace(task1=batch1)
 
@@ -189,17 +190,20 @@ class Game:
     def costs(self, state: GameState, batch: Batch) -> Costs:
         """The policy's cost c₁ = L₂(π₂) - α L₁(g∘π₂∘h) and the adapter's cost c₂ = L₁(g∘π₂∘h),
         on the whole batch. They are differentiable in the weights of `state`."""
+        policy_cost = functools.partial(self._policy_cost, state.alpha)
         return (
-            self.learner.average(self._policy_cost, state, batch),
+            self.learner.average(policy_cost, self.actor(state), batch),
             self.learner.average(self._adapter_cost, state, batch.task1),
         )
 
     @purity.pure
     def descend_policy(self, state: GameState, batch: Batch) -> tuple[GameState, jax.Array]:
         """Lowers c₁ in the policy, with its optimiser. It gives the new state and c₁."""
+        wrapped = self.actor(state).tabulated()
 
         def cost(policy: tuple, batch: Batch) -> jax.Array:
-            return self._policy_cost(_with_policy(state, policy), batch)
+            moved = wrapped.replace(policy=wrapped.policy.with_weights(*policy))
+            return self._policy_cost(state.alpha, moved, batch)
 
         start = TrainState(_policy(state), state.moments[0], jnp.float32(0), self.optimizers[0])
         end = self.learner.descend(start, cost, batch, self.learning_rate(state.iteration))
@@ -236,10 +240,9 @@ class Game:
         parameters = state.encoder, state.decoder, state.log_stds[1]
         return Wrapped(policy, self.networks.adapter.with_parameters(parameters))
 
-    def _policy_cost(self, state: GameState, batch: Batch) -> jax.Array:
-        wrapped = self.actor(state)
+    def _policy_cost(self, alpha: jax.Array, wrapped: Wrapped, batch: Batch) -> jax.Array:
         hindrance = self.learner.opposed_loss(wrapped, batch.task1)
-        return self.learner.loss(wrapped.policy, batch.task2) + state.alpha * hindrance
+        return self.learner.loss(wrapped.policy, batch.task2) + alpha * hindrance
 
     def _adapter_cost(self, state: GameState, batch1: Any) -> jax.Array:
         return self.learner.loss(self.actor(state), batch1)

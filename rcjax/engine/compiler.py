@@ -27,7 +27,6 @@ _ON_GPU: dict[str, Any] = {
     "xla_gpu_autotune_level": 0,
     "xla_gpu_enable_triton_gemm": False,
     "xla_gpu_exclude_nondeterministic_ops": True,
-    "xla_gpu_copy_insertion_use_region_analysis": True,
 }
 
 

@@ -17,8 +17,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from rcjax.core import backend
+from rcjax.core.networks import products
 from rcjax.engine import compiler, footprint, host_faults, lapack, traces
-from rcjax.engine.blocks import Block, Row
+from rcjax.engine.blocks import RECURRING_WIDTHS, Block, Row
 from rcjax.engine.tree_specs import TreeSpec, named
 
 KEPT_PROGRAMS = 64
@@ -83,7 +84,8 @@ class Program:
 
     def _spread(self, function: Callable, arguments: tuple) -> Any:
         layout, specs = self.block.layout, jax.tree.map(lambda leaf: leaf.sharding.spec, arguments)
-        function = lapack.unbatched(function)
+        is_narrow = backend.platform() == "gpu" and layout.width <= RECURRING_WIDTHS[0]
+        function = lapack.unbatched(_with_few_launches(function) if is_narrow else function)
         if layout.devices == 1:  # partitioning would only take time to compile
             return jax.jit(function, out_shardings=layout.split)
         # Cells never communicate, so there is nothing for the check of varying axes to find.
@@ -230,6 +232,14 @@ class Iteration(Program):
         state, report = host_faults.run(program, cells, state, np.int32(start), stops)
         self.seconds_per_step = (time.perf_counter() - began) / (stop - start)
         return state, report
+
+
+def _with_few_launches(function: Callable) -> Callable:
+    def traced(*arguments: Any) -> Any:
+        with products.few_launches(True):
+            return function(*arguments)
+
+    return traced
 
 
 def _started(is_new: jax.Array, init: Callable[[], Any], saved: dict[str, jax.Array]) -> Any:

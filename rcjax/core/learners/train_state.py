@@ -7,6 +7,9 @@ import jax
 import jax.numpy as jnp
 import optax
 from flax import struct
+from jax.flatten_util import ravel_pytree
+
+from rcjax.core.networks.products import few_launches
 
 MAX_GRADIENT_NORM = 0.5
 
@@ -77,15 +80,18 @@ class TrainState(struct.PyTreeNode):
     ) -> Self:
         """One step on `loss(parameters, minibatch)` for each minibatch, `epochs` times over."""
         count = len(jax.tree.leaves(minibatches)[0])
+        parameters, restored = self.parameters, lambda same: same
+        if few_launches.value and self.optimizer is None:  # else each layer's update is a kernel
+            parameters, restored = ravel_pytree(parameters)
 
         def step(index: Any, now: Self) -> Self:
-            return now.step(
-                loss, jax.tree.map(lambda x: x[index % count], minibatches), learning_rate
-            )
+            minibatch = jax.tree.map(lambda x: x[index % count], minibatches)
+            return now.step(lambda x, batch: loss(restored(x), batch), minibatch, learning_rate)
 
-        if epochs * count == 1:  # outside a loop, XLA can reuse the caller's forward pass
-            return step(0, self)
-        return jax.lax.fori_loop(0, epochs * count, step, self)
+        start, steps = self.replace(parameters=parameters), epochs * count
+        # Outside a loop, XLA can reuse the caller's forward pass.
+        end = step(0, start) if steps == 1 else jax.lax.fori_loop(0, steps, step, start)
+        return end.replace(parameters=restored(end.parameters))
 
 
 def _adam(parameters: Any, gradient: Any, moments: Any, learning_rate: Any) -> tuple[Any, Any]:

@@ -5,13 +5,16 @@ step; `sample` turns one step's share of it into actions. `branches` gives weigh
 and actions, `[few, size, batch]`, whose weighted sums estimate expectations and pass gradients.
 """
 
+import functools
+import itertools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 
-from rcjax.core.networks.products import FEW_TERMS, product
+from rcjax.core.networks.products import FEW_TERMS
 from rcjax.core.seeds import split
 
 # Keeps the logarithm of an impossible event, and its gradient, finite.
@@ -20,7 +23,11 @@ TINY = 1e-18
 
 def soft(logits: jax.Array) -> jax.Array:
     """The probabilities with which a network chooses while it trains."""
-    return jax.nn.softmax(logits, axis=0)
+    if len(logits) > FEW_TERMS:
+        return jax.nn.softmax(logits, axis=0)
+    # Written out, it fuses with its neighbours.
+    weights = jnp.exp(logits - jax.lax.stop_gradient(functools.reduce(jnp.maximum, logits)))
+    return weights / functools.reduce(jnp.add, weights)
 
 
 def greedy(logits: jax.Array) -> jax.Array:
@@ -36,12 +43,11 @@ class Categorical(struct.PyTreeNode):
 
     def sample(self, noise: jax.Array) -> jax.Array:
         size = len(self.probabilities)
-        sums = (
-            self.probabilities.cumsum(0)
-            if size > FEW_TERMS
-            else product(jnp.tri(size), self.probabilities)
-        )
-        return jax.nn.one_hot((sums <= noise * sums[-1]).sum(0), size, axis=0)
+        if size > FEW_TERMS:
+            sums: Any = self.probabilities.cumsum(0)
+            return jax.nn.one_hot((sums <= noise * sums[-1]).sum(0), size, axis=0)
+        sums = [*itertools.accumulate(self.probabilities)]
+        return jax.nn.one_hot(sum(each <= noise * sums[-1] for each in sums), size, axis=0)
 
     def branches(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         size, batch = self.probabilities.shape

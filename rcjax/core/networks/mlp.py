@@ -8,10 +8,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from rcjax.core.networks.products import product, summed
+from rcjax.core.networks.products import few_launches, joined, product, summed
 
 # A rollout's batch is at most so wide. On a GPU its products cost less than launching them.
 NARROW = 64
+# With few cells, so do those of a batch up to this wide.
+MINIBATCH = 256
 
 
 def shapes(inputs: int, hidden: tuple[int, ...], outputs: int, skip: bool) -> dict[str, dict]:
@@ -31,22 +33,28 @@ def forward(
 ) -> jax.Array:
     """A `periodic` first layer gives learned Fourier features, which fit fine detail sooner."""
 
-    def through(times: Callable[[jax.Array, jax.Array], jax.Array]) -> jax.Array:
+    def through(layer: Callable[..., jax.Array]) -> jax.Array:
         units = features
         for name in (f"hidden{depth}" for depth in range(len(weights))):
             if name in weights:
                 bend = _wave if periodic and name == "hidden0" else activation
-                units = bend(times(weights[name]["kernel"], units) + weights[name]["bias"])
-        outputs = times(weights["output"]["kernel"], units) + weights["output"]["bias"]
-        return (
-            outputs + times(weights["skip"]["kernel"], features) if "skip" in weights else outputs
-        )
+                units = bend(layer([weights[name]["kernel"]], [units], weights[name]["bias"]))
+        kernels = [weights[name]["kernel"] for name in ("output", "skip") if name in weights]
+        return layer(kernels, [units, features][: len(kernels)], weights["output"]["bias"])
 
-    if 1 < features.shape[1] <= NARROW and max(map(len, jax.tree.leaves(weights))) <= NARROW:
+    batch, leaves = features.shape[1], jax.tree.leaves(weights)
+    is_small = max(map(len, leaves)) <= NARROW
+    if few_launches.value and is_small and batch <= MINIBATCH and all(x.ndim == 2 for x in leaves):
+        return through(joined)
+    if is_small and 1 < batch <= NARROW:
         return jax.lax.platform_dependent(
-            cuda=lambda: through(summed), default=lambda: through(product)
+            cuda=lambda: through(_layer_of(summed)), default=lambda: through(_layer_of(product))
         )
-    return through(product)
+    return through(_layer_of(product))
+
+
+def _layer_of(times: Callable[[jax.Array, jax.Array], jax.Array]) -> Callable[..., jax.Array]:
+    return lambda kernels, parts, bias: sum(map(times, kernels, parts), bias)
 
 
 def _wave(phase: jax.Array) -> jax.Array:

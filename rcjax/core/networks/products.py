@@ -9,18 +9,27 @@ FEW_TERMS = 4
 FEW_ENTRIES = 128
 # Training's own derivative is a tenth faster on a CPU, and is for reverse mode alone.
 forward_mode = jax.make_user_context(False)
+# On where a GPU has so few cells that a kernel takes longer to launch than to run.
+few_launches = jax.make_user_context(False)
 
 
 def product(matrix: jax.Array, columns: jax.Array) -> jax.Array:
     """`matrix @ columns`. A matrix with a third axis has a layer of its own for each column."""
     if matrix.ndim == 3:
         return _each(matrix, columns)
-    return (_product if forward_mode.value else _reversed)(matrix, columns)
+    return (_product if forward_mode.value or few_launches.value else _reversed)(matrix, columns)
 
 
 def summed(matrix: jax.Array, columns: jax.Array) -> jax.Array:
     """Unlike a call of cuBLAS, this fuses with its neighbours."""
     return (jnp.atleast_3d(matrix) * columns).sum(1)
+
+
+def joined(matrices: list[jax.Array], parts: list[jax.Array], bias: jax.Array) -> jax.Array:
+    """The sum of these products and the bias. A GPU takes it in one kernel, and its gradient too."""
+    if sum(map(len, parts)) <= FEW_TERMS:
+        return sum(map(_written_out, matrices, parts), bias)
+    return summed(jnp.hstack([*matrices, bias]), jnp.vstack([*parts, jnp.ones_like(parts[0][:1])]))
 
 
 def _each(matrices: jax.Array, columns: jax.Array) -> jax.Array:
@@ -33,6 +42,10 @@ def _each(matrices: jax.Array, columns: jax.Array) -> jax.Array:
 def _product(matrix: jax.Array, columns: jax.Array) -> jax.Array:
     if max(matrix.shape) > FEW_TERMS:
         return jnp.matmul(matrix, columns)
+    return _written_out(matrix, columns)
+
+
+def _written_out(matrix: jax.Array, columns: jax.Array) -> jax.Array:
     first, *rest = (weights[:, None] * row for weights, row in zip(matrix.T, columns, strict=True))
     return sum(rest, first)
 

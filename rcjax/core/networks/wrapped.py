@@ -145,6 +145,14 @@ class Wrapped(struct.PyTreeNode):
             outputs = distributions.greedy(outputs)
         return _mix(outputs, shares)
 
+    def tabulated(self) -> "Wrapped":
+        """For use while the decoder stays as it is. A GPU would work it out anew in each step."""
+        decoder = self.adapter.decoder
+        if not (isinstance(decoder.source, OneHot) and isinstance(decoder.target, OneHot)):
+            return self
+        table = distributions.soft(decoder(jnp.eye(decoder.source.size)))
+        return _Tabulated(self.policy, self.adapter, table)
+
     def _route(self, features: jax.Array, *, training: bool) -> tuple[jax.Array | None, jax.Array]:
         """The decoder's outputs, and each example's shares of them.
 
@@ -155,6 +163,15 @@ class Wrapped(struct.PyTreeNode):
         shares, observations = self._seen(encoder, features, training=training)
         shares, actions = _hand_over(shares, self.policy(observations), decoder.source, training)
         return shares, decoder(actions)
+
+
+class _Tabulated(Wrapped):
+    """`table` has the chances of the decoder's actions, with a column for each of the policy's."""
+
+    table: jax.Array
+
+    def distribution(self, features: jax.Array) -> Distribution:
+        return Categorical(_mix(self.table, self._route(features, training=True)[0]))
 
 
 def near_identity(policy: Policy, observations: Coordinates, actions: Coordinates) -> Wrapped:

@@ -169,9 +169,9 @@ class Game:
         (task1, task2), (key1, key2, _) = self._tasks(state), _keys(key)
         (critic1, critic2), (sampler1, sampler2) = self.critics, state.samplers
         wrapped, rate = self.actor(state).tabulated(), self.learning_rate(state.iteration)
-        observe = self.learner.observe
-        sampler1, batch1 = observe(task1, wrapped, critic1, sampler1, key1, rate)
-        sampler2, batch2 = observe(task2, wrapped.policy, critic2, sampler2, key2, rate)
+        first = task1, wrapped, critic1, sampler1, key1
+        second = task2, wrapped.policy, critic2, sampler2, key2
+        (sampler1, batch1), (sampler2, batch2) = self.learner._observe_each([first, second], rate)
         return state.replace(samplers=(sampler1, sampler2)), Batch(batch1, batch2)
 
     @purity.pure

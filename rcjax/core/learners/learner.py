@@ -91,6 +91,10 @@ class Learner:
         """As `sample`, and it also trains the critic. By default it only samples."""
         return self.sample(environment, actor, critic, sampler, key)
 
+    def _observe_each(self, tasks: list[tuple], learning_rate: Any) -> list[tuple[Any, Any]]:
+        """`observe` with each of these arguments."""
+        return [self.observe(*each, learning_rate) for each in tasks]  # type: ignore[call-arg]
+
     def descend(
         self, train_state: TrainState, loss: Loss, batch: Any, learning_rate: Any
     ) -> TrainState:

@@ -1,6 +1,8 @@
 """The learners that need fresh batches: the paper's policy gradient, and PPO."""
 
 import dataclasses
+import functools
+import operator
 from typing import Any
 
 import jax
@@ -16,6 +18,7 @@ from rcjax.core.learners.train_state import TrainState
 from rcjax.core.networks.distributions import TINY, Categorical, Distribution
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.policies import Actor
+from rcjax.core.networks.products import few_launches
 from rcjax.core.seeds import Seed
 
 GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -93,22 +96,44 @@ class PolicyGradient(Learner):
         key: jax.Array,
         learning_rate: Any,
     ) -> tuple[Sampler, Batch]:
-        sampler, batch = self.sample(environment, actor, critic, sampler, key)
+        return self._observe_each([(environment, actor, critic, sampler, key)], learning_rate)[0]
 
-        def squared_error(weights: Any, batch: Batch) -> jax.Array:
-            values = critics.values(critic.replace(weights=weights), batch.inputs)
-            return ((values - batch.q_value) ** 2).mean()
+    def _observe_each(self, tasks: list[tuple], learning_rate: Any) -> list[tuple[Any, Any]]:
+        """Where launches count, critics of one shape are trained side by side."""
+        sampled = [self.sample(*each) for each in tasks]
+        fits = [functools.partial(self._fitted, each[2], learning_rate) for each in tasks]
+        given = [(x.critic, x.moments, batch.inputs, batch.q_value) for x, batch in sampled]
+        shapes = {tuple(leaf.shape for leaf in jax.tree.leaves(each)) for each in given}
+        if few_launches.value and len(tasks) > len(shapes) == 1:
+            stacked = jax.vmap(fits[0])(*jax.tree.map(lambda *each: jnp.stack(each), *given))
+            fitted = [jax.tree.map(operator.itemgetter(at), stacked) for at in range(len(tasks))]
+        else:
+            fitted = [fit(*each) for fit, each in zip(fits, given, strict=True)]
+        pairs = zip(sampled, fitted, strict=True)
+        return [(sampler.replace(critic=critic), batch) for (sampler, batch), critic in pairs]
 
-        if sampler.moments is None:
-            fitted = self.descend(sampler.critic, squared_error, batch, learning_rate)
-            return sampler.replace(critic=fitted), batch
+    def _fitted(
+        self,
+        critic: Map,
+        learning_rate: Any,
+        start: TrainState,
+        moments: critics.Moments | None,
+        inputs: jax.Array,
+        targets: jax.Array,
+    ) -> TrainState:
+        def squared_error(weights: Any, batch: tuple[jax.Array, jax.Array]) -> jax.Array:
+            values = critics.values(critic.replace(weights=weights), batch[0])
+            return ((values - batch[1]) ** 2).mean()
+
+        if moments is None:
+            return self.descend(start, squared_error, (inputs, targets), learning_rate)
 
         # PopArt (van Hasselt et al., 2016). Outside the descent, values keep the task's units.
-        centre, spread = sampler.moments.value_mean, sampler.moments.value_std
-        standard = critics.rescaled(sampler.critic, 1 / spread, -centre / spread)
-        targets = batch.replace(q_value=(batch.q_value - centre) / spread)
-        fitted = self.descend(standard, squared_error, targets, learning_rate)
-        return sampler.replace(critic=critics.rescaled(fitted, spread, centre)), batch
+        centre, spread = moments.value_mean, moments.value_std
+        start = critics.rescaled(start, 1 / spread, -centre / spread)
+        standard = inputs, (targets - centre) / spread
+        fitted = self.descend(start, squared_error, standard, learning_rate)
+        return critics.rescaled(fitted, spread, centre)
 
     def sample(
         self, environment: Environment, actor: Actor, critic: Map, sampler: Sampler, key: jax.Array

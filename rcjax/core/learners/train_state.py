@@ -80,18 +80,31 @@ class TrainState(struct.PyTreeNode):
     ) -> Self:
         """One step on `loss(parameters, minibatch)` for each minibatch, `epochs` times over."""
         count = len(jax.tree.leaves(minibatches)[0])
-        parameters, restored = self.parameters, lambda same: same
-        if few_launches.value and self.optimizer is None:  # else each layer's update is a kernel
-            parameters, restored = ravel_pytree(parameters)
+        steps = epochs * count
 
-        def step(index: Any, now: Self) -> Self:
-            minibatch = jax.tree.map(lambda x: x[index % count], minibatches)
-            return now.step(lambda x, batch: loss(restored(x), batch), minibatch, learning_rate)
+        def step(index: Any, now: Self, loss: Callable = loss) -> Self:
+            return now.step(
+                loss, jax.tree.map(lambda x: x[index % count], minibatches), learning_rate
+            )
 
-        start, steps = self.replace(parameters=parameters), epochs * count
-        # Outside a loop, XLA can reuse the caller's forward pass.
-        end = step(0, start) if steps == 1 else jax.lax.fori_loop(0, steps, step, start)
-        return end.replace(parameters=restored(end.parameters))
+        if steps == 1:  # outside a loop, XLA can reuse the caller's forward pass
+            return step(0, self)
+        if self.optimizer is not None or not few_launches.value:
+            return jax.lax.fori_loop(0, steps, step, self)
+
+        # Each array that a loop changes is a kernel, so the parameters are made one array, and
+        # Adam's count follows from the index.
+        flat, restored = ravel_pytree(self.parameters)
+
+        def counted(index: Any, now: Self) -> Self:
+            taken = optax.tree.get(self.moments, "count") + index
+            return now.replace(moments=optax.tree.set(now.moments, count=taken))
+
+        def flat_step(index: Any, now: Self) -> Self:
+            return step(index, counted(index, now), lambda flat, batch: loss(restored(flat), batch))
+
+        end = jax.lax.fori_loop(0, steps, flat_step, self.replace(parameters=flat))
+        return counted(steps, end).replace(parameters=restored(end.parameters))
 
 
 def _adam(parameters: Any, gradient: Any, moments: Any, learning_rate: Any) -> tuple[Any, Any]:

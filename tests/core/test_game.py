@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from flax import nnx
 from jax.sharding import Mesh, PartitionSpec
 
 import rcjax
+from rcjax.core.networks.products import few_launches
 from rcjax.core.seeds import Seed
 from tests import probes
 
@@ -50,6 +52,21 @@ def playing(game, steps):
         return game.score(key, state, episodes=64), metrics, state
 
     return play
+
+
+@pytest.mark.slow
+def test_the_form_with_few_launches_takes_the_same_steps():
+    spaces = dict.fromkeys(("policy", "encoder", "decoder"), "mlp:6")
+    game = small("cartpole-up", "cartpole-down", "ppo", **spaces)
+    start = game.init(KEY, 1.0)
+
+    def second_step():
+        return game.step(jax.random.key(1), game.step(KEY, start)[0])
+
+    with few_launches(True):
+        assert "dot_general" not in str(jax.make_jaxpr(game.actor(start).act)(jnp.ones((4, 99))))
+        found = second_step()
+    chex.assert_trees_all_close(found, second_step(), atol=1e-4)
 
 
 @pytest.fixture(scope="module")

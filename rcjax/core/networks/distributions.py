@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from rcjax.core.networks.products import FEW_TERMS
+from rcjax.core.networks.products import FEW_TERMS, few_launches
 from rcjax.core.seeds import split
 
 # Keeps the logarithm of an impossible event, and its gradient, finite.
@@ -23,7 +23,7 @@ TINY = 1e-18
 
 def soft(logits: jax.Array) -> jax.Array:
     """The probabilities with which a network chooses while it trains."""
-    if len(logits) > FEW_TERMS:
+    if len(logits) > FEW_TERMS or not few_launches.value:
         return jax.nn.softmax(logits, axis=0)
     # Written out, it fuses with its neighbours.
     weights = jnp.exp(logits - jax.lax.stop_gradient(functools.reduce(jnp.maximum, logits)))

@@ -26,7 +26,7 @@ def summed(matrix: jax.Array, columns: jax.Array) -> jax.Array:
 
 
 def joined(matrices: list[jax.Array], parts: list[jax.Array], bias: jax.Array) -> jax.Array:
-    """The sum of these products and the bias. A GPU takes it in one kernel, and its gradient too."""
+    """The sum of these products and the bias. On a GPU it is one kernel, as is its gradient."""
     if sum(map(len, parts)) <= FEW_TERMS:
         return sum(map(_written_out, matrices, parts), bias)
     return summed(jnp.hstack([*matrices, bias]), jnp.vstack([*parts, jnp.ones_like(parts[0][:1])]))

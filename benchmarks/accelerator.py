@@ -1,33 +1,25 @@
-"""rcjax on a GPU: times if there is one, and else counts from compiling for an H100.
+"""The programs of a job, compiled for an H100 on a machine that has none, and their launches.
 
     uv run benchmarks/accelerator.py
     uv run benchmarks/accelerator.py main figure-4 --against ../other-checkout
 
-Without a GPU it runs in an environment of its own, which has `jax[cuda12]`. With one, each part
-takes under 10 minutes, and all of them under 20.
+It compiles in an environment of its own, which has `jax[cuda12]`. With a GPU, `verbs.py` has times.
 """
 
 import argparse
 import json
 import subprocess
-import sys
 from pathlib import Path
 
-import card
-from commands import HERE, variables_for
+from verbs import variables_for
 
+HERE = Path(__file__).resolve().parents[1]
 COMPILER = Path(__file__).with_name("h100.py")
-COMPILED_JOBS = ("main", "figure-2-equations", "figure-2", "figure-4", "map")
+JOBS = ("main", "figure-2-equations", "figure-2", "figure-4", "map")
 COLUMNS = (
     "Job | Checkout | Program | Cells | Tracing, core-s | Compiling, core-s | Launches | Waits"
     " | Memory, MB | Forecast, MB | Lowers for a TPU"
 )
-
-
-def has_gpu() -> bool:
-    """Asked in another process, so that this one does not hold the GPU."""
-    ask = [sys.executable, "-c", "import jax; print(jax.default_backend())"]
-    return subprocess.check_output(ask, text=True, stderr=subprocess.DEVNULL).strip() == "gpu"
 
 
 def compiled(job: str, checkout: Path, python: list[str]) -> list[dict]:
@@ -61,19 +53,15 @@ def count(jobs: list[str], sides: dict[str, Path], python: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="all of them by default")
+    parser.add_argument("jobs", nargs="*", help=f"all of {', '.join(JOBS)} by default")
     parser.add_argument("--against", type=Path, help="another checkout, to measure in turn")
-    parser.add_argument("--python", help="one that has jax[cuda12], to compile without a GPU")
-    arguments, on_gpu = parser.parse_args(), has_gpu()
+    parser.add_argument("--python", help="one that has jax[cuda12], to spare installing it")
+    arguments = parser.parse_args()
+    if unknown := [job for job in arguments.jobs if job not in JOBS]:
+        parser.error(f"there is no job {unknown[0]}; choose from {', '.join(JOBS)}")
     sides = {"this": HERE} | ({"other": arguments.against.resolve()} if arguments.against else {})
-    known = [*card.PARTS] if on_gpu else [*COMPILED_JOBS]
-    if unknown := [part for part in arguments.parts if part not in known]:
-        parser.error(f"there is no part {unknown[0]} here; choose from {', '.join(known)}")
-    if on_gpu:
-        card.measure(arguments.parts or known, sides)
-    else:
-        own = ["uv", "run", "--isolated", "--project", str(HERE), "--extra", "cuda", "python"]
-        count(arguments.parts or known, sides, [arguments.python] if arguments.python else own)
+    own = ["uv", "run", "--isolated", "--project", str(HERE), "--extra", "cuda", "python"]
+    count(arguments.jobs or [*JOBS], sides, [arguments.python] if arguments.python else own)
 
 
 if __name__ == "__main__":

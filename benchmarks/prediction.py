@@ -11,18 +11,20 @@ import argparse
 import itertools
 import json
 import math
+import subprocess
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from distance import ask_peer
+from environments import python_for
 from matplotlib.figure import Figure
 from scipy.stats import bootstrap, spearmanr
 
 import rcjax
 from rcjax.results.report import plots
 
+PEER = Path(__file__).with_name("peers") / "sb3_family.py"
 USUAL = {"length": 0.5, "force_mag": 10.0, "masspole": 0.1, "masscart": 1.0, "gravity": 9.8}
 # The pole's mass is the one that hardly matters.
 FAMILIES = {
@@ -77,7 +79,9 @@ def truth(family: list[dict], path: Path) -> dict:
             others = [target for target in range(len(family)) if target != source]
             tune = generator.choice(others, TUNED_PER_RUN, replace=False).tolist()
             runs.append({"source": source, "seed": len(runs), "tune": tune})
-        answer = ask_peer(family, HORIZON, runs, time_plainly=False)
+        job = json.dumps({"tasks": family, "horizon": HORIZON, "runs": runs})
+        printed = subprocess.check_output([python_for(PEER), PEER], input=job, text=True)
+        answer = json.loads(printed.splitlines()[-1])
         path.write_text(json.dumps({"runs": runs, **answer}))
     return json.loads(path.read_bytes())
 

@@ -3,10 +3,11 @@
 import json
 import re
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from verbs import spread
 
 DATA = Path(__file__).with_name("speed.json")
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
@@ -21,24 +22,18 @@ def stored(machine: dict) -> dict:
     return earlier if earlier.get("machine") == machine else {"machine": machine}
 
 
-def spread(values: Iterable[float]) -> str:
-    values = list(values)
-    middle, low, high = (f(values) for f in (statistics.median, min, max))
-    digits = 0 if middle >= 30 else 1 if middle >= 3 else 2
-    extent = f" ({low:,.{digits}f}–{high:,.{digits}f})" if len(values) > 1 else ""
-    return f"{middle:,.{digits}f}{extent}"
-
-
 def contest_rows(part: str, contest: dict) -> Iterator[str]:
     for side, runs in contest["sides"].items():
         some = slice(COMPARED_CELLS if part == "game" else None)
-        earned = f"{statistics.fmean(each for run in runs for each in run['returns'][some]):,.0f}"
+        returns = [each for run in runs for each in run.get("returns", [])[some]]
+        earned = f"{statistics.fmean(returns):,.0f}" if returns else ""
         if missed := sum(not each for run in runs for each in run.get("reached", ())):
             earned += f"; {missed} of {sum(len(run['reached']) for run in runs)} fell short"
         turns = zip(runs, contest["sides"]["rcjax"], strict=True)
         ratio = spread(theirs["seconds"] / ours["seconds"] for theirs, ours in turns)
         work, ratio = (contest["work"], "") if side == "rcjax" else ("", f"**{ratio}**")
-        times = (spread(run[key] for run in runs) for key in ("seconds", "compile_seconds"))
+        keys = "seconds", "compile_seconds"
+        times = (spread(run[key] for run in runs) if key in runs[0] else "" for key in keys)
         yield f"| {work} | {side} | {' | '.join(times)} | {earned} | {ratio} |"
 
 
@@ -67,7 +62,7 @@ def tables(results: dict) -> Iterator[str]:
         f"{library} {version}"
         for contest in contests.values()
         for runs in contest["sides"].values()
-        for library, version in runs[0]["versions"].items()
+        for library, version in runs[0].get("versions", {}).items()
     }
     yield f"\nVersions: {', '.join(sorted(versions))}."
 

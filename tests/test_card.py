@@ -1,4 +1,4 @@
-"""What only a GPU can show. `benchmarks/accelerator.py tests` runs these."""
+"""What only a GPU can show."""
 
 import dataclasses
 import json

@@ -26,13 +26,10 @@ import numpy as np
 import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.evaluation import evaluate_policy
 
 ENVIRONMENTS, EPISODES = 8, 64
 STEPS_PER_TEST, MOST_STEPS, MOST_TUNING_STEPS = 2048, 102_400, 30_720
 SOLVED = 0.99
-# So many targets are timed in the plain way.
-PLAIN_TARGETS = 5
 
 
 def vary(physics: object, attributes: dict) -> None:
@@ -96,10 +93,6 @@ def work(job: dict, runs: Sequence[dict]) -> harness.Outcome:
         trained = time.perf_counter()
         returns = mean_returns(learner, tasks, horizon, seed=10**6)
         played = time.perf_counter()
-        sample = tasks[:: -(-len(tasks) // PLAIN_TARGETS)] if job["time_plainly"] else []
-        for task in sample:
-            evaluate_policy(learner, environments(task, horizon, EPISODES), EPISODES)
-        plainly = (time.perf_counter() - played) * len(tasks) / max(1, len(sample))
         tuned = [
             learn(tasks[at], horizon, run["seed"], MOST_TUNING_STEPS, learner) for at in run["tune"]
         ]
@@ -109,7 +102,6 @@ def work(job: dict, runs: Sequence[dict]) -> harness.Outcome:
                 "steps": learner.num_timesteps,
                 "training_seconds": trained - began,
                 "playing_seconds": played - trained,
-                "plain_playing_seconds": plainly,
                 "tuning_steps": [each.num_timesteps for each in tuned],
             }
         )

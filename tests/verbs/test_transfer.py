@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import rcjax
+from benchmarks.own_environment import slider
+from benchmarks.own_tasks import homing
 from rcjax.core.seeds import Seed
 from rcjax.estimate.experts.given import as_policy
 from rcjax.estimate.problem import profiles
@@ -86,6 +88,16 @@ def test_an_adapter_is_improved_past_the_threshold_and_shown_as_matrices():
     assert result.adapters[0]["return"] > 0.98
     [[[a]], [b]], [[[c]], [d]] = (result.matrices[end].values() for end in ("encoder", "decoder"))
     assert [c * a, c * (1 + b) + d] == pytest.approx([0.5, 1], abs=0.03)
+
+
+@pytest.mark.long
+def test_a_costly_target_on_which_the_policy_earns_its_old_return_is_searched_no_further():
+    tasks = slider(), slider(motor=-1, swapped=True)
+    result = rcjax.transfer(homing, *tasks, ladder="affine,mlp:4", threshold=-3, **OPTIONS)
+    assert result.smallest == "affine"
+    assert result.adapters[0]["return"] == pytest.approx(result.source_return, abs=0.3)
+    assert [row["runs"]["total"] for row in result.adapters] == [0, 0]
+    assert result.expert_runs["total"] == 0
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ import numpy as np
 
 from rcjax.core import backend
 from rcjax.core.networks import products
-from rcjax.engine import compiler, footprint, host_faults, lapack, traces
+from rcjax.engine import compiler, footprint, host_faults, rewriting, traces
 from rcjax.engine.blocks import RECURRING_WIDTHS, Block, Row
 from rcjax.engine.tree_specs import TreeSpec, named
 
@@ -85,7 +85,7 @@ class Program:
     def _spread(self, function: Callable, arguments: tuple) -> Any:
         layout, specs = self.block.layout, jax.tree.map(lambda leaf: leaf.sharding.spec, arguments)
         is_narrow = backend.platform() == "gpu" and layout.width <= RECURRING_WIDTHS[0]
-        function = lapack.unbatched(_with_few_launches(function) if is_narrow else function)
+        function = rewriting.for_a_cpu(_with_few_launches(function) if is_narrow else function)
         if layout.devices == 1:  # partitioning would only take time to compile
             return jax.jit(function, out_shardings=layout.split)
         # Cells never communicate, so there is nothing for the check of varying axes to find.

@@ -123,11 +123,13 @@ def returns_against(
 ) -> list[np.ndarray]:
     """As `returns`, in rounds. An actor stops once it is clearly below its goal, a score, or above.
 
-    An accelerator plays all rounds at once, and what a CPU would not have played is dropped.
+    All rounds are played at once on an accelerator, and where they only fill a block's padding.
+    What the rounds would not have played is then dropped.
     """
     goals, last = np.broadcast_to(goals, len(actors)), -(-episodes // EPISODES_PER_CELL)
     found, due, parts = [np.zeros(0)] * len(actors), [*range(len(actors))], range(1)
-    whole = returns(environment, actors, episodes, seed) if backend.accelerated() else None
+    is_free = backend.accelerated() or len(due) * last <= blocks.widest(environment.one_per_device)
+    whole = returns(environment, actors, episodes, seed) if is_free else None
     while due and parts:
         if whole is None:
             earned = _parts(environment, [actors[index] for index in due], parts, seed)

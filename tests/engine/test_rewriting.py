@@ -1,4 +1,4 @@
-"""jaxlib can wait for ever on a batch of matrices, so no stage's program may hand it one."""
+"""What a CPU runs badly is replaced. jaxlib can even wait for ever on a batch of matrices."""
 
 import re
 
@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from rcjax.core import backend
-from rcjax.engine import programs, stages
+from rcjax.engine import programs, rewriting, stages
 from rcjax.estimate.learning import alignment
 
-pytestmark = pytest.mark.skipif(not backend.on_cpu(), reason="only a CPU has LAPACK")
+pytestmark = pytest.mark.skipif(not backend.on_cpu(), reason="only a CPU's programs are rewritten")
 
 
 @pytest.fixture
@@ -62,6 +62,17 @@ def test_each_matrix_goes_to_lapack_alone_and_gets_its_answer(ours, right, opera
     found = stages.apply(lambda cell: ours(cell), [*matrices], label="")
     np.testing.assert_allclose(found, right(matrices), atol=1e-5)
     assert operands
+
+
+def test_a_sine_that_several_kernels_need_is_computed_once_and_keeps_its_value():
+    def moved(angles):
+        speed = 2 * jnp.sin(angles)
+        return speed + 1, jnp.stack([speed * angles, speed - angles])
+
+    angles = np.float32([0, -0.5, np.pi / 2, 1e4, np.inf])
+    plain, ours = (jax.jit(f).lower(angles).compile() for f in (moved, rewriting.for_a_cpu(moved)))
+    assert ours.as_text().count(" sine(") == 1
+    jax.tree.map(np.testing.assert_array_equal, ours(angles), plain(angles))
 
 
 def test_a_humanoids_observations_are_aligned_on_every_device(operands, monkeypatch):

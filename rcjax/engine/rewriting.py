@@ -1,9 +1,6 @@
-"""On a CPU, LAPACK gets one matrix at a time.
+"""Operations that a CPU runs badly, replaced in a finished program by others with the same result.
 
-jaxlib hands the parts of a batch to XLA's threads, and blocks one of those threads until the parts
-are done. Where each core is a device, every thread can come to wait so, and none is left to work.
-A single matrix is worked on in place. Simulators and users' tasks call LAPACK too, so the finished
-program is rewritten, and no caller has to take care.
+Simulators and users' tasks have them too, so no caller has to take care.
 """
 
 import functools
@@ -11,18 +8,20 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.extend import core
 
 from rcjax.core import backend
 
-_PRIMITIVES = {
+_LAPACK = {
     *("cholesky", "lu", "qr", "householder_product", "triangular_solve", "tridiagonal_solve"),
     *("eig", "eigh", "hessenberg", "schur", "svd", "tridiagonal"),
 }
+_WAVES = {jax.lax.sin_p: jax.lax.sin, jax.lax.cos_p: jax.lax.cos}
 
 
-def unbatched(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, which is not to be vmapped any further, with a loop for each batched call."""
+def for_a_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` is not to be vmapped any further."""
     if not backend.on_cpu():
         return function
 
@@ -36,7 +35,7 @@ def unbatched(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _Rewriter:
-    """What has no batched call stays the same object, so JAX's caches still know it."""
+    """What has no such operation stays the same object, so JAX's caches still know it."""
 
     def __init__(self) -> None:
         self._jaxpr = functools.cache(self._rewritten)
@@ -55,8 +54,10 @@ class _Rewriter:
         return jaxpr.replace(eqns=equations)
 
     def _equation(self, equation: core.JaxprEqn) -> core.JaxprEqn:
-        if equation.primitive.name in _PRIMITIVES:
+        if equation.primitive.name in _LAPACK:
             return _looped(equation)
+        if equation.primitive in _WAVES and equation.outvars[0].aval.dtype == jnp.float32:
+            return _replaced(equation, _once(_WAVES[equation.primitive]))
         inner = core.jaxprs_in_params(equation.params)
         if all(self._jaxpr(each) is each for each in inner):
             return equation
@@ -64,15 +65,39 @@ class _Rewriter:
 
 
 def _looped(equation: core.JaxprEqn) -> core.JaxprEqn:
+    """LAPACK gets one matrix at a time, and works on it in place.
+
+    jaxlib hands the parts of a batch to XLA's threads, and blocks one of those threads until the
+    parts are done. Where each core is a device, every thread can come to wait so.
+    """
     operands: list[Any] = [each.aval for each in equation.invars]
     batch_axes = max(each.ndim for each in operands) - 2
     if not batch_axes:
         return equation
 
-    def call(axes: int, arrays: list[jax.Array]) -> Any:
+    def call(axes: int, *arrays: jax.Array) -> Any:
         if axes:
-            return jax.lax.map(functools.partial(call, axes - 1), arrays)
+            return jax.lax.map(lambda each: call(axes - 1, *each), arrays)
         return equation.primitive.bind(*arrays, **equation.params)
 
-    [loop] = jax.make_jaxpr(jax.jit(functools.partial(call, batch_axes)))(operands).eqns
-    return equation.replace(primitive=loop.primitive, params=loop.params)
+    return _replaced(equation, jax.jit(functools.partial(call, batch_axes)))
+
+
+@functools.cache
+def _once(wave: Callable[[jax.Array], jax.Array]) -> Callable[[jax.Array], jax.Array]:
+    """A sine or a cosine, divided by 1.
+
+    XLA takes them to be cheap, and repeats them in each kernel that needs them, which it then
+    cannot vectorise. It never repeats a division.
+    """
+
+    def divided(angle: jax.Array) -> jax.Array:
+        value = wave(angle)
+        return value / jnp.where(value > 2, value, 1)  # a plain 1 would be simplified away
+
+    return jax.jit(divided)
+
+
+def _replaced(equation: core.JaxprEqn, jitted: Callable[..., Any]) -> core.JaxprEqn:
+    [call] = jax.make_jaxpr(jitted)(*(each.aval for each in equation.invars)).eqns
+    return equation.replace(primitive=call.primitive, params=call.params)

@@ -4,11 +4,13 @@ Simulators and users' tasks have them too, so no caller has to take care.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend import core
 
 from rcjax.core import backend
@@ -18,6 +20,7 @@ _LAPACK = {
     *("eig", "eigh", "hessenberg", "schur", "svd", "tridiagonal"),
 }
 _WAVES = {jax.lax.sin_p: jax.lax.sin, jax.lax.cos_p: jax.lax.cos}
+_PARITY, _ROTATIONS = np.uint32(0x1BD11BDA), ((17, 29, 16, 24), (13, 15, 26, 6))
 
 
 def for_a_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -58,6 +61,8 @@ class _Rewriter:
             return _looped(equation)
         if equation.primitive in _WAVES and equation.outvars[0].aval.dtype == jnp.float32:
             return _replaced(equation, _once(_WAVES[equation.primitive]))
+        if equation.primitive.name == "random_bits" and _is_threefry(equation):
+            return _replaced(equation, _unrolled(equation.params["shape"]))
         inner = core.jaxprs_in_params(equation.params)
         if all(self._jaxpr(each) is each for each in inner):
             return equation
@@ -96,6 +101,33 @@ def _once(wave: Callable[[jax.Array], jax.Array]) -> Callable[[jax.Array], jax.A
         return value / jnp.where(value > 2, value, 1)  # a plain 1 would be simplified away
 
     return jax.jit(divided)
+
+
+def _is_threefry(draw: core.JaxprEqn) -> bool:
+    """Whether it is JAX's default, with a counter for each number that fits one word."""
+    by_counter = jax.config.values.get("jax_threefry_partitionable", True)
+    by_counter &= draw.params.get("num_streams", 1) == 1
+    fits = draw.params["bit_width"] == 32 and math.prod(draw.params["shape"]) < 2**32
+    return by_counter and fits and str(draw.invars[0].aval.dtype) == "key<fry>"
+
+
+@functools.cache
+def _unrolled(shape: tuple[int, ...]) -> Callable[[jax.Array], jax.Array]:
+    """Threefry (Salmon et al., 2011) as one kernel. JAX makes a loop of ten on a CPU."""
+
+    def drawn(keys: jax.Array) -> jax.Array:
+        data = jax.random.key_data(keys).reshape(*keys.shape, *[1] * len(shape), 2)
+        words = data[..., 0], data[..., 1], data[..., 0] ^ data[..., 1] ^ _PARITY
+        left, right = words[0], words[1] + jnp.arange(math.prod(shape), dtype="u4").reshape(shape)
+        for turn in range(1, 6):
+            for distance in _ROTATIONS[turn % 2]:
+                left += right
+                right = left ^ (right << distance | right >> 32 - distance)
+            left, right = left + words[turn % 3], right + words[(turn + 1) % 3] + turn
+        bits = left ^ right
+        return jax.lax.div(bits, jnp.where(bits == 0, np.uint32(2), 1))  # as in `_once`
+
+    return jax.jit(drawn)
 
 
 def _replaced(equation: core.JaxprEqn, jitted: Callable[..., Any]) -> core.JaxprEqn:

@@ -75,6 +75,24 @@ def test_a_sine_that_several_kernels_need_is_computed_once_and_keeps_its_value()
     jax.tree.map(np.testing.assert_array_equal, ours(angles), plain(angles))
 
 
+@pytest.mark.parametrize("generator", ["threefry2x32", "rbg"])
+@pytest.mark.parametrize("by_counter", [True, False])
+def test_draws_are_those_of_jax(generator, by_counter):
+    def drawn(key):
+        narrow = jax.random.bits(key, (3,), jnp.uint8)
+        return jax.random.bits(key, (2, 50)), jax.random.uniform(key), narrow
+
+    with jax.threefry_partitionable(by_counter):
+        keys, each = jax.random.split(jax.random.key(7, impl=generator), 3), jax.vmap(drawn)
+        ours = jax.jit(rewriting.for_a_cpu(each))
+        jax.tree.map(np.testing.assert_array_equal, ours(keys), jax.jit(each)(keys))
+
+
+def test_a_draw_is_no_loop():
+    key, draw = jax.random.key(0), lambda key: jax.random.uniform(key, (4,))
+    assert "while" not in jax.jit(rewriting.for_a_cpu(draw)).lower(key).as_text()
+
+
 def test_a_humanoids_observations_are_aligned_on_every_device(operands, monkeypatch):
     monkeypatch.setattr(alignment, "MINIBATCHES", 2)
     size, seed = 47, alignment.Seed.of("humanoid")

@@ -50,8 +50,8 @@ def test_a_users_task_is_known_by_what_it_does(tmp_path):
 def scored(tmp_path, monkeypatch):
     """Scores a policy as a new process would. Gives the returns, and whether it had to trace."""
     monkeypatch.setenv("RCJAX_CACHE", str(tmp_path))
-    traces, play = [], evaluation.play
-    monkeypatch.setattr(evaluation, "play", lambda *a, **k: traces.append(1) or play(*a, **k))
+    traces, play = [], evaluation.measure
+    monkeypatch.setattr(evaluation, "measure", lambda *a, **k: traces.append(1) or play(*a, **k))
 
     def score(environment, policy):
         programs.program.cache_clear()

@@ -218,7 +218,7 @@ def measure(
         return time + 1, following.replace(earned=earned), fates, totals
 
     first = Episodes.start(environment, actor, reset_key, count, repeats)
-    zeros = jnp.zeros((1 + len(environment.dynamics.metrics), count)) if metrics else None
+    zeros: Any = jnp.zeros((1 + len(environment.dynamics.metrics), count)) if metrics else None
     _, last, fates, totals = jax.lax.while_loop(
         lambda carry: (carry[2] == _RUNNING).any(),
         advance,

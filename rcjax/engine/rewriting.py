@@ -59,7 +59,7 @@ class _Rewriter:
     def _equation(self, equation: core.JaxprEqn) -> core.JaxprEqn:
         if equation.primitive.name in _LAPACK:
             return _looped(equation)
-        if equation.primitive in _WAVES and equation.outvars[0].aval.dtype == jnp.float32:
+        if equation.primitive in _WAVES and _operand_type(equation) == "float32":
             return _replaced(equation, _once(_WAVES[equation.primitive]))
         if equation.primitive.name == "random_bits" and _is_threefry(equation):
             return _replaced(equation, _unrolled(equation.params["shape"]))
@@ -108,7 +108,7 @@ def _is_threefry(draw: core.JaxprEqn) -> bool:
     by_counter = jax.config.values.get("jax_threefry_partitionable", True)
     by_counter &= draw.params.get("num_streams", 1) == 1
     fits = draw.params["bit_width"] == 32 and math.prod(draw.params["shape"]) < 2**32
-    return by_counter and fits and str(draw.invars[0].aval.dtype) == "key<fry>"
+    return by_counter and fits and _operand_type(draw) == "key<fry>"
 
 
 @functools.cache
@@ -128,6 +128,11 @@ def _unrolled(shape: tuple[int, ...]) -> Callable[[jax.Array], jax.Array]:
         return jax.lax.div(bits, jnp.where(bits == 0, np.uint32(2), 1))  # as in `_once`
 
     return jax.jit(drawn)
+
+
+def _operand_type(equation: core.JaxprEqn) -> str:
+    operand: Any = equation.invars[0].aval
+    return str(operand.dtype)
 
 
 def _replaced(equation: core.JaxprEqn, jitted: Callable[..., Any]) -> core.JaxprEqn:

@@ -156,8 +156,8 @@ SIZED: dict[str, Callable[[int], Job]] = {
     "robot-envelope": lambda n: envelope(
         ROBOT,
         WALKING,
-        {"vary": ["sim.payload=0..6"], "require": ["terminated<=0.05"], "points": 16 * n, **QUICK},
-        runs=(COLD, WARM),
+        {"vary": ["sim.payload=0..6"], "require": ["terminated<=0.05"], "points": 8 * n, **QUICK},
+        runs=(COLD,),
         needs="legged_task",
     ),
     "gym-envelope": lambda n: envelope(

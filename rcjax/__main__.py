@@ -8,6 +8,7 @@ import sys
 
 SHOW_CURSOR = b"\x1b[?25h"
 YOUNG_OBJECTS = 50_000
+SWITCH_SECONDS = 5e-4
 
 
 def main() -> None:
@@ -21,6 +22,8 @@ def main() -> None:
         os.environ["JAX_PLATFORMS"] += ",cpu"
     # Importing and tracing make millions of lasting objects, which each full collection walks.
     gc.set_threshold(YOUNG_OBJECTS)
+    # Beside a thread that traces, each of a stage's many short calls would wait 5 ms for Python.
+    sys.setswitchinterval(SWITCH_SECONDS)
     from rcjax import cli
 
     try:

@@ -23,7 +23,8 @@ GAME, AUDIT, AFFINE, ANSWER = "#E69F00", "#0072B2", "#009E73", "#000000"
 VERDICT_COLOURS = {"reduces": "#56B4E9", "does-not-reduce": "#E69F00", "undecided": "#BBBBBB"}
 # In inches: the width of a page's text, and the height of a line of a title or a legend.
 WIDTH, LINE = 7.2, 0.2
-_PDF_FONTS: dict[Any, Any] = {"pdf.fonttype": 42, "pdf.use14corefonts": False}
+# By the setting for PostScript, Matplotlib 3.11 would embed a font twice in a PDF with an α.
+_PDF_FONTS: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42, "pdf.use14corefonts": False}
 # Matplotlib's settings and its parser of formulas belong to the whole process.
 _DRAWING = threading.Lock()
 Figures = Iterator[tuple[str, Figure]]

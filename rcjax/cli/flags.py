@@ -1,12 +1,10 @@
 """A command as a function that Typer reads: it parses the flags, runs the verb and answers."""
 
 import contextlib
-import importlib
 import inspect
 import json
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
@@ -19,10 +17,6 @@ from rcjax.verbs.command import Command
 _JSON = _options.Option(
     "Print the result as one JSON object, in place of the summary.", "", bool, False, "json"
 )
-
-_REPORT = "rcjax.results.report.page"
-# Until about then a verb is itself importing, which another thread would only hold up.
-SECONDS_TO_START = 5.0
 
 _COLUMNS = (
     "The columns of a CSV or Parquet log that hold {}, as names or as patterns such as joint_*. "
@@ -92,7 +86,7 @@ def _run(command: Command, arguments: list[Any], options: dict[str, Any], as_jso
         print(json.dumps(data, allow_nan=False) if as_json else text)
 
     try:
-        with _only_answers_on_stdout(), _report_loading("out" in options):
+        with _only_answers_on_stdout():
             result = command.verb(*arguments, **options)
     except files.Unsaved as error:
         if error.result is not None:
@@ -103,18 +97,6 @@ def _run(command: Command, arguments: list[Any], options: dict[str, Any], as_jso
         raise typer.Exit(128 + stop.signal) from stop
     answer(result)
     raise typer.Exit(0 if getattr(result, "passed", True) else 1)
-
-
-@contextlib.contextmanager
-def _report_loading(is_wanted: bool) -> Iterator[None]:
-    """Matplotlib is imported while the verb waits for its programs, and not after them."""
-    timer = threading.Timer(SECONDS_TO_START, importlib.import_module, [_REPORT])
-    if is_wanted:
-        timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
 
 
 @contextlib.contextmanager

@@ -16,8 +16,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rcjax.core import backend
-
 os.environ.update(JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="1", RCJAX_CACHE="off")
 
 import jax
@@ -26,6 +24,7 @@ from jax.experimental import topologies
 from jax.sharding import Mesh, SingleDeviceSharding
 
 import rcjax
+from rcjax.core import backend
 from rcjax.engine import blocks, compiler, devices, programs, ram, rehearsal, traces
 
 CELLS = 128

@@ -94,20 +94,20 @@ def scale(arguments: argparse.Namespace) -> dict:
     return {"seconds": [each["seconds"] / steps for each in runs]}
 
 
-def timed(algorithm: Any, cells: list, steps: int) -> tuple[dict, list]:
-    """The times, and each cell's last report. One step compiles the program."""
+def timed(algorithm: Any, cells: list, steps: int, chunks: int = 1) -> tuple[dict, list]:
+    """The times, and each cell's outcome. One step compiles the program."""
     times = {}
     for name, some, count in (
         ("compile_seconds", cells if backend.accelerated() else cells[:1], 1),
         ("seconds", cells, steps),
     ):
         start, used = time.perf_counter(), time.process_time()
-        outcomes = stages.run(algorithm, some, steps=count, chunks=1, label="")
+        outcomes = stages.run(algorithm, some, steps=count, chunks=min(chunks, count), label="")
         times[name] = time.perf_counter() - start
     times["core_seconds"] = time.process_time() - used
     if any(outcome.failed for outcome in outcomes):
         raise SystemExit("a cell diverged, so this timing would mean nothing")
-    return times, [outcome.reports[-1] for outcome in outcomes]
+    return times, outcomes
 
 
 def mean_returns(task: Any, actors: list) -> list[float]:
@@ -137,7 +137,8 @@ def train(learner: Learner, arguments: argparse.Namespace) -> dict:
     profile.effort = profile.effort.replace(hidden=tuple(arguments.hidden))
     seeds = range(arguments.seed, arguments.seed + arguments.seeds)
     cells = training_cells(profile, learner, arguments.iterations, seeds)
-    times, reports = timed(Training(learner), cells, arguments.iterations)
+    times, outcomes = timed(Training(learner), cells, arguments.iterations)
+    reports = [outcome.reports[-1] for outcome in outcomes]
     policies = [c.actor.with_parameters(r.parameters) for c, r in zip(cells, reports, strict=True)]
     return {**times, "returns": mean_returns(profile.survey(), policies)}
 

@@ -8,7 +8,6 @@ On two cores `robots` takes about half an hour, and the others take a minute or 
 
 import argparse
 import dataclasses
-import functools
 import math
 import os
 import statistics
@@ -17,16 +16,14 @@ from typing import NamedTuple
 
 import environments
 import numpy as np
-from own_side import EPISODES, training_cells
+from own_side import EPISODES, timed, training_cells
 from speed import HERE, answer_of
 
-from rcjax.core.learners.learner import Learner
 from rcjax.core.learners.sac import SAC
-from rcjax.engine import stages
 from rcjax.estimate import grid, paper
 from rcjax.estimate.learning import evaluation
 from rcjax.estimate.learning.presets import LEARNERS
-from rcjax.estimate.learning.training import Training, TrainingCell
+from rcjax.estimate.learning.training import Training
 from rcjax.estimate.prepare import prepare
 from rcjax.estimate.problem import Problem, profiles
 from rcjax.representation import trajectories
@@ -62,15 +59,6 @@ def peer(script: str, *arguments: object) -> list[list[Point]]:
     path = HERE / "peers" / script
     curves = answer_of(environments.python_for(path), path, *arguments)["curves"]
     return [[Point(*point) for point in curve] for curve in curves]
-
-
-def trained(learner: Learner, cells: list[TrainingCell], steps: int, chunks: int) -> tuple:
-    """Each cell's outcome, and the core-seconds that one cell takes for a step."""
-    run = functools.partial(stages.run, Training(learner), cells, label="")
-    run(steps=1, chunks=1)
-    start = time.process_time()
-    outcomes = run(steps=steps, chunks=chunks)
-    return outcomes, (time.process_time() - start) / (steps * len(cells))
 
 
 def robots(seeds: range) -> None:
@@ -118,18 +106,18 @@ def pendulum(seeds: range) -> None:
     sides = {"RLtools' SAC": peer("rltools_pendulum.py", f"--seed={seeds[0]}", "--seeds=8")}
     for name, (learner, steps) in plans.items():
         cells = training_cells(profile, learner, steps, range(seeds[0], seeds[0] + 8))
-        outcomes, pace = trained(learner, cells, steps, 20)
+        times, outcomes = timed(Training(learner), cells, steps, chunks=20)
         sides[name] = []
         for cell, outcome in zip(cells, outcomes, strict=True):
             policies = [cell.actor.with_parameters(each.parameters) for each in outcome.reports]
             returns = evaluation.returns(cell.environment, policies, 256, EPISODES).mean(1)
-            seconds = pace * steps * np.arange(1, 21) / 20
+            seconds = times["core_seconds"] / len(cells) * np.arange(1, 21) / 20
             sides[name].append([*map(Point, seconds, returns)])
     for name, curves in sides.items():
-        times = [first_at(PENDULUM_GOAL, curve).seconds for curve in curves]
+        reached = [first_at(PENDULUM_GOAL, curve).seconds for curve in curves]
         print(f"pendulum, {name}: last returns {listed([curve[-1].earned for curve in curves])}")
-        print(f"  core-seconds to {PENDULUM_GOAL}: {listed(times, '.2f')}", end="; ")
-        print(f"mean {statistics.fmean(times):.2f}, and {curves[0][-1].seconds:.2f} for a run")
+        print(f"  core-seconds to {PENDULUM_GOAL}: {listed(reached, '.2f')}", end="; ")
+        print(f"mean {statistics.fmean(reached):.2f}, and {curves[0][-1].seconds:.2f} for a run")
 
 
 def cartpole(seeds: range) -> None:

@@ -2,11 +2,9 @@
 
 import contextlib
 import dataclasses
-import importlib
 import json
 import numbers
 import os
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from importlib import metadata
@@ -32,8 +30,6 @@ from rcjax.results.claim import Claim, claim
 from rcjax.results.manifest import Manifest
 
 RECORDED_PACKAGES = ("rcjax", "jax", "jaxlib", "flax", "optax", "mujoco", "gymnasium")
-# A run of this length has loaded its programs, and mostly waits for them.
-SECONDS_TO_SETTLE = 3.0
 
 
 R = TypeVar("R", bound=folder.Result)
@@ -122,8 +118,6 @@ class Run:
                     "A task with a host callback cannot be resumed, so the run is saved only at "
                     "its end"
                 )
-            if held and not self._callback:  # which might import Matplotlib at the same time
-                stack.enter_context(_report_loading())
             # A shard that is refused must leave the folder to the others.
             with _keeping_work(place, held if parts.step == 1 else None):
                 result = self._timed(compute)
@@ -133,19 +127,6 @@ class Run:
                     if held:
                         held.write(result)
             return result
-
-
-@contextlib.contextmanager
-def _report_loading() -> Iterator[None]:
-    """Matplotlib is imported while the programs run, and not after them."""
-    timer = threading.Timer(
-        SECONDS_TO_SETTLE, importlib.import_module, ["rcjax.results.report.page"]
-    )
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
 
 
 def _stored(place: Path) -> Any:

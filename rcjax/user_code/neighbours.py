@@ -49,16 +49,17 @@ class Neighbours:
         theirs = _entered[-1]._names if _entered else set()
         hidden, self._outer = _taken(theirs | self._names), [*sys.path]
         sys.modules.update(self._modules)
-        sys.path[:0] = self._paths
-        sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
+        # The lists are new ones, or an import that walks them in another thread could skip a place.
+        sys.path, at = [*self._paths, *sys.path], sys.meta_path.index(PathFinder)
+        sys.meta_path = [*sys.meta_path[:at], self, *sys.meta_path[at:]]
         _entered.append(self)
         try:
             yield self
         finally:
             _entered.remove(self)
-            sys.meta_path.remove(self)
+            sys.meta_path = [each for each in sys.meta_path if each is not self]
             self._paths, self._modules = self._own_paths(), _taken(self._names)
-            sys.path[:] = self._outer
+            sys.path = [*self._outer]
             sys.modules.update(hidden)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -78,6 +78,7 @@ def test_an_observer_carries_a_policy_to_a_late_robot_and_so_does_its_export(tmp
     assert row["observer"]
     assert row["gap"] < 0.02
     assert row["random_gap"] > 0.5
+    assert above["random_gap"] is above["random_return"] is None
     rcjax.export(result, tmp_path / "robot.onnx", policy=push)
     assert in_onnxruntime(tmp_path / "robot.onnx", LATE) == pytest.approx(row["return"], abs=3)
     about = onnxruntime.InferenceSession(tmp_path / "robot.onnx").get_modelmeta()

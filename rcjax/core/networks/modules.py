@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     Module = linen.Module | nnx.Module
 else:
-    Module = Any
+    Module = linen.Module  # only for signatures; `is_module` knows both kinds
 
 _READOUT = "rcjax_readout"
 

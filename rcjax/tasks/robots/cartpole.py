@@ -65,8 +65,8 @@ def _short() -> Callable[..., Any]:
     """MJX's thousands of operations come down to about a hundred, which fuse into one kernel."""
     number, state = (jax.ShapeDtypeStruct(shape, jnp.float32) for shape in ((), (4,)))
     versions = "-".join(map(metadata.version, ("mujoco", "mujoco-mjx", "jax")))
-    folder = caches.folder()
-    kept = folder and folder / "traces" / f"cartpole-{versions}-{code_digest('tasks')}.json"
+    folder, code = caches.folder(), code_digest("tasks", "interop")
+    kept = folder and folder / "traces" / f"cartpole-{versions}-{code}.json"
     with jax.core.eval_context(), jax.enable_x64(False):
         return scalars.written_out(_forward, state, number, dict.fromkeys(_USED, number), kept=kept)
 

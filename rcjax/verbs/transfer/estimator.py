@@ -229,7 +229,9 @@ def _climb(
     def at(problem: Prepared, below: _Rung | None) -> _Rung:
         if below and below.is_final:
             spaces = {"encoder": problem.encoder.name, "decoder": problem.decoder.name}
-            rows.append(below.row | spaces | {"runs": {"total": 0, "failed": 0}})
+            # A larger adapter may well need no policy, so the random one's figures do not carry.
+            unknown = dict.fromkeys(("random_gap", "random_interval", "random_return"))
+            rows.append(below.row | spaces | unknown | {"runs": {"total": 0, "failed": 0}})
             return below
         earlier = before[len(rows)] if before else None
         if earlier in before[: len(rows)]:  # it was carried up, and has no search to go on from

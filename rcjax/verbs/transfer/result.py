@@ -44,7 +44,8 @@ class Transfer(Displayed, Saved, Keeping):
         adapters: for each rung, its `space`, `gap`, `interval` and `return`, and its training
             `runs`. `random_gap` and the like are the same figures for the random policy. `observer`
             says whether the adapter is an observer. A gap is None if every adapter diverged, or if
-            the target has no `threshold`.
+            the target has no `threshold`. The random policy's figures are None on a rung that was
+            not searched.
         smallest: the first function space whose gap has its interval below `margin`, if any.
         saved: the function space of the adapter that `load_policy` gives. It is `smallest`, or else
             the best.

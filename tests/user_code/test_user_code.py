@@ -7,6 +7,7 @@ import pytest
 
 import rcjax
 from rcjax.user_code.functions import load_function
+from rcjax.user_code.neighbours import Neighbours
 
 TASK = """
 import dataclasses, pathlib, sys
@@ -79,3 +80,15 @@ def test_a_policy_has_its_own_helper_and_libraries_are_not_shadowed(tmp_path):
     (tmp_path / "jax.py").write_text("raise SystemExit")
     (tmp_path / "policy.py").write_text("import config, jax\nact = lambda: (config.GOAL, jax)")
     assert load_function(f"{tmp_path / 'policy.py'}:act")() == (2, jax)
+
+
+def test_the_lists_that_another_threads_import_walks_are_not_edited(tmp_path):
+    def look():
+        return [[*each] for each in walked], [*sys.path], sys.path, sys.meta_path
+
+    walked = sys.path, sys.meta_path
+    before = [[*each] for each in walked]
+    during, path, *inner = Neighbours(tmp_path).call(look)
+    assert during == before == [sys.path, sys.meta_path]
+    assert inner[0] == path == [str(tmp_path), *before[0]]
+    assert len(inner[1]) == len(before[1]) + 1

@@ -77,6 +77,8 @@ def variables_for(checkout: Path) -> dict[str, str]:
 def words(job: Job, interface: str, cache: str) -> list[str]:
     """The arguments of `watched.py`. The command writes a report, and a call from Python none."""
     options = job.options | ({"seed": 1} if cache == "warm" and job.verb not in UNSEEDED else {})
+    if job.verb == "sweep":  # it needs a folder from Python too
+        options["out"] = f"{interface}-{cache}"
     if interface == "python":
         return [interface, json.dumps([job.verb, job.arguments, options])]
     if job.verb not in UNSAVED and "dry_run" not in options:

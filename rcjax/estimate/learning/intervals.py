@@ -22,10 +22,14 @@ Interval = tuple[float, float]
 
 def mean(values: np.ndarray, low: float, high: float, tail: float = LOOK) -> Interval:
     """For the mean. Unseen values may reach `low` and `high`, or as far as the seen ones do."""
-    return _lower(values, low, tail), -_lower(-values, -high, tail)
+    return lower(values, low, tail), upper(values, high, tail)
 
 
-def _lower(values: np.ndarray, low: float, tail: float) -> float:
+def upper(values: np.ndarray, high: float, tail: float) -> float:
+    return -lower(-values, -high, tail)
+
+
+def lower(values: np.ndarray, low: float, tail: float) -> float:
     """A quantile of the weighted mean, from its three moments by Wilson and Hilferty's formula."""
     low = np.fmin(low, values.min())
     heights = np.append(values - low, 0.0)
@@ -33,7 +37,9 @@ def _lower(values: np.ndarray, low: float, tail: float) -> float:
     deviation = heights.std()
     if deviation == 0:
         return float(low)
-    skew = np.mean(((heights - centre) / deviation) ** 3) * 2 * math.sqrt(count + 1) / (count + 2)
+    standard = (heights - centre) / deviation
+    cubes = standard**2 * standard  # NumPy takes forty times as long for the third power
+    skew = cubes.mean() * 2 * math.sqrt(count + 1) / (count + 2)
     step = special.ndtri(tail) / 6 - skew / 36
     quantile = 6 * step + 6 * skew * step**2 + 2 * skew**2 * step**3
     return float(low + max(0.0, centre + quantile * deviation / math.sqrt(count + 1)))

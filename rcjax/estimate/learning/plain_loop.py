@@ -130,7 +130,7 @@ class PlainLoop:
                 rewards.append(math.nan)
                 break
             state, observation, reward, terminated = host_faults.run(
-                dynamics.step, Seed(key).key(), state, action, params
+                dynamics.step, _typed(key), state, action, params
             )
             rewards.append(float(reward))
             if keep_states:
@@ -192,6 +192,12 @@ def _keys(seed: Seed, index: int, horizon: int) -> tuple[jax.Array, jax.Array]:
     """Those of one episode's reset and steps, as `episodes.play` derives them."""
     reset_key, step_key, _ = split(seed.key(), 3)
     return fold(reset_key, index), jax.vmap(fold, (0, None))(split(step_key, horizon), index)
+
+
+@jax.jit
+def _typed(bits: np.ndarray) -> jax.Array:
+    """Outside `jit`, this would take longer than a small task's step."""
+    return Seed(bits).key()
 
 
 def _stacked(*leaves: jax.Array) -> np.ndarray:

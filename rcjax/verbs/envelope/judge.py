@@ -41,7 +41,7 @@ class Test:
         with np.errstate(invalid="ignore"):  # a metric may be infinite
             return float(self.values.mean())
 
-    @property
+    @functools.cached_property
     def lead(self) -> float:
         """Of the mean over the threshold. A divergence is the lowest of all."""
         lead = self.mean - self._goal
@@ -63,8 +63,9 @@ class Test:
         low, high = self.values.min(), self.values.max()
         if not low < self._goal <= high or (high <= self.threshold and not self.solved):
             return True
-        low, high = intervals.mean(self.values, low, high, tail)
-        return not low < self._goal <= high
+        if self.solved:
+            return intervals.lower(self.values, low, tail) >= self._goal
+        return intervals.upper(self.values, high, tail) < self._goal
 
     def was_solved(self, episodes: int) -> bool:
         """After its first episodes."""

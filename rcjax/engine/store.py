@@ -9,8 +9,6 @@ from typing import Any
 from rcjax.engine import progress
 from rcjax.results import files
 
-_DAMAGE = (OSError, EOFError, KeyError, ValueError, NotImplementedError, zipfile.BadZipFile)
-
 
 class ResultStore:
     """Any number of processes can share one folder. A damaged result counts as missing."""
@@ -28,7 +26,7 @@ class ResultStore:
         for path in sorted(paths, key=lambda path: path.name.startswith(self._writer)):
             try:
                 self._places.update(dict.fromkeys(self._archive(path).namelist(), path))
-            except _DAMAGE:
+            except files.ZIP_DAMAGE:
                 self._discard(path)
 
     def is_saved(self, key: str) -> bool:
@@ -39,7 +37,7 @@ class ResultStore:
             return self._unsaved.get(key)
         try:
             return self._archive(self._places[key]).read(key)
-        except _DAMAGE:
+        except files.ZIP_DAMAGE:
             self._discard(self._places[key])
             return None
 

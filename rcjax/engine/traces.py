@@ -13,15 +13,14 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 from jax import export
-from jax.extend import core
 
+from rcjax.core.fingerprints import operations
 from rcjax.engine import caches, devices
 from rcjax.engine.digests import code_digest
 from rcjax.engine.footprint import Footprint
 from rcjax.results import files
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax")
-_UNREADABLE = (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile)
 
 R = TypeVar("R", bound=type)
 
@@ -45,13 +44,14 @@ def recall_or_make(identity: Any, make: Callable[[], tuple[Any, tuple, Footprint
     name, folder = _name(identity), caches.folder()
     path = folder / "traces" / f"{name}.zip" if name and folder else None
     if path:
-        with contextlib.suppress(*_UNREADABLE), zipfile.ZipFile(path) as archive:
+        with contextlib.suppress(*files.ZIP_DAMAGE), zipfile.ZipFile(path) as archive:
             return _restored(
                 archive.read("program"), Footprint(*json.loads(archive.read("working")))
             )
     jitted, arguments, working = make()
     traced = jitted.trace(*arguments)
-    if name and not _calls_the_host(traced.jaxpr.jaxpr):
+    primitives = (each.primitive.name for each in operations(traced.jaxpr.jaxpr))
+    if name and not any("callback" in each for each in primitives):
         # Not every operation or result can be exported. What can be always is, to round alike.
         with contextlib.suppress(ValueError, NotImplementedError):
             program = bytes(export.export(jitted)(*arguments).serialize())
@@ -74,11 +74,6 @@ def _write(path: Path, program: bytes, working: Footprint) -> None:
     ):
         archive.writestr("program", program)
         archive.writestr("working", json.dumps(working))
-
-
-def _calls_the_host(jaxpr: core.Jaxpr) -> bool:
-    own = any("callback" in equation.primitive.name for equation in jaxpr.eqns)
-    return own or any(map(_calls_the_host, core.subjaxprs(jaxpr)))
 
 
 def _name(identity: Any) -> str | None:

@@ -6,6 +6,8 @@ import io
 import math
 import os
 import uuid
+import zipfile
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -21,6 +23,8 @@ RESULTS, CHECKPOINTS, NOTES, SCRATCH = "results", "checkpoints", "played", "scra
 WRITTEN = "written.json"
 # Names that begin so are no part of a run.
 DRAFT, LOCK = ".draft-", ".lock"
+# What reading a damaged zip file raises. One wrong bit can mark it as encrypted or compressed.
+ZIP_DAMAGE = (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 @contextlib.contextmanager

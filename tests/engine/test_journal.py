@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import errno
 import os
@@ -14,6 +15,7 @@ import pytest
 from rcjax._errors import Stopped
 from rcjax.core.seeds import Seed
 from rcjax.engine import journal, programs, stages
+from rcjax.engine.store import ResultStore
 from tests import probes
 
 STEPS = 12
@@ -114,6 +116,19 @@ def test_files_cut_short_are_computed_again(steps, tmp_path, pattern):
     assert [os.truncate(path, 9) for path in (tmp_path / "work").glob(pattern)]
     with kept(tmp_path, 3600):
         np.testing.assert_array_equal(wander(), whole)
+
+
+@pytest.mark.parametrize(("offset", "bit"), [(8, 1), (10, 8)], ids=["encrypted", "compressed"])
+def test_a_result_with_one_wrong_bit_in_its_header_counts_as_missing(tmp_path, offset, bit):
+    store = ResultStore(tmp_path, tmp_path / "scratch")
+    store.put("cell", b"\xff" * 8)
+    store.save()
+    [path] = tmp_path.glob("results/*")
+    data = bytearray(path.read_bytes())
+    data[data.index(b"PK\x01\x02") + offset] ^= bit  # in the zip file's directory
+    path.write_bytes(data)
+    with contextlib.closing(ResultStore(tmp_path, tmp_path / "scratch")) as store:
+        assert store.get("cell") is None
 
 
 @probes.cpu_only

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import zipfile
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
@@ -31,7 +30,6 @@ _TRAINING = (
     "estimate/experts",
     "estimate/learning",
 )
-_UNREADABLE = (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile)
 
 
 def recall_or_train(
@@ -48,7 +46,7 @@ def recall_or_train(
 
     def recall() -> Experts | None:
         for path in paths:
-            with contextlib.suppress(*_UNREADABLE):
+            with contextlib.suppress(*files.ZIP_DAMAGE):
                 return _read(path, environment, effort)
         return None
 

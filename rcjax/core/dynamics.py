@@ -160,7 +160,7 @@ def _of_pure(request: _Request) -> Dynamics:
 def _dynamics(task: Task, params: Any, kind: _Kind) -> Dynamics:
     def reset(key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
         state, observation = _unpack("reset", task.reset(key, params), "state", "observation")
-        return _arrays(state), _observation("reset", observation, task.observation_space)
+        return strongly_typed(state), _observation("reset", observation, task.observation_space)
 
     def step(key: jax.Array, state: Any, action: jax.Array, params: Any) -> tuple[Any, ...]:
         return checked(state, task.step(key, state, action, params))
@@ -174,7 +174,7 @@ def _dynamics(task: Task, params: Any, kind: _Kind) -> Dynamics:
             "step", outputs, "state", "observation", "reward", "terminated"
         )
         return (
-            _like(state, _arrays(following)),
+            _like(state, strongly_typed(following)),
             _observation("step", observation, task.observation_space),
             _scalar("reward", reward, jnp.float32),
             _scalar("terminated", terminated, jnp.bool_),
@@ -280,7 +280,7 @@ def _unpack(function: str, outputs: Any, *names: str) -> Any:
     return outputs
 
 
-def _arrays(state: Any) -> Any:
+def strongly_typed(state: Any) -> Any:
     """Python numbers become arrays of a definite type, which a loop can carry."""
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), state)
 

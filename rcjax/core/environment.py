@@ -22,7 +22,7 @@ MAX_DISCOUNT = 0.99
 EPISODES_AHEAD = 5
 # Rewards are scaled so that a critic's targets are of about this size.
 TYPICAL_VALUE = 2.0
-# An observation may pass the bounds of its space by this much, and by this share of them.
+# An observation may pass its bounds by this much, and by this share of them.
 ROUNDING = 1e-4
 
 
@@ -31,7 +31,8 @@ class Environment(struct.PyTreeNode):
 
     `threshold` is NaN until an expert has calibrated it. `discount` and `reward_scale` serve
     training only: scores are undiscounted sums of the task's own rewards. If it is `strict`, an
-    observation outside its space has NaN features, and otherwise those of the nearest element.
+    observation outside the observation space has NaN features, and otherwise those of the nearest
+    element.
     """
 
     dynamics: Dynamics = struct.field(pytree_node=False)

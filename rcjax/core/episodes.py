@@ -132,9 +132,9 @@ def collect(
     drawn = (jnp.uint32(rows), episodes, jnp.ones(count, bool)) if is_lazy else ()
     starts = jax.vmap(start)(keys[1, :rows]) if restarts and not drawn else None
     noise_key = keys[0, 0] if noise_key is None else noise_key
-    noise = (
-        None if explores is False else actor.distribution(episodes.inputs).noise(noise_key, steps)
-    )
+    noise = None
+    if explores is not False:
+        noise = actor.distribution(episodes.inputs).noise(noise_key, steps)
     row_of_step = np.arange(steps, dtype="u4") * rows // steps
     (episodes, _), (parts, joined, states) = jax.lax.scan(
         advance, (episodes, drawn), (noise, keys[2], row_of_step)
@@ -151,8 +151,10 @@ def collect(
 
 
 def _drawn(start: Callable, last: Any, keys: jax.Array, row: Any, ended: jax.Array) -> Any:
-    """A row's number, its starts, and which of them are used. They are the `last`, unless an
-    episode has ended whose start there is used already, and then they are those of `keys[1]`.
+    """The row of starts to restart from, as (its number, its starts, which of them are used).
+
+    The `last` row is kept until an episode ends whose start there is used already. A new row is
+    then drawn from `keys[1]`.
 
     It is a loop of at most one round, since under `vmap` a `cond` would take both branches.
     """

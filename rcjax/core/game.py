@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from rcjax.core import purity
+from rcjax.core.dynamics import strongly_typed
 from rcjax.core.environment import Environment
 from rcjax.core.episodes import Episodes, play
 from rcjax.core.learners.learner import Learner
@@ -152,7 +153,7 @@ class Game:
         state = state.replace(samplers=samplers, moments=tuple(each.moments for each in starts))
         state = state.replace(rule=self.rule.init(self, state))
         # With definite types, the state is the same after a step, so nothing is traced again.
-        return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), state)
+        return strongly_typed(state)
 
     @purity.pure
     def step(self, key: jax.Array, state: GameState) -> tuple[GameState, Metrics]:
@@ -248,7 +249,7 @@ class Game:
         return self.learner.loss(self.actor(state), batch1)
 
     def _tasks(self, state: GameState) -> tuple[Environment, ...]:
-        """No survey has shown that observations stay in their space under other params."""
+        """With other params a task is `strict`, since no survey has checked its observations."""
         return tuple(
             task if params is None else task.replace(params=params, strict=True)
             for task, params in zip((self.task1, self.task2), state.params, strict=True)

@@ -81,7 +81,7 @@ Space = Box | Discrete
 
 
 def outline(space: Space) -> str:
-    """A space without its bounds. The identity exists between spaces with equal outlines."""
+    """All but the bounds. The identity exists between sets with equal outlines."""
     if isinstance(space, Box):
         return f"Box of shape {space.shape}"
     return f"Discrete({space.n}, start={space.start})" if space.start else f"Discrete({space.n})"

@@ -24,7 +24,7 @@ DEFAULT_FLOOR: float = _DefaultFloor()
 
 
 class _Names(tuple[str, ...]):
-    """Names that fitted a task. A task that is made from it with another space loses them."""
+    """Names that fitted a task. A task that is made from it loses them if they no longer fit."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -200,7 +200,8 @@ class Task:
             raise InputError(f"{field} must be a list of strings, not {given!r:.40}")
         if len(names) != count:
             parts = "elements" if isinstance(space, Discrete) else "entries"
-            raise InputError(f"{field} has {len(names)} names, but its space has {count} {parts}")
+            owner = field.replace("_names", "_space")
+            raise InputError(f"{field} has {len(names)} names, but {owner} has {count} {parts}")
         self._set(field, _Names(map(str, names)))
 
     @property

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import jax
 
+from rcjax.core import trees
+
 
 class Truncation(NamedTuple):
     happened: jax.Array
@@ -16,6 +18,5 @@ class Truncation(NamedTuple):
 
 def truncated(states: Any) -> Any:
     """Whether the step that gave each state was cut short. None for a task that never does so."""
-    parts = jax.tree.leaves(states, is_leaf=lambda part: isinstance(part, Truncation))
-    flags = [part.happened for part in parts if isinstance(part, Truncation)]
+    flags = [each.happened for each in trees.nodes(states, Truncation)]
     return functools.reduce(operator.or_, flags) if flags else None

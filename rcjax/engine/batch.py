@@ -1,6 +1,7 @@
 """One process's cells of one spec, taken through a program block by block."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -32,20 +33,22 @@ class Batch:
 
     program: Program
     stage: "Stage"
-    shared: Any
     clock: progress.Clock
     note: Callable[[Key, bytes], Any]
+
+    @functools.cached_property
+    def _shared(self) -> Any:
+        return jax.device_put(self.stage.shared, self.program.block.layout.whole)
 
     def complete(self, rows: dict[Key, Row], results: dict[Key, bytes]) -> None:
         """Adds to `results` block by block, so that an error loses none that has finished."""
         program, size = self.program, self.program.block.layout.size
         book = context.current().journal
-        stored: Any = (
-            {key: book.store.get(key) for key in rows if key not in results} if book else {}
-        )
-        results |= (stored := {key: data for key, data in stored.items() if data is not None})
+        for key in rows:
+            if book and key not in results and (stored := book.store.get(key)) is not None:
+                results[key] = stored
+                self.clock.skip(self.stage.ends[-1])
         due = {key: row for key, row in rows.items() if key not in results}
-        self.clock.skip(len(stored) * self.stage.ends[-1])
 
         def finish(keys: list[Key], step: int, saved: Arrays) -> None:
             block = {key: due.pop(key) for key in keys}
@@ -79,9 +82,8 @@ class Batch:
     ) -> list[bytes]:
         """A cell's checkpoint is its state, and its reports so far."""
         book, ends = context.current().journal, self.stage.ends
-        count, edge = len(rows), program.state.record.itemsize
-        self.shared = jax.device_put(self.shared, program.block.layout.whole)
-        cells, state = (self.shared, program.block.place([*rows.values()])), program.placed(saved)
+        count, state_bytes = len(rows), len(rows) * program.state.record.itemsize
+        cells, state = (self._shared, program.block.place([*rows.values()])), program.placed(saved)
         reports = program.result.joined(saved, REPORTS) if saved else []
         reports = reports or [b""] * count
         saved.clear()  # the states may be large
@@ -106,10 +108,10 @@ class Batch:
                 if step == end:
                     latest = [old or each for old, each in zip(latest, new, strict=True)]
                 elif book:
-                    book.save_or_stop(running, count * edge)
+                    book.save_or_stop(running, state_bytes)
             reports = [head + tail for head, tail in zip(reports, latest, strict=True)]
             if book and step < ends[-1]:
-                book.save_or_stop(running, count * edge)
+                book.save_or_stop(running, state_bytes)
         return reports
 
     def _final(self, reports: bytes) -> bytes:

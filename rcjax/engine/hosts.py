@@ -31,7 +31,8 @@ def join(coordinator: str | None, processes: int | None, process: int | None) ->
             raise InputError("give --coordinator, --processes and --process together")
         count = whole_number("processes", processes, low=1, high=MAX_PROCESSES)
         whole_number("process", process, low=0, high=count - 1)
-        if not str(coordinator).rpartition(":")[2].isdecimal() or ":" not in str(coordinator):
+        _, colon, port = str(coordinator).rpartition(":")
+        if not (colon and port.isdecimal()):
             raise InputError(f"cannot read coordinator {coordinator!r}; write it as HOST:PORT")
     elif not slurm.has_several_tasks():
         return
@@ -99,14 +100,7 @@ def pooled(own: Callable[[], list[bytes]], total: int) -> list[bytes]:
     """
     if count() == 1:
         return own()
-    try:
-        message = b"+" + b"".join(own())
-    except TaskFault as fault:
-        message = b"-" + os.fsencode(str(fault))
-    results, messages = [b""] * total, _gather(message)
-    if faults := [each[1:] for each in messages if each.startswith(b"-")]:
-        raise TaskFault(os.fsdecode(faults[0]))
-    messages = [each[1:] for each in messages]
+    results, messages = [b""] * total, _gather(lambda: b"".join(own()), TaskFault)
     size = sum(map(len, messages)) // total
     for sender, message in enumerate(messages):
         results[sender :: count()] = [message[i : i + size] for i in range(0, len(message), size)]
@@ -117,17 +111,18 @@ def by_first(action: Callable[[], bytes]) -> bytes:
     """The first process acts, and all get its answer or its refusal."""
     if count() == 1:
         return action()
-    try:
-        message = b"+" + action() if rank() == 0 else b""
-    except InputError as error:
-        message = b"-" + os.fsencode(str(error))
-    message = _gather(message)[0]
-    if message.startswith(b"-"):
-        raise InputError(os.fsdecode(message[1:]))
-    return message[1:]
+    return _gather(action if rank() == 0 else lambda: b"", InputError)[0]
 
 
-def _gather(message: bytes) -> list[bytes]:
+def _gather(own: Callable[[], bytes], refusal: type[InputError]) -> list[bytes]:
+    """What `own` gives in each process. If it raises `refusal` in one, all raise that."""
     exchange, book = context.current().exchange, context.current().journal
     assert exchange is not None
-    return exchange.gather(message, meanwhile=book.save_or_stop if book else lambda: None)
+    try:
+        message = b"+" + own()
+    except refusal as error:
+        message = b"-" + os.fsencode(str(error))
+    messages = exchange.gather(message, meanwhile=book.save_or_stop if book else lambda: None)
+    if causes := [each[1:] for each in messages if each.startswith(b"-")]:
+        raise refusal(os.fsdecode(causes[0]))
+    return [each[1:] for each in messages]

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
-# Where Linux lists a process's control groups, and where it shows their limits.
+# Where Linux lists a process's cgroups, and where it shows their limits.
 _MEMBERSHIPS = Path("/proc/self/cgroup")
 _GROUPS = Path("/sys/fs/cgroup")
 

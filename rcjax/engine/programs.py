@@ -275,6 +275,9 @@ _tracing = threading.Lock()
 
 @functools.lru_cache(KEPT_PROGRAMS)
 def program(kind: Callable[..., Program], *arguments: Any) -> Program:
-    """One for equal arguments, also if two threads ask at once."""
+    """One for equal arguments, also if two threads ask at once.
+
+    This outer cache gives a known program without waiting for another thread's trace.
+    """
     with _tracing:
         return _made(kind, *arguments)

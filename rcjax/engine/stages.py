@@ -148,7 +148,7 @@ class Stage:
             while True:
                 if book:
                     book.keep_layout(keys, narrowed.block.layout)
-                batch = Batch(narrowed, self, self.shared, clock, note)
+                batch = Batch(narrowed, self, clock, note)
                 try:
                     batch.complete(dict(zip(keys, rows, strict=True)), found)
                     return [found[key] for key in keys]

@@ -84,14 +84,11 @@ class TreeSpec:
             records[str(index)] = np.asarray(as_bits(leaf))[:count]
         return [records[row : row + 1].tobytes() for row in range(count)]
 
-    def leaves(self, data: bytes, row: int = 0) -> list[np.ndarray]:
-        """Of the tree at that row of `data`, as read-only views."""
-        record = np.frombuffer(data, self.record, 1, row * self.record.itemsize)
-        return [record[str(index)][0] for index in range(len(self.shapes))]
-
     def decode(self, data: bytes) -> list[Any]:
-        rows = range(len(data) // self.record.itemsize)
-        return [self.structure.unflatten(self.leaves(data, row)) for row in rows]
+        """The trees that were encoded one after another. Their leaves are read-only views."""
+        records = np.frombuffer(data, self.record)
+        columns = [records[str(index)] for index in range(len(self.shapes))]
+        return [self.structure.unflatten(x[row] for x in columns) for row in range(len(records))]
 
 
 def named(prefix: str, tree: Any) -> dict[str, Any]:

@@ -202,7 +202,7 @@ def untraceable():
         ({"policy": Linen(2)}, "policy module must map a vector of 3 features to one of 3"),
         ({"encoder": nnx.Linear(5, 3, rngs=nnx.Rngs(0))}, "encoder module fails on a vector of 3"),
         ({"decoder": nnx.BatchNorm(3, rngs=nnx.Rngs(0))}, "decoder module"),
-        ({"policy": "identity"}, "cannot be trained in the space"),
+        ({"policy": "identity"}, "cannot be trained in the function space"),
         ({"optimizer": optax.adam}, "must be an optax transformation"),
         ({"learner": "dqn"}, "unknown learner"),
         ({"task1": untraceable()}, "step fails under jax.jit"),

@@ -136,7 +136,7 @@ def test_a_task_that_is_given_another_space_loses_its_names():
 
 @pytest.mark.parametrize(
     ("names", "message"),
-    [(["go"], "1 names, but its space has 2 elements"), ("ab", "a list"), ([1, 2], "a list")],
+    [(["go"], "1 names, but action_space has 2 elements"), ("ab", "a list"), ([1, 2], "a list")],
 )
 def test_bad_names_are_refused(names, message):
     with pytest.raises(ValueError, match=message):

@@ -19,7 +19,7 @@ from rcjax.core.spaces import Box
 
 _VALUES = coordinates.unscaled(Box(-jnp.inf, jnp.inf))
 # Running moments follow about this many of the latest batches.
-MEMORY = 10
+RECENT_BATCHES = 10
 # No spread is taken to be less, in the units of `reward_scale`: rounding would pass for a signal.
 MIN_STD = 1e-4
 
@@ -45,7 +45,7 @@ class Moments(struct.PyTreeNode):
         return jnp.sqrt(self.advantage_variance + MIN_STD**2)
 
     def updated(self, advantage: jax.Array, q_value: jax.Array) -> Self:
-        batches = jnp.minimum(self.batches + 1, MEMORY)
+        batches = jnp.minimum(self.batches + 1, RECENT_BATCHES)
 
         def blend(old: jax.Array, samples: jax.Array) -> jax.Array:
             return old + (samples.mean() - old) / batches

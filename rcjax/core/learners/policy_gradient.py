@@ -66,10 +66,8 @@ class PolicyGradient(Learner):
 
     def loss(self, actor: Actor, batch: Batch) -> jax.Array:
         """L = -mean(Q log p(a)), Appendix B. Taking V from Q leaves the expected gradient as is."""
-        log_probability = actor.distribution(recalled(actor, batch, self.steps)).log_probability(
-            batch.action
-        )
-        return -(batch.advantage * log_probability).mean()
+        distribution = actor.distribution(recalled(actor, batch, self.steps))
+        return -(batch.advantage * distribution.log_probability(batch.action)).mean()
 
     def opposed_loss(self, actor: Actor, batch: Batch) -> jax.Array:
         """With the advantages negated, PPO's clip restrains the adversary too."""
@@ -99,12 +97,12 @@ class PolicyGradient(Learner):
         return self._observe_each([(environment, actor, critic, sampler, key)], learning_rate)[0]
 
     def _observe_each(self, tasks: list[tuple], learning_rate: Any) -> list[tuple[Any, Any]]:
-        """Where launches count, critics of one shape are trained side by side."""
+        """Under `few_launches`, critics of one shape are trained side by side."""
         sampled = [self.sample(*each) for each in tasks]
         fits = [functools.partial(self._fitted, each[2], learning_rate) for each in tasks]
         given = [(x.critic, x.moments, batch.inputs, batch.q_value) for x, batch in sampled]
         shapes = {tuple(leaf.shape for leaf in jax.tree.leaves(each)) for each in given}
-        if few_launches.value and len(tasks) > len(shapes) == 1:
+        if few_launches.value and len(tasks) > 1 and len(shapes) == 1:
             stacked = jax.vmap(fits[0])(*jax.tree.map(lambda *each: jnp.stack(each), *given))
             fitted = [jax.tree.map(operator.itemgetter(at), stacked) for at in range(len(tasks))]
         else:
@@ -148,18 +146,12 @@ class PolicyGradient(Learner):
         batch = Batch(
             steps.inputs, steps.action, steps.log_probability, advantage, q_value, steps.ended
         )
-        return sampler.replace(episodes=episodes), self._divide(batch)
-
-    def _divide(self, steps: Any) -> Any:
-        """Minibatches by environment: these are independent, so nothing needs shuffling."""
-        return jax.tree.map(lambda leaf: as_columns(leaf, self.minibatches), steps)
+        # Minibatches go by environment. Those are independent, so nothing needs shuffling.
+        minibatches = jax.tree.map(lambda leaf: as_columns(leaf, self.minibatches), batch)
+        return sampler.replace(episodes=episodes), minibatches
 
     def descend(
-        self,
-        train_state: TrainState,
-        loss: Loss,
-        batch: Any,
-        learning_rate: Any,
+        self, train_state: TrainState, loss: Loss, batch: Any, learning_rate: Any
     ) -> TrainState:
         return train_state.minimise(loss, batch, learning_rate, self.epochs)
 

@@ -1,4 +1,4 @@
-"""How networks see a space: one-hot for a Discrete, standardised for a Box."""
+"""How networks see observations and actions: one-hot for a Discrete, standardised for a Box."""
 
 from typing import Any, Self
 

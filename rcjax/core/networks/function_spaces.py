@@ -1,4 +1,4 @@
-"""The spaces H and G from which encoders and decoders are drawn."""
+"""The function spaces H and G from which encoders and decoders are drawn."""
 
 import contextlib
 import dataclasses
@@ -255,7 +255,7 @@ FunctionSpace = (
 
 
 def parse(role: str, space: str | Module | FunctionSpace, *, skip: bool) -> FunctionSpace:
-    """The space that the user chose for the `role` of policy, encoder or decoder."""
+    """The function space that the user chose for the `role` of policy, encoder or decoder."""
     if isinstance(space, FunctionSpace):
         return space
     if is_module(space):
@@ -321,7 +321,7 @@ def _with_memory(role: str, plain: str, history: str, skip: bool) -> FunctionSpa
 
 
 def without_memory(space: Any) -> Any:
-    """What the decoder gets on a ladder's rung with this space."""
+    """What the decoder gets on a ladder's rung with this function space."""
     text = space.strip().lower() if isinstance(space, str) else ""
     if text.startswith("gru") or (is_module(space) and Custom(space).is_recurrent):
         return "affine"
@@ -333,8 +333,8 @@ def policy_space(space: str | Module | None) -> FunctionSpace | None:
     chosen = None if space is None else parse("policy", space, skip=True)
     if not isinstance(chosen, Custom | Perceptron | None) or isinstance(chosen, Table):
         raise InputError(
-            f"a policy cannot be trained in the space {space!r}; use affine, hidden widths such as "
-            "mlp:64x64, gru:32 for memory, or from Python a flax module"
+            f"a policy cannot be trained in the function space {space!r}; use affine, hidden "
+            "widths such as mlp:64x64, gru:32 for memory, or from Python a flax module"
         )
     return chosen
 
@@ -361,7 +361,7 @@ def fitted(space: FunctionSpace, source: Coordinates, actions: Coordinates) -> F
 
 
 def checked_radius(radius: Any) -> float:
-    """To the six digits that a space's name has."""
+    """To the six digits that a function space's name has."""
     if not 0 <= finite_number("a radius", radius) <= MAX_RADIUS:
         raise InputError(f"a radius must be from 0 to {MAX_RADIUS:,}, not {radius}")
     return float(f"{abs(radius):g}")

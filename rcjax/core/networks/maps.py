@@ -46,12 +46,10 @@ class Map(struct.PyTreeNode):
         return memory_size(self.space, self.source)
 
     def remember(self, inputs: jax.Array, action: jax.Array) -> jax.Array:
+        if not self.memory_size:
+            return inputs[:0]
         space: Any = self.space
-        return (
-            space.remember(self.weights, inputs, action, self.source)
-            if self.memory_size
-            else inputs[:0]
-        )
+        return space.remember(self.weights, inputs, action, self.source)
 
     def __call__(self, features: jax.Array) -> jax.Array:
         """Below the features stands its memory, if it has any."""
@@ -104,7 +102,7 @@ class Map(struct.PyTreeNode):
         return self.after(matrix, shift).replace(source=source)
 
     def affine(self, matrix: np.ndarray, offset: np.ndarray | float = 0.0) -> Self | None:
-        """The member `matrix @ features + offset`, if the space is known to hold it."""
+        """The member `matrix @ features + offset`, if the function space is known to hold it."""
         if not (isinstance(self.space, Perceptron) and self.space.holds_affine):
             return None
         weights = self.rescaled(0.0, offset).weights
@@ -124,7 +122,7 @@ class Map(struct.PyTreeNode):
         return self.rescaled(0.0, features * (TABLE_LOGIT if _discrete(self.target) else 1.0))
 
     def identity(self) -> Self | None:
-        """The member that leaves each element as it is, if the space holds it."""
+        """The member that leaves each element as it is, if the function space holds it."""
         source, target = self.source, self.target
         if isinstance(self.space, Identity):
             return self
@@ -142,12 +140,11 @@ class Map(struct.PyTreeNode):
         assert isinstance(source, Standardised)
         assert isinstance(target, Standardised)
         if isinstance(self.space, Diagonal):
+            if (matrix - np.diag(np.diag(matrix))).any():
+                return None
             gains = np.diag(matrix)[:, None] - 1
             shifts = (gains * target.centre + np.reshape(offset, (-1, 1))) / target.spread
-            weights = np.hstack([gains, shifts], dtype=np.float32)
-            return (
-                None if (matrix - np.diag(np.diag(matrix))).any() else self.replace(weights=weights)
-            )
+            return self.replace(weights=np.hstack([gains, shifts], dtype=np.float32))
         shift = matrix @ source.centre + np.reshape(offset, (-1, 1)) - target.centre
         return self.affine(target.whitening @ matrix @ source.colouring, target.whitening @ shift)
 
@@ -174,7 +171,7 @@ class Map(struct.PyTreeNode):
         return matrix, (target.centre + target.colouring @ bias - matrix @ origin.centre)[:, 0]
 
     def table(self, images: Any) -> Self | None:
-        """Between discrete sets, the member that takes i to `images[i]`, if the space holds it."""
+        """Between discrete sets, the member that takes i to `images[i]`, if there is one."""
         images = list(images)
         logits = TABLE_LOGIT * np.eye(self.target.size, dtype=np.float32)[:, images]
         if isinstance(self.space, Identity):
@@ -185,7 +182,7 @@ class Map(struct.PyTreeNode):
         return self.affine(logits)
 
     def lifted(self, other: Self) -> Self | None:
-        """The function `other` as a member of this space, if the space is known to hold it."""
+        """The function `other` as a member of this function space, if that is known to hold it."""
         if other.space == self.space:
             return other
         if isinstance(other.space, Identity):
@@ -202,7 +199,7 @@ class Map(struct.PyTreeNode):
         return None
 
     def count(self) -> int | None:
-        """The number of distinct functions in the space, if `members` can list them."""
+        """The number of distinct members of the function space, if `members` can list them."""
         if isinstance(self.space, Identity | Written):
             return 1
         if isinstance(self.space, Permutation):

@@ -1,6 +1,7 @@
-"""Spaces with memory. A member sees the observation and the actions that reached the task.
+"""Function spaces with memory.
 
-Its inputs are the observation's features, and below them its memory.
+A member sees the observation and the actions that reached the task. Its inputs are the
+observation's features, and below them its memory.
 """
 
 import dataclasses
@@ -87,11 +88,9 @@ class GRU(Perceptron):
         self, weights: Any, inputs: jax.Array, source: Coordinates, target: Coordinates
     ) -> jax.Array:
         outputs = _affine(weights["output"], self._units(weights, inputs))
-        return (
-            outputs + product(weights["skip"]["kernel"], inputs[: source.size])
-            if self.skip
-            else outputs
-        )
+        if not self.skip:
+            return outputs
+        return outputs + product(weights["skip"]["kernel"], inputs[: source.size])
 
     def remember(
         self, weights: Any, inputs: jax.Array, action: jax.Array, source: Coordinates
@@ -100,10 +99,8 @@ class GRU(Perceptron):
 
     def _units(self, weights: Any, inputs: jax.Array) -> jax.Array:
         seen, before = jnp.split(inputs, [len(inputs) - self.hidden[0]])
-        new, old = (
-            jnp.split(_affine(weights["gates"], seen), 3),
-            jnp.split(_affine(weights["recurrent"], before), 3),
-        )
+        new = jnp.split(_affine(weights["gates"], seen), 3)
+        old = jnp.split(_affine(weights["recurrent"], before), 3)
         keep, read = jax.nn.sigmoid(new[0] + old[0]), jax.nn.sigmoid(new[1] + old[1])
         return keep * before + (1 - keep) * jnp.tanh(new[2] + read * old[2])
 

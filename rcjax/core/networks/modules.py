@@ -43,14 +43,14 @@ class Custom:
     """From one vector of features to one of features or logits. Weights have flax's own layout.
 
     A module can be edited, so it says nothing of which programs are equal. Its `identity` does,
-    which is unique until the space is `fitted`.
+    which is unique until the function space is `fitted`.
     """
 
     module: Module = dataclasses.field(compare=False)
     identity: object = dataclasses.field(default_factory=object)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.module, linen.Module):  # a later edit must not reach this space
+        if not isinstance(self.module, linen.Module):  # a later edit must not reach this copy
             # JAX's arrays cannot be edited, and to copy one would compile a program.
             graph, state = _nnx().split(self.module)
             state = jax.tree.map(lambda x: x if isinstance(x, jax.Array) else copy.copy(x), state)

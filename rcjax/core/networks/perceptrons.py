@@ -1,4 +1,4 @@
-"""The space of perceptrons, on which tables and spaces with memory build."""
+"""The function space of perceptrons, on which tables and function spaces with memory build."""
 
 import dataclasses
 from typing import Any

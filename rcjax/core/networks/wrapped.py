@@ -175,7 +175,7 @@ class _Tabulated(Wrapped):
 
 
 def near_identity(policy: Policy, observations: Coordinates, actions: Coordinates) -> Wrapped:
-    """`policy` in a task with spaces of its own shapes, through an identity that can be changed."""
+    """As `unadapted`, but each map between Boxes is an identity that can be changed."""
 
     def identity(source: Coordinates, target: Coordinates) -> Map:
         if isinstance(target, OneHot):
@@ -188,7 +188,7 @@ def near_identity(policy: Policy, observations: Coordinates, actions: Coordinate
 
 
 def unadapted(policy: Policy, observations: Coordinates, actions: Coordinates) -> Wrapped:
-    """`policy` as it is, in a task with spaces of its own shapes."""
+    """`policy` as it is, in a task whose observations and actions have the shapes of its own."""
     encoder = Map(Identity(), {}, observations, policy.network.source)
     decoder = Map(Identity(), {}, policy.network.target, actions)
     return Wrapped(policy, Adapter(encoder, decoder, np.zeros((actions.size, 1), np.float32)))

@@ -10,7 +10,7 @@ from rcjax.estimate.experts.scales import Return, Scale
 from rcjax.estimate.findings import Estimate
 from rcjax.estimate.problem import Problem
 from rcjax.tasks import variants
-from rcjax.tasks.robots import mjcf
+from rcjax.tasks.robots.notes import physics_notes
 
 # Thresholds differ much if they are this share of the way to the floor apart.
 UNLIKE = 0.05
@@ -61,7 +61,7 @@ def on_task(
 
 
 def on_physics(*profiles: TaskProfile) -> list[str]:
-    return mjcf.physics_notes({profile.name: profile.task.params for profile in profiles})
+    return physics_notes({profile.name: profile.task.params for profile in profiles})
 
 
 def on_training(profile: TaskProfile, earned: Return) -> list[str]:

@@ -33,7 +33,7 @@ class Axis:
 
     @classmethod
     def read(cls, key: str, texts: Sequence[str], whole: bool) -> Self:
-        """From `LOW..HIGH`, `LOW..HIGH:N` or a list. `around` gives it its nominal value."""
+        """Reads `LOW..HIGH`, `LOW..HIGH:N` or a list. `around` gives it its nominal value."""
         steps = [step for text in texts for step in families.steps(text)]
         span = ranges.parse(steps[0]) if len(steps) == 1 else None
         values: list[float] = []
@@ -83,7 +83,7 @@ class Axis:
         return repr(self.number(value))
 
     def nearest(self, value: float) -> float:
-        """That it can take. A value is kept short, to a thousandth of the range or of itself."""
+        """The nearest value that it can take, rounded to a thousandth of the range or of itself."""
         if self.closed:
             return min((*self.levels, self.named), key=lambda each: abs(each - value))
         if value == self.named or not self.low < value < self.high:
@@ -99,7 +99,7 @@ class Axis:
         return self.nearest(self.low + share * self.width)
 
     def scan(self, steps: int) -> list[float]:
-        """From end to end in up to so many even steps, with the nominal value among them."""
+        """Values from end to end in up to so many even steps, and the nominal value."""
         shares = np.linspace(0, 1, steps + 1)
         if self.levels:
             values = np.take(self.levels, (shares * (len(self.levels) - 1)).round().astype(int))

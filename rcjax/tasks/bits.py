@@ -5,7 +5,8 @@ A state is a vector of bits, and numbers have their most significant bit first.
 
 import abc
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import jax
@@ -154,6 +155,8 @@ class Majority(BitsMDP):
         self.n = whole_number("n", n, low=3, high=MAX_BITS)
         if n & (n + 1):
             raise InputError(f"n must be one less than a power of 2, such as 7 or 15, not {n}")
+        if reachable not in (True, False):
+            raise InputError(f"reachable must be true or false, not {reachable!r}")
         self.control_bits, self.horizon = n.bit_length(), 2 * n + 1
         generator = np.random.default_rng(checked_seed(seed))
         self.target = generator.integers(2, size=n)
@@ -213,17 +216,11 @@ def _order(n: int, control: str | Sequence[int], generator: np.random.Generator)
     return np.array(texts, int)
 
 
-def parity(*, n: int = 8) -> Task:
-    return Parity(n=n).task()
+def maker(kind: type[BitsMDP]) -> Callable[..., Task]:
+    """A function that takes the options of that MDP, and makes its task."""
 
+    @functools.wraps(kind, updated=())
+    def make(**options: Any) -> Task:
+        return kind(**options).task()
 
-def majority(
-    *,
-    n: int = 7,
-    control: str = "count",
-    k: int = 2,
-    m: int = 0,
-    reachable: bool = True,
-    seed: int = 0,
-) -> Task:
-    return Majority(n=n, control=control, k=k, m=m, reachable=reachable, seed=seed).task()
+    return make

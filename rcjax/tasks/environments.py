@@ -19,7 +19,7 @@ import numpy as np
 from rcjax._errors import InputError, suggest, summarise, whole_number
 from rcjax.core.spaces import Box, Discrete, Space
 from rcjax.core.task import DEFAULT_FLOOR, MAX_HORIZON, Task
-from rcjax.tasks.state_types import Widening, typed_as
+from rcjax.tasks.state_types import typed_as, widened
 
 KINDS = "Gymnasium, brax, MuJoCo Playground or gymnax"
 # brax keeps the time limit outside its environments. This is the one that it trains with.
@@ -32,7 +32,7 @@ _TRAINING_WRAPPERS = (
     "EvalWrapper",
     "VmapWrapper",
 )
-# These batch as well, with a model for each environment. By where they keep the models:
+# These batch as well, with a model for each environment, and keep the models in these attributes.
 _RANDOMIZERS = {
     "BraxDomainRandomizationVmapWrapper": "_mjx_model_v",
     "DomainRandomizationVmapWrapper": "_sys_v",
@@ -166,7 +166,7 @@ def _named(place: str, name: str, options: dict[str, Any]) -> Iterator[None]:
 
 
 def default(library: str, name: str, key: str) -> Any:
-    """Of an option of `library/name`, or None if the library does not say."""
+    """The default of an option of `library/name`, or None if the library does not say."""
     environment, params = LIBRARIES[library](name, {})
     if settings := params or getattr(environment, "_config", None):
         return getattr(settings, key, None)
@@ -184,7 +184,7 @@ def _brax(name: str, options: dict[str, Any]) -> tuple[Any, None]:
     from rcjax.interop.mjx import portable
 
     name, options = _listed(name, envs._envs), {"backend": "mjx", **options}
-    # It warns of its own upkeep.
+    # brax warns that it is not actively maintained.
     with portable(), warnings.catch_warnings(action="ignore", category=UserWarning):
         return envs.get_environment(name, **options), None
 
@@ -239,7 +239,7 @@ LIBRARIES: dict[str, Callable[[str, dict[str, Any]], tuple[Any, Any]]] = {
 
 
 def _imported(module: str, remedy: str) -> Any:
-    from rcjax.interop import mjx  # noqa: F401  they would import MJX aloud
+    from rcjax.interop import mjx  # noqa: F401  else MJX prints when they import it
 
     try:
         return importlib.import_module(module)
@@ -278,12 +278,6 @@ def _brax_fields(environment: Any, keys: str | None, horizon: int | None) -> dic
         # A step may change the dictionaries that it is given.
         return environment.step(jax.tree.map(lambda leaf: leaf, state), action)
 
-    widened = Widening(lambda state, params: advance(state, jnp.zeros(actions)))
-
-    def reset(key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
-        state, seen = start(key, params)
-        return widened(state, params), seen
-
     def step(key: jax.Array, state: Any, action: jax.Array, params: Any) -> tuple[Any, ...]:
         def once(before: Any, _: None) -> tuple[Any, jax.Array]:
             after = advance(before, action)
@@ -293,7 +287,7 @@ def _brax_fields(environment: Any, keys: str | None, horizon: int | None) -> dic
         return state, _chosen(state.obs, keys), rewards.sum(), state.done
 
     return {
-        "reset": reset,
+        "reset": widened(start, lambda state, params: advance(state, jnp.zeros(actions))),
         "step": step,
         "observation_space": _observations(start, {}),
         "action_space": Box(np.full(actions, -1.0), 1.0),
@@ -382,11 +376,6 @@ def _gymnax_fields(
         except Exception as error:
             cause = f"gymnax's own step fails ({summarise(error)})"
             raise InputError(f"{cause}; check its options, or run `{_GYMNAX}`") from error
-    widened = Widening(advance)
-
-    def reset(key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
-        state, seen = start(key, params)
-        return widened(state, params), seen
 
     def step(key: jax.Array, state: Any, action: jax.Array, params: Any) -> tuple[Any, ...]:
         seen, after, reward, done, _ = environment.step_env(key, state, action, params)
@@ -397,13 +386,12 @@ def _gymnax_fields(
         return typed_as(state, after), _chosen(seen, keys), jnp.squeeze(reward), jnp.squeeze(done)
 
     seen = environment.observation_space(params)
+    observations = Discrete(seen.n) if hasattr(seen, "n") else _observations(start, params)
     return {
-        "reset": reset,
+        "reset": widened(start, advance),
         "step": step,
         "params": params,
-        "observation_space": Discrete(seen.n)
-        if hasattr(seen, "n")
-        else _observations(start, params),
+        "observation_space": observations,
         "action_space": actions,
         "horizon": horizon,
     }

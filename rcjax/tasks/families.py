@@ -24,7 +24,7 @@ def expand(
 ) -> list[Task]:
     """`given` holds the tasks, or one list of them. Each member gets a name of its own.
 
-    The `taker` takes at `most` so many, and the `advice` is for those who have more.
+    If there are more than `most`, the error names the `taker` and gives the `advice`.
     """
     named = given[0] if len(given) == 1 and not isinstance(given[0], str | Task) else given
     tasks = list(named) if isinstance(named, Iterable) else [named]

@@ -60,7 +60,7 @@ def finite_task(
 
 @functools.wraps(finite_task)
 def remembering_task(*, threshold: float | None = None, **fields: Any) -> Task:
-    """For a policy that will see a history, and so may return more than any memoryless one."""
+    """`finite_task` for a policy that sees a history, and so may beat every memoryless one."""
     arrays = ("horizon", "initial", "transition", "reward", "observation")
     table = _checked(*(fields.pop(key, None) for key in arrays))
     return _task(table, _threshold(table, threshold, "has a history"), **fields)
@@ -112,7 +112,7 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def tables_of(task: Task) -> Tables | None:
-    """None unless the task is finite, with its functions and spaces as `finite_task` made them."""
+    """None unless the task is finite, and still acts and observes as `finite_task` made it."""
     if (task.reset, task.step) != (Pure(_reset), Pure(_step)):
         return None
     table = _checked(task.horizon, **task.params)

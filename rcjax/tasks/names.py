@@ -9,7 +9,6 @@ from rcjax.core.task import Task
 from rcjax.tasks import bits, classic_control, environments, finite
 from rcjax.tasks.cartpole import cartpole
 from rcjax.tasks.grasp import grasp
-from rcjax.tasks.legged import task as legged
 from rcjax.tasks.navigation import navigation
 from rcjax.tasks.recipes import Recipe, blamed_on
 from rcjax.tasks.robots import built_in as robots
@@ -26,8 +25,8 @@ BUILT_IN: dict[str, tuple[Callable[..., Task], str]] = {
     "hopper": (robots.hopper, "Hop on one leg: Gymnasium's Hopper-v4."),
     "half-cheetah": (robots.half_cheetah, "Run on two legs: Gymnasium's HalfCheetah-v4."),
     "inverted-pendulum": (robots.inverted_pendulum, "Gymnasium's InvertedPendulum-v4."),
-    "parity": (bits.parity, "Clear n bits by flipping two at a time."),
-    "majority": (bits.majority, "Bring n bits to a goal, each at its own turn."),
+    "parity": (bits.maker(bits.Parity), "Clear n bits by flipping two at a time."),
+    "majority": (bits.maker(bits.Majority), "Bring n bits to a goal, each at its own turn."),
     "navigation": (navigation, "Reach a goal on one side of a grid, among random obstacles."),
     "grasp": (grasp, "Grasp a known object in one step, from a camera's view of its keypoints."),
 }
@@ -78,6 +77,8 @@ def read(task: str | Task, options: str = "") -> Recipe:
         make = finite.remembering_task if "obs.history" in options.lower() else finite.finite_task
         return Recipe(text, functools.partial(make, **fields), options)
     if (match := _CONTRACT_NAME.fullmatch(text)) and _is_contract(text, match["path"]):
+        from rcjax.tasks.legged import task as legged  # MuJoCo is slow to import
+
         with blamed_on(text):
             return Recipe(text, legged.from_file(user_path(match["path"])), match["options"] or "")
     if match := FUNCTION_NAME.fullmatch(text):

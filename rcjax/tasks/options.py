@@ -19,8 +19,8 @@ from rcjax.core import trees
 from rcjax.core.dynamics import frozen, separate, with_metrics
 from rcjax.core.task import Task
 from rcjax.tasks.ranges import Range, Values
-from rcjax.tasks.robots import mjcf
 from rcjax.tasks.robots.conditions import Physics
+from rcjax.tasks.robots.notes import mismatches
 
 # A traced value is a float32, which must tell apart so many values across the option's range.
 RESOLUTION = 1000
@@ -29,7 +29,8 @@ RESOLUTION = 1000
 class Options:
     """`build` makes the task from the values of all its options, of which those in `spans` vary.
 
-    If it runs the `users` code, one call may change what the functions of an earlier one read.
+    `users` says that it runs the user's code, where one call may change what the functions of an
+    earlier call read.
     """
 
     def __init__(
@@ -94,7 +95,7 @@ class Options:
         # No model can be built from traced values. So these serve for all, and `sim.*` finds them.
         found = {
             "physics.models": trees.nodes(like.params, Physics),
-            "physics.mismatch": mjcf.mismatches(like.params),
+            "physics.mismatch": mismatches(like.params),
         }
         kept = {key: nodes for key, nodes in found.items() if nodes}
         try:

@@ -27,7 +27,7 @@ def replaced_params(own: Any, given: Any) -> Any:
 
 
 def _typed(own: Any, given: Any) -> Any:
-    """In the type of the task's own value, unless that might not hold it."""
+    """The given value in the type of the task's own value, unless that might not hold it."""
     dtype = jnp.result_type(own)
     if any(isinstance(each, jax.core.Tracer) for each in jax.tree.leaves(given)):
         given = jnp.asarray(given)

@@ -39,7 +39,7 @@ def parse(text: str) -> Range | None:
 
 
 def build(builder: Callable[[Values], Task], options: Values, whole: Collection[str]) -> Task:
-    """The task with these options, of which any may be a `Range`. The `whole` ones count."""
+    """The task with these options. Any may be a `Range`. The `whole` ones are integers."""
     spans = {key: each for key, each in options.items() if isinstance(each, Range)}
     if not spans:
         return builder(options)
@@ -75,8 +75,10 @@ def _latin_hypercube(count: int, size: int) -> np.ndarray:
 
 
 class _Program(NamedTuple):
-    """That of some levels. A leaf of `params` that varies has a row for each, and so one axis
-    more than its rank. That is judged when it plays, since a variant may make more leaves vary.
+    """The program that some levels share.
+
+    A leaf of `params` that varies has a row for each level, and so one axis more than its rank.
+    That is judged when it plays, since a variant may make more leaves vary.
     """
 
     dynamics: Dynamics

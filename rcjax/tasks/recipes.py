@@ -45,7 +45,7 @@ class Recipe:
         return self.maker(changes or {})(changes or {})
 
     def name(self, changes: Mapping[str, Any]) -> str:
-        """Of the task with some options changed, as `make_task` takes it."""
+        """The name of the task with some options changed, as `make_task` takes it."""
         if not changes:
             return self.text
         pairs = (each.partition("=") for each in self._options.split(",") if each.strip())

@@ -7,29 +7,33 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+Reset = Callable[[jax.Array, Any], tuple[Any, jax.Array]]
+Advance = Callable[[Any, Any], Any]
 
-class Widening:
+
+def widened(start: Reset, advance: Advance) -> Reset:
     """Gives a first state the types that steps will need: a 0 that grows by 0.3 becomes a float."""
+    known: dict[tuple[Any, ...], list[Any]] = {}  # a robot's step takes seconds to trace
 
-    def __init__(self, advance: Callable[[Any, Any], Any]) -> None:
-        self._advance = advance
-        self._known: dict[tuple[Any, ...], list[Any]] = {}  # a robot's step takes seconds to trace
-
-    def __call__(self, state: Any, params: Any) -> Any:
+    def reset(key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
+        state, seen = start(key, params)
         given = tuple(_types(state))
-        if given not in self._known:
-            self._known[given] = self._settled(state, params)
-        return _cast(state, self._known[given])
+        if given not in known:
+            known[given] = _settled(advance, state, params)
+        return _cast(state, known[given]), seen
 
-    def _settled(self, state: Any, params: Any) -> list[Any]:
-        types, before = _types(state), None
-        # A step that fails does so again when it is traced itself, and is reported then.
-        with contextlib.suppress(Exception):
-            while types != before:  # a number that was widened may widen another in the next step
-                after = jax.eval_shape(self._advance, _cast(state, types), params)
-                pairs = zip(types, jax.tree.leaves(after), strict=True)
-                before, types = types, [_wider(old, new.dtype) for old, new in pairs]
-        return types
+    return reset
+
+
+def _settled(advance: Advance, state: Any, params: Any) -> list[Any]:
+    types, before = _types(state), None
+    # A step that fails does so again when it is traced itself, and is reported then.
+    with contextlib.suppress(Exception):
+        while types != before:  # a number that was widened may widen another in the next step
+            after = jax.eval_shape(advance, _cast(state, types), params)
+            pairs = zip(types, jax.tree.leaves(after), strict=True)
+            before, types = types, [_wider(old, new.dtype) for old, new in pairs]
+    return types
 
 
 def typed_as(before: Any, after: Any) -> Any:

@@ -59,5 +59,5 @@ def tapped(added: list[tuple[Task, str, Any]]) -> Task:
 
 
 def _found(state: Any) -> Any:
-    """A variant keeps the state of what it varies first."""
+    """The outermost tap or delay. Each variant keeps the state of the task inside it first."""
     return jax.tree.leaves(state, lambda node: isinstance(node, _Tap | Pending))[0]

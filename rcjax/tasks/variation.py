@@ -17,11 +17,11 @@ Point = tuple[float, ...]
 
 
 class Variation:
-    """Making one checks every option, and compiles nothing.
+    """A task and its axes. Making one checks every option, and compiles nothing.
 
     Attributes:
         task: the nominal task.
-        named: its point.
+        named: the nominal task's point.
     """
 
     def __init__(self, task: str | Task, vary: families.Vary) -> None:
@@ -46,11 +46,11 @@ class Variation:
 
     @property
     def programs(self) -> int:
-        """How many different ones the tasks have that were built so far."""
+        """How many different programs the tasks that were built so far have."""
         return len(self._programs)
 
     def name(self, point: Point) -> str:
-        """As `make_task` takes it."""
+        """The name of the task at that point, as `make_task` takes it."""
         pairs = zip(self.axes, point, strict=True)
         return self._recipe.name({axis.key: axis.text(x) for axis, x in pairs if x != axis.named})
 

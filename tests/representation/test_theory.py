@@ -141,6 +141,7 @@ def test_how_often_a_random_condition_holds_at_the_goal():
         (lambda: rcjax.circuit("parity-value", n=40), "at most 15"),
         (lambda: rcjax.circuit("addition", n=2)([0, 1, 2, 0]), "each 0 or 1"),
         (lambda: rcjax.circuit("addition", n=2, k=1), "no option 'k'"),
+        (lambda: rcjax.make_task("majority,m=2,reachable=no"), "true or false"),
         (lambda: rcjax.make_task("majority,n=3,control=0+1+1+3"), "each of 0 to 3 once"),
         (lambda: rcjax.make_task("parity,n=40"), "1,600 actions"),
     ],

@@ -1,6 +1,10 @@
+import subprocess
+import sys
+import typing
+
 import pytest
 
-from rcjax import make_task
+from rcjax import Task, legged_task, make_task, mjcf_task
 
 ROBOT = """
 import dataclasses
@@ -35,6 +39,16 @@ def robot(tmp_path):
 def test_options_reach_a_built_in_task_however_they_are_typed():
     task = make_task(" Cartpole-Up, gravity = 1.2e1 ,")
     assert task.params["gravity"] == 12
+
+
+def test_a_task_without_a_robot_does_not_import_mujoco():
+    script = "import rcjax, sys; rcjax.make_task('pendulum'); sys.exit('mujoco' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("function", [mjcf_task, legged_task])
+def test_the_annotations_of_a_robots_function_can_be_read(function):
+    assert typing.get_type_hints(function)["return"] is Task
 
 
 def test_a_task_comes_from_a_file(robot):

@@ -11,7 +11,7 @@ from rcjax.tasks.legged import files
 
 COMMANDS = "forward", "sideways", "turn"
 USUAL_COMMAND = 0.5, 0.0, 0.0
-# Of the clock, in seconds. unitree_rl_gym states it only in its script.
+# The gait clock's period, in seconds. unitree_rl_gym states it only in its script.
 GYM_PERIOD = 0.8
 _POSITIONS = "JointPositionAction"
 
@@ -22,11 +22,11 @@ class Contract:
 
     Attributes:
         order: the robot's number for each of the policy's joints.
-        pose: from which the positions that the policy sees are measured.
-        seconds: that an action lasts.
-        timestep: of the physics, if the file states one.
-        command: the one to follow, unless the user gives another.
-        ranges: of the commands that the robot's program passes on, if it limits them.
+        pose: the joint positions from which those that the policy sees are measured.
+        seconds: how long an action lasts.
+        timestep: the time step of the physics, if the file states one.
+        command: the command to follow, unless the user gives another.
+        ranges: the limits that the robot's program sets on commands, if any.
     """
 
     order: list[int]
@@ -65,7 +65,7 @@ def read(file: str | os.PathLike[str], period: float | None = None) -> Contract:
 
 
 def entries(key: str, numbers: list | None, size: int, default: float) -> np.ndarray:
-    """One for each of `size` entries."""
+    """A number for each of `size` entries, from one number, from all, or else the `default`."""
     if not numbers:
         return np.full(size, default)
     if len(numbers) not in (1, size):

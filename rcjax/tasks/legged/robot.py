@@ -15,11 +15,10 @@ from rcjax._errors import InputError, one_of
 from rcjax.tasks.legged.contract import Contract
 from rcjax.tasks.robots import model as models
 from rcjax.tasks.robots.mjcf import MAX_SUBSTEPS, check_supported
-from rcjax.tasks.robots.model import State, label
+from rcjax.tasks.robots.model import FREE, HINGE, SLIDE, State, label
 
 # The robot is lowered in such steps, from above its place in the model to below it, in metres.
 LOWERING, ABOVE, BELOW = 0.002, 0.5, 2.0
-_SCALAR = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,8 +26,8 @@ class Robot:
     """Each actuator input of its `model` is the target of a joint.
 
     Attributes:
-        shown: the model with its looks.
-        actuators: that of each of the policy's joints.
+        shown: the model with its meshes and textures, for a replay.
+        actuators: the actuator of each of the policy's joints.
         base: the number of the free joint.
         pose: the `qpos` in which it stands, with its lowest point on the ground.
         ground: the height of that point.
@@ -86,7 +85,7 @@ class Robot:
         return qpos[self.model.jnt_qposadr[self.base] + 2] - self.ground
 
     def axes(self, state: State) -> jax.Array:
-        """The base's own, as columns."""
+        """The base's own axes, as columns."""
         first = self.model.jnt_qposadr[self.base] + 3
         w, x, y, z = state.qpos[first : first + 4]
         return jnp.eye(3) + 2 * jnp.array(
@@ -103,7 +102,7 @@ class Robot:
         return state.qvel[first : first + 3], state.qvel[first + 3 : first + 6]
 
     def torques(self, state: State, targets: jax.Array) -> jax.Array:
-        """That the servos of the policy's joints give at their full strength."""
+        """The torques that the servos of the policy's joints give at their full strength."""
         model, own, joints = self.model, self.actuators, self.joints
         _, spring, damper = model.actuator_biasprm[own, :3].T
         torques = spring * (self.positions(state) - targets[own]) + damper * self.velocities(state)
@@ -149,7 +148,7 @@ def _is_plain(model: mujoco.MjModel, actuator: int) -> bool:
     joint, is_servo = model.actuator_trnid[actuator, 0], model.actuator_biastype[actuator]
     return bool(
         model.actuator_trntype[actuator] == int(mujoco.mjtTrn.mjTRN_JOINT)
-        and model.jnt_type[joint] in _SCALAR
+        and model.jnt_type[joint] in (HINGE, SLIDE)
         and (model.actuator_trnid[:, 0] == joint).sum() == 1
         and model.actuator_dyntype[actuator] == int(mujoco.mjtDyn.mjDYN_NONE)
         and model.actuator_gaintype[actuator] == int(mujoco.mjtGain.mjGAIN_FIXED)
@@ -180,8 +179,7 @@ def _make_servos(model: mujoco.MjModel, order: np.ndarray, contract: Contract) -
 
 def _free_joint(model: mujoco.MjModel) -> int:
     roots = {*model.body_rootid[model.jnt_bodyid[model.actuator_trnid[:, 0]]]}
-    free = model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)
-    found = np.flatnonzero(free & np.isin(model.jnt_bodyid, [*roots]))
+    found = np.flatnonzero((model.jnt_type == FREE) & np.isin(model.jnt_bodyid, [*roots]))
     if len(roots) != 1 or not len(found):
         raise InputError("the actuators must drive one robot, whose base has a <freejoint/>")
     return int(found[0])

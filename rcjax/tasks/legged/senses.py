@@ -33,7 +33,7 @@ class Senses:
 
     Attributes:
         picks: where each entry of the observation lies in the flattened past.
-        sizes: of each term with its history.
+        sizes: the size of each term with its history.
     """
 
     terms: list[Callable[[State, Any], jax.Array]]

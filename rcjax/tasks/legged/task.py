@@ -5,19 +5,19 @@ import functools
 import math
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import mujoco
 import numpy as np
 
 from rcjax._errors import InputError, finite_number
 from rcjax.core.dynamics import frozen
 from rcjax.core.task import Task
-
-if TYPE_CHECKING:
-    import mujoco
-
-    from rcjax.tasks.legged.contract import Contract
-    from rcjax.tasks.robots.model import State
+from rcjax.tasks.legged import contract as contracts
+from rcjax.tasks.legged.robot import Robot
+from rcjax.tasks.legged.senses import Senses
+from rcjax.tasks.legged.walking import Walking
+from rcjax.tasks.robots.model import State
 
 EPISODE_SECONDS = 10
 # Below this size of a command, some robots' programs stop the clock.
@@ -27,7 +27,7 @@ STANDSTILL = 0.1
 def legged_task(
     contract: str | os.PathLike[str],
     *,
-    model: "str | os.PathLike[str] | mujoco.MjModel | mujoco.MjSpec | None" = None,
+    model: str | os.PathLike[str] | mujoco.MjModel | mujoco.MjSpec | None = None,
     forward: float | None = None,
     sideways: float | None = None,
     turn: float | None = None,
@@ -36,8 +36,8 @@ def legged_task(
     joints: str | Sequence[str] | None = None,
     period: float | None = None,
     clock_stops: bool | None = None,
-    terms: Mapping[str, Callable[["State"], Any]] | None = None,
-    terminated: Callable[["State"], Any] | None = None,
+    terms: Mapping[str, Callable[[State], Any]] | None = None,
+    terminated: Callable[[State], Any] | None = None,
 ) -> Task:
     """Make the task of following a velocity command, from a legged robot's deployment file.
 
@@ -71,11 +71,6 @@ def legged_task(
             not know.
         terminated: a function `state -> bool` that takes the place of rcjax's test for a fall.
     """
-    from rcjax.tasks.legged import contract as contracts  # MuJoCo is slow to import
-    from rcjax.tasks.legged.robot import Robot
-    from rcjax.tasks.legged.senses import Senses
-    from rcjax.tasks.legged.walking import Walking
-
     stated, terms = contracts.read(contract, period), {} if terms is None else terms
     if model is None:
         raise InputError("a contract needs its robot; add the MJCF file, as in ,model=scene.xml")
@@ -96,8 +91,6 @@ def from_file(path: os.PathLike[str]) -> Callable[..., Task]:
 
     A range of commands builds the robot once, since they are only numbers in its params.
     """
-    from rcjax.tasks.legged import contract as contracts
-
     stated, built = contracts.read(path), {}
     defaults: dict[str, Any] = stated.command
 
@@ -113,7 +106,7 @@ def from_file(path: os.PathLike[str]) -> Callable[..., Task]:
     return make
 
 
-def _command(contract: "Contract", **given: float | None) -> np.ndarray:
+def _command(contract: contracts.Contract, **given: float | None) -> np.ndarray:
     command = contract.command | {
         name: finite_number(name, value) for name, value in given.items() if value is not None
     }

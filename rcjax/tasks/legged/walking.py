@@ -20,7 +20,7 @@ from rcjax.tasks.robots.model import State
 from rcjax.tasks.robots.rig import Rig
 from rcjax.tasks.robots.starts import Start
 
-# Of the noise on the start. The robot starts so much above the ground, too.
+# The size of the noise on the start. The robot starts so much above the ground, too.
 SPREAD = 0.01
 # A robot has fallen if its base is below this share of its first height, or leans 60 degrees.
 LOWEST, LEANING = 0.5, 0.5

@@ -27,7 +27,7 @@ KEPT_PROGRAMS = 8
 
 # A number may be off by this share of its change in a step, beyond the rounding of a float32.
 TOLERANCE, ROUNDING = 0.01, 1e-5
-# So many times more where MJX solves stiff contacts in float32.
+# The tolerance is so many times larger where MJX solves stiff contacts in float32.
 CONSTRAINED = 10
 # A contact or a limit that is about to begin may fall either way, so a few steps always differ.
 STRAY_SHARE, STRAY_STEPS = 0.05, 3
@@ -103,7 +103,10 @@ def mismatch(rig: Rig, physics: str, horizon: int) -> Mismatch | None:
 
 
 def _mismatch(steps: Steps, physics: str) -> Mismatch | None:
-    """A fault could hide behind what excuses a difference, so it is also sought without that."""
+    """Constraints, and a constraint solver that stops early, excuse some differences.
+
+    A fault could hide behind those, so it is also sought without them.
+    """
     model = steps.rig.model
     if physics != "c" and _meets_constraints(steps):
         flags = model.opt.disableflags | int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)

@@ -27,7 +27,7 @@ def cross(left: jax.Array, right: jax.Array) -> jax.Array:
 
 
 def solve(matrix: jax.Array, vector: jax.Array) -> jax.Array:
-    """For a positive definite matrix, which needs no pivoting."""
+    """The matrix must be positive definite, so that it needs no pivoting."""
     size = len(vector)
     if size > MAX_ELIMINATED:
         return jax.scipy.linalg.cho_solve(jax.scipy.linalg.cho_factor(matrix), vector)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 HORIZON = 1000
 MAX_SPEED = 2.0
-# As MuJoCo's options. Its integrator 0 is Euler's.
+# Each sets some of MuJoCo's options. Integrator 0 is Euler's.
 CONSTRAINT_SOLVERS: dict[str, dict[str, float]] = {
     "fast": {
         "integrator": 0,
@@ -34,9 +34,9 @@ class Robot:
     """One of Gymnasium's models and three functions, which are those of a `Rig`.
 
     Attributes:
-        reward: of the forward speed and the action.
-        seconds: that an action lasts.
-        spread: of the start, which is uniform unless the velocities are `gaussian`.
+        reward: a function of the forward speed and the action.
+        seconds: how long an action lasts.
+        spread: the size of the start's noise. It is uniform, unless the velocities are `gaussian`.
         hidden: how many of the first positions the observation leaves out.
     """
 
@@ -68,10 +68,10 @@ class Robot:
         names = model.position_names(rig.model)[self.hidden :] + model.velocity_names(rig.model)
         return rig.task(target_speed, horizon=HORIZON, observation_names=names, **fields)
 
-    def rig(self, physics: str | None, solver: Mapping[str, float], **changes: Any) -> "Rig":
+    def rig(self, physics: str | None, options: Mapping[str, float], **changes: Any) -> "Rig":
         from rcjax.tasks.robots import model, rig, starts  # MuJoCo is slow to import
 
-        robot = model.from_gymnasium(self.file, tracks_base=self.tracks_base, **solver)
+        robot = model.from_gymnasium(self.file, tracks_base=self.tracks_base, **options)
         model.vary(robot, **changes)
 
         def start(key: jax.Array, params: Any) -> tuple[jax.Array, jax.Array]:
@@ -176,7 +176,8 @@ def walker2d(
     parts = {"torso": torso_mass, "thigh": thigh_mass, "leg": leg_mass, "foot": foot_mass}
     masses = {part: quantity(f"{part}_mass", kg) for part, kg in parts.items() if kg is not None}
     masses |= {f"{part}_left": kg for part, kg in masses.items() if part != "torso"}
-    if solver is None:  # a policy that learned on Gymnasium's solver falls sooner on the fast one
+    # A policy that learned on Gymnasium's constraint solver falls sooner on the fast one.
+    if solver is None:
         solver = "stock" if speed is None else "fast"
     options = CONSTRAINT_SOLVERS[one_of("solver", solver, CONSTRAINT_SOLVERS)]
     rig = _walker.rig(

@@ -32,7 +32,7 @@ _DIGEST_SIZE = 6
 # A row begins with the name of its model: the digest, and the settings of the `sim.*` options.
 _NAME_SIZE = _DIGEST_SIZE + len(NEUTRAL)
 _CORES = limits.cores()
-_WHOLE, _CONTROL = mujoco.mjtState.mjSTATE_INTEGRATION.value, mujoco.mjtState.mjSTATE_CTRL.value
+_WHOLE, _CTRL = mujoco.mjtState.mjSTATE_INTEGRATION.value, mujoco.mjtState.mjSTATE_CTRL.value
 
 # A digest may outlive its task. So each model is kept, as pages that its copies mostly share.
 _pages: dict[bytes, bytes] = {}
@@ -145,7 +145,7 @@ class _Loaded:
         numbers = (getattr(model, name) for name in dir(model) if name.startswith("n"))
         self.layout = str([each for each in numbers if isinstance(each, int)])
         self.blank = _state(mujoco.MjData(model), _WHOLE)
-        self.given, self.seen, self.hidden = map(self._columns, (SEEN | _CONTROL, SEEN, HIDDEN))
+        self.given, self.seen, self.hidden = map(self._columns, (SEEN | _CTRL, SEEN, HIDDEN))
 
     @functools.cached_property
     def facts(self) -> Arrays:

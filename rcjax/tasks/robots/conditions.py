@@ -106,7 +106,7 @@ class Physics(struct.PyTreeNode):
 
 
 def tilted(gravity: Any, degrees: Any, numpy: ModuleType = jnp) -> Any:
-    """As it is on ground that rises so steeply along x."""
+    """Gravity, as it acts on ground that rises by so many degrees along x."""
     x, y, z = numpy.moveaxis(gravity, -1, 0)
     cosine, sine = numpy.cos(numpy.radians(degrees)), numpy.sin(numpy.radians(degrees))
     return numpy.stack([cosine * x + sine * z, y, cosine * z - sine * x], -1)

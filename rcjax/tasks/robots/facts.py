@@ -6,9 +6,8 @@ import mujoco
 import numpy as np
 
 from rcjax.tasks.robots.conditions import CHANGED, GAINS, NEUTRAL, Arrays, Physics
-from rcjax.tasks.robots.model import label, quiet, renew_constants
+from rcjax.tasks.robots.model import BALL, FREE, SLIDE, label, quiet, renew_constants
 
-_Joint = mujoco.mjtJoint
 # Which of an actuator's parameters are forces, by the kind of its gain or bias.
 _FORCES = {"NONE": [], "FIXED": [0], "PID": [0], "AFFINE": [0, 1, 2], "MUSCLE": [2, 3]}
 # A joint whose axis is this near to upright moves the base in no level direction.
@@ -67,23 +66,19 @@ def _base(model: mujoco.MjModel, data: mujoco.MjData) -> int | None:
     if len(driven) != 1:
         return None
     first = model.dof_bodyid[model.tree_dofadr[driven.pop()]]
+    if model.body_mass[first]:
+        return int(first)
     # A body without mass can move, if it carries one that has some.
-    return int(
-        first
-        if model.body_mass[first]
-        else (model.body_mass * (model.body_weldid == first)).argmax()
-    )
+    return int((model.body_mass * (model.body_weldid == first)).argmax())
 
 
 def _push(model: mujoco.MjModel, data: mujoco.MjData, base: int) -> np.ndarray:
     """The changes of `qvel` that give the base 1 m/s along x and along y, as far as it can move."""
     moves = np.zeros((3, model.nv))
     mujoco.mj_jacBody(model, data, moves, None, base)
-    kinds, place = (
-        model.jnt_type[model.dof_jntid],
-        np.arange(model.nv) - model.jnt_dofadr[model.dof_jntid],
-    )
-    slides = (kinds == int(_Joint.mjJNT_SLIDE)) | ((kinds == int(_Joint.mjJNT_FREE)) & (place < 3))
+    kinds = model.jnt_type[model.dof_jntid]
+    place = np.arange(model.nv) - model.jnt_dofadr[model.dof_jntid]
+    slides = (kinds == SLIDE) | ((kinds == FREE) & (place < 3))
     push = np.linalg.pinv(moves * slides).T[:2]
     return np.where(np.abs(push) > _UPRIGHT, push, 0)
 
@@ -124,7 +119,7 @@ def _jacobians(model: mujoco.MjModel, data: mujoco.MjData) -> Arrays:
         if not (moves.any() and turns.any()):  # one then stands in for the other
             moves[:] = turns[:] = moves + turns
     for dof, joint in enumerate(model.dof_jntid):
-        is_spatial = model.jnt_type[joint] in (int(_Joint.mjJNT_FREE), int(_Joint.mjJNT_BALL))
+        is_spatial = model.jnt_type[joint] in (FREE, BALL)
         first = dof - (dof - model.jnt_dofadr[joint]) % 3
         dofs[dof, range(3), range(first, first + 3) if is_spatial else dof] = 1
     tendons = np.zeros((model.ntendon, model.nv))

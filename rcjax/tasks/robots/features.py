@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -22,45 +21,45 @@ _PLAIN = """<mujoco><worldbody><geom name="a" size="1"/><body name="b">
 
 def without_each(model: mujoco.MjModel) -> Iterator[tuple[str, mujoco.MjModel]]:
     """Each feature's name, and a copy of the model that lacks it."""
-    for field, value in _used(model):
-        reduced = copy.copy(model)
-        owner = reduced.opt if hasattr(model.opt, field) else reduced
-        setattr(owner, field, np.zeros_like(value)[()])
-        yield _name(model, field, value), reduced
+    plain = mujoco.MjModel.from_xml_string(_PLAIN)
+    for field in _fields(model):
+        value = _value(model, field)
+        # A range of 0 is the tightest of limits. It is `limited` that takes a limit out.
+        if value.any() and not _value(plain, field).any() and not field.endswith("range"):
+            reduced = copy.copy(model)
+            setattr(_owner(reduced, field), field, np.zeros_like(value)[()])
+            yield _name(model, field), reduced
 
 
 def among(model: mujoco.MjModel, fields: Iterable[str]) -> list[str]:
     """The names of those of the model's `fields`, or its options, that are not 0."""
-    values = {
-        x: np.array(getattr(model.opt if hasattr(model.opt, x) else model, x)) for x in fields
-    }
-    return [_name(model, field, value) for field, value in values.items() if value.any()]
+    return [_name(model, field) for field in fields if _value(model, field).any()]
 
 
-def _used(model: mujoco.MjModel) -> Iterator[tuple[str, np.ndarray]]:
-    plain = mujoco.MjModel.from_xml_string(_PLAIN)
-    for owner, default, field in _fields(model, plain):
-        value = np.array(getattr(owner, field))
-        # A range of 0 is the tightest of limits. It is `limited` that takes a limit out.
-        if value.any() and not np.any(getattr(default, field)) and not field.endswith("range"):
-            yield field, value
+def _owner(model: mujoco.MjModel, field: str) -> mujoco.MjModel | mujoco.MjOption:
+    return model.opt if hasattr(model.opt, field) else model
 
 
-def _fields(model: mujoco.MjModel, plain: mujoco.MjModel) -> Iterator[tuple[Any, Any, str]]:
+def _value(model: mujoco.MjModel, field: str) -> np.ndarray:
+    return np.asarray(getattr(_owner(model, field), field))
+
+
+def _fields(model: mujoco.MjModel) -> Iterator[str]:
     for field in dir(model.opt):
         if not field.startswith("_") and not callable(getattr(model.opt, field)):
-            yield model.opt, plain.opt, field
+            yield field
     for field in dir(model):
         # Integers are left alone, since most are addresses, and MuJoCo trusts those.
         is_array = field.partition("_")[0] in _KINDS and "_" in field
-        if is_array and np.asarray(getattr(model, field)).dtype.kind in "fb":
-            yield model, plain, field
+        if is_array and _value(model, field).dtype.kind in "fb":
+            yield field
 
 
-def _name(model: mujoco.MjModel, field: str, value: np.ndarray) -> str:
+def _name(model: mujoco.MjModel, field: str) -> str:
     if hasattr(model.opt, field):
         return f"the option {field}"
     prefix, _, attribute = field.partition("_")
+    value = _value(model, field)
     index = np.argwhere(value)[0, 0]
     if prefix == "actuator" and len(value) != len(model.actuator_trntype):
         return f"the actuators' {attribute}"  # its rows are inputs or outputs

@@ -42,7 +42,7 @@ def acceleration(m: Any, d: Any) -> jax.Array:
 
 
 def _actuators_slopes(m: Any, d: Any) -> jax.Array:
-    """Of each force against its actuator's velocity. A force that is at any limit has none."""
+    """The slope of each force against its actuator's velocity. It is 0 at any limit."""
 
     def forces(velocities: jax.Array) -> jax.Array:
         moving = d.tree_replace({"_impl.actuator_velocity": velocities})
@@ -84,7 +84,7 @@ def _loose_bodies(m: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _spin_slopes(inertia: jax.Array, turn: jax.Array, spin: jax.Array) -> jax.Array:
-    """Of a loose body's centrifugal force and gyroscopic torque, against its velocity."""
+    """The slopes of a loose body's centrifugal force and gyroscopic torque in its velocity."""
     swing, rotation = inertia[:3, 3:], inertia[3:, 3:]
     force = matmul(skew(matvec(turn, spin)), swing) - matmul(skew(matvec(swing, spin)), turn)
     torque = matmul(skew(spin), rotation) - skew(matvec(rotation, spin))

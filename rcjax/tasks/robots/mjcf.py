@@ -1,47 +1,37 @@
 """A task from the user's MuJoCo model, and their reward, observation and termination."""
 
 import contextlib
-import dataclasses
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 
 from rcjax._errors import InputError, quantity, summarise, whole_number
-from rcjax.core import trees
 from rcjax.core.spaces import Space
 from rcjax.core.task import DEFAULT_FLOOR, Task
-
-if TYPE_CHECKING:
-    import mujoco
-
-    from rcjax.tasks.robots.model import State
-    from rcjax.tasks.robots.rig import Rig
+from rcjax.tasks.robots import agreement
+from rcjax.tasks.robots import model as models
+from rcjax.tasks.robots.model import State
+from rcjax.tasks.robots.notes import with_mismatch
+from rcjax.tasks.robots.rig import Rig
+from rcjax.tasks.robots.starts import Start
 
 MAX_SUBSTEPS = 1000
-MAX_NOTES = 3
-
-
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
-class _Mismatch:
-    """It lies in `params`, so that a task which wraps this one keeps it. No program sees it."""
-
-    message: str = dataclasses.field(default="", compare=False, repr=False)
 
 
 def mjcf_task(
-    model: "str | os.PathLike[str] | mujoco.MjModel | mujoco.MjSpec",
+    model: str | os.PathLike[str] | mujoco.MjModel | mujoco.MjSpec,
     *,
-    reward: Callable[["State", jax.Array, Any], Any],
-    observation: Callable[["State", Any], Any] | None = None,
-    terminated: Callable[["State", Any], Any] | None = None,
-    metrics: Callable[["State", jax.Array, Any], Mapping[str, Any]] | None = None,
-    control: Callable[["State", jax.Array, Any], Any] | None = None,
+    reward: Callable[[State, jax.Array, Any], Any],
+    observation: Callable[[State, Any], Any] | None = None,
+    terminated: Callable[[State, Any], Any] | None = None,
+    metrics: Callable[[State, jax.Array, Any], Mapping[str, Any]] | None = None,
+    control: Callable[[State, jax.Array, Any], Any] | None = None,
     action_space: Space | None = None,
     start: Callable[[jax.Array, Any], tuple[Any, ...]] | None = None,
     keyframe: str | int | None = None,
@@ -96,10 +86,6 @@ def mjcf_task(
             `"mjx"`. MJX and Warp are first stepped beside MuJoCo's C engine, and refused if they
             disagree with it.
     """
-    from rcjax.tasks.robots import model as models  # MuJoCo is slow to import
-    from rcjax.tasks.robots import starts
-    from rcjax.tasks.robots.rig import Rig
-
     robot, spread = models.load(model), quantity("spread", spread, may_vanish=True)
     check_supported(robot)
     if (control is None) != (action_space is None) or not isinstance(action_space, Space | None):
@@ -113,7 +99,7 @@ def mjcf_task(
         model=robot,
         substeps=whole_number("substeps", substeps, low=1, high=MAX_SUBSTEPS),
         physics=physics,
-        start=starts.Start(robot, keyframe, start and _with_own_params(start), spread),
+        start=Start(robot, keyframe, start and _with_own_params(start), spread),
         reward=_with_own_params(reward),
         observation=_with_own_params(observation or _positions_and_velocities),
         terminated=_with_own_params(terminated or (lambda state, params: False)),
@@ -137,10 +123,8 @@ def mjcf_task(
     return held_to_mujoco(task, rig)
 
 
-def checked_task(rig: "Rig", **fields: Any) -> Task:
+def checked_task(rig: Rig, **fields: Any) -> Task:
     """The task of a rig whose functions are the user's. `fields` are those of `Task`."""
-    from rcjax.tasks.robots.model import State
-
     model, params = rig.model, rig.all_params
     blank = State.blank(model, rig.no_action)
     acting = blank, blank.last_action, params
@@ -160,42 +144,25 @@ def checked_task(rig: "Rig", **fields: Any) -> Task:
     return rig.task(**fields)
 
 
-def held_to_mujoco(task: Task, rig: "Rig") -> Task:
-    """It compiles, so it comes last. MJX leaves out much of what it lacks without a word."""
-    from rcjax.tasks.robots import agreement
-
+def held_to_mujoco(task: Task, rig: Rig) -> Task:
+    """MJX silently leaves out much of what it lacks. This check compiles, so it comes last."""
     engine, message = rig.engine.name, ""
     if engine != "c" and (mismatch := agreement.mismatch(rig, engine, task.horizon)):
         if mismatch.wrong:
             raise InputError(mismatch.message)
         warnings.warn(message := mismatch.message, stacklevel=3)
-    return dataclasses.replace(task, params=task.params | {"mismatch": _Mismatch(message)})
-
-
-def mismatches(params: Any) -> list[_Mismatch]:
-    return [node for node in trees.nodes(params, _Mismatch) if node.message]
-
-
-def physics_notes(params: Mapping[str, Any]) -> list[str]:
-    """Where an engine only approximates MuJoCo, from each task's `params` under its name."""
-    found: dict[str, str] = {}
-    for name, tree in params.items():
-        for each in mismatches(tree):
-            found.setdefault(each.message, f"On {name}, {each.message}.")
-    return [*found.values()][:MAX_NOTES]
+    return with_mismatch(task, message)
 
 
 def _with_own_params(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *arguments: function(*arguments[:-1], arguments[-1]["own"])
 
 
-def _positions_and_velocities(state: "State", params: Any) -> jax.Array:
+def _positions_and_velocities(state: State, params: Any) -> jax.Array:
     return jnp.concatenate([state.qpos, state.qvel])
 
 
-def check_supported(robot: "mujoco.MjModel") -> None:
-    import mujoco
-
+def check_supported(robot: mujoco.MjModel) -> None:
     if not robot.nu:
         aside = ", since no action moves a mocap body" if robot.nmocap else ""
         raise InputError(f"the model has no actuator; add one, such as <motor joint=...>{aside}")

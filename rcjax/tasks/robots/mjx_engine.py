@@ -16,7 +16,7 @@ from rcjax.tasks.robots.conditions import Physics
 from rcjax.tasks.robots.model import State
 
 # MJX accepts these, and keeps no state for them.
-MEMORIES = "actuator_delay", "sensor_delay", "sensor_interval"
+HISTORIES = "actuator_delay", "sensor_delay", "sensor_interval"
 # It never reads these, and they may act only where a good policy goes, which no trial would show.
 _UNREAD = (
     *("geom_surfacevel", "geom_adhesion", "pair_adhesion", "noslip_iterations"),
@@ -26,7 +26,7 @@ _UNREAD = (
 
 def converted(model: mujoco.MjModel) -> Any:
     try:
-        refuse(model, *MEMORIES, *_UNREAD)
+        refuse(model, *HISTORIES, *_UNREAD)
         if model.opt.integrator == mujoco.mjtIntegrator.mjINT_DISCRETE:
             raise NotImplementedError("the discrete integrator")
         with portable():

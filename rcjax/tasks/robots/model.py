@@ -2,6 +2,7 @@
 
 import copy
 import os
+import warnings
 from collections.abc import Mapping
 from importlib import metadata
 from typing import Any, Self
@@ -17,6 +18,9 @@ from rcjax.core.spared import Spared
 from rcjax.interop.overrides import Override
 from rcjax.tasks.robots.sent import Sent
 
+FREE, BALL, SLIDE, HINGE = (
+    int(getattr(mujoco.mjtJoint, f"mjJNT_{kind}")) for kind in ("FREE", "BALL", "SLIDE", "HINGE")
+)
 # Between these shapes, every engine finds the same contacts.
 ROUND = [int(getattr(mujoco.mjtGeom, f"mjGEOM_{kind}")) for kind in ("PLANE", "SPHERE", "CAPSULE")]
 _Part = mujoco.mjtState
@@ -55,14 +59,14 @@ class State(struct.PyTreeNode):
 
     @classmethod
     def blank(cls, model: mujoco.MjModel, action: np.ndarray) -> Self:
-        """Of NumPy's zeros, on which to try the user's functions."""
+        """A state of NumPy's zeros, on which to try the user's functions."""
         zeros: Any = map(np.zeros, (model.nq, model.nv, model.na, model.nsensordata))
         sent: Any = action, False, None
         return cls(*zeros).replace(time=np.zeros(()), sent=Sent(*sent))
 
     @property
     def last_action(self) -> jax.Array | None:
-        """As the policy sent it, before any delay or noise. It is 0 at the start."""
+        """The action as the policy sent it, before any delay or noise. It is 0 at the start."""
         return self.sent.action if self.sent else None
 
     def physical(self) -> dict[str, Any]:
@@ -143,7 +147,7 @@ def label(model: mujoco.MjModel, kind: str, index: int | np.integer) -> str:
 
 
 def position_names(model: mujoco.MjModel) -> list[str]:
-    """Of the entries of `qpos`."""
+    """A name for each entry of `qpos`."""
     return _joint_names(model, "", ["x", "y", "z"], ["qw", "qx", "qy", "qz"])
 
 
@@ -152,8 +156,7 @@ def velocity_names(model: mujoco.MjModel) -> list[str]:
 
 
 def _joint_names(model: mujoco.MjModel, one: str, moves: list[str], turns: list[str]) -> list[str]:
-    kinds = mujoco.mjtJoint
-    parts = {int(kinds.mjJNT_FREE): moves + turns, int(kinds.mjJNT_BALL): turns}
+    parts = {FREE: moves + turns, BALL: turns}
     return [
         f"{model.joint(joint).name or model.body(body).name or f'joint {joint}'} {part}".strip()
         for joint, body in enumerate(model.jnt_bodyid)
@@ -181,7 +184,11 @@ def from_gymnasium(file: str, *, tracks_base: bool = False, **options: float) ->
     if tracks_base:
         position, body = mujoco.mjtSensor.mjSENS_FRAMEPOS, mujoco.mjtObj.mjOBJ_XBODY
         spec.add_sensor(type=position, objtype=body, objname=spec.bodies[1].name)
-    return with_options(load(spec), **options)
+    # HalfCheetah has a deprecated setting. `mj_setTotalmass` in its place leaves `stat` stale, and
+    # that scales the constraint solver's tolerance.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "compiler attribute 'settotalmass'")
+        return with_options(load(spec), **options)
 
 
 def with_options(model: mujoco.MjModel, **options: Any) -> mujoco.MjModel:

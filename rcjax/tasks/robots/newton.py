@@ -57,7 +57,7 @@ class _Problem(NamedTuple):
 
 
 def solved(m: Any, d: Any) -> Any:
-    """As `mjx.solve`."""
+    """Takes the place of `mjx.solve`."""
     rows = d._impl
     equality, friction = (np.arange(rows.nefc) < end for end in (rows.ne, rows.ne + rows.nf))
     low: Any = np.where(equality, -np.inf, 0)

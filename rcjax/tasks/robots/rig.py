@@ -19,7 +19,7 @@ from rcjax.tasks.robots import c_engine
 from rcjax.tasks.robots.model import State, ctrl_names, needs_internals
 from rcjax.tasks.robots.scene import Scene
 from rcjax.tasks.robots.sent import Sent
-from rcjax.tasks.robots.starts import Start, StartControl
+from rcjax.tasks.robots.starts import Start, StartInputs
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,7 +27,7 @@ class Rig:
     """To vary a task, replace a field of its rig, and call `task` again.
 
     Attributes:
-        physics: as the user gave it.
+        physics: the engine that the user chose, if any.
         params: the functions' own. They get a dictionary that has `model` and `start` besides.
         shown: the model that a replay shows, if it has more to look at.
         control: from the state before a step and an action in the `action_space`, to `ctrl`.
@@ -77,7 +77,7 @@ class Rig:
 
     @property
     def seconds(self) -> float:
-        """That an action lasts."""
+        """How long an action lasts."""
         return self.substeps * self.model.opt.timestep
 
     @functools.cached_property
@@ -95,7 +95,7 @@ class Rig:
         seen = jax.eval_shape(lambda: self.reset(jax.random.key(0), params)[1])
         if not self.control:
             fields["action_names"] = fields.get("action_names") or ctrl_names(model)
-            fields["rest_action"] = holding and StartControl(self.actions, holding.unknown)
+            fields["rest_action"] = holding and StartInputs(self.actions, holding.unknown)
         return Task(
             reset=self.reset,
             step=self.step,

@@ -22,7 +22,7 @@ class Sent(struct.PyTreeNode):
 
 
 def telling(state: Any, action: jax.Array, space: Space) -> Any:
-    """A task inside that has another space of actions hears only what it gets."""
+    """A task inside that has another action space hears only what it gets."""
 
     def tell(sent: Sent) -> Sent:
         return sent.hearing(action, told=True) if sent.space == space else sent

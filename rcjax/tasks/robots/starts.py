@@ -11,13 +11,11 @@ import numpy as np
 
 from rcjax._errors import InputError, one_of, whole_number
 from rcjax.core.spaces import Space
-from rcjax.tasks.robots.model import State, label
+from rcjax.tasks.robots.model import BALL, FREE, HINGE, SLIDE, State, label
 
-_FREE, _BALL = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_BALL)
 _NO_LIMITS = int(mujoco.mjtDisableBit.mjDSBL_LIMIT) | int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
 _Gain, _Transmission = mujoco.mjtGain, mujoco.mjtTrn
 _ON_JOINT = int(_Transmission.mjTRN_JOINT), int(_Transmission.mjTRN_JOINTINPARENT)
-_SCALAR = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
 _WITH_INPUTS = int(_Gain.mjGAIN_PID), int(_Gain.mjGAIN_DCMOTOR)
 _REMEDY = "say so with dataclasses.replace(task, rest_action=…)"
 
@@ -64,7 +62,7 @@ class Start:
         model, data = self._model, self.data()
         ranges = np.full((2, model.nq), [[-np.inf], [np.inf]])
         limited = (model.jnt_limited & self.has_limits).astype(bool)
-        scalar = limited & (model.jnt_type != _BALL)
+        scalar = limited & (model.jnt_type != BALL)
         ranges[:, model.jnt_qposadr[scalar]] = model.jnt_range[scalar].T
         return {
             "pose": [data.qpos.copy(), data.qvel.copy(), data.act.copy()],
@@ -112,8 +110,8 @@ class Start:
     def _with_rotations(self, qpos: jax.Array, angles: Any) -> jax.Array:
         """Each quaternion gets unit length, and turns by no more than its joint's angle."""
         model = self._model
-        for joint in np.flatnonzero(np.isin(model.jnt_type, (_FREE, _BALL))):
-            first = model.jnt_qposadr[joint] + (3 if model.jnt_type[joint] == _FREE else 0)
+        for joint in np.flatnonzero(np.isin(model.jnt_type, (FREE, BALL))):
+            first = model.jnt_qposadr[joint] + (3 if model.jnt_type[joint] == FREE else 0)
             turn = qpos[first : first + 4] / jnp.linalg.norm(qpos[first : first + 4])
             half, sine = jnp.minimum(angles[joint], np.pi) / 2, jnp.linalg.norm(turn[1:])
             furthest = jnp.append(
@@ -169,10 +167,8 @@ def _target(model: mujoco.MjModel, actuator: int) -> tuple[float, float] | None:
     if kind in _WITH_INPUTS:  # a position comes first among them
         takes_position = model.actuator_ctrlspec[actuator] & int(mujoco.mjtCtrlInput.mjINPUT_POS)
         return (0.0, 1.0) if takes_position else None
-    gain, (constant, spring, *_) = (
-        model.actuator_gainprm[actuator, 0],
-        model.actuator_biasprm[actuator],
-    )
+    gain = model.actuator_gainprm[actuator, 0]
+    constant, spring = model.actuator_biasprm[actuator, :2]
     affine = model.actuator_biastype[actuator] == int(mujoco.mjtBias.mjBIAS_AFFINE)
     integrates = model.actuator_dyntype[actuator] == int(mujoco.mjtDyn.mjDYN_INTEGRATOR)
     if kind == int(_Gain.mjGAIN_FIXED) and affine and gain and spring and not integrates:
@@ -184,7 +180,7 @@ def _length(model: mujoco.MjModel, actuator: int) -> np.ndarray | None:
     """The actuator's length as weights on `qpos`, if it drives a joint or a fixed tendon."""
     kind, driven = model.actuator_trntype[actuator], model.actuator_trnid[actuator, 0]
     weights = np.zeros(model.nq)
-    if kind in _ON_JOINT and model.jnt_type[driven] in _SCALAR:
+    if kind in _ON_JOINT and model.jnt_type[driven] in (HINGE, SLIDE):
         weights[model.jnt_qposadr[driven]] = 1
     elif kind == int(_Transmission.mjTRN_TENDON):
         parts = model.tendon_adr[driven] + np.arange(model.tendon_num[driven])
@@ -197,8 +193,8 @@ def _length(model: mujoco.MjModel, actuator: int) -> np.ndarray | None:
 
 
 @dataclasses.dataclass(frozen=True)
-class StartControl:
-    """An `mjcf_task`'s `rest_action`. It is kept in the state, so variants pass it on unawares."""
+class StartInputs:
+    """An `mjcf_task`'s `rest_action`. Its value is in the state, so variants need not know it."""
 
     ctrls: Space
     unknown: str | None

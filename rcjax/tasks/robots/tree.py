@@ -13,11 +13,7 @@ import mujoco
 import numpy as np
 
 from rcjax.tasks.robots.algebra import cross, matmul, matvec, skew
-
-_FREE, _BALL, _SLIDE, _HINGE = (
-    int(getattr(mujoco.mjtJoint, f"mjJNT_{kind}")) for kind in ("FREE", "BALL", "SLIDE", "HINGE")
-)
-_NO_TURN = np.array([1.0, 0.0, 0.0, 0.0])
+from rcjax.tasks.robots.model import BALL, FREE, HINGE, SLIDE
 
 
 def _table(function: Callable[..., None], size: int) -> np.ndarray:
@@ -37,7 +33,7 @@ _MOTIONS = np.kron([[[1, 0], [0, 0]], [[0, 1], [1, 0]]], _table(mujoco.mju_cross
 
 def kinematics(m: Any, d: Any) -> Any:
     """A frame follows from the one before it. Each body has one, and each joint one more."""
-    joints, free = m.nbody + np.arange(m.njnt), m.jnt_type == _FREE
+    joints, free = m.nbody + np.arange(m.njnt), m.jnt_type == FREE
     last = np.where(m.body_jntnum, m.nbody + m.body_jntadr + m.body_jntnum - 1, range(m.nbody))
     first = m.body_jntadr[m.jnt_bodyid] == np.arange(m.njnt)
     before = np.where(free, 0, np.where(first, m.jnt_bodyid, joints - 1))
@@ -69,7 +65,7 @@ def kinematics(m: Any, d: Any) -> Any:
 
 def _joint_motions(m: Any, qpos: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The shift and the turn of each joint's frame in the one before it."""
-    free, ball, slide, hinge = (m.jnt_type[:, None] == k for k in (_FREE, _BALL, _SLIDE, _HINGE))
+    free, ball, slide, hinge = (m.jnt_type[:, None] == k for k in (FREE, BALL, SLIDE, HINGE))
     at = m.jnt_qposadr[:, None]
     moved = (qpos - m.qpos0)[at]
     half = moved * hinge / 2
@@ -106,12 +102,12 @@ def dynamics(m: Any, d: Any) -> Any:
 
     kinds = m.jnt_type[m.dof_jntid]
     nth = np.arange(m.nv) - m.jnt_dofadr[m.dof_jntid]
-    floating = (kinds == _FREE) & (nth < 3)
+    floating = (kinds == FREE) & (nth < 3)
     axes = d.xaxis[m.dof_jntid]
-    if (spherical := np.isin(kinds, (_FREE, _BALL))).any():
+    if (spherical := np.isin(kinds, (FREE, BALL))).any():
         own = jnp.where(floating[:, None], np.eye(3)[nth % 3], d.xmat[m.dof_bodyid, :, nth % 3])
         axes = jnp.where(spherical[:, None], own, axes)
-    slides = (floating | (kinds == _SLIDE))[:, None]
+    slides = (floating | (kinds == SLIDE))[:, None]
     arms = centres[m.body_rootid[m.dof_bodyid]] - d.xanchor[m.dof_jntid]
     cdof = jnp.concatenate([axes * ~slides, jnp.where(slides, axes, cross(axes, arms))], 1)
 

@@ -45,14 +45,14 @@ _OTHER_LIMITS = {
 def converted(model: mujoco.MjModel) -> Any:
     library()
     try:
-        mjx_engine.refuse(model, *mjx_engine.MEMORIES)
+        mjx_engine.refuse(model, *mjx_engine.HISTORIES)
         there = mjx.put_model(model, impl="warp")
     except (NotImplementedError, ValueError) as error:
         raise InputError(
             f"Warp lacks a feature of the model ({str(error).rstrip('.')}); take it out, or use "
             "physics=c"
         ) from error
-    # A seed repeats, and an overflow is our own error.
+    # A seed must repeat, and rcjax reports an overflow itself.
     repeatable = int(mjx_warp.mjwp_types.DeterminismType.ALL)
     return there.tree_replace({"opt._impl.deterministic": repeatable, "opt._impl.warn_overflow": 0})
 
@@ -159,7 +159,7 @@ def flattened(
     # The first axis of each array has either every world, or one that stands for all.
     @jax.custom_batching.custom_vmap
     def worlds(arguments: Any) -> Any:
-        count = _count(arguments)
+        count = max(map(len, jax.tree.leaves(arguments)))
         axes = jax.tree.map(lambda leaf: 0 if len(leaf) == count else None, arguments)
         arguments = jax.tree.map(lambda leaf: leaf if len(leaf) == count else leaf[0], arguments)
         with _wide_integers():
@@ -206,10 +206,6 @@ def blank(model: Any, **room: int) -> Any:
         return jnp.asarray(leaf)
 
     return jax.tree.map(filled, data)
-
-
-def _count(arguments: Any) -> int:
-    return max(map(len, jax.tree.leaves(arguments)))
 
 
 def _void(leaf: jax.Array, lost: jax.Array) -> jax.Array:

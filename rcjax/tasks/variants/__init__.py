@@ -16,7 +16,7 @@ from rcjax.core.dynamics import frozen, separate
 from rcjax.core.task import Pure, Task
 from rcjax.tasks import ranges
 from rcjax.tasks.robots import sent
-from rcjax.tasks.variants.variant import Inner, Variant, given_rest
+from rcjax.tasks.variants.variant import Inner, Variant, fixed_rest
 
 
 @functools.cache
@@ -28,7 +28,7 @@ def known() -> dict[str, Variant]:
 
 
 def named(key: str) -> Variant:
-    return known()[one_of("variant", key.lower(), known())]
+    return known()[one_of("variant option", key.lower(), known())]
 
 
 def needing_memory(lineage: list[tuple[Task, str, Any]]) -> list[str]:
@@ -52,7 +52,7 @@ def vary(task: Task, key: str, value: Any) -> Task:
             task,
             reset=Pure(_reset, variant, inner),
             step=Pure(_step, variant, inner),
-            params=(task.params, setting, given_rest(task)),
+            params=(task.params, setting, fixed_rest(task)),
             observation_space=variant.observation_space(inner, setting),
             observation_names=variant.observation_names(task, setting),
             _optimal=None,
@@ -66,20 +66,24 @@ def vary(task: Task, key: str, value: Any) -> Task:
 
 
 def _keys(key: jax.Array) -> jax.Array:
-    """That of the task inside, and the variant's own."""
+    """The key of the task inside, and the variant's own."""
     return jax.random.split(key)
+
+
+def _playing(variant: Variant, inner: Inner, key: jax.Array, params: Any) -> Inner:
+    own, setting, rest = params
+    return dataclasses.replace(inner, key=key, params=variant.params(own, setting), fixed_rest=rest)
 
 
 def _reset(variant: Variant, inner: Inner, key: jax.Array, params: Any) -> tuple[Any, jax.Array]:
     inner_key, own_key = _keys(key)
-    task = inner.bound(inner_key, variant.params(params[0], params[1]), params[2])
-    return variant.reset(task, own_key, params[1])
+    return variant.reset(_playing(variant, inner, inner_key, params), own_key, params[1])
 
 
 def _step(
     variant: Variant, inner: Inner, key: jax.Array, state: Any, action: jax.Array, params: Any
 ) -> tuple[Any, ...]:
     inner_key, own_key = _keys(key)
-    task = inner.bound(inner_key, variant.params(params[0], params[1]), params[2])
+    task = _playing(variant, inner, inner_key, params)
     state = sent.telling(state, action, inner.action_space)
     return variant.step(task, own_key, state, action, params[1])

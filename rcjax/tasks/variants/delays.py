@@ -86,7 +86,8 @@ class History(_Past):
         size = space.n**steps if isinstance(space, Discrete) else space.low.size * steps
         if size > MAX_SIZE:
             raise InputError(
-                f"{name}={steps} makes a space larger than {MAX_SIZE:,}; keep fewer steps"
+                f"{name}={steps} makes an observation space larger than {MAX_SIZE:,}; keep fewer "
+                "steps"
             )
         return steps, np.zeros(steps, bool)
 

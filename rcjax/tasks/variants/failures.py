@@ -45,7 +45,7 @@ class Scale(Variant):
 
 
 class Drop(Scale):
-    """A Box's entries are scaled by 0, and discrete actions get a stand-in."""
+    """A Box's entries are scaled by 0, and a dropped discrete action becomes the first one kept."""
 
     neutral = None
 

@@ -47,7 +47,7 @@ class Bias(Variant):
 def _amounts(space: Space, name: str, value: Any) -> np.ndarray:
     amounts = per_entry(space, name, value, functools.partial(quantity, may_vanish=True))
     if isinstance(space, Discrete) and amounts > 1:
-        raise InputError(f"in a discrete space {name} is a probability; give 0 to 1")
+        raise InputError(f"for a Discrete, {name} is a probability; give 0 to 1")
     return amounts
 
 

@@ -35,7 +35,7 @@ class _Simulated(Variant):
 
 
 class Change(_Simulated):
-    """Of the model's numbers."""
+    """A variant that changes the model's numbers."""
 
     @property
     def neutral(self) -> float:  # type: ignore[override]
@@ -105,9 +105,8 @@ class Push(_Simulated):
             raise InputError("sim.push needs the state of the mjcf_task, kept whole in your own")
         [model] = trees.nodes(task.params, Physics)
         # A range of the task's own has a row for each of its values, all with the same joints.
-        along_x, along_y = jnp.reshape(model.facts["push"], (-1, *model.facts["push"].shape[-2:]))[
-            0
-        ]
+        pushes = model.facts["push"]
+        along_x, along_y = jnp.reshape(pushes, (-1, *pushes.shape[-2:]))[0]
         push = jnp.cos(state.angle) * along_x + jnp.sin(state.angle) * along_y
         # A base on a rail gets the whole push, one way or the other.
         push = jnp.where(state.steps == 0, setting * push / (jnp.linalg.norm(push) + 1e-20), 0)

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,35 +18,28 @@ from rcjax.core.task import Task
 
 @dataclasses.dataclass(frozen=True)
 class Inner:
-    """The task that a variant changes. While it plays, it is `bound` to its key and `params`."""
+    """The task that a variant changes. Only while it plays does it have the last three fields."""
 
     dynamics: Dynamics
     observation_space: Space
     action_space: Space
-    _rest: Callable[[Any, Space], jax.Array] | None
-    _bound: tuple[Any, ...] = ()
-
-    def bound(self, key: jax.Array, params: Any, rest: jax.Array) -> Self:
-        return dataclasses.replace(self, _bound=(key, params, rest))
-
-    @property
-    def params(self) -> Any:
-        return self._bound[1]
+    rest_in_state: Callable[[Any, Space], jax.Array] | None
+    key: Any = None
+    params: Any = None
+    fixed_rest: Any = None
 
     def reset(self) -> tuple[Any, jax.Array]:
-        key, params, _ = self._bound
-        return self.dynamics.reset(key, params)
+        return self.dynamics.reset(self.key, self.params)
 
     def step(self, state: Any, action: jax.Array) -> tuple[Any, ...]:
         """Metrics may follow the usual four values, so pass on all that follows the observation."""
-        key, params, _ = self._bound
-        return self.dynamics.step(key, state, action, params)
+        return self.dynamics.step(self.key, state, action, self.params)
 
     def rest_action(self, state: Any) -> jax.Array:
         """The action that does nothing."""
-        if self._rest is None:
-            return jnp.asarray(self._bound[2])
-        return jnp.clip(self._rest(state, self.action_space), *bounds(self.action_space))
+        if self.rest_in_state is None:
+            return jnp.asarray(self.fixed_rest)
+        return jnp.clip(self.rest_in_state(state, self.action_space), *bounds(self.action_space))
 
 
 class Variant:
@@ -76,7 +69,7 @@ class Variant:
         return task.observation_space
 
     def observation_names(self, task: Task, setting: Any) -> Sequence[str] | None:
-        """The task's own are dropped if they do not fit the new space."""
+        """The task's own are dropped if they do not fit the new observation space."""
         return task.observation_names
 
     def params(self, params: Any, setting: Any) -> Any:
@@ -105,7 +98,7 @@ class Variant:
         return state, self.observe(task, observe_key, observation, setting), *outcome
 
 
-def given_rest(task: Task) -> np.ndarray:
+def fixed_rest(task: Task) -> np.ndarray:
     """The task's action at rest, as far as it does not depend on the state."""
     space, rest = task.action_space, task.rest_action
     if rest is None or callable(rest):
@@ -114,7 +107,7 @@ def given_rest(task: Task) -> np.ndarray:
 
 
 def per_entry(space: Space, name: str, value: Any, check: Callable[..., float]) -> np.ndarray:
-    """From one number, or from one for each entry, as in `0.1+0+-2`."""
+    """An array from one number, or from one for each entry, as in `0.1+0+-2`."""
     parts: list[Any] = [value]
     if isinstance(value, str):
         with contextlib.suppress(ValueError):

@@ -19,7 +19,7 @@ from rcjax.estimate.learning import evaluation
 from rcjax.estimate.summary import known
 from rcjax.results.wording import exactly
 from rcjax.tasks import ranges
-from rcjax.tasks.robots import mjcf
+from rcjax.tasks.robots.notes import physics_notes
 from rcjax.tasks.variation import Point
 from rcjax.verbs.envelope import episodes, failures, limits, shares
 from rcjax.verbs.envelope.judge import Judge, Outcome
@@ -261,7 +261,7 @@ def _summary(plan: Plan, found: list[_Found], grading: dict[str, Any], own: Thre
         solved=[each.solved.tolist() for each in graded] or None,
         diverged=np.isnan(means).sum(1).tolist(),
         curves={axis.key: curve(at) for at, axis in enumerate(axes)},
-        physics_notes=mjcf.physics_notes(
+        physics_notes=physics_notes(
             {variation.text: variation.task.params}
             | {variation.name(point): variation.at(point)[1] for point in plan.points}
         ),

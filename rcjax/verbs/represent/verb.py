@@ -20,7 +20,7 @@ from rcjax.representation.dataset import Dataset
 from rcjax.representation.logs import files
 from rcjax.representation.settings import Settings
 from rcjax.tasks.names import make_task
-from rcjax.tasks.robots import mjcf
+from rcjax.tasks.robots.notes import physics_notes
 from rcjax.verbs.represent import command, summary
 from rcjax.verbs.represent.result import Representation
 
@@ -96,7 +96,7 @@ class Subject:
             data, discount = self.source, settings.discount
         else:
             data, agent = trajectories.collect(self.source, self.value, settings)
-            notes = (*data.notes, *mjcf.physics_notes({self.name: self.source.task.params}))
+            notes = (*data.notes, *physics_notes({self.name: self.source.task.params}))
             data = dataclasses.replace(data, notes=notes)
             discount = 1.0 if self.value == "exact" else self.source.unscaled.discount
         return Representation(

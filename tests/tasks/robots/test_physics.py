@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 import rcjax
 from rcjax.core import backend
 from rcjax.core.dynamics import COSTLY_OPERATIONS, separate
-from rcjax.tasks.robots import agreement, c_engine, mjcf, mjx_engine
+from rcjax.tasks.robots import agreement, c_engine, mjx_engine
 from rcjax.tasks.robots.model import from_gymnasium
+from rcjax.tasks.robots.notes import physics_notes
 
 KEY = jax.random.key(0)
 
@@ -243,7 +244,7 @@ def test_a_range_that_is_traced_keeps_the_mismatch_too(tmp_path, monkeypatch):
     (tmp_path / "rough.py").write_text(ROUGH)
     with pytest.warns(UserWarning, match="it is rough"):
         task = rcjax.make_task(f"{tmp_path}/rough.py:make,bonus=1..2")
-    assert mjcf.physics_notes({"the range": task.params}) == ["On the range, it is rough."]
+    assert physics_notes({"the range": task.params}) == ["On the range, it is rough."]
 
 
 def resisted(amount=0.0, by="frictionloss", physics="c"):
@@ -288,7 +289,7 @@ def test_other_contact_points_in_mjx_give_a_warning():
     <actuator><motor site="s" gear="3 0 0 0 0 0.1" ctrlrange="-1 1"/></actuator></mujoco>"""
     with pytest.warns(UserWarning, match="other contact points than MuJoCo on geom 'can'"):
         task = task_of(text, physics="mjx", horizon=800)
-    [note] = mjcf.physics_notes({"the can": task.params})
+    [note] = physics_notes({"the can": task.params})
     assert note.startswith("On the can, MJX finds other contact points")
 
 

@@ -35,6 +35,12 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # Gymnasium's HalfCheetah may write a log
 
 
+def test_half_cheetah_has_gymnasiums_masses_without_a_warning():
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        ours = make_task("half-cheetah")._rig.model
+    np.testing.assert_array_equal(ours.body_mass, reference("half-cheetah").model.body_mass)
+
+
 @pytest.mark.parametrize("name", ROBOTS)
 def test_one_step_from_each_of_100_states(name):
     robot, task = reference(name), make_task(name)

@@ -5,16 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from rcjax._errors import InputError
-from rcjax.core.networks.function_spaces import (
-    Diagonal,
-    FunctionSpace,
-    Identity,
-    NearIdentity,
-    Perceptron,
-    Permutation,
-    without_memory,
-)
-from rcjax.core.networks.memory import GRU
+from rcjax.core.networks.function_spaces import Identity, holds, without_memory
 from rcjax.engine import progress
 from rcjax.estimate.problem import Choice, Problem
 
@@ -30,7 +21,7 @@ def rungs(
     decoder: Choice,
     problem_in: Callable[[Choice, Choice], Problem],
 ) -> list[tuple[str, Problem]]:
-    """Each rung's name and problem. A rung's space serves whichever of H and G is not given."""
+    """Each rung's name and problem. A rung sets whichever of H and G is not given."""
     if encoder is not None and decoder is not None:
         raise InputError(
             "with both an encoder and a decoder given, a ladder has nothing to vary; leave one "
@@ -40,7 +31,9 @@ def rungs(
         ladder = [part for part in ladder.split(",") if part.strip()]
     choices = list(ladder) if isinstance(ladder, Iterable) else []
     if not 1 <= len(choices) <= MAX_RUNGS:
-        raise InputError(f"a ladder has 1 to {MAX_RUNGS} spaces, as in identity,affine,mlp:32")
+        raise InputError(
+            f"a ladder has 1 to {MAX_RUNGS} function spaces, as in identity,affine,mlp:32"
+        )
     problems = [
         problem_in(
             each if encoder is None else encoder,
@@ -50,12 +43,12 @@ def rungs(
     ]
     spaces = [each.encoder if encoder is None else each.decoder for each in problems]
     for lower, upper in itertools.pairwise(spaces):
-        # On a discrete set every radius holds the identity alone, yet the other space may grow.
+        # On a discrete set every radius holds the identity alone, yet the other map may grow.
         radii = isinstance(lower, Identity) and isinstance(upper, Identity) and lower != upper
         if holds(lower, upper) and not radii:
             raise InputError(
-                f"the ladder has {upper.name} after {lower.name}; list each space once, from the "
-                "smallest to the largest"
+                f"the ladder has {upper.name} after {lower.name}; list each function space once, "
+                "from the smallest to the largest"
             )
     return [(space.name, problem) for space, problem in zip(spaces, problems, strict=True)]
 
@@ -72,27 +65,3 @@ def climb(problems: list[P], at: Callable[[P, T | None], T]) -> list[T]:
         ]
         found.append(at(upper, held[-1] if held else None))
     return found
-
-
-def holds(space: FunctionSpace, other: FunctionSpace) -> bool:
-    """Whether `space` is known to hold `other`. A spare tanh layer can pass its input on."""
-    if isinstance(space, Perceptron) and isinstance(other, Perceptron):
-        if getattr(other, "steps", 0) > getattr(space, "steps", 0):
-            return False
-        if other.hidden and isinstance(space, GRU) != isinstance(other, GRU):
-            return False
-        widths = zip(space.hidden, other.hidden, strict=False)
-        spare = space.hidden[len(other.hidden) :] if other.hidden else ()
-        deep_enough = len(space.hidden) >= len(other.hidden)
-        return (
-            deep_enough
-            and all(a >= b for a, b in widths)
-            and all(a >= other.hidden[-1] for a in spare)
-        )
-    if isinstance(space, NearIdentity) and isinstance(other, NearIdentity):
-        return space.radius >= other.radius
-    if isinstance(space, Identity) and isinstance(other, Identity):
-        return True
-    kinds = (Identity, NearIdentity | Diagonal, Permutation, Perceptron)
-    own, others = ([isinstance(each, kind) for kind in kinds] for each in (space, other))
-    return space == other or (any(own) and any(others) and own.index(True) > others.index(True))

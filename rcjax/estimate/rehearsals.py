@@ -35,10 +35,16 @@ def of_audits(
     return rehearsal.ahead(calls + replayed)
 
 
-def of_control(problems: Sequence[Prepared]) -> contextlib.AbstractContextManager[None]:
+def of_control(problem: Prepared) -> contextlib.AbstractContextManager[None]:
     """It may not be needed, and a costly task's programs take too long to wait for in vain."""
-    cheap = [each for each in problems if not each.task1.dynamics.costly]
-    return rehearsal.ahead(call for each in cheap for call in _audit(each, each.first))
+    return rehearsal.ahead([] if problem.task1.dynamics.costly else _audit(problem, problem.first))
+
+
+def experts(profile: TaskProfile, *, always: bool = False) -> list[rehearsal.Call]:
+    """The call that trains them, if they will set the task's threshold or are `always` needed."""
+    if profile.expert or not (always or profile.task.threshold is None):
+        return []
+    return [functools.partial(training.train_experts, profile.unscaled, profile.effort, Seed.of())]
 
 
 def games(problems: list[Prepared]) -> rehearsal.Call:
@@ -55,18 +61,15 @@ def _up_to_the_game(questions: Sequence[Problem]) -> Iterator[rehearsal.Call]:
     yield functools.partial(_score, problem.task2, second.explorer(seed), 1)
     yield games(problems)
     for profile in tasks:
-        if not profile.expert and (settings.method.audits or profile.task.threshold is None):
-            yield functools.partial(training.train_experts, profile.unscaled, profile.effort, seed)
-
+        yield from experts(profile, always=settings.method.audits)
     for profile in tasks:
         if profile.task.threshold is None:
             yield functools.partial(evaluation.random_returns, profile.unscaled, 1, seed)
 
     played = game_of(problem).networks
     parts = -(-problem.screening(problem.task1) // evaluation.EPISODES_PER_CELL)
-    cells = grid.size(settings) * (
-        grid.kept_iterates(settings) if settings.method.audits else parts
-    )
+    per_game = grid.kept_iterates(settings) if settings.method.audits else parts
+    cells = grid.size(settings) * per_game
     yield functools.partial(_score, problem.task1, played, cells)
     yield functools.partial(_score, problem.task2, played.policy, cells)
 

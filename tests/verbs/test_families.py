@@ -148,7 +148,7 @@ def test_proposition_4_holds_only_for_cameras_that_see_the_table():
     ("call", "message"),
     [
         (lambda: rcjax.compare(quiz(), quiz(), ladder="mlp:8,affine"), "affine after mlp:8"),
-        (lambda: rcjax.compare(quiz(), quiz(), ladder=","), "1 to 12 spaces"),
+        (lambda: rcjax.compare(quiz(), quiz(), ladder=","), "1 to 12 function spaces"),
         (lambda: rcjax.compare(quiz(), "grasp", ladder="identity,affine"), "equal observation"),
         (
             lambda: rcjax.compare(quiz(), quiz(), ladder="any", encoder="any", decoder="any"),

@@ -339,6 +339,32 @@ def policy_space(space: str | Module | None) -> FunctionSpace | None:
     return chosen
 
 
+def holds(large: FunctionSpace, small: FunctionSpace) -> bool:
+    """Whether every member of `small` is known to be in `large`, or as near to it as one likes."""
+    if isinstance(large, Perceptron) and isinstance(small, Perceptron):
+        return _holds_perceptrons(large, small)
+    if isinstance(large, NearIdentity) and isinstance(small, NearIdentity):
+        return large.radius >= small.radius
+    if isinstance(small, Identity):
+        return isinstance(large, Identity | NearIdentity | Diagonal | Permutation | Perceptron)
+    if isinstance(small, NearIdentity | Diagonal | Permutation) and isinstance(large, Perceptron):
+        return True
+    return large == small
+
+
+def _holds_perceptrons(large: Perceptron, small: Perceptron) -> bool:
+    if getattr(small, "steps", 0) > getattr(large, "steps", 0):
+        return False
+    if not small.hidden:
+        return True
+    spare = len(large.hidden) - len(small.hidden)
+    if spare < 0 or isinstance(large, GRU) != isinstance(small, GRU):
+        return False
+    # A spare tanh layer can pass its input on, if it is as wide.
+    needed = small.hidden + spare * small.hidden[-1:]
+    return all(width >= least for width, least in zip(large.hidden, needed, strict=True))
+
+
 def memory_size(space: Any, source: Coordinates) -> int:
     return space.memory_size(source.size) if hasattr(space, "memory_size") else 0
 

@@ -19,6 +19,7 @@ from rcjax.core.networks.function_spaces import (
     Perceptron,
     Permutation,
     Written,
+    holds,
     memory_size,
 )
 from rcjax.core.seeds import Seed
@@ -188,13 +189,12 @@ class Map(struct.PyTreeNode):
         if isinstance(other.space, Identity):
             return self.identity()
         if isinstance(other.space, NearIdentity) and isinstance(self.space, NearIdentity):
-            within = other.space.radius <= self.space.radius
-            return self.replace(weights=other.weights) if within else None
+            return self.replace(weights=other.weights) if holds(self.space, other.space) else None
         if isinstance(other.space, NearIdentity | Diagonal):
             own_units = other.own_units()
             return own_units and self.in_own_units(*own_units)
-        steps = [getattr(each.space, "steps", 0) for each in (other, self)]
-        if isinstance(other.space, Perceptron) and not other.space.hidden and steps[0] <= steps[1]:
+        is_affine = isinstance(other.space, Perceptron) and not other.space.hidden
+        if is_affine and holds(self.space, other.space):
             return self.affine(other.weights["output"]["kernel"], other.weights["output"]["bias"])
         return None
 

@@ -1,5 +1,6 @@
 """The audit: the search for an adapter, with its strategies in order of their cost."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -10,7 +11,7 @@ from typing import TypeVar
 from rcjax.core.fingerprints import digest
 from rcjax.core.networks.coordinates import OneHot
 from rcjax.core.networks.wrapped import Adapter, Wrapped
-from rcjax.estimate import rehearsals, starts
+from rcjax.estimate import starts
 from rcjax.estimate.candidates.admissibility import Candidate
 from rcjax.estimate.learning import evaluation
 from rcjax.estimate.prepare import Prepared
@@ -22,6 +23,8 @@ from rcjax.estimate.search.channels import Channel, Steps, Wire
 MAX_DEPTH = 3
 
 T = TypeVar("T")
+# Work in the background, which lasts as long as its context.
+Meanwhile = Callable[[], contextlib.AbstractContextManager[None]]
 
 
 @dataclasses.dataclass(eq=False, kw_only=True)
@@ -39,11 +42,13 @@ class AuditedPolicy(Attempt):
 
 
 class Audit(Search[AuditedPolicy]):
-    # Whether a gap that it leaves is followed by the control experiment.
-    is_controlled = False
-
     def __init__(
-        self, problem: Prepared, earlier: "Audit | None" = None, *, splices: bool = True
+        self,
+        problem: Prepared,
+        earlier: "Audit | None" = None,
+        *,
+        splices: bool = True,
+        while_refining: Meanwhile = contextlib.nullcontext,
     ) -> None:
         """It goes on from an `earlier` audit of the same problem, under another threshold.
 
@@ -54,6 +59,7 @@ class Audit(Search[AuditedPolicy]):
         self.problem = problem
         self.observer: Adapter | None = None
         self._observed, self._splices = False, splices
+        self._while_refining = while_refining
         self._channels: dict[Candidate, Channel] = {}
         self._bare: dict[int, AuditedPolicy] = {}
         if earlier:
@@ -155,10 +161,8 @@ class Audit(Search[AuditedPolicy]):
                     functools.partial(gradients.imitate, self, self.problem, depth, restarts), due
                 )
             self.run(functools.partial(self._coded, depth), due)
-            if depth > 1:
-                # A gap that imitation has left is likely to stay, and then needs the control.
-                stays = self.is_controlled and not all(each.closed for each in due)
-                with rehearsals.of_control([self.problem] if stays else []):
+            if depth > 1 and not all(each.closed for each in due):
+                with self._while_refining():
                     self.run(functools.partial(self._refined, depth), due)
             if depth == 2:
                 self.try_wires(due)
@@ -248,12 +252,11 @@ class Audit(Search[AuditedPolicy]):
 
     @functools.cached_property
     def _of_wires(self) -> "WireAudit":
-        return WireAudit(self.problem)
+        return WireAudit(self.problem, self._while_refining)
 
     def _with_wires(self, work: Callable[..., T]) -> T:
         """Its runs count as this audit's."""
         audit = self._of_wires
-        audit.is_controlled = self.is_controlled
         found = work(audit)
         self.runs += audit.runs
         self.failed_runs += audit.failed_runs
@@ -314,8 +317,8 @@ class Audit(Search[AuditedPolicy]):
 class WireAudit(Audit):
     """The same search, around bare wires in the place of task 2's policies."""
 
-    def __init__(self, problem: Prepared) -> None:
-        super().__init__(wires.unbounded(problem))
+    def __init__(self, problem: Prepared, while_refining: Meanwhile) -> None:
+        super().__init__(wires.unbounded(problem), while_refining=while_refining)
         self.aligned, self._observed = [], True
 
     def around_wire(self, width: int) -> AuditedPolicy:

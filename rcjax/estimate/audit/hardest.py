@@ -12,7 +12,7 @@ from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.networks.policies import DiscretePolicy, Policy, acts_affinely
 from rcjax.core.networks.wrapped import Wrapped
 from rcjax.engine import blocks, progress, stages
-from rcjax.estimate import verdict
+from rcjax.estimate import rehearsals, verdict
 from rcjax.estimate.audit.adapters import Audit, AuditedPolicy
 from rcjax.estimate.audit.control import Control, Finding
 from rcjax.estimate.candidates.admissibility import Candidate
@@ -32,8 +32,9 @@ class HardestPolicySearch:
     """Finds the hardest of the candidates that it is given, which may come in several lots."""
 
     def __init__(self, problem: Prepared, control: Control) -> None:
-        self.problem, self.audit, self.control = problem, Audit(problem), control
-        self.audit.is_controlled = True
+        self.problem, self.control = problem, control
+        # A gap that imitation has left is likely to stay, and then needs the control experiment.
+        self.audit = Audit(problem, while_refining=lambda: rehearsals.of_control(problem))
         self.tried: dict[Candidate, None] = {}
         self.policies: list[AuditedPolicy] = []
         self.leader: AuditedPolicy | None = None

@@ -61,12 +61,8 @@ def as_experts(imported: Imported, task: Environment, effort: Effort, seed: Seed
             f"the expert {imported.name} or its task gives values that are not finite; run "
             "`rcjax check` on the task, and check the policy's statistics"
         )
-    return Experts(
-        [Expert(policy, critic, earned)],
-        0,
-        0,
-        effort.expert_steps(None) // effort.expert_learner.steps_per_iteration,
-    )
+    iterations = effort.most_expert_iterations(None)
+    return Experts([Expert(policy, critic, earned)], runs=0, failed=0, iterations=iterations)
 
 
 def cloned(experts: Experts, task: Environment, effort: Effort, seed: Seed) -> Experts:

@@ -55,7 +55,7 @@ def plan(environment: Environment, effort: Effort) -> tuple[SAC, int]:
     hold = 1 if remembers else int(np.clip(horizon // MIN_DECISIONS, 1, MAX_HOLD))
     updates = effort.expert_sac_updates * int(np.clip(horizon, *HORIZONS))
     if effort.expert_sac_steps:
-        updates = min(updates, effort.expert_sac_steps // (SAC.environments * hold))
+        updates = min(updates, effort.expert_sac_steps // SAC(hold=hold).steps_per_iteration)
     # Where PPO is stuck, the reward is usually at a narrow goal, and often takes the full force.
     learner = SAC.planned(max(1, updates), hold=hold)
     rate = max(learner.learning_rate, MIN_RATE)

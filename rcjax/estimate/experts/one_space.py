@@ -65,7 +65,7 @@ def search(task: Environment, effort: Effort, seed: Seed, hints: Hints) -> Exper
     if isinstance(space, Perceptron) and is_small(space):
         return _Search(task, space, effort, seed, hints).best()
     masks = [*itertools.islice(_masks(task, hints), effort.expert_runs)]
-    iterations = effort.expert_steps(task.threshold) // effort.expert_learner.steps_per_iteration
+    iterations = effort.most_expert_iterations(task.threshold)
     [found] = training.train_runs([task], effort, masks, iterations, seed)
     reached = any(each.mean_return >= task.threshold for each in found.ranked)
     return dataclasses.replace(found, still_improving=reached)

@@ -25,8 +25,6 @@ LATE_GAIN = 0.015
 RISE_MARGIN = 2.0
 # Runs agree if their returns differ by less than this share of the best one's gain.
 AGREEMENT = 0.01
-# A run stops only at a checkpoint, so it has at least so many where probes show when it is done.
-PROBED_CHECKPOINTS = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,11 +65,9 @@ def train_together(environments: list[Environment], effort: Effort, seed: Seed) 
     """For tasks with actions of one size, which all have a threshold or all lack one."""
     masks = [np.ones(environments[0].actions.size)] * effort.expert_runs
     if np.isnan(environments[0].threshold):
-        iterations = effort.expert_calibration * effort.expert_iterations
-        return _calibrate(environments, effort, masks, iterations, seed.child("calibration"))
-    found = train_runs(
-        environments, _first_try(effort), masks, effort.expert_iterations, seed.child("first")
-    )
+        return _calibrate(environments, effort, masks, seed.child("calibration"))
+    iterations = effort.expert_iterations
+    found = train_runs(environments, _first_try(effort), masks, iterations, seed.child("first"))
     missed = [
         place
         for place, (task, experts) in enumerate(zip(environments, found, strict=True))
@@ -79,29 +75,22 @@ def train_together(environments: list[Environment], effort: Effort, seed: Seed) 
         < effort.expert_successes
     ]
     if missed and effort.expert_second_try:
-        again, iterations = (
-            [environments[at] for at in missed],
-            effort.expert_second_try * effort.expert_iterations,
-        )
-        seconds = train_runs(again, effort, masks, iterations, seed.child("second"))
+        again, longer = [environments[at] for at in missed], effort.expert_second_try * iterations
+        seconds = train_runs(again, effort, masks, longer, seed.child("second"))
         for place, second in zip(missed, seconds, strict=True):
             found[place] = best_of(found[place], second, effort.expert_runs)
     return found
 
 
 def _calibrate(
-    environments: list[Environment],
-    effort: Effort,
-    masks: list[np.ndarray],
-    iterations: int,
-    seed: Seed,
+    environments: list[Environment], effort: Effort, masks: list[np.ndarray], seed: Seed
 ) -> list[Experts]:
     """A run may stop early, but sets a threshold then only if another has come to the same."""
-    if convergence.is_probed(environments[0].dynamics):
-        checkpoints = max(effort.expert_checkpoints, PROBED_CHECKPOINTS)
-        effort = effort.replace(expert_checkpoints=checkpoints)
+    checkpoints = convergence.checkpoints(environments[0].dynamics, effort.expert_checkpoints)
+    effort = effort.replace(expert_checkpoints=checkpoints)
+    iterations = effort.most_expert_iterations(None)
     found = train_runs(environments, effort, masks, iterations, seed)
-    whole = iterations * effort.expert_learner.steps_per_iteration
+    whole = effort.expert_steps(None)
     alone = [at for at, each in enumerate(found) if 0 < each.steps < whole and not _agree(each)]
     if alone:
         again = [environments[at] for at in alone]
@@ -148,9 +137,7 @@ def train_restricted(
 
     masks = restrictions(environment.actions, effort.expert_restrictions, promise, seed.generator())
     repeats = max(1, effort.expert_runs // max(1, len(masks)))
-    iterations = min(
-        experts.iterations, max(1, effort.expert_second_try) * effort.expert_iterations
-    )
+    iterations = min(experts.iterations, effort.most_expert_iterations(environment.threshold))
     sufficed = _first_try(effort) if iterations == effort.expert_iterations else effort
     return train_runs([environment], sufficed, masks * repeats, iterations, seed)[0]
 
@@ -166,15 +153,10 @@ def train_runs(
     if effort.expert_raw_observations and isinstance(environments[0].observations, Standardised):
         unwhitened = [*map(raw, environments)]
         plain = effort.replace(expert_raw_observations=False)
-        return [
-            *map(
-                rebased,
-                train_runs(unwhitened, plain, masks, iterations, seed, may_stop),
-                environments,
-            )
-        ]
+        found = train_runs(unwhitened, plain, masks, iterations, seed, may_stop)
+        return [*map(rebased, found, environments)]
     cells = [
-        training_cell(environment, effort, mask, iterations, seed.child(index))
+        _cell(environment, effort, mask, iterations, seed.child(index))
         for environment in environments
         for index, mask in enumerate(masks)
     ]
@@ -331,7 +313,7 @@ def masked(policy: Policy, mask: np.ndarray) -> Policy:
     return policy.replace(mask=mask[:, None].astype(np.float32))
 
 
-def training_cell(
+def _cell(
     environment: Environment, effort: Effort, mask: np.ndarray, iterations: int, seed: Seed
 ) -> TrainingCell[Policy]:
     policy, critic = untrained(environment, effort, seed)

@@ -25,6 +25,7 @@ GAIN = 0.005
 PROBED_HORIZON, PROBE_EPISODES, PROBE_SHARE = 250, 16, 0.2
 # A run waits at least so many probes, and so many iterations, for a rise.
 PROBES, PATIENCE = 3, 20
+PROBED_CHECKPOINTS = 20
 SMOOTHING = 0.2
 
 
@@ -92,8 +93,9 @@ class _Watching:
         return self.algorithm.figures(watched.report) if is_training else {}
 
 
-def is_probed(dynamics: Dynamics) -> bool:
-    return dynamics.costly and dynamics.horizon <= PROBED_HORIZON
+def checkpoints(dynamics: Dynamics, usual: int) -> int:
+    """A run stops only at a checkpoint, so it gets more where probes show when it is done."""
+    return max(usual, PROBED_CHECKPOINTS) if _is_probed(dynamics) else usual
 
 
 def run(
@@ -101,13 +103,17 @@ def run(
 ) -> list[stages.Outcome]:
     """As `stages.run`. With `must_learn`, a run that has not yet gained anything goes on."""
     dynamics, period = cells[0].environment.dynamics, 0
-    if is_probed(dynamics):
+    if _is_probed(dynamics):
         steps = PROBE_EPISODES * dynamics.horizon / PROBE_SHARE
         period = math.ceil(steps / algorithm.steps_per_iteration)
     if not (period or isinstance(algorithm, Training)):
         return stages.run(algorithm, cells, **stage)
     outcomes = stages.run(_Watching(algorithm, period, must_learn), cells, until=_is_done, **stage)
     return [stages.Outcome([each.report for each in outcome.reports]) for outcome in outcomes]
+
+
+def _is_probed(dynamics: Dynamics) -> bool:
+    return dynamics.costly and dynamics.horizon <= PROBED_HORIZON
 
 
 def _is_done(watched: Watched) -> bool:

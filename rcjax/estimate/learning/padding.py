@@ -5,13 +5,12 @@ mask while a policy imitates another.
 """
 
 import dataclasses
-import operator
 from typing import Any
 
 import jax
 import numpy as np
 
-from rcjax.core.networks.function_spaces import FunctionSpace, Perceptron
+from rcjax.core.networks.function_spaces import FunctionSpace, Perceptron, holds
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.memory import GRU
 from rcjax.core.networks.policies import Policy
@@ -23,15 +22,12 @@ WIDTH = 4
 LINEAR = 2.0**-12
 
 
-def padded_space(space: Perceptron) -> Perceptron:
-    is_narrow = len(space.hidden) <= 1 and sum(space.hidden) <= WIDTH and not isinstance(space, GRU)
-    return dataclasses.replace(space, hidden=(WIDTH,)) if is_narrow else space
-
-
 def padded(policy: Policy) -> Policy:
     """In the form in which small policies share their programs."""
     space = policy.network.space
-    return (isinstance(space, Perceptron) and inside(policy, padded_space(space))) or policy
+    if not isinstance(space, Perceptron) or len(space.hidden) > 1:
+        return policy
+    return inside(policy, dataclasses.replace(space, hidden=(WIDTH,))) or policy
 
 
 def inside(policy: Policy, space: FunctionSpace) -> Policy | None:
@@ -39,9 +35,10 @@ def inside(policy: Policy, space: FunctionSpace) -> Policy | None:
     small: Any = policy.network
     if small.space == space:
         return policy
-    if not (isinstance(space, Perceptron) and _holds(space, small.space)):
+    if not (isinstance(space, Perceptron) and _can_pad(small.space, space)):
         return None
     weights = _zeros(small, space)
+    # A history's newest steps come first, so a shorter one lies in its corner too.
     for name, layer in small.weights.items():
         for part, values in layer.items():
             weights[_place(name, part, small.space, space)][part][_corner(values)] = values
@@ -67,17 +64,11 @@ def cut_to(policy: Policy, space: Perceptron) -> Policy:
     return policy.replace(network=wide.replace(space=space, weights=weights))
 
 
-def _holds(large: Perceptron, small: FunctionSpace) -> bool:
-    if not (isinstance(small, Perceptron) and large.holds_affine):
+def _can_pad(small: FunctionSpace, large: Perceptron) -> bool:
+    """Whether `large` holds `small`, with weights that `inside` can write down."""
+    if not (isinstance(small, Perceptron) and large.holds_affine) or isinstance(large, GRU):
         return False
-    if isinstance(large, GRU) or isinstance(small, GRU):
-        return False
-    # A history's newest steps come first, so a shorter one lies in its corner.
-    if getattr(large, "steps", 0) < getattr(small, "steps", 0):
-        return False
-    if len(small.hidden) == len(large.hidden):
-        return all(map(operator.le, small.hidden, large.hidden))
-    return len(small.hidden) <= 1 and sum(small.hidden) <= min(large.hidden, default=0)
+    return holds(large, small) and len(small.hidden) in (0, 1, len(large.hidden))
 
 
 def _place(name: str, part: str, small: Any, large: Any) -> str:

@@ -142,10 +142,13 @@ class Effort:
     def of_solvers(self) -> dict[str, Any]:
         return {key: x for key, x in vars(self).items() if key.startswith("solver_")}
 
-    def expert_steps(self, threshold: float | None) -> int:
+    def most_expert_iterations(self, threshold: float | None) -> int:
         """The most that one run takes, for a task with this threshold."""
         factor = self.expert_calibration if threshold is None else max(1, self.expert_second_try)
-        return factor * self.expert_iterations * self.expert_learner.steps_per_iteration
+        return factor * self.expert_iterations
+
+    def expert_steps(self, threshold: float | None) -> int:
+        return self.most_expert_iterations(threshold) * self.expert_learner.steps_per_iteration
 
 
 # A robot is heavy if an episode has more time steps, times degrees of freedom, as a humanoid's has.

@@ -7,7 +7,7 @@ import jax
 
 from rcjax._errors import InputError
 from rcjax.core.networks import function_spaces
-from rcjax.core.networks.function_spaces import FunctionSpace, Perceptron
+from rcjax.core.networks.function_spaces import FunctionSpace, Perceptron, holds
 from rcjax.core.networks.memory import GRU, History
 from rcjax.core.seeds import Seed
 from rcjax.estimate import ladder
@@ -28,7 +28,7 @@ def parsed(given: str | Iterable[str]) -> list[Space]:
         raise InputError(f"a ladder has 1 to {ladder.MAX_RUNGS} spaces, as in affine,mlp:2,gru:32")
     spaces = [*map(_space, names)]
     for (name, lower), (later, upper) in itertools.combinations(zip(names, spaces, strict=True), 2):
-        if isinstance(upper, str) or (not isinstance(lower, str) and ladder.holds(lower, upper)):
+        if isinstance(upper, str) or (not isinstance(lower, str) and holds(lower, upper)):
             raise InputError(
                 f"the ladder has {later} after {name}; list each space once, from the smallest to "
                 "the largest"

@@ -14,12 +14,11 @@ from rcjax.core.networks.perceptrons import Perceptron
 from rcjax.core.networks.policies import Policy, unrestricted
 from rcjax.core.networks.wrapped import Wrapped
 from rcjax.engine import progress, rehearsal, runs
-from rcjax.estimate import advice, summary
+from rcjax.estimate import advice, rehearsals, summary
 from rcjax.estimate import ladder as ladders
 from rcjax.estimate.audit.adapters import Audit, AuditedPolicy
 from rcjax.estimate.audit.polish import polish
 from rcjax.estimate.candidates.admissibility import Candidate
-from rcjax.estimate.experts import training
 from rcjax.estimate.experts.evidence import Evidence, Offer, as_they_are
 from rcjax.estimate.experts.given import as_policy
 from rcjax.estimate.experts.profile import TaskProfile
@@ -86,7 +85,8 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
     question = rungs[0][1]
     target, source, [imported] = question.first, question.second, question.given
     is_variant, seed = variant.is_variant(target, source), question.seed
-    with rehearsal.ahead([] if is_variant else _expert_training(question)):
+    # The experts' training takes longest to compile, and a variant seldom needs it.
+    with rehearsal.ahead([] if is_variant else rehearsals.experts(target)):
         task = source.survey()
         random = Map.random(
             Perceptron(source.effort.hidden), task.observations, task.actions, seed("random policy")
@@ -169,15 +169,6 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
         machine=runs.machine(),
         _policy=storage.store(wrapped) if wrapped else None,
     )
-
-
-def _expert_training(problem: Problem) -> list[rehearsal.Call]:
-    """That of the experts which will set the target's threshold. It takes longest to compile."""
-    target = problem.first
-    if target.task.threshold is not None or target.expert:
-        return []
-    arguments = target.unscaled, target.effort, problem.seed("rehearsal")
-    return [functools.partial(training.train_experts, *arguments)]
 
 
 def _episodes(problem: Problem, task: Environment, *, is_plain: bool) -> int:

@@ -1,7 +1,6 @@
 import pytest
 
-from rcjax.core.networks.function_spaces import parse
-from rcjax.estimate.ladder import holds
+from rcjax.core.networks.function_spaces import holds, parse
 
 
 @pytest.mark.parametrize(
@@ -9,7 +8,14 @@ from rcjax.estimate.ladder import holds
     [
         ("identity", "permutation", True),
         ("permutation", "any", True),
+        ("affine:0.1", "affine:0.5", True),
+        ("diagonal", "affine", True),
+        ("diagonal", "affine:0.5", False),
         ("affine", "mlp:8", True),
+        ("affine", "gru:8", True),
+        ("mlp:8", "gru:8", False),
+        ("affine+history:2", "mlp:8+history:4", True),
+        ("affine+history:2", "mlp:8", False),
         ("mlp:32", "mlp:32x32", True),
         ("mlp:32x16", "mlp:64x16", True),
         ("mlp:64", "mlp:32x32", False),

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from rcjax.core.networks.memory import History
-from rcjax.core.spaces import outline
 from rcjax.estimate import verdict
 from rcjax.estimate.experts.profile import TaskProfile
 from rcjax.estimate.experts.scales import Return, Scale
@@ -35,7 +34,7 @@ def on_task(
     if scale.is_measured and profile.base:
         name = f"{name} without its variant options"
         profile, flag = profile.base, None
-    if not (profile.experts and profile.experts.ranked):
+    if not profile.known_experts:
         return
     earned, remedy = profile.measure_expert().mean, _remedy(profile, flag)
     if not scale.is_known:
@@ -51,7 +50,7 @@ def on_task(
         )
         if profile.train_experts().still_improving:
             yield f"That expert was still improving; {remedy}."
-    elif scale.threshold_source == "expert" and profile.experts.still_improving:
+    elif scale.threshold_source == "expert" and profile.train_experts().still_improving:
         yield f"The expert that sets the threshold of {name} was still improving; {remedy}."
     elif earned < scale.threshold and not (scale.is_measured or is_moot):
         yield (
@@ -70,19 +69,13 @@ def on_training(profile: TaskProfile, earned: Return) -> list[str]:
     if hides and not profile.train_experts().ranked[0].policy.memory_size:
         remedy = "give it memory with --policy-space gru:32"
     if threshold is not None:
-        short = earned.mean < threshold - 0.01 * abs(threshold - profile.task.floor)
-        return (
-            [f"The policy's return is below the threshold of {threshold:.4g}; {remedy}."]
-            if short
-            else []
-        )
-    if not earned.beats(profile.constant_return()):
+        if earned.mean < threshold - 0.01 * abs(threshold - profile.task.floor):
+            return [f"The policy's return is below the threshold of {threshold:.4g}; {remedy}."]
+    elif not earned.beats(profile.constant_return()):
         return [f"The policy does not clearly beat a constant action; {remedy}."]
-    return (
-        [f"The policy was still improving; {remedy}."]
-        if profile.train_experts().still_improving
-        else []
-    )
+    elif profile.train_experts().still_improving:
+        return [f"The policy was still improving; {remedy}."]
+    return []
 
 
 def on_memory(problem: Problem) -> list[str]:
@@ -109,11 +102,9 @@ def on_thresholds(names: Sequence[str], scales: Sequence[Scale], *, flags: bool)
 
 def on_reduction(estimate: Estimate) -> list[str]:
     """That tasks reduce says nothing of how far apart they are."""
-    first, second = estimate.problem.first, estimate.problem.second
-    shapes = {
-        (outline(s.task.observation_space), outline(s.task.action_space)) for s in (first, second)
-    }
-    if estimate.verdict.name != "reduces" or len(shapes) > 1 or first.name == second.name:
+    problem = estimate.problem
+    is_comparable = problem.has_equal_shapes and problem.first.name != problem.second.name
+    if estimate.verdict.name != "reduces" or not is_comparable:
         return []
     return [
         "To see how much adapting the policies need, run `rcjax distance` on the same two tasks."

@@ -32,7 +32,7 @@ class Relation(enum.Enum):
     """What the problems of one call have in common, besides their settings."""
 
     NONE = "each has the answer that it would have alone"
-    LADDER = "one pair of tasks in growing spaces; every rung audits the candidates of all"
+    LADDER = "one pair of tasks with growing H and G; every rung audits the candidates of all"
     FAMILY = "all pairs of some tasks; a pair's hardest policy is tried on the others"
 
 
@@ -140,7 +140,7 @@ def audited(
 def _with_affine(
     found: list[Estimate], pool_of: dict[Prepared, Pool], relation: Relation
 ) -> list[Estimate]:
-    """Those that are trivial in the default spaces get the same candidates audited again."""
+    """Those that are trivial with the default H and G get the same candidates audited again."""
     affine = {
         each.problem: within(each.problem, AFFINE)
         for each in found
@@ -157,7 +157,7 @@ def _with_affine(
 
 
 def conclude(search: HardestPolicySearch, pool: Pool, below: Estimate | None = None) -> Estimate:
-    """Steps 5 and 6. `below` is an estimate in smaller spaces, and caps C."""
+    """Steps 5 and 6. `below` is an estimate in smaller function spaces, and caps C."""
     problem, leader = search.problem, search.leader
     found = Estimate(
         problem=problem,
@@ -202,7 +202,7 @@ def conclude(search: HardestPolicySearch, pool: Pool, below: Estimate | None = N
 
 
 def _searches(problems: list[Prepared], relation: Relation) -> dict[Prepared, HardestPolicySearch]:
-    """In a family, the pairs with one task 1 have the same spaces, and so share a control."""
+    """In a family, the pairs with one task 1 have the same H and G, and so share a control."""
     controls: dict[Any, Control] = {}
 
     def control(problem: Prepared) -> Control:
@@ -260,7 +260,7 @@ def of_given(question: Problem) -> Estimate:
 
 
 def reflexive(problem: Prepared) -> Estimate | None:
-    """The answer for a task against itself, if the spaces hold the identity."""
+    """The answer for a task against itself, if H and G hold the identity."""
     if problem.first is not problem.second or starts.identity(problem) is None:
         return None
     if not problem.is_graded:

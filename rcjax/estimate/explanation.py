@@ -1,4 +1,4 @@
-"""What stands behind a verdict: why a task does not reduce, and whether it is empty that it does.
+"""What stands behind a verdict: why a task does not reduce, and whether a reduction is trivial.
 
 A cause is named only if the gap was seen to close without that obstacle.
 """
@@ -49,7 +49,7 @@ def _is_trivial(search: HardestPolicySearch) -> bool:
     problem, audit = search.problem, search.audit
     ends = problem.task2.observations, problem.task2.actions
     network = Map.random(problem.second.effort.policy_space, *ends, problem.seed("untrained"))
-    [untrained] = audit.bounded([Candidate("untrained", unrestricted(network))], ())
+    [untrained] = audit.bounded([Candidate("untrained", unrestricted(network))])
     untrained.enough = problem.margin
     if not untrained.closed:
         progress.announce("Auditing an untrained policy")

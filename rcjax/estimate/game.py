@@ -67,11 +67,8 @@ class Game(game.Game):
             problem = Problem.checked(first, second, **chosen)
             game_setup.check([problem])
             if not (prepared := scaled(problem)).is_graded:
-                names = [
-                    x.name
-                    for x, s in zip((first, second), prepared.scales, strict=True)
-                    if not s.is_known
-                ]
+                pairs = zip((first, second), prepared.scales, strict=True)
+                names = [profile.name for profile, scale in pairs if not scale.is_known]
                 raise InputError(no_threshold(names, "expert1= or expert2="))
             super().__init__(**vars(game_setup.game_of(prepared)))
 

@@ -43,7 +43,7 @@ def _entry(problem: Problem, place: str | None) -> dict:
         ("encoder", problem.encoder, problem.first.unscaled.observations),
         ("decoder", problem.decoder, problem.second.unscaled.actions),
     ):
-        if isinstance(space, Custom | Written):  # other spaces are known by their names
+        if isinstance(space, Custom | Written):  # the others are known by their names
             fingerprints[role] = space.fingerprint(source)
     settings = problem.settings.to_dict()
     settings |= {"asked_budget": problem.settings.budget._asked(), "threshold": problem.threshold}

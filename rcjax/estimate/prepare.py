@@ -72,7 +72,7 @@ class Prepared(Problem):
         )
 
     def holds(self, adapter: Adapter) -> bool:
-        """Whether the adapter is of these very spaces."""
+        """Whether the adapter is of this very H and G."""
         return (adapter.encoder.space, adapter.decoder.space) == (self.encoder, self.decoder)
 
     def returns1(self, actors: Sequence[Actor], episodes: int, purpose: str) -> np.ndarray:

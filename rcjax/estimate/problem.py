@@ -1,4 +1,4 @@
-"""One question, C(task 1 / task 2), with the spaces H and G that define its answer."""
+"""One question, C(task 1 / task 2), with the function spaces H and G that define its answer."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from typing import Any, Self
 from rcjax._errors import InputError, checked_seed, finite_number
 from rcjax.core.environment import Environment
 from rcjax.core.networks import function_spaces
+from rcjax.core.networks.coordinates import Coordinates
 from rcjax.core.networks.function_spaces import (
     Diagonal,
     FunctionSpace,
@@ -38,7 +39,7 @@ CONTINUOUS_DEFAULTS = ("mlp:64x64x64", "mlp:64x64x64")
 # Scores are means of float32 sums, so a tolerance of 0 needs this much room.
 ROUNDING = 1e-6
 
-# A space as the user gives it. None stands for the default.
+# A function space as the user gives it. None stands for the default.
 Choice = str | Module | FunctionSpace | None
 
 
@@ -85,12 +86,12 @@ def checked_threshold(threshold: float | str | None) -> float | str | None:
 
 def with_shared_bases(found: list[TaskProfile]) -> list[TaskProfile]:
     """Variants of one task take their threshold from one profile: that task's, if it is here."""
-    variants = [(each, each.base) for each in found if each.base]
-    every = [*found, *(base for _, base in variants)] if variants else []
+    varied = [(each, each.base) for each in found if each.base]
+    every = [*found, *(base for _, base in varied)] if varied else []
     first_alike = {each.fingerprint: each for each in every[::-1] if each.fingerprint}
-    for each, base in variants:
+    for each, base in varied:
         each.base = first_alike.get(base.fingerprint or "", base)
-        # A past adds something, so the task itself may have no policy that returns as much.
+        # A history of observations may let a policy return more than any can without it.
         has_past = any(key == "obs.history" for _, key, _ in each.task._lineage())
         each.counts_for_base = not (has_past and each.base in found)
     return found
@@ -161,20 +162,14 @@ class Problem:
         given: tuple[Imported, ...] = (),
         threshold: float | str | None = None,
     ) -> Self:
-        defaults, skip = _default_spaces(first), settings.method.skip
-        encoders, decoders = (
-            function_spaces.fitted(
-                function_spaces.parse(role, space, skip=skip), source, first.unscaled.actions
-            )
-            for role, space, source in (
-                (
-                    "encoder",
-                    defaults[0] if encoder is None else encoder,
-                    first.unscaled.observations,
-                ),
-                ("decoder", defaults[1] if decoder is None else decoder, second.unscaled.actions),
-            )
-        )
+        def parsed(role: str, choice: Choice, default: str, source: Coordinates) -> FunctionSpace:
+            chosen = default if choice is None else choice
+            space = function_spaces.parse(role, chosen, skip=settings.method.skip)
+            return function_spaces.fitted(space, source, first.unscaled.actions)
+
+        defaults = _default_spaces(first)
+        encoders = parsed("encoder", encoder, defaults[0], first.unscaled.observations)
+        decoders = parsed("decoder", decoder, defaults[1], second.unscaled.actions)
         problem = cls(first, second, encoders, decoders, settings, given, threshold)
         if misfit := problem.misfit():
             raise InputError(misfit)
@@ -219,6 +214,15 @@ class Problem:
     @property
     def has_default_spaces(self) -> bool:
         return (self.encoder.name, self.decoder.name) == _default_spaces(self.first)
+
+    @property
+    def has_equal_shapes(self) -> bool:
+        """Whether a policy for task 2 can act in task 1 as it is."""
+        first, second = (
+            (outline(task.observation_space), outline(task.action_space))
+            for task in (self.first.task, self.second.task)
+        )
+        return first == second
 
     @property
     def question(self) -> tuple:

@@ -40,7 +40,7 @@ def record(problem: Prepared, wrapped: Wrapped) -> list[Episode]:
     """Those of a comparison. Each task's expert has its numbers beside the hardest policy's."""
     players = [*zip((2, 1), _hardest(problem, wrapped), strict=True)]
     for number, profile in ((1, problem.first), (2, problem.second)):
-        best = profile.experts.ranked[:1] if profile.experts else []
+        best = profile.known_experts[:1]
         players += [(number, ("expert", profile, expert.policy)) for expert in best]
 
     episodes = []

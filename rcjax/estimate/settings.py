@@ -169,10 +169,8 @@ def _warm_start(profiles: Iterable[TaskProfile], budget: Budget) -> tuple[bool, 
             return True, f"{profile.name} has {count}"
         if dynamics.costly:
             return True, f"{profile.name} calls a simulator"
-    return (
-        False,
-        f"no task calls a simulator or has over {COSTLY_OPERATIONS:,} operations in a step",
-    )
+    why = f"no task calls a simulator or has over {COSTLY_OPERATIONS:,} operations in a step"
+    return False, why
 
 
 def _learner(given: object, method: Method, effort: Effort, budget: Budget) -> Learner:

@@ -31,13 +31,13 @@ AFFINE = Perceptron(())
 # Their searches all share the same three programs.
 NARROW = (CONSTANT, AFFINE, Perceptron((1,)), Perceptron((2,)), Perceptron((padding.WIDTH,)))
 
-# `CONSTANT`, or a space of policies.
+# `CONSTANT`, or a function space of policies.
 Space = str | FunctionSpace
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rung:
-    """The best policy that was found in one space, and its score on episodes that chose nothing.
+    """The best policy found in one function space, and its score on episodes that chose nothing.
 
     Attributes:
         policy: None if every start diverged. A constant one is affine, with a matrix of zeros.
@@ -116,7 +116,7 @@ class Judge:
 
 
 def solvers(judge: Judge, spaces: Sequence[Space] = NARROW, *, whole: bool = False) -> list[Rung]:
-    """A rung for each space, from the first up to the first that solves the task.
+    """A rung for each function space, from the first up to the first that solves the task.
 
     The `whole` ladder is climbed on request. Its searches then go on past a threshold that was not
     given, which they may raise.
@@ -147,7 +147,7 @@ def solvers(judge: Judge, spaces: Sequence[Space] = NARROW, *, whole: bool = Fal
 def fewest_actions(judge: Judge, solver: Rung) -> list[Rung]:
     """The `solver`, and a rung for each number of actions that a bisection tries, fewest first.
 
-    Fewer actions may take a larger policy, so a narrow solver's space is widened for the search.
+    Fewer actions may take a larger policy, so a narrow solver is widened for the search.
     """
     assert solver.policy is not None
     profile, task, start = judge.profile, judge.task, padding.padded(solver.policy)

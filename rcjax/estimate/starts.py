@@ -62,7 +62,7 @@ def aligned(problem: Prepared) -> list[Adapter]:
 
 def affine_ball(problem: Prepared) -> tuple[Adapter | None, float]:
     """The identity as an evolution strategy changes it, if H and G are affine, and its radius."""
-    blank, maps, radii = identity(problem), [], [1.0]
+    blank, maps, radii = identity(problem), [], []
     for each in (blank.encoder, blank.decoder) if blank else ():
         if isinstance(each.space, NearIdentity):
             radii.append(each.space.radius)
@@ -77,11 +77,11 @@ def affine_ball(problem: Prepared) -> tuple[Adapter | None, float]:
             return None, 0.0
         maps.append(each)
     start = blank and blank.made_of(*maps)
-    return start if start and start.trainable else None, min(radii[1:] or radii)
+    return start if start and start.trainable else None, min(radii, default=1.0)
 
 
 def lifted(problem: Prepared, adapter: Adapter | None) -> Adapter | None:
-    """An adapter that may come from other spaces, as a member of H × G."""
+    """An adapter that may come from other function spaces, as a member of H × G."""
     if adapter is None:
         return None
     if problem.holds(adapter):

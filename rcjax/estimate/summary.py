@@ -13,7 +13,7 @@ from rcjax.estimate.settings import Settings
 
 
 def answer(estimate: Estimate) -> dict[str, Any]:
-    """What was found for one pair of tasks in one pair of spaces."""
+    """What was found for one pair of tasks in one pair of function spaces."""
     problem, complexity, hardest = estimate.problem, estimate.complexity, estimate.hardest
     statuses = [cell.status for cell in estimate.cells]
     returns = {"hardest": hardest, "adapted": complexity, "constant": problem.ceiling}
@@ -63,6 +63,7 @@ def _as_stored(estimate: Estimate) -> dict[str, Any]:
 def budget(settings: Settings, profiles: Sequence[TaskProfile]) -> dict[str, Any]:
     """As it was resolved. Episodes are those of the first task."""
     effort, task = settings.effort, profiles[0].unscaled
+    is_own = "learner" in settings.own_parts
     return {
         "preset": settings.preset,
         "variant": "warm-start" if effort.warm_start else "from-scratch",
@@ -73,9 +74,7 @@ def budget(settings: Settings, profiles: Sequence[TaskProfile]) -> dict[str, Any
         "restarts": effort.restarts,
         "policy_space": profiles[-1].effort.policy_space.name,
         "expert_learner": [dict(vars(profile.effort.expert_learner)) for profile in profiles],
-        "game_learner": {}
-        if "learner" in settings.own_parts
-        else dict(vars(settings.game_learner)),
+        "game_learner": {} if is_own else dict(vars(settings.game_learner)),
         "audit_learner": dict(vars(effort.audit_learner)),
     }
 

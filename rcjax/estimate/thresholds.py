@@ -23,7 +23,7 @@ def offers(
             if each.adapter:
                 found.append(Offer(first, Wrapped(each.policy, each.adapter), each.own_return))
     for profile in (first, second):  # a variant's experts count for its base
-        experts = profile.experts.ranked[:1] if profile.base and profile.experts else []
+        experts = profile.known_experts[:1] if profile.base else []
         found += [Offer(profile, each.policy, each.mean_return) for each in experts]
     return (each for each in found if _counts(problem, each))
 

@@ -112,9 +112,9 @@ def decide(evidence: Evidence) -> Verdict:
     attains_ceiling = constant and evidence.exhaustive and evidence.ceiling is not None
     basis = "bound" if evidence.ceiling == 0 or attains_ceiling else "search"
     if high < evidence.margin:
-        return Verdict(*_below_margin(evidence, basis))
+        return _below_margin(evidence, basis)
     if low > evidence.margin:
-        return Verdict(*_above_margin(evidence, basis))
+        return _above_margin(evidence, basis)
     reason = (
         f"A task reduces if C is below {evidence.margin:g}, and the interval lies on both sides "
         "of that"
@@ -135,31 +135,29 @@ def _next_step(evidence: Evidence) -> str:
     return "give the search more --restarts, or use a larger preset"
 
 
-def _below_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
+def _below_margin(evidence: Evidence, basis: str) -> Verdict:
     if basis == "bound":
         reason = "A constant action solves task 1, so a decoder can ignore any policy for task 2."
-        return "reduces", basis, reason
+        return Verdict("reduces", basis, reason)
     if evidence.unscored:
-        reason = (
+        return undecided(
             f"Task 1 diverged under every adapter for {evidence.unscored} of the "
             f"{evidence.candidates} policies that solve task 2, so a counterexample may be among "
             "them; run `rcjax check` on it."
         )
-        return "undecided", basis, reason
     if evidence.unfinished:
-        reason = (
+        return undecided(
             f"No adapter was found for {evidence.unfinished} policies, and the search also failed "
             f"its control experiment on task 1's own expert; {_next_step(evidence)}."
         )
-        return "undecided", basis, reason
     reason = (
         "No counterexample was found: every solver of task 2 that was tried "
         f"({evidence.candidates} in all) also solves task 1 with some adapter."
     )
-    return "reduces", basis, reason
+    return Verdict("reduces", basis, reason)
 
 
-def _above_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
+def _above_margin(evidence: Evidence, basis: str) -> Verdict:
     if basis == "bound" and evidence.blind:
         reason = (
             "Task 1's observation never changes, so any wrapped policy is constant, and no "
@@ -173,32 +171,28 @@ def _above_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
     elif evidence.exhaustive:
         reason = "A policy solves task 2 yet fails task 1 with every adapter that is allowed."
     elif evidence.control is None:
-        reason = (
+        return undecided(
             "No adapter was found for the hardest policy, but the search may be at fault. A "
             "control experiment would tell, and it needs an expert for task 1 and adapters that "
             "also fit task 1 against itself; give --expert1, or use affine or mlp adapters."
         )
-        return "undecided", basis, reason
     elif evidence.bottleneck:
-        reason = (
+        return undecided(
             "The hardest policy has fewer actions than task 1. Adapters with hidden units can "
             "make up for that, but the audit found none that does, so the gap may be the "
             "search's; use a larger preset, or --decoder affine to count the actions."
         )
-        return "undecided", basis, reason
     elif evidence.few_points:
-        reason = (
+        return undecided(
             "The hardest policy takes only a few distinct actions, but nothing shows that so few "
             "must lose this much on task 1, so the gap may be the search's; "
             f"{_next_step(evidence)}."
         )
-        return "undecided", basis, reason
     elif evidence.control < evidence.margin and evidence.expert_falls_short:
         reason = "Even task 1's own best expert misses the threshold"
         if evidence.expert_improving:
             remedy = TRY_MEMORY if evidence.lacks_memory else "train it longer with --expert-steps"
-            reason += f", but it was still improving; {remedy}."
-            return "undecided", basis, reason
+            return undecided(f"{reason}, but it was still improving; {remedy}.")
         reason += ", and so does a solver of task 2 with every adapter that was found."
     elif evidence.control < evidence.margin:
         reason = (
@@ -206,9 +200,8 @@ def _above_margin(evidence: Evidence, basis: str) -> tuple[str, str, str]:
             "the same search did find an adapter for task 1's own expert."
         )
     else:
-        reason = (
+        return undecided(
             "No adapter was found for the hardest policy, but none was found for task 1's own "
             f"expert either, so the search may be at fault; {_next_step(evidence)}."
         )
-        return "undecided", basis, reason
-    return "does-not-reduce", basis, reason
+    return Verdict("does-not-reduce", basis, reason)

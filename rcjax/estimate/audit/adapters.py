@@ -6,7 +6,6 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from rcjax.core.fingerprints import digest
 from rcjax.core.networks.coordinates import OneHot
@@ -22,7 +21,6 @@ from rcjax.estimate.search.channels import Channel, Steps, Wire
 # Depth 0 tries the adapters that are already known, 1 is the cheap pass, and the rest are thorough.
 MAX_DEPTH = 3
 
-T = TypeVar("T")
 # Work in the background, which lasts as long as its context.
 Meanwhile = Callable[[], contextlib.AbstractContextManager[None]]
 
@@ -67,17 +65,10 @@ class Audit(Search[AuditedPolicy]):
             vars(self).update({k: x for k, x in vars(earlier).items() if k not in graded})
 
     def open(
-        self,
-        candidates: Sequence[Candidate],
-        *,
-        below: Sequence[AuditedPolicy] = (),
-        from_scratch: bool = False,
+        self, candidates: Sequence[Candidate], *, from_scratch: bool = False
     ) -> list[AuditedPolicy]:
-        """An audit for each candidate, after trying the adapters that need no training.
-
-        `below` has the audits of smaller spaces, whose adapters are kept.
-        """
-        audits = self.unexamined(candidates) if from_scratch else self.bounded(candidates, below)
+        """An audit for each candidate, after trying the adapters that need no training."""
+        audits = self.unexamined(candidates) if from_scratch else self.bounded(candidates)
         self.temper(audits)
         if not from_scratch:
             self.try_known(audits)
@@ -93,9 +84,12 @@ class Audit(Search[AuditedPolicy]):
         ]
 
     def bounded(
-        self, candidates: Sequence[Candidate], below: Sequence[AuditedPolicy]
+        self, candidates: Sequence[Candidate], below: Sequence[AuditedPolicy] = ()
     ) -> list[AuditedPolicy]:
-        """Audits with the adapters whose gaps are known: the constant, their own, those below."""
+        """Audits with the adapters whose gaps are known.
+
+        Those are the constant, a candidate's own, and its best in a smaller function space `below`.
+        """
         problem, audits = self.problem, self.unexamined(candidates)
         earlier = {audited.candidate: audited for audited in below}
         for audited in audits:
@@ -116,9 +110,7 @@ class Audit(Search[AuditedPolicy]):
 
     def temper(self, audits: Sequence[AuditedPolicy]) -> None:
         """Before any training, so that gradients pass their policies."""
-        policies = starts.tempered(
-            [audited.policy for audited in audits], self.problem.seed("probes")
-        )
+        policies = starts.tempered([each.policy for each in audits], self.problem.seed("probes"))
         for audited, policy in zip(audits, policies, strict=True):
             audited.policy = policy
 
@@ -129,19 +121,17 @@ class Audit(Search[AuditedPolicy]):
         general = starts.identity(problem), starts.change_of_frame(problem)
 
         def known(candidate: Candidate) -> list[Adapter]:
-            own = (
-                None if self._has_own_gap(candidate) else starts.lifted(problem, candidate.adapter)
-            )
-            return [*filter(None, (*general, own))]
+            unscored = None if self._has_own_gap(candidate) else candidate.adapter
+            return [*filter(None, (*general, starts.lifted(problem, unscored)))]
 
         self.run(lambda due: [members or known(each.candidate) for each in due], due)
+        has_rivals = members is not None and len(members) > 1
         for audited in due:
             audited.exhaustive = members is not None
-            has_rivals = members is not None and len(members) > 1
             audited.chosen_on = evaluation.played(problem.task1, 1) if has_rivals else math.inf
 
     def _has_own_gap(self, candidate: Candidate) -> bool:
-        """Whether its own adapter is of these spaces, and so has been scored for this problem."""
+        """Whether its own adapter is of this H and G, and so has been scored for this problem."""
         own = candidate.adapter
         return own is not None and self.problem.holds(own)
 
@@ -180,7 +170,8 @@ class Audit(Search[AuditedPolicy]):
         """
         bare = self.bare_wire(audited)
         if bare and bare.gap < audited.gap + NEGLIGIBLE:
-            gaps = self._with_wires(lambda audit: audit.repeat(bare, times))
+            gaps = self._of_wires.repeat(bare, times)
+            self.take_runs(self._of_wires)
             self._splice([audited])
             return gaps
         trials = self.open([audited.candidate] * times)
@@ -195,7 +186,7 @@ class Audit(Search[AuditedPolicy]):
     def share(self, lender: AuditedPolicy, audits: Sequence[AuditedPolicy]) -> None:
         """Similar policies often take the same adapter, and trying it is cheap."""
         lent = [*filter(None, [lender.adapter])]
-        self.run(lambda due: [lent] * len(due), [each for each in audits if each.gap > lender.gap])
+        self.try_all(lent, [each for each in audits if each.gap > lender.gap])
 
     @functools.cached_property
     def aligned(self) -> list[Adapter]:
@@ -208,10 +199,11 @@ class Audit(Search[AuditedPolicy]):
             self._observed = True
             self.observer = observer.fitted(self.problem, [each.policy for each in audits])
         if self.observer:
-            self.run(lambda due: [[self.observer] for _ in due], audits)  # type: ignore[list-item]
+            self.try_all([self.observer], audits)
 
     def try_aligned(self, audits: Sequence[AuditedPolicy]) -> None:
-        self.run(lambda due: [self.aligned] * len(due), audits)
+        if not all(each.closed for each in audits):  # the alignment is fitted when first asked for
+            self.try_all(self.aligned, audits)
 
     def channels(self, audits: Sequence[AuditedPolicy]) -> list[Channel]:
         """What passes through each policy."""
@@ -241,7 +233,8 @@ class Audit(Search[AuditedPolicy]):
         due = [each for each in due if self._splices or self.is_narrow(each)]
         widths = {each.width for each in self.channels(due) if isinstance(each, Wire)}
         for width in sorted(widths - self._bare.keys()):
-            self._bare[width] = self._with_wires(lambda audit, n=width: audit.around_wire(n))
+            self._bare[width] = self._of_wires.around_wire(width)
+            self.take_runs(self._of_wires)
         self._splice(due)
 
     @property
@@ -253,15 +246,6 @@ class Audit(Search[AuditedPolicy]):
     @functools.cached_property
     def _of_wires(self) -> "WireAudit":
         return WireAudit(self.problem, self._while_refining)
-
-    def _with_wires(self, work: Callable[..., T]) -> T:
-        """Its runs count as this audit's."""
-        audit = self._of_wires
-        found = work(audit)
-        self.runs += audit.runs
-        self.failed_runs += audit.failed_runs
-        audit.runs = audit.failed_runs = 0
-        return found
 
     def _splice(self, audits: Sequence[AuditedPolicy]) -> None:
         for volume in wires.VOLUMES:

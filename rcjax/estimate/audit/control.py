@@ -1,4 +1,4 @@
-"""The audit's control. A failed search looks like a hard task, so the search is tested too."""
+"""The control experiment. A failed search looks like a hard task, so the search is tested too."""
 
 import dataclasses
 import functools
@@ -40,7 +40,7 @@ class Control:
     """The same audit, from a random start, around task 1's own expert for task 1.
 
     The true gap is 0, so any gap is the audit's. Its first trial runs when first asked, and
-    serves every problem with this task 1 and these spaces, and whose tasks have the identity
+    serves every problem with this task 1 and this H and G, and whose tasks have the identity
     between them if these do.
     """
 

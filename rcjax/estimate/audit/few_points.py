@@ -44,7 +44,7 @@ class FewPoints(Audit):
         switch = DiscretePolicy(table, np.ones((choice.size, 1), np.float32), SHARPNESS)
         [found] = self.unexamined([Candidate("switch", switch)])
         found.enough = enough
-        self.run(lambda _: [bottleneck.quantised(problem)], [found])
+        self.try_all(bottleneck.quantised(problem), [found])
         for depth in range(2, MAX_DEPTH + 1):
             self.run(functools.partial(self._refined, depth), [found])
         return found if found.adapter else None

@@ -46,7 +46,7 @@ class HardestPolicySearch:
         self._twins: dict[Candidate, Candidate] = {}
 
     def examine(self, found: Sequence[Candidate], *, below: Sequence[AuditedPolicy] = ()) -> None:
-        """`below` has the audits of smaller spaces, whose adapters are kept."""
+        """`below` has the audits of smaller function spaces, whose adapters are kept."""
         admissible = [c for c in dict.fromkeys(found) if c.admissible and c not in self.tried]
         self.tried |= dict.fromkeys(found)
         for candidate, behaviour in zip(admissible, self._behaviours_of(admissible), strict=True):

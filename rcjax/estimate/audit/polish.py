@@ -6,6 +6,7 @@ import itertools
 import jax
 import numpy as np
 
+from rcjax.core.networks.maps import Map
 from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.engine import progress
 from rcjax.estimate import starts
@@ -38,11 +39,7 @@ def polish(audit: Audit, audited: AuditedPolicy, others: list[Adapter], at_home:
 
 def _is_capped(problem: Prepared, earned: np.ndarray) -> bool:
     """A return that every episode shares with the threshold, or with an expert, is the most."""
-    experts = problem.first.experts
-    goals = [
-        problem.task1.threshold,
-        *(each.mean_return for each in (experts.ranked if experts else [])),
-    ]
+    goals = [problem.task1.threshold, *(each.mean_return for each in problem.first.known_experts)]
     return any((earned == goal).all() for goal in goals)
 
 
@@ -51,10 +48,9 @@ def _is_restored(problem: Prepared, earned: Return, at_home: Return) -> bool:
 
     A return above the one at home says nothing, since the two tasks may pay differently.
     """
-    task, experts = problem.task1, problem.first.experts
+    task, best = problem.task1, problem.first.known_experts[:1]
     if not (task.dynamics.costly and earned.mean >= task.threshold):
         return False
-    best = experts.ranked[:1] if experts else []
     as_an_expert = any(not Return(each.mean_return).beats(earned) for each in best)
     return as_an_expert or not (at_home.beats(earned) or earned.beats(at_home))
 
@@ -72,8 +68,7 @@ def _beyond_the_threshold(
     )
     again.offer(adapter, earned)
     search.exhaust([again])
-    audit.runs += search.runs
-    audit.failed_runs += search.failed_runs
+    audit.take_runs(search)
     return [again.adapter] if again.adapter and again.adapter is not adapter else []
 
 
@@ -111,17 +106,16 @@ def _may_equal(best: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def _between(identity: Adapter, adapter: Adapter, *shares: float) -> Adapter:
-    ends = zip(
-        (identity.encoder, identity.decoder), jax.device_get(adapter.confined()), strict=True
-    )
-    encoder, decoder = (
-        far.replace(
-            weights=jax.tree.map(
-                lambda a, b, s=share: a + np.float32(s) * (b - a), near.weights, far.weights
-            )
+    """The encoder and the decoder each keep their share of the way from the identity."""
+
+    def moved(near: Map, far: Map, share: float) -> Map:
+        weights = jax.tree.map(
+            lambda start, end: start + np.float32(share) * (end - start), near.weights, far.weights
         )
-        for (near, far), share in zip(ends, shares, strict=True)
-    )
+        return far.replace(weights=weights)
+
+    ends = (identity.encoder, identity.decoder), jax.device_get(adapter.confined())
+    encoder, decoder = map(moved, *ends, shares)
     return adapter.replace(encoder=encoder, decoder=decoder)
 
 

@@ -123,16 +123,9 @@ def search(problem: Prepared) -> list[list[Wrapped]]:
         return []
     progress.announce("Searching for an affine policy that is hard to reuse")
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *adapters)
-    cells = [
-        SearchCell(
-            problem.task1,
-            problem.task2,
-            stacked,
-            problem.passing_score,
-            problem.seed("search", run),
-        )
-        for run in range(problem.effort.search_runs)
-    ]
+    seeds = [problem.seed("search", run) for run in range(problem.effort.search_runs)]
+    tasks = problem.task1, problem.task2
+    cells = [SearchCell(*tasks, stacked, problem.passing_score, seed) for seed in seeds]
     generations = problem.effort.search_generations
     outcomes = stages.run(
         PolicySearch(round(problem.effort.search_patience * generations)),

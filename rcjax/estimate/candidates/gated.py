@@ -205,10 +205,7 @@ def _scripts(problem: Prepared, experts: list[Policy], adapter: Adapter) -> list
     places = [*itertools.product(range(len(experts)), range(len(fallbacks)))]
     tried = [script(*place, lead) for place in places for lead in LEADS]
     found = stages.apply(
-        _scripted_score,
-        tried,
-        label="Probing",
-        block=blocks.recurring(len(tried)),
+        _scripted_score, tried, label="Probing", block=blocks.recurring(len(tried))
     )
     scores, lengths = np.transpose(found)
     lengths = np.where((scores >= _strict(problem)) & (lengths >= 1), lengths, np.nan)

@@ -37,7 +37,7 @@ def recall_or_train(
     effort: Effort,
     seed: Seed,
     train: Callable[[], Experts],
-    share: bool = True,
+    share: bool,
 ) -> Experts:
     """`train` must depend on the other arguments alone. A damaged entry is trained again."""
     if environment.dynamics.opaque:

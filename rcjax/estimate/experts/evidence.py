@@ -85,7 +85,7 @@ class _Rose(Exception):
 
 
 def as_they_are(profile: TaskProfile, policies: list[Policy]) -> list[Offer]:
-    """Of those policies whose spaces have the right shapes, on the task and on its base."""
+    """Of those policies that fit the task as they are, on the task and on its base."""
     found = []
     for each in filter(None, (profile, profile.base)) if profile.task.threshold is None else ():
         task = each.survey()

@@ -43,7 +43,7 @@ def as_policy(imported: Imported, task: Environment, effort: Effort, seed: Seed)
 
 
 def stray_choice(imported: Imported, task: Environment, seed: Seed) -> str | None:
-    """How it chooses outside a discrete space in its own episodes, if it does."""
+    """How it chooses outside a discrete action space in its own episodes, if it does."""
     ends = task.observations, task.actions
     if not isinstance(task.actions, OneHot) or imported.gives_logits(*ends):
         return None

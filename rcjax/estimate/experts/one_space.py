@@ -1,8 +1,8 @@
-"""The search for the best policy in one space.
+"""The search for the best policy in one function space.
 
-Gradients of the return do badly in a small space, where the good policies lie in few of many
-basins. So a small space is searched by evolution from many starts, of which half are dropped after
-each round. A large one is trained in, as the experts are.
+Gradients of the return do badly in a small function space, where the good policies lie in few of
+many basins. So a small one is searched by evolution from many starts, of which half are dropped
+after each round. In a large one, policies are trained as the experts are.
 """
 
 import dataclasses
@@ -29,7 +29,7 @@ from rcjax.estimate.learning.padding import cut_to, inside, padded
 from rcjax.estimate.learning.policy_evolution import Lineage, PolicyEvolution, genes
 from rcjax.estimate.learning.presets import Effort
 
-# A space with at most so many hidden units is small.
+# A function space with at most so many hidden units is small.
 FEW_UNITS = 16
 # The search ends with a policy that is so many standard errors above the threshold.
 MARGIN = 2.0
@@ -42,7 +42,7 @@ FRESH_SPREAD, WARM_SPREADS = 2.0, (0.3, 1.0)
 
 
 class Hints(NamedTuple):
-    """The `teachers` are imitated, and `below` is the best policy of a smaller space.
+    """The `teachers` are imitated, and `below` is the best policy of a smaller function space.
 
     With `masks`, each policy is confined to the actions of one of them.
     """
@@ -57,7 +57,7 @@ def is_small(space: FunctionSpace) -> bool:
 
 
 def search(task: Environment, effort: Effort, seed: Seed, hints: Hints) -> Experts:
-    """In the space of `effort`'s experts, until a policy returns the threshold of `task`.
+    """In the function space of `effort`'s experts, until a policy returns the threshold of `task`.
 
     The answer is `still_improving` if the search stopped early.
     """

@@ -27,7 +27,7 @@ from rcjax.estimate.experts import cache, constants, given, off_policy, one_spac
 from rcjax.estimate.experts.constants import Constant
 from rcjax.estimate.experts.one_space import Hints
 from rcjax.estimate.experts.scales import Return, Scale
-from rcjax.estimate.experts.training import Experts
+from rcjax.estimate.experts.training import Expert, Experts
 from rcjax.estimate.learning import evaluation, survey
 from rcjax.estimate.learning.presets import Effort
 from rcjax.policies.imported import Imported
@@ -36,6 +36,7 @@ from rcjax.results.manifest import UNSEEN
 T = TypeVar("T")
 
 MEMORY = History((32, 32), steps=8)
+_NOBODY = Experts([], runs=0, failed=0, iterations=0)
 
 
 def _once(method: Callable[["TaskProfile"], T]) -> Callable[["TaskProfile"], T]:
@@ -90,6 +91,11 @@ class TaskProfile:
     def experts(self) -> Experts | None:
         """Those that `train_experts` has given, if it was needed."""
         return self._known.get("train_experts")
+
+    @property
+    def known_experts(self) -> list[Expert]:
+        """Best first. It trains none, so there are none before `train_experts` was needed."""
+        return self.experts.ranked if self.experts else []
 
     @property
     def trained(self) -> list[Experts]:
@@ -277,19 +283,19 @@ class TaskProfile:
 
     def stand_in(self) -> Self:
         """It has learned nothing, and so gives shapes and timings at no cost."""
-        profile, nobody = copy.copy(self), Experts([], runs=0, failed=0, iterations=0)
+        profile = copy.copy(self)
         profile.task = dataclasses.replace(self.task, threshold=1.0, floor=0.0)
         profile._known = {
             "survey": self.unscaled,
-            "train_experts": nobody,
-            "train_networks": nobody,
+            "train_experts": _NOBODY,
+            "train_networks": _NOBODY,
         }
         return profile
 
-    def without_experts(self, like: "TaskProfile | None" = None) -> Self:
+    def without_experts(self, like: "TaskProfile | None") -> Self:
         """It trains none. If it observes `like` another task, it takes that task's units."""
-        profile, nobody = copy.copy(self), Experts([], runs=0, failed=0, iterations=0)
-        profile._known = self._known | {"train_experts": nobody}
+        profile = copy.copy(self)
+        profile._known = self._known | {"train_experts": _NOBODY}
         if like:
             profile._known["survey"] = self.unscaled.replace(
                 observations=like.survey().observations, reward_scale=like.survey().reward_scale
@@ -354,10 +360,8 @@ def measure(players: Sequence[tuple[TaskProfile, Actor]]) -> list[np.ndarray]:
     """The returns that may set a threshold, on episodes that serve nothing else."""
     if not players:
         return []
-    episodes, seed = (
-        4 * players[0][0].effort.expert_episodes,
-        players[0][0]._seed.child("threshold"),
-    )
+    first, _ = players[0]
+    episodes, seed = 4 * first.effort.expert_episodes, first._seed.child("threshold")
     return evaluation.returns_in_each([(p.survey(), actor) for p, actor in players], episodes, seed)
 
 

@@ -20,7 +20,7 @@ def restrictions(
     promise: Callable[[list[np.ndarray]], np.ndarray],
     generator: np.random.Generator,
 ) -> list[np.ndarray]:
-    """Up to `most` masks between a constant and the whole space, smallest first.
+    """Up to `most` masks between a constant and the whole action space, smallest first.
 
     Where the subsets of one size are too many, those with the most `promise` get half the room.
     """

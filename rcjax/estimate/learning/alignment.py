@@ -69,7 +69,7 @@ class _MapsFit(_OnSteps):
 def align(
     source: tuple[Environment, Policy], target: tuple[Environment, Policy], seed: Seed
 ) -> list[Alignment]:
-    """The few best, for tasks whose spaces have the same shapes. Each comes with an explorer.
+    """The few best, for tasks whose observations and actions match in shape, each with an explorer.
 
     Half of the fits match rewards too, which helps only where the tasks pay for the same thing.
     """
@@ -104,12 +104,8 @@ def _steps(environment: Environment, explorer: Policy, seed: Seed) -> Steps | No
     [steps] = record([(environment, explorer)], seed.child("steps"), explores=True)
     action, space = steps["action"], environment.actions
     if not isinstance(space, OneHot):
-        action = action.clip(
-            *(
-                space.whitening.diagonal()[:, None] * (end - space.centre)
-                for end in (space.low, space.high)
-            )
-        )
+        scale, centre = space.whitening.diagonal()[:, None], space.centre
+        action = action.clip(scale * (space.low - centre), scale * (space.high - centre))
     parts = {
         "features": steps["features"][:-1],
         "change": np.diff(steps["features"], axis=0),

@@ -57,8 +57,8 @@ class Effort:
     expert_restrictions: int = _row(24, [1, 2, 24])
     # Tried in each round of the search for the best constant action in a Box.
     constants: int = _row(32, [8, 8, 32])
-    # The search of a small space. Some starts are random, and some are taught by an expert in so
-    # many lessons. After each round of generations, half of the starts are dropped.
+    # The search of a small function space. Some starts are random, and some are taught by an expert
+    # in so many lessons. After each round of generations, half of the starts are dropped.
     solver_fresh_starts: int = _row([8, 8, 32], 0)
     solver_taught_starts: int = _row([8, 16, 32], [2, 4, 8])
     solver_lessons: int = _row([100, 200, 400], [60, 150, 300])

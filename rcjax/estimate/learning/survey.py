@@ -86,7 +86,7 @@ def outside(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
 
 
 def _samples(players: Sequence[Player], seed: Seed) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The observations, not clipped to their space, and the rewards that each policy meets."""
+    """The observations, not clipped to their bounds, and the rewards that each policy meets."""
     recorded = record([(_unclipped(task), policy) for task, policy in players], seed, explores=True)
     return [(np.hstack(steps["features"]), steps["reward"]) for steps in recorded]
 

@@ -78,6 +78,16 @@ class Search(Generic[A]):
             for (attempt, adapter), earned in zip(finalists, self._judge(finalists), strict=True):
                 attempt.offer(adapter, earned)
 
+    def try_all(self, adapters: list[Adapter], attempts: Sequence[A]) -> None:
+        """Try the same adapters around each policy."""
+        self.run(lambda due: [adapters] * len(due), attempts)
+
+    def take_runs(self, helper: "Search") -> None:
+        """Count the runs of a search that has worked for this one, each only once."""
+        self.runs += helper.runs
+        self.failed_runs += helper.failed_runs
+        helper.runs = helper.failed_runs = 0
+
     def train(
         self,
         algorithm: Any,
@@ -88,15 +98,11 @@ class Search(Generic[A]):
         may_stop: bool = False,
     ) -> list[list[Any]]:
         """Each run's reports; none if it diverged. A cell has its task as `environment`."""
-        stops = may_stop and cells[0].environment.dynamics.costly
-        outcomes = (functools.partial(convergence.run, must_learn=False) if stops else stages.run)(
-            algorithm,
-            cells,
-            steps=steps,
-            chunks=chunks,
-            label=label,
-            block=blocks.recurring(len(cells)),
-        )
+        run: Any = stages.run
+        if may_stop and cells[0].environment.dynamics.costly:
+            run = functools.partial(convergence.run, must_learn=False)
+        block = blocks.recurring(len(cells))
+        outcomes = run(algorithm, cells, steps=steps, chunks=chunks, label=label, block=block)
         self.runs += len(outcomes)
         self.failed_runs += sum(outcome.failed for outcome in outcomes)
         return [[] if outcome.failed else outcome.reports for outcome in outcomes]

@@ -87,7 +87,7 @@ def can_code(problem: Prepared) -> bool:
 
 
 def bends(space: FunctionSpace) -> bool:
-    """Whether the space may hold maps that are not affine."""
+    """Whether the function space may hold maps that are not affine."""
     return isinstance(space, Custom) or (isinstance(space, Perceptron) and bool(space.hidden))
 
 
@@ -103,10 +103,8 @@ def coded(
     if not (narrow and problem.first.train_experts().ranked):
         return [[] for _ in attempts]
     effort, cells = problem.effort, []
-    restarts, iterations = (
-        max(1, effort.restarts * depth // 3),
-        ITERATIONS * depth * effort.imitation_iterations,
-    )
+    restarts = max(1, effort.restarts * depth // 3)
+    iterations = ITERATIONS * depth * effort.imitation_iterations
     # Among discrete actions a code only pairs them off, which one short run learns.
     if is_discrete := isinstance(problem.task1.actions, OneHot):
         restarts, iterations = 1, effort.imitation_iterations

@@ -66,15 +66,6 @@ class Evolution:
         return mean, (mean, jnp.nan_to_num(earned.mean()))
 
 
-def cell(
-    task: Environment, start: Wrapped, radius: float, seed: Seed, restart: int
-) -> EvolutionCell:
-    """Restarts meet the same episodes, so their last generations can be ranked."""
-    return EvolutionCell(
-        task, start, np.float32(radius), seed.child(restart), seed.child("episodes")
-    )
-
-
 def evolve(
     search: Search,
     starts: Sequence[tuple[Environment, Wrapped]],
@@ -84,9 +75,10 @@ def evolve(
     seeds: Sequence[Seed],
 ) -> Proposals:
     """For each start with its seed, the best adapter that any restart ends with."""
+    # Restarts meet the same episodes, so their last generations can be ranked.
     cells = [
-        cell(*each, radius, seed, restart)
-        for each, seed in zip(starts, seeds, strict=True)
+        EvolutionCell(task, start, np.float32(radius), seed.child(restart), seed.child("episodes"))
+        for (task, start), seed in zip(starts, seeds, strict=True)
         for restart in range(restarts)
     ]
     runs = search.train(algorithm, cells, algorithm.generations, f"Searching within {radius:g}")

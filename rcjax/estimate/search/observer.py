@@ -100,17 +100,13 @@ def fitted(problem: Prepared, policies: Sequence[Policy]) -> Adapter | None:
     progress.announce("Fitting an observer")
     task, found, parts = Environment.of(tapped.tapped(added)), [], []
     environments = 16 if task.dynamics.costly else 64
+    steps = min(max(task.dynamics.horizon, 256), 1000)
     for round_ in range(ROUNDS):
         actors: list[Any] = [
             _Watched(Wrapped(each, adapter), not round_) for each in policies[:POLICIES]
         ]
-        size: dict[str, Any] = {
-            "environments": environments,
-            "steps": min(max(task.dynamics.horizon, 256), 1000),
-        }
-        played = record(
-            [(task, each) for each in actors], seed.child(round_), explores=True, **size
-        )
+        players, own = [(task, each) for each in actors], seed.child(round_)
+        played = record(players, own, explores=True, environments=environments, steps=steps)
         parts += [_examples(actors[0], each) for each in played]
         examples = jax.tree.map(lambda *each: np.concatenate(each, -1), *parts)
         if not examples["counts"].any():
@@ -132,9 +128,8 @@ def _examples(actor: _Watched, steps: dict[str, Any]) -> dict[str, np.ndarray]:
     episode, at = np.cumsum(ended, 0) - ended, np.minimum(lands, len(own) - 1)
     wanted = np.take_along_axis(true, at[:, None], 0)
     counts = (lands < len(own)) & (np.take_along_axis(episode, at, 0) == episode)
-    action = jax.vmap(functools.partial(as_taken, actor.wrapped.adapter.decoder.target))(
-        steps["action"]
-    )
+    actions = actor.wrapped.adapter.decoder.target
+    action = jax.vmap(functools.partial(as_taken, actions))(steps["action"])
     found = {"features": own, "action": np.asarray(action), "wanted": wanted}
     # An episode that diverges counts for nothing from there on.
     sound = np.isfinite(np.concatenate([*found.values()], 1)).all(1)
@@ -172,12 +167,7 @@ def _regressed(blank: Map, examples: dict[str, np.ndarray], seed: Seed) -> Map |
     if space.hidden:
         cell = FitCell(start.weights, start, Schedule.decaying(RATE, ITERATIONS), seed)
         [outcome] = stages.run(
-            _Regression(),
-            [cell],
-            steps=ITERATIONS,
-            chunks=1,
-            label="Observing",
-            shared=examples,
+            _Regression(), [cell], steps=ITERATIONS, chunks=1, label="Observing", shared=examples
         )
         if outcome.failed:
             return None

@@ -5,7 +5,6 @@ from typing import Any
 from rcjax.core.environment import Environment
 from rcjax.core.networks.policies import Policy
 from rcjax.core.networks.wrapped import Wrapped, unadapted
-from rcjax.core.spaces import outline
 from rcjax.estimate import replays, starts, summary
 from rcjax.estimate.learning import evaluation
 from rcjax.estimate.prepare import Prepared
@@ -43,7 +42,7 @@ def before_after(problem: Prepared, policy: Policy, wrapped: Wrapped | None) -> 
 
 
 def _back_home(problem: Prepared, wrapped: Wrapped) -> Environment | None:
-    """The source in the adapter's units, if the two tasks have the same spaces."""
+    """The source in the adapter's units, if its observation and action spaces are the target's."""
     source, target, adapter = problem.second, problem.first, wrapped.adapter
     spaces = [(each.task.observation_space, each.task.action_space) for each in (source, target)]
     if not adapter.trainable or spaces[0] != spaces[1]:
@@ -54,11 +53,7 @@ def _back_home(problem: Prepared, wrapped: Wrapped) -> Environment | None:
 
 def _as_it_is(problem: Prepared, policy: Policy) -> Wrapped | None:
     """None if it does not fit the target. In H and G, it shares the repaired policy's programs."""
-    first, second = (
-        (outline(each.task.observation_space), outline(each.task.action_space))
-        for each in (problem.first, problem.second)
-    )
-    if first != second:
+    if not problem.has_equal_shapes:
         return None
     if identity := starts.identity(problem):
         return Wrapped(policy, identity)

@@ -57,17 +57,15 @@ class _Rung:
         for prefix, audited in (("", self.own), ("random_", self.baseline)):
             found = self._measured(audited)
             graded = found if problem.is_graded else None
-            row[f"{prefix}gap"], row[f"{prefix}interval"] = (
-                graded and graded.gap,
-                graded and [*graded.interval],
-            )
+            row[f"{prefix}gap"] = graded and graded.gap
+            row[f"{prefix}interval"] = graded and [*graded.interval]
             row[f"{prefix}return"] = found and found.mean_return
         row["observer"] = audit.observer is not None and self.own.adapter is audit.observer
         return {**row, "runs": {"total": audit.runs, "failed": audit.failed_runs}}
 
     @property
     def is_final(self) -> bool:
-        """Whether a larger space, which holds this adapter, needs no search of its own."""
+        """Whether a larger function space, which holds this adapter, needs no search of its own."""
         is_observed = self.own.adapter is self.audit.observer and self.own.gap == 0
         return is_observed or _closes(self.audit.problem, self.row)
 
@@ -145,7 +143,7 @@ def transferred(rungs: list[tuple[str, Problem]]) -> Transfer:
         source_return=float(earned.mean()),
         source_interval=return_interval(source, earned),
         source_threshold=source.task.threshold,
-        random_return=float(by_chance.mean()) if np.isfinite(by_chance).all() else None,
+        random_return=summary.known(by_chance.mean()),
         episodes=len(earned),
         adapters=rows,
         smallest=rows[closing[0]]["space"] if closing else None,
@@ -185,8 +183,7 @@ def _evidence(
             f"{target.name} has no threshold, so experts will set it; give --threshold to skip "
             "their training"
         )
-    experts = [each.policy for each in target.experts.ranked] if target.experts else []
-    offers = as_they_are(target, [policy, *experts])
+    offers = as_they_are(target, [policy, *(each.policy for each in target.known_experts)])
     if (source.base or source) is (target.base or target):
         offers.append(Offer(source, policy, float(at_home.mean())))
     return Evidence().including(offers)
@@ -250,7 +247,8 @@ def _climb(
         else:
             own.depth = baseline.depth = earlier.own.depth if earlier else 0
             aligned = [] if own.closed else audit.aligned
-            audit.try_aligned([own, baseline] if aligned else [])
+            if aligned:
+                audit.try_all(aligned, [own, baseline])
             while not own.closed:  # the baseline gets the search that the policy needed
                 audit.deepen([own, baseline])
             is_polished = earlier is not None and own.adapter is earlier.own.adapter

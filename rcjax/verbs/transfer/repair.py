@@ -14,7 +14,7 @@ from flax import struct
 from rcjax.core.environment import Environment
 from rcjax.core.episodes import play
 from rcjax.core.networks.coordinates import Standardised
-from rcjax.core.networks.function_spaces import Diagonal, Identity, Perceptron
+from rcjax.core.networks.function_spaces import Diagonal, Identity
 from rcjax.core.networks.maps import Map
 from rcjax.core.networks.wrapped import Adapter, Wrapped
 from rcjax.core.seeds import Seed
@@ -28,6 +28,7 @@ from rcjax.estimate.prepare import Prepared
 from rcjax.estimate.problem import Problem
 from rcjax.estimate.search import observer
 from rcjax.estimate.search.attempts import FINALISTS
+from rcjax.estimate.smallest import AFFINE
 from rcjax.verbs.transfer import variant
 
 # The length of a change in the first generation and at most, in standard deviations of what the
@@ -70,7 +71,7 @@ def repair(audit: Audit, own: AuditedPolicy, baseline: AuditedPolicy, *, is_dire
     same_sensors = is_direct and variant.has_same_sensors(problem.first, problem.second)
     if not same_sensors:
         fitted = [_diagonal_of(each, start) for each in _fitted(problem, own, is_direct=is_direct)]
-        audit.run(lambda due: [fitted] * len(due), [own, baseline])
+        audit.try_all(fitted, [own, baseline])
         if own.closed:
             return
     axes = _axes(problem, own, start)
@@ -102,7 +103,7 @@ def _search(audit: Audit, audited: AuditedPolicy, searches: list[np.ndarray], mo
             if is_costly and spread < STALLED and directions is not searches[-1]:
                 break
         else:
-            audit.run(lambda _: [path[::-1][:FINALISTS]], [audited])
+            audit.try_all(path[::-1][:FINALISTS], [audited])
             if audited.closed or len(path) == most:
                 break
         start = path[-1]
@@ -157,7 +158,7 @@ def _is_finished(problem: Prepared, audited: AuditedPolicy, adapter: Adapter) ->
 def _axes(problem: Prepared, audited: AuditedPolicy, start: Adapter) -> np.ndarray:
     """Changes of the weights, as columns, that each move one entry by about its usual spread.
 
-    A space's bounds may be far wider than what the policy uses, so it is watched on its source.
+    A Box may be far wider than what the policy uses, so the policy is watched on its source.
     """
     # As many episodes as a report shows, so that both share a program.
     steps = replays.watched(problem.second, audited.policy, problem.seed("repair"), WITH_STATES)
@@ -189,7 +190,7 @@ def _entry_axes(network: Map, space: Standardised, features: np.ndarray) -> list
 
 def _fitted(problem: Prepared, audited: AuditedPolicy, *, is_direct: bool) -> list[Adapter]:
     """The affine adapters that need no reward. They can undo a bias or a reversed sign."""
-    affine = dataclasses.replace(problem, encoder=Perceptron(()), decoder=Perceptron(()))
+    affine = dataclasses.replace(problem, encoder=AFFINE, decoder=AFFINE)
     found = observer.fitted(affine, [audited.policy])
     return [*filter(None, [found]), *([] if is_direct else starts.aligned(affine))]
 
@@ -203,9 +204,8 @@ def _diagonal_of(affine: Adapter, start: Adapter) -> Adapter:
         assert isinstance(full.source, Standardised)
         matrix, offset = own_units
         gains = np.diag(matrix.diagonal())
-        return (
-            blank.in_own_units(gains, offset + (matrix - gains) @ full.source.centre[:, 0]) or blank
-        )
+        shift = (matrix - gains) @ full.source.centre[:, 0]
+        return blank.in_own_units(gains, offset + shift) or blank
 
-    maps = diagonal(affine.encoder, start.encoder), diagonal(affine.decoder, start.decoder)
-    return start.replace(encoder=maps[0], decoder=maps[1])
+    encoder = diagonal(affine.encoder, start.encoder)
+    return start.replace(encoder=encoder, decoder=diagonal(affine.decoder, start.decoder))

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 
 import jax
@@ -61,6 +62,17 @@ def test_each_fault_is_caught_with_its_remedy(fault):
     assert not checkup.passed
     assert [*{each["check"] for each in errors}] == [check]
     assert all("; " in each["message"] for each in errors)
+
+
+def test_a_doubt_is_a_warning_with_its_remedy():
+    idle = walk(reward=lambda x: 0.0)
+    brief = dataclasses.replace(idle, step=lambda *given: (*idle.step(*given)[:3], True))
+    checkup = rcjax.check(brief)
+    remedies = {each["check"]: each["message"].partition("; ")[2] for each in checkup.findings}
+    assert checkup.passed
+    assert [*remedies] == ["actions", "floor"]
+    assert "`terminated`" in remedies["actions"]
+    assert "add a reward" in remedies["floor"]
 
 
 def test_the_task_without_a_fault_has_no_finding():

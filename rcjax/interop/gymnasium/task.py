@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rcjax._errors import InputError, TaskFault, summarise
+from rcjax._errors import InputError, TaskFault
 from rcjax.core import host_calls
 from rcjax.core.spaces import Discrete, Space, outline
 from rcjax.core.task import Pure
@@ -196,7 +196,6 @@ class _Call(host_calls.HostFunction):
                     )
             except BaseException as error:
                 workers.stop()
-                told = isinstance(error, workers.Failure | InputError)
-                cause = error if told else f"it raised {summarise(error)}"
+                cause = workers.explained(error)
                 host_faults.report(TaskFault(f"the environment {host.name} failed: {cause}"))
         return answers.reshape(*batch.shape[:-1], -1)

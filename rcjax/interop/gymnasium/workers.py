@@ -39,6 +39,12 @@ class Failure(Exception):
     """What went wrong in a worker, in words."""
 
 
+def explained(error: BaseException) -> str:
+    if isinstance(error, Failure | InputError):
+        return str(error)
+    return f"it raised {summarise(error)}; correct its reset or step"
+
+
 def ask(
     count: int, recipe: bytes, width: int, rows: np.ndarray, histories: np.ndarray | None
 ) -> np.ndarray:
@@ -75,7 +81,8 @@ def ask(
     except (EOFError, OSError, ValueError) as error:
         with contextlib.suppress(subprocess.TimeoutExpired):
             worker.wait(GRACE_SECONDS)
-        raise Failure(f"its worker process died with status {worker.returncode}") from error
+        cause = f"its worker process died with status {worker.returncode}"
+        raise Failure(f"{cause}; step the environment by itself to find the crash") from error
     finally:
         if held:
             stop()
@@ -147,8 +154,7 @@ def _serve(questions: IO[bytes], answers: IO[bytes]) -> None:
                 pool(np.frombuffer(rows, np.uint32).reshape(length, -1), histories).tobytes(),
             )
         except Exception as error:
-            cause = str(error) if isinstance(error, InputError) else f"it raised {summarise(error)}"
-            found = cause.encode(errors="replace"), b""
+            found = explained(error).encode(errors="replace"), b""
         _send(answers, *found)
 
 

@@ -12,17 +12,17 @@ from rcjax.core.task import Task
 from rcjax.tasks.robots import agreement, mjx_engine
 from rcjax.tasks.robots.model import label
 from rcjax.tasks.robots.rig import Rig
+from rcjax.verbs.check.result import Finding, Findings
 
-Findings = Iterator[tuple[str, str]]
 STARTS = 16
 # A pose on a limit may be rounded to just beyond it.
 SLACK = 1e-5
 NAMED = 3
 
 
-def findings(task: Task, model: mujoco.MjModel) -> dict[str, list[tuple[str, str]]]:
-    """A task with a range has no rig, and the tests hold the built-in robots to Gymnasium."""
+def findings(task: Task, model: mujoco.MjModel) -> dict[str, list[Finding]]:
     rig, lacking = task._rig, [*_lacking(model)]
+    # A task with a range has no rig, and the tests hold the built-in robots to Gymnasium.
     if rig is None or rig.built_in:
         return {"MJX": lacking}
     # Warp's kernels take minutes to compile, so it is tried only for a task that asks for it.
@@ -61,9 +61,8 @@ def _start(rig: Rig) -> Findings:
         data.qpos[:] = pose
         for name, value, (low, high) in _limited(model, data):
             if not low - SLACK <= value <= high + SLACK:
-                beyond.setdefault(
-                    name, f"{name} is at {value:.4g}, outside {low:.4g} to {high:.4g}"
-                )
+                said = f"{name} is at {value:.4g}, outside {low:.4g} to {high:.4g}"
+                beyond.setdefault(name, said)
     if beyond:
         listed = ", and ".join([*beyond.values()][:NAMED])
         others = f", with {len(beyond) - NAMED} more like them" if len(beyond) > NAMED else ""

@@ -1,8 +1,13 @@
 """What `check` found."""
 
 import dataclasses
+from collections.abc import Iterator
 
 from rcjax.results.result import Result
+
+# A level, and a message that names the fault and its remedy.
+Finding = tuple[str, str]
+Findings = Iterator[Finding]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)

@@ -40,7 +40,7 @@ class TrialRun:
     """One compiled program, for any `keys` and `actions` shaped like its own.
 
     The first half of the environments act at random. One then rests, and the others each keep to
-    a corner of the space.
+    a corner of the action space.
     """
 
     def __init__(self, dynamics: Dynamics, params: Any, space: Space, seed: Seed) -> None:
@@ -69,7 +69,8 @@ class TrialRun:
         began = time.perf_counter()
         results = host_faults.run(self._program, keys, actions, self._params)
         start, first, later = jax.device_get(results)
-        seconds, (seen, rewards, terminated) = time.perf_counter() - began, later
+        seconds = time.perf_counter() - began
+        seen, rewards, terminated = later
         counted = np.cumsum(terminated, 0) == terminated
         seen = np.where(counted.reshape(counted.shape + (1,) * (seen.ndim - 2)), seen, first)
         return Episodes(

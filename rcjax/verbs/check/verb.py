@@ -1,7 +1,6 @@
 """`rcjax.check`: is this task sound?"""
 
 import dataclasses
-from collections.abc import Iterator
 from time import perf_counter
 
 import numpy as np
@@ -18,11 +17,9 @@ from rcjax.core.task import Task
 from rcjax.estimate.learning.recording import record
 from rcjax.estimate.learning.survey import ROUNDING, outside
 from rcjax.tasks.names import make_task
-from rcjax.verbs.check.result import Checkup
+from rcjax.verbs.check.result import Checkup, Finding, Findings
 from rcjax.verbs.check.trial_run import Episodes, TrialRun
 
-# (level, message)
-Findings = Iterator[tuple[str, str]]
 # Random actions that get this far from the floor to the threshold make any policy admissible.
 TRIVIAL_PROGRESS = 0.99
 TIMED_STEPS = 256
@@ -40,7 +37,8 @@ def check(task: str | Task, *, seed: int = 0) -> Checkup:
     Raises:
         ValueError: if the task cannot be built at all.
     """
-    root, task = Seed.of(checked_seed(seed), "check"), make_task(task)
+    root = Seed.of(checked_seed(seed), "check")
+    task = make_task(task)
     task = dataclasses.replace(task, name=task.name or "the task")
     try:
         dynamics, params = separate(task)
@@ -48,7 +46,7 @@ def check(task: str | Task, *, seed: int = 0) -> Checkup:
         message = str(error).removeprefix(f"task {task.name!r}").lstrip(": ")
         return _checkup(task, {"shapes and jit": [("error", message)]})
 
-    found: dict[str, list[tuple[str, str]]] = {"shapes and jit": []}
+    found: dict[str, list[Finding]] = {"shapes and jit": []}
     with backend.numerics():
         try:
             run = TrialRun(dynamics, params, task.action_space, root)
@@ -72,9 +70,9 @@ def check(task: str | Task, *, seed: int = 0) -> Checkup:
     if not found["finite values"]:
         found["floor"] = [*_floor(task, run, episodes)]
     if task._scene and task._scene.model:
-        from rcjax.verbs.check import physics as check_physics  # MuJoCo is slow to import
+        from rcjax.verbs.check import physics  # MuJoCo is slow to import
 
-        found |= check_physics.findings(task, task._scene.model)
+        found |= physics.findings(task, task._scene.model)
     random_return = _returns(task, episodes)[run.random].mean()
     return dataclasses.replace(
         _checkup(task, found),
@@ -85,7 +83,7 @@ def check(task: str | Task, *, seed: int = 0) -> Checkup:
     )
 
 
-def _checkup(task: Task, found: dict[str, list[tuple[str, str]]]) -> Checkup:
+def _checkup(task: Task, found: dict[str, list[Finding]]) -> Checkup:
     findings = [
         {"check": name, "level": level, "message": message}
         for name, each in found.items()
@@ -108,41 +106,36 @@ def _speed(task: Task, run: TrialRun, seconds: float, seed: Seed) -> int:
 
 
 def _purity(task: Task, repeats: bool) -> Findings:
-    if not repeats and task._step_seconds is not None:
-        yield (
-            "error",
-            (
-                "the same seed and actions give other episodes, so results will not repeat; call "
-                "super().reset(seed=seed), draw from self.np_random, and let reset clear all state"
-            ),
+    if repeats:
+        return
+    if task._step_seconds is None:
+        fault = "the same key and actions give different episodes"
+        remedy = "draw randomness from `key` with jax.random, and keep what changes in the state"
+    else:
+        fault = "the same seed and actions give other episodes, so results will not repeat"
+        remedy = (
+            "call super().reset(seed=seed), draw from self.np_random, and let reset clear all state"
         )
-    elif not repeats:
-        yield (
-            "error",
-            (
-                "the same key and actions give different episodes; draw randomness from `key` with "
-                "jax.random, and keep whatever changes in the state"
-            ),
-        )
+    yield "error", f"{fault}; {remedy}"
 
 
 def _independence(task: Task, run: TrialRun, episodes: Episodes) -> Findings:
     """The first environment must go as before when its neighbours are copies of it."""
     first = np.zeros(run.count, int)
     if not episodes.equal(run(run.keys[first], run.actions[:, first]), 0):
-        cure = "make the callback treat each row alone, or set vmap_method='sequential'"
+        remedy = "make the callback treat each row alone, or set vmap_method='sequential'"
         if task._step_seconds is not None:
-            cure = "give each copy its own simulator, and share no variable that a step changes"
-        yield "error", f"an environment depends on the others in its batch; {cure}"
+            remedy = "give each copy its own simulator, and share no variable that a step changes"
+        yield "error", f"an environment depends on the others in its batch; {remedy}"
 
 
 def _influence(task: Task, run: TrialRun, episodes: Episodes) -> Findings:
-    if getattr(task.action_space, "n", None) != 1 and episodes.equal(
-        run(run.keys, run.actions[::-1, ::-1])
-    ):
+    has_choice = getattr(task.action_space, "n", None) != 1
+    if has_choice and episodes.equal(run(run.keys, run.actions[::-1, ::-1])):
         yield "error", "no action changed an observation or a reward; use `action` in step"
     elif task.horizon > 1 and not episodes.counted[1:].any():
-        yield "warning", "every episode ends at its first step; check `terminated`"
+        remedy = "let `terminated` be true only when the task has failed or is done"
+        yield "warning", f"every episode ends at its first step; {remedy}"
 
 
 def _resets(task: Task, episodes: Episodes) -> Findings:
@@ -150,13 +143,10 @@ def _resets(task: Task, episodes: Episodes) -> Findings:
     starts = [each for each in episodes.starts if each.dtype != np.uint32]
     if all((each == each[:1]).all() for each in starts):
         # In a small discrete task, one start is common.
-        yield (
-            "error" if isinstance(task.observation_space, Box) else "warning",
-            (
-                "every episode has the same start, so a policy can succeed by rote; draw the start "
-                f"from {'self.np_random' if task._step_seconds else 'the `key` of reset'}"
-            ),
-        )
+        level = "error" if isinstance(task.observation_space, Box) else "warning"
+        fault = "every episode has the same start, so a policy can succeed by rote"
+        source = "self.np_random" if task._step_seconds else "the `key` of reset"
+        yield level, f"{fault}; draw the start from {source}"
 
 
 def _finiteness(episodes: Episodes) -> Findings:
@@ -166,13 +156,11 @@ def _finiteness(episodes: Episodes) -> Findings:
     ):
         for time, *_ in np.argwhere(~np.isfinite(values))[:1]:
             when = f"step {time + offset}" if time + offset else "the reset"
-            yield (
-                "error",
-                (
-                    f"{name} is not finite at {when}; guard divisions, logarithms and roots, end "
-                    "the episode sooner, or shorten the physics' time step"
-                ),
+            remedy = (
+                "guard divisions, logarithms and roots, end the episode sooner, or shorten the "
+                "physics' time step"
             )
+            yield "error", f"{name} is not finite at {when}; {remedy}"
 
 
 def _confinement(task: Task, episodes: Episodes) -> Findings:
@@ -180,56 +168,46 @@ def _confinement(task: Task, episodes: Episodes) -> Findings:
     low, high = (space.low, space.high) if isinstance(space, Box) else (space.start, space.last)
     for place in outside(seen, low, high)[:1]:
         entry = f" in entry {', '.join(map(str, place[2:]))}" if space.shape else ""
-        yield (
-            "error",
-            (
-                f"it observes {seen[*place]:.4g}{entry}, outside observation_space; widen the "
-                "space (a Box's bounds may be infinite), or clip the observation"
-            ),
-        )
+        fault = f"it observes {seen[*place]:.4g}{entry}, outside observation_space"
+        remedy = "widen observation_space (a Box's bounds may be infinite), or clip the observation"
+        yield "error", f"{fault}; {remedy}"
 
 
 def _returns(task: Task, episodes: Episodes) -> np.ndarray:
-    raised = np.maximum(
-        episodes.rewards, -np.inf if task.reward_floor is None else task.reward_floor
-    )
-    return np.where(episodes.counted, raised, 0.0).sum(0)
+    lowest = -np.inf if task.reward_floor is None else task.reward_floor
+    return np.where(episodes.counted, np.maximum(episodes.rewards, lowest), 0.0).sum(0)
 
 
 def _floor(task: Task, run: TrialRun, episodes: Episodes) -> Findings:
     returns, rewards = _returns(task, episodes), episodes.rewards[episodes.counted]
     random, whole = returns[run.random].mean(), run.steps == task.horizon
-    remedy = f"set floor to a failure's return; random actions earn {random:,.4g}"
+    set_floor = f"set floor to a failure's return; random actions earn {random:,.4g}"
     costs_only = rewards.max() <= 0 and returns.max() < 0
     if task._has_default_floor and (costs_only if task.threshold is None else task.threshold <= 0):
         if whole and task.threshold is not None and random >= task.threshold:
             yield "error", f"random actions earn {random:,.4g}, and so succeed; raise the threshold"
         return  # their return will be the floor
     if not rewards.any():
-        yield "warning", "no reward was seen; if it is not that rare, check it"
+        remedy = "correct it in step, or add a reward for progress if only success pays"
+        yield "warning", f"the reward was 0 in every step; {remedy}"
     elif costs_only and task.floor >= 0:
         # Where some steps are free, a goal that was not reached may well pay.
         level = "error" if rewards.max() < 0 else "warning"
-        yield (
-            level,
-            f"no reward seen is positive, so no return passes floor {task.floor:g}; {remedy}",
-        )
+        fault = f"no reward seen is positive, so no return passes floor {task.floor:g}"
+        yield level, f"{fault}; {set_floor}"
     elif whole and returns.max() < task.floor - abs(random) / 2:
-        yield "warning", f"every return is far below floor {task.floor:g}, and scores 0; {remedy}"
+        fault = f"every return is far below floor {task.floor:g}, and scores 0"
+        yield "warning", f"{fault}; {set_floor}"
     if task.threshold is not None and whole:
         if random - task.floor >= TRIVIAL_PROGRESS * (task.threshold - task.floor):
-            yield (
-                "error",
-                (
-                    f"random actions count as success, with {random:,.4g} between floor "
-                    f"{task.floor:g} and threshold {task.threshold:g}; raise one of them"
-                ),
+            fault = (
+                f"random actions count as success, with {random:,.4g} between floor "
+                f"{task.floor:g} and threshold {task.threshold:g}"
             )
+            yield "error", f"{fault}; raise one of them"
         elif 0 < rewards.max() * task.horizon < task.threshold * (1 - ROUNDING):
-            yield (
-                "warning",
-                (
-                    f"the largest reward seen, {rewards.max():.4g}, in every step would not reach "
-                    f"threshold {task.threshold:g}; lower it, or leave it to an expert"
-                ),
+            fault = (
+                f"the largest reward seen, {rewards.max():.4g}, in every step would not reach "
+                f"threshold {task.threshold:g}"
             )
+            yield "warning", f"{fault}; lower the threshold, or leave it out for an expert to set"

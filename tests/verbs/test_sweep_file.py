@@ -39,6 +39,13 @@ def test_every_combination_once(read):
     assert problems[0].second._known is problems[-1].second._known  # its experts train once
 
 
+def test_options_vary_in_the_files_order(read):
+    problems = read(TASKS + "[vary.Both]\ngravity = [5, 6]\n[vary.task1]\nforce = [7, 8]")
+    assert [each.first.name for each in problems] == [
+        f"cartpole-up,gravity={gravity},force={force}" for gravity in (5, 6) for force in (7, 8)
+    ]
+
+
 def test_a_file_as_an_editor_saves_it(read):
     [problem] = read(f"\ufeff# mine\n\n{TASKS}Seeds = 2\nALPHAS = 10\n".replace("\n", "\r\n"))
     assert (problem.settings.seeds, problem.settings.alphas) == (2, (10,))
@@ -64,6 +71,8 @@ def test_files_are_found_beside_the_sweep(read, tmp_path):
         (TASKS + "[vary.task1]\ngravty = [1]", "did you mean gravity"),
         (TASKS + "[vary.task1]\ngravity = [1]\nseeds = 3", "move it above the first table"),
         (TASKS + '[vary.task1]\ngravity = "1,2"', "list single values"),
+        (TASKS + "vary = 3", "vary must be a table of tables"),
+        (TASKS + "vary.task1 = 3", "vary must be a table of tables"),
         (TASKS + "seeds = 2\nSeeds = 3", "set twice"),
         (TASKS + "seeds = [1, 2]", "whole number"),
         (TASKS + "alphas = []", "alphas is empty"),

@@ -6,7 +6,7 @@ import itertools
 import math
 import os
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from rcjax._errors import InputError, user_path
 from rcjax.estimate import grid
@@ -44,14 +44,14 @@ def read(file: str | os.PathLike[str], budget: Budget | None = None) -> list[Pro
 
 
 def _problems(document: SweepFile, budget: Budget) -> list[Problem]:
-    pair_axes = _axes(document.pairs, document.task1, document.task2)
-    space_axes = _axes(document.spaces, document.encoder, document.decoder)
+    pair_count, pairs = _pairs(document.pairs, document.task1, document.task2)
+    adapter_count, adapters = _pairs(document.spaces, document.encoder, document.decoder)
     vary_axes = [
         [(side, f"{key}={value}") for value in values]
-        for side in document.vary.sides
-        for key, values in getattr(document.vary, side).items()
+        for side, table in document.vary.items()
+        for key, values in table.items()
     ]
-    count = math.prod(map(len, [*pair_axes, *space_axes, *vary_axes]))
+    count = pair_count * adapter_count * math.prod(map(len, vary_axes))
     if count > MAX_COMPARISONS:
         raise InputError(
             f"it has {count:,} comparisons, and the limit is {MAX_COMPARISONS:,}; split it"
@@ -60,9 +60,8 @@ def _problems(document: SweepFile, budget: Budget) -> list[Problem]:
 
     problems: dict[tuple, Problem] = {}
     known: dict[str, TaskProfile] = {}
-    for pair, varied, spaces in itertools.product(
-        _tuples(pair_axes), itertools.product(*vary_axes), _tuples(space_axes)
-    ):
+    combinations = itertools.product(pairs, itertools.product(*vary_axes), adapters)
+    for pair, varied, (encoder, decoder) in combinations:
         names = [
             ",".join([name.strip(), *(option for side, option in varied if side in (own, "both"))])
             for name, own in zip(pair, ("task1", "task2"), strict=True)
@@ -75,17 +74,16 @@ def _problems(document: SweepFile, budget: Budget) -> list[Problem]:
         settings = Settings.checked(first, second, **options)
         if (cells := count * grid.size(settings)) > MAX_CELLS:
             raise InputError(f"it has {cells:,} games, and the limit is {MAX_CELLS:,}; split it")
-        problem = Problem.between(first, second, spaces[0], spaces[1], settings)
+        problem = Problem.between(first, second, encoder, decoder, settings)
         problems.setdefault(tuple(problem.names.values()), problem)
     return list(problems.values())
 
 
-def _axes(
-    joint: Sequence[tuple] | None, *parts: Sequence[str | None] | None
-) -> list[Sequence[tuple]]:
-    """Axes whose product is pairs: one that lists them, or one for each of the two parts."""
-    return [joint] if joint else [[*zip(part or [None], strict=True)] for part in parts]
-
-
-def _tuples(axes: list[Sequence[tuple]]) -> list[tuple]:
-    return [sum(parts, ()) for parts in itertools.product(*axes)]
+def _pairs(
+    listed: list[tuple[str, str]] | None, firsts: list[str] | None, seconds: list[str] | None
+) -> tuple[int, Iterable[tuple]]:
+    """Those `listed`, or else every combination. They are counted first, as they may be many."""
+    if listed:
+        return len(listed), listed
+    axes = firsts or [None], seconds or [None]
+    return math.prod(map(len, axes)), itertools.product(*axes)

@@ -13,6 +13,7 @@ from rcjax.estimate.learning.budget import Budget
 # Whatever the command line can say of a comparison's estimator.
 _GROUPS = _options.Estimator, _options.Architecture, _options.Preset, _options.Counts
 SETTINGS = [key for x in _GROUPS for key, each in _options.declared(x).items() if each.metavar]
+SIDES = ["task1", "task2", "both"]
 # Under [vary], these are keys that a table has swallowed, and no options of a task.
 _RESERVED = (*SETTINGS, "task1", "task2", "pairs", "encoder", "decoder", "spaces")
 # What to write where a value is of the wrong kind.
@@ -48,51 +49,28 @@ Options = Annotated[
 ]
 
 
-class _Table(pydantic.BaseModel):
-    """Its keys may be in any letter case."""
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, table: Any) -> Any:
-        prefix, more = ("", SETTINGS) if cls is SweepFile else ("vary.", [])
-        keys = [*dict.fromkeys([*cls.model_fields, *more])]
-        return _lowered(table, keys, prefix) if isinstance(table, dict) else table
+def _sides(table: Any) -> Any:
+    return _lowered(table, SIDES, "vary.") if isinstance(table, dict) else table
 
 
-class Vary(_Table):
-    task1: Options = {}
-    task2: Options = {}
-    both: Options = {}
-    _sides: list[str] = []
+class SweepFile(pydantic.BaseModel, extra="allow"):
+    """Its keys may be in any letter case. The order of `vary` is that of the comparisons."""
 
-    @pydantic.model_validator(mode="wrap")
-    @classmethod
-    def _in_order(cls, table: Any, validated: Any) -> Self:
-        vary = validated(table)
-        vary._sides = [key.lower() for key in table]
-        return vary
-
-    @property
-    def sides(self) -> list[str]:
-        """In the file's order, from which the names and the order of its comparisons follow."""
-        return self._sides
-
-
-class SweepFile(_Table, extra="allow"):
     task1: Names | None = None
     task2: Names | None = None
     pairs: Pairs | None = None
     encoder: Names | None = None
     decoder: Names | None = None
     spaces: Pairs | None = None
-    vary: Vary = Field(default_factory=lambda: Vary.model_construct())
+    vary: Annotated[dict[str, Options], BeforeValidator(_sides)] = {}
     alphas: Annotated[list[Any], Field(min_length=1), _SEVERAL] | None = None
     budget: dict[str, Any] = {}
 
     @classmethod
     def checked(cls, document: dict[str, Any]) -> Self:
+        keys = [*dict.fromkeys([*cls.model_fields, *SETTINGS])]
         try:
-            return cls.model_validate(document)
+            return cls.model_validate(_lowered(document, keys, ""))
         except pydantic.ValidationError as error:
             raise InputError(_explained(error.errors()[0])) from error
 
@@ -105,7 +83,7 @@ class SweepFile(_Table, extra="allow"):
             raise InputError(
                 'name the tasks, as in task1 = "cartpole-up" and task2 = "cartpole-down"'
             )
-        for side, table in self.vary:
+        for side, table in self.vary.items():
             for key, values in table.items():
                 if key.lower() in _RESERVED and (key != "seed" or len(values) == 1):
                     raise InputError(

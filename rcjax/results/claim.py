@@ -14,7 +14,7 @@ from rcjax.results.manifest import Manifest
 
 
 class Claim(contextlib.AbstractContextManager["Claim"]):
-    """On some `parts` of a run that can be resumed, or with no manifest on a new or empty folder.
+    """The right to write some `parts` of the `wanted` run, or else a new or empty folder.
 
     A claim that ends with nothing saved leaves no folder, so that the command can be repeated.
     """

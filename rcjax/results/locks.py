@@ -35,7 +35,7 @@ def alone_in(place: Path) -> Iterator[None]:
 
 
 class Hold:
-    """On some parts, or with None on all. Take it while `alone_in` the folder.
+    """A lock on some parts of a run, or with None on all. Take it while `alone_in` the folder.
 
     It is one locked file whose name lists the parts, since a file for each of a sweep's parts could
     be more than a process may open.

@@ -16,7 +16,7 @@ _FREE = ("seeds", "alphas", "choose", "played", "folder", "fingerprints")
 
 @dataclasses.dataclass(frozen=True)
 class Manifest:
-    """Each of `comparisons` has its tasks, spaces and settings, and their `fingerprints`.
+    """Each of `comparisons` has its tasks, adapters and settings, and their `fingerprints`.
 
     `representations` has the like for each task of `represent`, `distance` or `envelope`.
     A fingerprint of None stands for code that cannot be recognised again.

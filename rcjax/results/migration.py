@@ -82,10 +82,8 @@ def solvers(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple
                 table[f"{at}/{inner}/{name}"] = table[f"policy/network/{outer}/{name}"]
             count = size * (size + 1)
             part = changes[..., :count] if changes.size else np.zeros((1, 1, count), np.float32)
-            table[f"{at}/weights"], changes = (
-                part.reshape(*part.shape[:2], size, -1),
-                changes[..., count:],
-            )
+            table[f"{at}/weights"] = part.reshape(*part.shape[:2], size, -1)
+            changes = changes[..., count:]
         tables |= {f"{key}/{name}": array for name, array in table.items()}
     return description, tables
 

@@ -97,7 +97,7 @@ def with_return(score: float | None, earned: float | None) -> str:
     return share(score) if earned is None else f"{share(score)} (return {amount(earned)})"
 
 
-def some(names: Sequence[str], most: int, separator: str) -> str:
+def some(names: Sequence[str], most: int, separator: str = ", ") -> str:
     """The first ones, and the number of the others."""
     first = separator.join(names[:most])
     return f"{first} and {len(names) - most:,} more" if len(names) > most else first
@@ -115,10 +115,10 @@ def no_threshold(tasks: Sequence[str], flags: str = "") -> str:
 def observed(counts: Found | None) -> list[str]:
     if not counts or not counts["served"]:
         return []
-    some = "every one of" if counts["served"] == counts["policies"] else f"{counts['served']} of"
+    which = "every one of" if counts["served"] == counts["policies"] else f"{counts['served']} of"
     return [
-        f"One adapter serves {some} the {counts['policies']} policies that solve task 2. It is an "
-        "observer, which rebuilds the observation that those policies expect."
+        f"One adapter serves {which} the {counts['policies']} policies that solve task 2. It is "
+        "an observer, which rebuilds the observation that those policies expect."
     ]
 
 
@@ -199,7 +199,7 @@ def conditions(found: Found) -> str:
     """C depends on these, so they belong with it."""
     sources = found.get("threshold_sources") or ["given"] * len(found["thresholds"])
     thresholds = [
-        amount(value) + ("" if source == "given" else f" ({_THRESHOLDS[source]})")
+        threshold(value, None if source == "given" else source)
         for value, source in zip(found["thresholds"], sources, strict=True)
     ]
     return (
@@ -231,21 +231,25 @@ def caveat(found: Found) -> list[str]:
     return certainty(found) if is_lower_bound(found) or found["verdict"] == "undecided" else []
 
 
+def threshold(value: float | None, source: str | None) -> str:
+    return f"{amount(value)} ({_THRESHOLDS[source]})" if source else amount(value)
+
+
+def floor(value: float | None, source: str | None) -> str:
+    return f"{amount(value)} ({_FLOORS[source]})" if source else amount(value)
+
+
 def scales(found: Found, tasks: Sequence[str]) -> Table:
     """For each task, the entries that `SCALE` names."""
-
-    def sourced(kind: str, words: dict[str, str], index: int) -> str:
-        value, sources = amount(found[f"{kind}s"][index]), found.get(f"{kind}_sources")
-        return f"{value} ({words[sources[index]]})" if sources else value
-
+    unknown = [None] * len(tasks)
+    thresholds = map(threshold, found["thresholds"], found.get("threshold_sources") or unknown)
+    floors = map(floor, found["floors"], found.get("floor_sources") or unknown)
     experts = found.get("experts") or ()
-    if [each["task"] for each in experts] != [*tasks]:  # where it is, tasks may share a name
+    # Tasks may share a name, so experts go by their places if every task has one.
+    if [each["task"] for each in experts] != [*tasks]:
         by_task = {each["task"]: each for each in experts}
         experts = [by_task.get(task) for task in tasks]
-    return [
-        [sourced("threshold", _THRESHOLDS, at), sourced("floor", _FLOORS, at), _expert(expert)]
-        for at, expert in enumerate(experts)
-    ]
+    return [[*row] for row in zip(thresholds, floors, map(_expert, experts), strict=True)]
 
 
 def _expert(expert: Found | None) -> str:
@@ -265,10 +269,10 @@ def returns_table(found: Found) -> Table:
     def scored(role: str, task: int) -> str:
         if (value := (found.get("returns") or {}).get(role)) is None:
             return "–"
-        threshold, floor = found["thresholds"][task], found["floors"][task]
-        if threshold is None:
+        low, high = found["floors"][task], found["thresholds"][task]
+        if high is None:
             return amount(value)
-        score = min(max((value - floor) / (threshold - floor), 0.0), 1.0)
+        score = min(max((value - low) / (high - low), 0.0), 1.0)
         return f"{amount(value)} (score {share(score)})"
 
     first, second = scales(found, [found["task1"], found["task2"]])

@@ -205,6 +205,12 @@ def test_the_rounding_of_a_clock_is_no_variance_to_explain(log, offset):
     assert Design.of(files.read(steps, {}, 0.9), Seed.of()).targets["model"].columns.size == 0
 
 
+def test_a_column_is_given_by_its_name_and_not_its_number(tmp_path):
+    (log := tmp_path / "log.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(ValueError, match="columns must be a mapping to names"):
+        rcjax.represent(log, columns={"reward": 1})
+
+
 def test_only_an_error_that_clearly_rose_is_noted():
     curves = {"model": [[0.6], [0.1]], "reward": [[1e-6], [1e-5]], "value": [[0.6], [1.5]]}
     [note] = summary._overfitting({"curves": {"unexplained": {**curves, "policy": None}}})

@@ -185,7 +185,7 @@ def test_an_unsolved_source_and_a_divergence_never_become_distances(tmp_path):
     assert result.lower_bounds[:, 0].tolist() == [False, True, False, False]
     assert result.chosen == [0]
     assert result.to_dict()["distance"][3] == [None] * 4
-    for words in ("'broken' has no threshold", "No solver reached", "a solver diverged on task 3"):
+    for words in ("'broken' has no threshold", "No policy reached", "a solver diverged on task 3"):
         assert words in str(result)
     with pytest.raises(ValueError, match="no solver reached"):
         rcjax.load_policy(tmp_path, source=1)

@@ -25,7 +25,7 @@ LETTERS = 14
 
 
 class Lane(NamedTuple):
-    """One entry in every episode. `words` has the names of a discrete space's elements."""
+    """One entry in every episode. `words` has the names of discrete observations or actions."""
 
     name: str
     series: list[np.ndarray]

@@ -9,7 +9,7 @@ from rcjax.results.recordings import Episodes
 from rcjax.results.result import Displayed, Saved
 from rcjax.results.stored_policy import IN_NPZ, Keeping, StoredPolicy
 
-# Stands in the place of a space's name for the solver with the fewest actions.
+# Stands in the place of a rung's name for the solver with the fewest actions.
 FEWEST = "actions"
 WHAT_IS_SURE = (
     "A policy that solves a task proves that its size is enough. A smaller one may exist that the "
@@ -128,8 +128,8 @@ def _on_actions(task: Entry) -> str:
 
 
 def heading(task: Entry) -> str:
-    scale = {f"{key}s": [value] for key, value in task.items()}
-    [[threshold, floor, _]] = wording.scales(scale, [task["name"]])
+    threshold = wording.threshold(task["threshold"], task["threshold_source"])
+    floor = wording.floor(task["floor"], task["floor_source"])
     return f"{task['name']}: threshold {threshold}, floor {floor}"
 
 

@@ -1,4 +1,4 @@
-"""The ladder of spaces on which a task is classified."""
+"""The ladder of function spaces on which a task is classified."""
 
 import itertools
 from collections.abc import Iterable
@@ -37,7 +37,7 @@ def parsed(given: str | Iterable[str]) -> list[Space]:
 
 
 def default(profile: TaskProfile) -> list[Space]:
-    """By the number of their weights, with those that remember last. It has the experts' space."""
+    """By their numbers of weights, and those with memory last. The experts' own is among them."""
     seen, actions, effort = profile.unscaled.observations, profile.unscaled.actions, profile.effort
     wide = Perceptron((FEW_UNITS,)), Perceptron(effort.hidden), effort.policy_space
     every = [each for each in (*NARROW, *wide, *WITH_MEMORY) if not isinstance(each, str)]

@@ -39,8 +39,8 @@ def classify(
 ) -> Classification:
     """The smallest policy that solves each task, and the fewest actions with which one does.
 
-    A solver that is found proves that its space suffices. That no smaller one does rests on a
-    search. The result keeps the best policy of every space for `load_policy` and `export`.
+    A solver that is found proves that its function space suffices. That no smaller one does rests
+    on a search. The result keeps the best policy of every rung for `load_policy` and `export`.
 
     Example:
         >>> result = rcjax.classify("cartpole-up", preset="quick", progress=False)
@@ -101,6 +101,7 @@ class _Question:
         confined: dict[TaskProfile, list[Policy]] = {each: [] for each in members}
         found = Evidence().settle(lambda now: [self._climb(x, now, confined[x]) for x in members])
         kept = {}
+        notes: list[str] = []
         for place, each in enumerate(found):
             policies = {rung.name: rung.policy for rung in each.ladder}
             if solver := _first_solver(each.by_actions):
@@ -110,7 +111,8 @@ class _Question:
                 if policy:
                     wrapped = unadapted(policy, task.observations, task.actions)
                     kept[f"{place}-{name}"] = storage.store(wrapped)
-        notes = [note for each in found for note in _notes(each)]
+            is_solved = _first_solver(each.ladder) is not None
+            notes += advice.on_task(each.judge.profile, each.scale, is_moot=is_solved)
         return Classification(
             tasks=[*map(_entry, found)],
             tolerance=self.tolerance,
@@ -130,9 +132,8 @@ class _Question:
         task = scale.on(profile.survey())
         episodes = self.budget.episodes and evaluation.to_ask(task, self.budget.episodes)
         judge = Judge(profile, task, seed, self.tolerance, episodes, evidence, confined)
-        ladder = smallest.solvers(
-            judge, self.ladder or spaces.default(profile), whole=self.ladder is not None
-        )
+        asked = self.ladder or spaces.default(profile)
+        ladder = smallest.solvers(judge, asked, whole=self.ladder is not None)
         solver = _first_solver(ladder)
         if not (solver and solver.policy):
             return _Found(judge, scale, ladder, [])
@@ -199,8 +200,3 @@ def _row(rung: Rung) -> dict[str, Any]:
         "starts": rung.starts,
         "failed": rung.failed,
     }
-
-
-def _notes(found: _Found) -> list[str]:
-    is_solved = _first_solver(found.ladder) is not None
-    return [*advice.on_task(found.judge.profile, found.scale, is_moot=is_solved)]

@@ -13,12 +13,9 @@ from rcjax.verbs.compare.result import Comparison
 
 
 def summarise(
-    estimate: Estimate,
-    ladder: Sequence[dict[str, Any]] = (),
-    *,
-    flags: bool = False,
+    estimate: Estimate, ladder: Sequence[dict[str, Any]] = (), *, flags: bool = False
 ) -> Comparison:
-    """`flags` says whether the command has those that advice may name, as `compare` does."""
+    """With `flags`, its advice may name options that only `compare` has, such as --expert1."""
     problem, wrapped = estimate.problem, estimate.wrapped
     profiles, scales = (problem.first, problem.second), problem.scales
     reducing = (rung["space"] for rung in ladder if rung["verdict"] == "reduces")

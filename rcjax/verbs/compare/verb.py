@@ -39,7 +39,8 @@ def compare(task1: str | Task, task2: str | Task, **options: Unpack[command.Opti
     Raises:
         ValueError: if an argument is invalid. This is raised before anything compiles.
     """
-    run, (first, second) = runs.Run(options), pair(task1, task2, options)
+    run = runs.Run(options)
+    first, second = pair(task1, task2, options)
     settings = Settings.checked(first, second, **options)
     given = names.read_all(options["candidates"], second.task)
     if given and not settings.method.audits:

@@ -15,6 +15,7 @@ from rcjax.estimate.learning import evaluation, plain_loop
 from rcjax.estimate.search import evolution
 from rcjax.estimate.search.attempts import Attempt, Proposals, Search
 from rcjax.estimate.search.evolution import Evolution
+from rcjax.results import wording
 from rcjax.verbs.distance import solvers
 from rcjax.verbs.distance.family import Family
 from rcjax.verbs.distance.solvers import UNTRAINED, Member
@@ -26,7 +27,7 @@ HELD = 4
 
 @dataclasses.dataclass
 class Curves:
-    """Of one source. Its admissible `solvers` come first in `policies`, and untrained ones follow.
+    """Of one source. Its `solvers` come first in `policies`, and untrained ones follow.
 
     Attributes:
         gaps: `[policies, targets, radii]`; NaN where a policy diverged as it was.
@@ -47,12 +48,13 @@ def curves(family: Family) -> tuple[list[Member], list[Curves]]:
     if progress.is_shown():
         count, seconds = len(family.members) * family.solvers, solvers.most_seconds(family)
         progress.announce(
-            f"Training {count:,} solvers takes up to {progress.clock(seconds)}, and longer for "
+            f"Training {count:,} policies takes up to {progress.clock(seconds)}, and longer for "
             "tasks that need a second try or SAC."
         )
     members, evidence = solvers.train(family)
     _hold(family, members)
-    earned, policies = _zero_shot(family, members), [x for each in members for x in each.policies]
+    earned = _zero_shot(family, members)
+    policies = [policy for each in members for policy in each.policies]
     best = np.nan_to_num(np.vstack(earned), nan=-np.inf)
     evidence = evidence.including(
         Offer(member.profile, member.playing(policies[column.argmax()]), column.max())
@@ -65,7 +67,7 @@ def curves(family: Family) -> tuple[list[Member], list[Curves]]:
 def _adapted(
     family: Family, members: list[Member], earned: list[np.ndarray], evidence: Evidence
 ) -> list[Curves]:
-    """It starts again without any task that proves faulty."""
+    """The curves after every search. If a task proves faulty, it starts again without that."""
     solvers.grade(members, evidence)
     tasks, faults = [each.task for each in members], [each.fault for each in members]
     found = [_flat(family, *pair, tasks) for pair in zip(members, earned, strict=True)]
@@ -91,21 +93,18 @@ def _hold(family: Family, members: list[Member]) -> None:
 
 def _zero_shot(family: Family, members: list[Member]) -> list[np.ndarray]:
     """For each source, the mean returns `[policies, targets]`; NaN on a faulty target."""
-    width, found = (
-        family.solvers + UNTRAINED,
-        [np.full((len(x.policies), len(members)), np.nan) for x in members],
-    )
+    width = family.solvers + UNTRAINED
+    found = [np.full((len(each.policies), len(members)), np.nan) for each in members]
     lots = [*solvers.lots([*range(len(members))], width)]
 
     def play(places: list[int]) -> None:
-        targets = Targets(
-            family, [members[at].profile.survey() for at in places], width * len(lots[0])
-        )
+        tasks = [members[at].profile.survey() for at in places]
+        targets = Targets(family, tasks, width * len(lots[0]))
         if progress.is_shown() and places == sound:
             _forecast(family, members, targets)
         for lot in lots:
-            name = members[lot[0]].profile.name
-            progress.announce(f"Playing the solvers of {name}{solvers.more(len(lot) - 1)}")
+            names = [members[at].profile.name for at in lot]
+            progress.announce(f"Playing the solvers of {wording.some(names, 1)}")
             # Untrained policies come last, in blocks of their own, whose episodes often end early.
             rows = [(at, row) for at in lot for row in range(len(found[at]))]
             rows.sort(key=lambda each: each[1] >= len(members[each[0]].runs))
@@ -120,7 +119,7 @@ def _zero_shot(family: Family, members: list[Member]) -> list[np.ndarray]:
 
 
 def _flat(family: Family, member: Member, earned: np.ndarray, tasks: list[Environment]) -> Curves:
-    """As they are with no adapter. A solver has no gap on its own task."""
+    """The gaps with no adapter at every radius. A solver has no gap on its own task."""
     admissible = member.solvers(family)
     rows = [*admissible, *range(len(member.runs), len(earned))] if admissible else []
     floors, thresholds = np.array([(each.floor, each.threshold) for each in tasks]).T
@@ -138,7 +137,7 @@ def _widen(
     offers: dict[Member, Offer],
     targets: list[tuple[int, Member]],
 ) -> None:
-    """A gap never rises, since the adapter from below stays unless the new one does better."""
+    """Search at one more radius. No gap rises, since only a better adapter replaces the last."""
     members, radius = {at: each for at, each in targets if not each.fault}, family.radii[rung]
     tasks, seed = {at: each.task for at, each in members.items()}, family.seed("search", radius)
     due = [
@@ -147,7 +146,7 @@ def _widen(
         for policy, target in np.argwhere(each.gaps[:, :, rung] > 0)
         if target in members
     ]
-    # Like lasts about as long as like, so few cells wait for the others of their block.
+    # Searches from similar gaps last about as long, so few cells wait for others in their block.
     due.sort(key=lambda entry: entry[0].gaps[entry[1], entry[2], rung])
 
     def judge(pairs: list[tuple[Attempt, Adapter]]) -> list[float]:
@@ -171,17 +170,14 @@ def _widen(
     for alike in kinds.values():
         search.run(evolved, alike)
     for (each, policy, target), attempt in zip(due, attempts, strict=True):
-        gap, member = (
-            family.gap(attempt.task.normalised(np.float64(attempt.mean_return))),
-            members[target],
-        )
-        each.searches, each.failed = each.searches + 1, each.failed + int(np.isnan(gap))
+        gap = family.gap(attempt.task.normalised(np.float64(attempt.mean_return)))
+        each.searches += 1
+        each.failed += int(np.isnan(gap))
         if attempt.adapter and gap < each.gaps[policy, target, rung]:
             each.gaps[policy, target, rung:] = gap
             each.changes[policy, target] = attempt.adapter.change()
-            offer = Offer(
-                member.profile, Wrapped(attempt.policy, attempt.adapter), attempt.mean_return
-            )
+            member, wrapped = members[target], Wrapped(attempt.policy, attempt.adapter)
+            offer = Offer(member.profile, wrapped, attempt.mean_return)
             offers[member] = max(offers.get(member, offer), offer, key=lambda x: x.mean_return)
 
 

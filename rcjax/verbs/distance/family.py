@@ -38,8 +38,8 @@ class Family:
     def checked(cls, tasks: list[Task], radii: Iterable[float], options: Mapping[str, Any]) -> Self:
         """Compiles nothing."""
         solvers = whole_number("solvers", options["solvers"], low=1, high=MAX_SOLVERS)
-        settings = _checked_radii(radii), solvers, checked_tolerance(options["tolerance"])
-        budget, traced = Budget._of(options), dict[Any, Any]()
+        radii, tolerance = _checked_radii(radii), checked_tolerance(options["tolerance"])
+        budget = Budget._of(options)
         if unused := budget._asked().keys() & {"variant", "game_learner", "audit_learner"}:
             raise InputError(f"distance has no use for the budget's {min(unused)}; leave it out")
         _check_shapes(tasks)
@@ -52,12 +52,13 @@ class Family:
         }
         if budget.iterations:
             changes["generations"] = budget.iterations
-        members = with_shared_bases(
-            [profile(x, "", options, None, traced, **changes) for x in tasks]
-        )
+        traced: dict[Any, Any] = {}
+        profiles = [profile(task, "", options, None, traced, **changes) for task in tasks]
+        members = with_shared_bases(profiles)
         if options["raw_observations"] and type(members[0].effort.policy_space) is not Perceptron:
             raise InputError("raw observations need a policy space of affine or mlp; leave one out")
-        family = cls(members, *settings, options["preset"], checked_seed(options["seed"]), budget)
+        seed = checked_seed(options["seed"])
+        family = cls(members, radii, solvers, tolerance, options["preset"], seed, budget)
         kept = 4 * len(tasks) ** 2 * solvers * family.change_size
         if kept > MAX_ADAPTER_BYTES:
             raise InputError(

@@ -22,6 +22,7 @@ LONGEST_NAME = 48
 # A direction of the plane follows an option with which it has this correlation.
 FOLLOWS = 0.8
 CHOSEN, UNKNOWN = "#D55E00", "#BBBBBB"
+_SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
 
 class _Labels(NamedTuple):
@@ -55,9 +56,8 @@ def plot(result: Distance) -> Figure:
     apart, labels = _symmetric(result._shown), _labels(result.tasks)
     if (values := labels.only) is None:
         best = len(apart) <= BEST_ORDERED
-        order = hierarchy.leaves_list(
-            hierarchy.linkage(squareform(apart), "average", optimal_ordering=best)
-        )
+        tree = hierarchy.linkage(squareform(apart), "average", optimal_ordering=best)
+        order = hierarchy.leaves_list(tree)
     else:
         order = values.argsort(kind="stable")
     # In inches. The matrix stands above, with room for its labels, and the other panels below.
@@ -100,9 +100,8 @@ def curves(result: Distance) -> Figure:
         axes.set_visible(False)
     if few:
         entries = panels[0].get_legend_handles_labels()
-        plots.as_text(
-            figure.legend(*entries, title="target", loc="outside right center", frameon=False)
-        )
+        legend = figure.legend(*entries, title="target", loc="outside right center", frameon=False)
+        plots.as_text(legend)
     if labels.heading:
         figure.suptitle(f"Tasks are named by {labels.heading}", fontsize=10, parse_math=False)
     figure.supxlabel(
@@ -127,9 +126,7 @@ def _draw_matrix(
         axes.text(column, row, text, ha="center", va="center", fontsize=7, color=ink)
     ticks = plots.spaced(range(len(order)), NAMED)
     names = [labels.ticks[order[at]] for at in ticks]
-    slant: Any = (
-        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if _is_crowded(labels) else {}
-    )
+    slant = _SLANTED if _is_crowded(labels) else {}
     axes.set_yticks(ticks, names, parse_math=False, fontsize=8)
     axes.set_xticks(ticks, names, parse_math=False, fontsize=8, **slant)
     axes.set_ylabel(labels.titled("target"), fontsize=9, parse_math=False)
@@ -245,6 +242,5 @@ def _is_crowded(labels: _Labels) -> bool:
 
 def _sources(result: Distance) -> list[int]:
     solved = [index for index in range(len(result.tasks)) if index not in result.unsolved]
-    return sorted(
-        [*dict.fromkeys([*(result.chosen or []), *plots.spaced(solved, SOURCES)])][:SOURCES]
-    )
+    wanted = dict.fromkeys([*(result.chosen or []), *plots.spaced(solved, SOURCES)])
+    return sorted([*wanted][:SOURCES])

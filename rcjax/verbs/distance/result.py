@@ -98,7 +98,7 @@ class Distance(Displayed, Saved):
 
     @property
     def unsolved(self) -> list[int]:
-        """The tasks that have no admissible solver."""
+        """The tasks that have no solver."""
         return [index for index, runs in enumerate(self.solvers) if not runs["admissible"]]
 
     def choose(self, count: int) -> Self:
@@ -217,7 +217,7 @@ def notes(result: Distance) -> list[str]:
     found = [f"{x[0].upper()}{x[1:]}." for x, source in pairs if x and source != "none"][:LISTED]
     if len(unsolved := np.flatnonzero(graded & (admissible == 0))):
         found.append(
-            f"No solver reached the threshold of {named(unsolved)}, so there is no distance from "
+            f"No policy reached the threshold of {named(unsolved)}, so there is no distance from "
             "there. If it can be reached, train longer with --expert-steps."
         )
     diverged = np.isnan(result.zero_shot) & graded[:, None] & (admissible > 0)

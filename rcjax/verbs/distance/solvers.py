@@ -21,6 +21,7 @@ from rcjax.estimate.experts.evidence import Evidence, Offer
 from rcjax.estimate.experts.profile import TaskProfile
 from rcjax.estimate.experts.scales import Scale
 from rcjax.estimate.experts.training import Expert
+from rcjax.results import wording
 from rcjax.verbs.distance.family import Family
 
 UNTRAINED = 2
@@ -74,7 +75,7 @@ def train(family: Family) -> tuple[list[Member], Evidence]:
     faults: dict[TaskProfile, str] = {}
     for group in _groups(family):
         for lot in lots(group, family.solvers):
-            progress.announce(f"Training solvers for {lot[0].name}" + more(len(lot) - 1))
+            progress.announce(f"Training policies for {wording.some([x.name for x in lot], 1)}")
             faults |= isolated(profiles.train_together, lot)
     members = [Member(x, faults.get(x) or faults.get(x.base or x)) for x in family.members]
     evidence = Evidence()
@@ -129,14 +130,10 @@ def most_seconds(family: Family) -> float:
 
 
 def lots(items: list[T], cells_each: int) -> Iterator[list[T]]:
-    """As even as they can be, so that an accelerator's share a program."""
+    """As even as they can be, so that on an accelerator they share a program."""
     room = max(1, (blocks.MAX_WIDTH if backend.accelerated() else CPU_LOT) // cells_each)
     size = -(-len(items) // -(-len(items) // room)) if items else 1
     return (items[first : first + size] for first in range(0, len(items), size))
-
-
-def more(count: int) -> str:
-    return f" and {count:,} more" if count else ""
 
 
 def _groups(family: Family) -> list[list[TaskProfile]]:

@@ -43,19 +43,9 @@ def summarise(family: Family, members: list[Member], found: Iterable[Curves]) ->
                 ends[source, source] = 0
 
     profiles = [each.profile for each in members]
-    actions = jax.tree.map(
-        lambda *x: np.stack(x)[None], *(_actions(x.profile.unscaled) for x in members)
-    )
+    coordinates = [_actions(each.unscaled) for each in profiles]
+    actions = jax.tree.map(lambda *leaves: np.stack(leaves)[None], *coordinates)
     graded = [each.scale for each in members]
-    scales: dict[str, Any] = {
-        name: [getattr(each, key, None) for each in graded]
-        for name, key in (
-            ("thresholds", "stated"),
-            ("floors", "floor"),
-            ("threshold_sources", "threshold_source"),
-            ("floor_sources", "floor_source"),
-        )
-    }
     experts = [each.experts or Experts([], 0, 0, 0) for each in profiles]
     return Distance(
         tasks=[profile.name for profile in profiles],
@@ -72,7 +62,10 @@ def summarise(family: Family, members: list[Member], found: Iterable[Curves]) ->
             x.fault or (None if s and s.is_known else no_threshold([x.profile.name]))
             for x, s in zip(members, graded, strict=True)
         ],
-        **scales,
+        thresholds=[each.stated if each else None for each in graded],
+        floors=[each.floor if each else None for each in graded],
+        threshold_sources=[each.threshold_source if each else None for each in graded],
+        floor_sources=[each.floor_source if each else None for each in graded],
         experts=_experts(members),
         physics_notes=advice.on_physics(*profiles),
         budget=_budget(family),

@@ -36,29 +36,21 @@ def distance(
     Raises:
         ValueError: if an argument is invalid. This is raised before anything compiles.
     """
-    run, zero_shot, radii, choose = (
-        runs.Run(options),
-        options["zero_shot"],
-        options["radii"],
-        options["choose"],
-    )
+    run = runs.Run(options)
+    zero_shot, radii, choose = options["zero_shot"], options["radii"], options["choose"]
     if zero_shot and radii is not None:
         raise InputError("zero-shot transfer has no adapter, and so no radius; leave out radii")
     hosts.join(**_options.part(_options.Hosts, options))
-    members = families.expand(
-        tasks,
-        options["vary"],
-        most=MAX_ZERO_SHOT_TASKS if zero_shot else MAX_TASKS,
-        taker="a zero-shot map" if zero_shot else "distance",
-        advice="use fewer"
-        if zero_shot
-        else f"use fewer, or --zero-shot for up to {MAX_ZERO_SHOT_TASKS:,}",
-    )
+    if zero_shot:
+        radii = ()
+        most, taker, advice = MAX_ZERO_SHOT_TASKS, "a zero-shot map", "use fewer"
+    else:
+        most, taker = MAX_TASKS, "distance"
+        advice = f"use fewer, or --zero-shot for up to {MAX_ZERO_SHOT_TASKS:,}"
+    members = families.expand(tasks, options["vary"], most=most, taker=taker, advice=advice)
     if choose is not None:
         choose = whole_number("choose", choose, low=1, high=len(members))
-    family = Family.checked(
-        members, () if zero_shot else RADII if radii is None else radii, options
-    )
+    family = Family.checked(members, RADII if radii is None else radii, options)
 
     def compute() -> Distance:
         result = summarise(family, *estimator.curves(family))

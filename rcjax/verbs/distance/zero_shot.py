@@ -35,10 +35,9 @@ class ZeroShot:
             actor = unadapted(policy, target.observations, target.actions)
             return play(target, actor, seed.key(), self.episodes).mean()
 
-        index %= len(earned)  # a forecast goes round
-        earned = earned.at[index].set(
-            jax.vmap(mean_return)(jax.tree.map(lambda x: x[index], targets))
-        )
+        index %= len(earned)  # a forecast may take more steps than there are
+        abreast = jax.tree.map(lambda leaf: leaf[index], targets)
+        earned = earned.at[index].set(jax.vmap(mean_return)(abreast))
         return earned, earned
 
 

@@ -70,7 +70,7 @@ def evaluate(
     params = jax.tree.map(lambda a, b: jnp.asarray(b, a.dtype), environment.params, task.params)
     returns = pure_returns(environment, actor, key, params, count)
     if not isinstance(returns, jax.core.Tracer) and (diverged := np.isnan(returns)).any():
-        # The plain loop refuses an observation outside its space, if that is the cause.
+        # The plain loop refuses an observation out of bounds, if that is the cause.
         seed = Seed(np.asarray(TracedSeed.of_key(key).bits))
         PlainLoop.of(imported.name, imported).episode(task, seed, int(diverged.argmax()))
     return returns

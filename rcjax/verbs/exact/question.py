@@ -1,4 +1,4 @@
-"""Two finite tasks and two spaces, solved from the exact return of every policy."""
+"""Two finite tasks and two function spaces, solved from the exact return of every policy."""
 
 import dataclasses
 from typing import Any, Self
@@ -24,7 +24,7 @@ Witness = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 @dataclasses.dataclass(frozen=True)
 class Question:
-    """Two finite tasks and two spaces that are small enough to solve."""
+    """It has been checked to be small enough to solve."""
 
     tasks: tuple[Task, Task]
     names: tuple[str, str]
@@ -97,8 +97,8 @@ def _tables(task: Task, name: str) -> Tables:
 def _check_size(task2: Tables, encoders: FiniteSpace, decoders: FiniteSpace) -> None:
     if decoders.size > MAX_DECODERS or decoders.size * encoders.effort(task2) > MAX_LOOKUPS:
         raise InputError(
-            f"these spaces need more than {MAX_DECODERS:,} decoders or {MAX_LOOKUPS:.0e} lookups; "
-            "use any for both, or use compare to estimate C"
+            f"these function spaces need more than {MAX_DECODERS:,} decoders or "
+            f"{MAX_LOOKUPS:.0e} lookups; use any for both, or use compare to estimate C"
         )
 
 

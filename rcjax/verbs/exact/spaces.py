@@ -1,4 +1,4 @@
-"""Spaces of maps between finite sets, and the best that each can do as the encoders H.
+"""Function spaces between finite sets, and the best that each can do as the encoders H.
 
 A map is a row of images. `acting` is a batch of rows g∘π₂, from task 2's observations to task 1's
 actions. An encoder's job is to turn such a row into a good policy for task 1.

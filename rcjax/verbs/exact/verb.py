@@ -33,6 +33,7 @@ def exact(
     Raises:
         ValueError: if an argument is invalid, or the tasks are too large to solve exactly.
     """
+    run = runs.Run(options)
     asked = options["encoder"], options["decoder"], options["tolerance"]
-    run, question = runs.Run(options), Question.checked(make_task(task1), make_task(task2), *asked)
+    question = Question.checked(make_task(task1), make_task(task2), *asked)
     return run.result(None, question.solve)

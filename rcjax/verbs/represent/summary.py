@@ -1,6 +1,5 @@
 """The fits of one dataset at every size, as plain data."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from rcjax.core.seeds import Seed
 from rcjax.engine import progress
 from rcjax.estimate.learning import intervals
+from rcjax.estimate.summary import known
 from rcjax.representation import fitting
 from rcjax.representation.dataset import Dataset
 from rcjax.representation.design import Design
@@ -31,7 +31,7 @@ def measure(data: Dataset, settings: Settings) -> dict[str, Any]:
     }
     return {
         **{key: main[key] for key in (*MEASURES, "intervals", "depth", "width")},
-        "linear": _by_measure(linear, _number),
+        "linear": _by_measure(linear, known),
         "sizes": sizes,
         "fits": {key: sum(size["fits"][key] for size in sizes) for key in ("total", "failed")},
         "transitions": len(data.episodes),
@@ -63,7 +63,7 @@ def _size(design: Design, settings: Settings, depth: int, width: int, root: Seed
         "epochs": method.epochs,
         "batch": method.batch,
         "rate": method.learning_rate,
-        **_by_measure(runs, lambda each: _number(each[:, -1].mean()) if len(each) else None),
+        **_by_measure(runs, lambda each: known(each[:, -1].mean()) if len(each) else None),
         "intervals": _by_measure(runs, lambda each: _interval(each[:, -1])),
         "curves": _by_measure(runs, _curve),
         "fits": {
@@ -74,7 +74,7 @@ def _size(design: Design, settings: Settings, depth: int, width: int, root: Seed
 
 
 def _by_measure(
-    values: dict[str, dict[str, np.ndarray]], reduce: Callable[[np.ndarray], object]
+    values: dict[str, dict[str, np.ndarray]], reduce: Callable[[Any], object]
 ) -> dict[str, Any]:
     return {
         measure: {
@@ -82,10 +82,6 @@ def _by_measure(
         }
         for measure in MEASURES
     }
-
-
-def _number(value: float | np.ndarray) -> float | None:
-    return float(value) if math.isfinite(value) else None
 
 
 def _interval(runs: np.ndarray) -> list[float] | None:

@@ -7,6 +7,8 @@ import time
 from collections.abc import Mapping
 from typing import Any, Self, Unpack
 
+import numpy as np
+
 from rcjax import _options
 from rcjax._errors import InputError, one_of
 from rcjax.core.fingerprints import digest
@@ -44,8 +46,10 @@ def represent(
     Raises:
         ValueError: if an argument is invalid. This is raised before anything compiles.
     """
-    run, given = runs.Run(options), {k for k, x in options.items() if x is not None}
-    given -= set() if options["columns"] else {"columns"}
+    run = runs.Run(options)
+    given = {name for name, value in options.items() if value is not None}
+    if not options["columns"]:
+        given.discard("columns")
     is_log = files.is_log(source)
     others = {"value", "agent_steps", "transitions"} if is_log else {"discount", "columns"}
     if unused := given & others:
@@ -72,13 +76,10 @@ class Subject:
 
     @classmethod
     def of_task(cls, task: Any, value: str | None, settings: Settings) -> Self:
-        effort, seed = (
-            functools.partial(Budget()._effort, settings.preset),
-            Seed.of(settings.seed, "task"),
-        )
-        profile = TaskProfile(make_task(task), "task", effort, seed)
-        spaces = profile.unscaled.observations, profile.unscaled.actions
-        dataset.check_size(settings.transitions, 2 * spaces[0].size + spaces[1].size)
+        effort = functools.partial(Budget()._effort, settings.preset)
+        profile = TaskProfile(make_task(task), "task", effort, Seed.of(settings.seed, "task"))
+        observations, actions = profile.unscaled.observations, profile.unscaled.actions
+        dataset.check_size(settings.transitions, 2 * observations.size + actions.size)
         return cls(profile.name, profile, trajectories.checked_value(profile, value), settings)
 
     def entry(self) -> dict[str, Any]:
@@ -116,8 +117,8 @@ class Subject:
 
 
 def _checked_columns(columns: Any) -> dict[str, list[str]]:
-    if not isinstance(columns, Mapping):
-        raise InputError('columns must be a mapping, such as {"observation": "x,y"}')
+    if not isinstance(columns, Mapping) or not all(map(np.iterable, columns.values())):
+        raise InputError('columns must be a mapping to names, such as {"observation": "x,y"}')
     return {
         one_of("kind of column", role, _options.COLUMNS): (
             names.split(",") if isinstance(names, str) else [*map(str, names)]

@@ -36,9 +36,7 @@ def reproduce(figure: str, run: runs.Run, **options: Any) -> Reproduction:
 
     def compute() -> Reproduction:
         panels, settings = draw(), problems[0].settings
-        profiled = [
-            *dict.fromkeys(profile for each in problems for profile in (each.first, each.second))
-        ]
+        profiled = [*dict.fromkeys(x for each in problems for x in (each.first, each.second))]
         spent = {"budget": summary.budget(settings, profiled), "experts": summary.experts(profiled)}
         asked = settings.to_dict() | spent
         return Reproduction.of(figure, panels, settings=asked, machine=runs.machine())

@@ -42,7 +42,7 @@ UNITS_PER_BIT = 2
 NEAR_GOAL = 0.25
 
 
-def approximation_error(run: runs.Run, value: str | None = None, **options: Any) -> Any:
+def approximation_error(run: runs.Run, value: str | None = None, **options: Any) -> Approximation:
     settings = Settings.checked(**options)
     agents = AGENTS[settings.preset]
     longer = LONGER if settings.preset == "standard" and not options.get("agent_steps") else {}
@@ -62,7 +62,7 @@ def approximation_error(run: runs.Run, value: str | None = None, **options: Any)
     return _conduct(Approximation.figure, entries, run, compute)
 
 
-def circuit_separation(run: runs.Run, **options: Any) -> Any:
+def circuit_separation(run: runs.Run, **options: Any) -> Separation:
     if unused := _options.part(_options.Fits, options):
         raise InputError(f"circuit-separation sets its own {min(unused)}; leave it out")
     settings = Settings.checked(**{"seeds": 2, **options})
@@ -81,10 +81,8 @@ def circuit_separation(run: runs.Run, **options: Any) -> Any:
     return _conduct(Separation.figure, [{**asked, "fingerprints": {}}], run, compute)
 
 
-def _conduct(figure: str, entries: list[dict], run: runs.Run, compute: Callable) -> Any:
-    return run.result(
-        lambda: runs.manifest(f"reproduce {figure}", representations=entries), compute
-    )
+def _conduct(figure: str, entries: list[dict], run: runs.Run, work: Callable) -> Any:
+    return run.result(lambda: runs.manifest(f"reproduce {figure}", representations=entries), work)
 
 
 def _separation(name: str, mdp: BitsMDP, model: Callable, settings: Settings) -> list[dict]:
@@ -93,9 +91,8 @@ def _separation(name: str, mdp: BitsMDP, model: Callable, settings: Settings) ->
     if mdp.n <= mdps.MAX_TABLE_BITS:
         circuits["value"] = mdps.value(mdp)
     width = max(32, UNITS_PER_BIT * (mdp.n + 1))
-    fits = summary.measure(
-        _samples(mdp, settings), dataclasses.replace(settings, sizes=((2, width),))
-    )
+    one_size = dataclasses.replace(settings, sizes=((2, width),))
+    fits = summary.measure(_samples(mdp, settings), one_size)
     return [
         {
             "mdp": name,

@@ -10,13 +10,13 @@ from rcjax.verbs.reproduce import command, figures, fit_figures
 
 @_options.takes(command.Options)
 def reproduce(figure: str, **options: Unpack[command.Options]) -> Any:
-    run, given = runs.Run(options), {key: x for key, x in options.items() if x is not None}
+    run = runs.Run(options)
+    given = {key: value for key, value in options.items() if value is not None}
     is_game = one_of("figure", figure, [*figures.FIGURES, *fit_figures.FIGURES]) in figures.FIGURES
-    unused = (
-        [*_options.declared(_options.Fits)]
-        if is_game
-        else ["alphas", *_options.declared(_options.Counts)]
-    )
+    if is_game:
+        unused = [*_options.declared(_options.Fits)]
+    else:
+        unused = ["alphas", *_options.declared(_options.Counts)]
     if key := next((key for key in unused if key in given), None):
         raise InputError(f"{figure} takes no --{key.replace('_', '-')}; leave it out")
     if is_game:

@@ -16,7 +16,7 @@ from rcjax.estimate.problem import Problem
 
 @dataclasses.dataclass(frozen=True)
 class Forecast:
-    """`memory` is the peak in bytes, and `memory_at_once` what all cells would need together."""
+    """`memory` is the peak RAM in bytes, and `memory_at_once` that of all cells together."""
 
     comparisons: list[dict[str, Any]]
     cells: int

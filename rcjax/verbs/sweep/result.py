@@ -96,7 +96,7 @@ class Sweep(Displayed):
         return {"cells": files.tabled(self._cells, _COLUMNS)}
 
     def _write(self, place: Path) -> None:
-        """The views. They follow from the other files, so anyone may write them at any time."""
+        """Its table, plot and page follow from the other files, so anyone may write them."""
         self._report(place)
 
     def _gaps(self) -> dict[int, list[str]]:
@@ -207,4 +207,4 @@ def _named(rows: list[dict[str, Any]], total: int) -> str:
         f"seed {row['seed']} at " + ("adaptive α" if row["adaptive"] else f"α {row['alpha']:g}")
         for row in rows
     ]
-    return wording.some(names, _LISTED, ", ")
+    return wording.some(names, _LISTED)

@@ -105,23 +105,18 @@ def _outcomes(problems: list[Problem]) -> Iterator[tuple[Problem, Comparison | T
                     yield problem, fault
             estimates = estimator.estimates([*sound.values()])
         for problem, estimate in zip(sound, estimates, strict=True):
-            comparison = dataclasses.replace(
-                summarise(estimate), seconds=round(time.monotonic() - started, 1)
-            )
+            comparison = summarise(estimate)
+            seconds = round(time.monotonic() - started, 1)
             progress.announce(str(comparison).partition("\n")[0])
-            yield problem, comparison
+            yield problem, dataclasses.replace(comparison, seconds=seconds)
 
 
 def _lots(problems: list[Problem]) -> Iterator[list[Problem]]:
+    per_device = 1 if backend.accelerated() else BLOCKS_PER_LOT
+    blocks_at_once = per_device * len(devices.local()) * hosts.count()
     lot: list[Problem] = []
     for problem in problems:
-        width = blocks.widest(problem.one_per_device)
-        room = (
-            (1 if backend.accelerated() else BLOCKS_PER_LOT)
-            * width
-            * len(devices.local())
-            * hosts.count()
-        )
+        room = blocks_at_once * blocks.widest(problem.one_per_device)
         if lot and (
             (lot[0].settings, lot[0].one_per_device) != (problem.settings, problem.one_per_device)
             or len(lot) * grid.size(problem.settings) >= room

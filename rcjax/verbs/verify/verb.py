@@ -56,21 +56,17 @@ def verify(
     Raises:
         ValueError: if an argument is invalid. This is raised before anything is trained.
     """
-    run, (first, second) = runs.Run(options), pair(task1, task2, options)
+    run = runs.Run(options)
+    first, second = pair(task1, task2, options)
     encoder, decoder, policies = options["encoder"], options["decoder"], options["policies"]
     h, g = _defaults(first, second)
     if encoder is not None:
         h = _written("encoder", encoder, first.unscaled.observations, first.task.horizon)
     if decoder is not None:
         g = _written("decoder", decoder, second.unscaled.actions, first.task.horizon)
-    problem = Problem.between(
-        first,
-        second,
-        h,
-        g,
-        Settings.checked(first, second, **options),
-        threshold=checked_threshold(options["threshold"]),
-    )
+    settings = Settings.checked(first, second, **options)
+    threshold = checked_threshold(options["threshold"])
+    problem = Problem.between(first, second, h, g, settings, threshold=threshold)
     if policies is not None:
         given = names.read_all(policies, second.task)
         if not given:
@@ -121,8 +117,8 @@ def _verification(estimate: Estimate) -> Verification:
         numbers = {key: found[name] for key, name in _COLUMNS.items()}
         return {"policy": candidate.origin, "status": candidate.status, **numbers}
 
-    problem, profiled = estimate.problem, (estimate.problem.first, estimate.problem.second)
-    complexity, wrapped, task2 = estimate.complexity, estimate.wrapped, problem.task2
+    problem, complexity, wrapped = estimate.problem, estimate.complexity, estimate.wrapped
+    profiled = problem.first, problem.second
     return Verification(
         task1=problem.first.name,
         task2=problem.second.name,
@@ -138,7 +134,7 @@ def _verification(estimate: Estimate) -> Verification:
         encoder=problem.encoder.name,
         decoder=problem.decoder.name,
         thresholds=(problem.scales[0].stated, problem.scales[1].stated),
-        floors=(problem.task1.floor, task2.floor),
+        floors=(problem.task1.floor, problem.task2.floor),
         tolerance=problem.settings.tolerance,
         preset=problem.settings.preset,
         seed=problem.settings.seed,

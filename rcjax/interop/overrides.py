@@ -11,7 +11,7 @@ class Override(contextlib.ContextDecorator):
     """While any thread is inside, the setting is `change` of what it was."""
 
     def __init__(
-        self, get: Callable[[], Any], put: Callable[[Any], None], change: Callable[[Any], Any]
+        self, get: Callable[[], Any], put: Callable[[Any], object], change: Callable[[Any], Any]
     ) -> None:
         self._get, self._put, self._change = get, put, change
         self._lock, self._inside = threading.Lock(), 0

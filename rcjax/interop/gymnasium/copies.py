@@ -113,11 +113,10 @@ def _close(made: list[gymnasium.Env]) -> None:
             each.close()
 
 
-@contextlib.contextmanager
-def _without_mujoco_warnings() -> Iterator[None]:
+def _without_mujoco_warnings() -> contextlib.AbstractContextManager[None]:
     """MuJoCo would repeat a model's warning for each of hundreds of copies."""
-    with contextlib.ExitStack() as stack:
-        if mujoco := sys.modules.get("mujoco"):
-            stack.callback(mujoco.set_mju_user_warning, mujoco.get_mju_user_warning())
-            mujoco.set_mju_user_warning(lambda message: None)
-        yield
+    if "mujoco" not in sys.modules:
+        return contextlib.nullcontext()
+    from rcjax.interop.mujoco_warnings import quiet
+
+    return quiet

@@ -1,7 +1,6 @@
 """CSV files and their kin, as programs and spreadsheets write them."""
 
 import array
-import contextlib
 import csv
 import io
 import itertools
@@ -13,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from rcjax._errors import InputError
+from rcjax.interop.overrides import Override
 from rcjax.representation import dataset
 from rcjax.representation.logs import columns, tables
 from rcjax.representation.logs.columns import REQUIRED, Columns
@@ -27,6 +27,9 @@ REMARKS = ("#", "```")
 # So many cells are held as Python's strings at a time.
 BATCH = 2**17
 
+# The csv module's limit on a cell is one setting for the whole process.
+_long_cells = Override(csv.field_size_limit, csv.field_size_limit, lambda _: MAX_BYTES - 1)
+
 
 def read(file: BinaryIO, given: Columns) -> Log:
     file.seek(MAX_BYTES)  # in the text itself, if the file is compressed
@@ -36,7 +39,7 @@ def read(file: BinaryIO, given: Columns) -> Log:
     encoding = json.detect_encoding(file.read(4))
     file.seek(0)
     # Numbers are ASCII, so a stray byte can only be in a name, which stays distinct.
-    with io.TextIOWrapper(file, encoding, "backslashreplace") as text, _long_cells():
+    with io.TextIOWrapper(file, encoding, "backslashreplace") as text, _long_cells:
         top = [*itertools.islice(text, TITLE_LINES)]
         line, separator, header = _header(top, given)
         roles = given.assign(header)
@@ -54,16 +57,6 @@ def read(file: BinaryIO, given: Columns) -> Log:
     table = {name: pa.chunked_array(chunks.pop(name), pa.string()) for name in [*chunks]}
     source = Log({}, columns.notes(roles, header), np.asarray(lines), "line {}")
     return tables.to_log(table, roles, source, separator)
-
-
-@contextlib.contextmanager
-def _long_cells() -> Iterator[None]:
-    """The csv module's limit on a cell is one setting for the whole process."""
-    before = csv.field_size_limit(MAX_BYTES - 1)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(before)
 
 
 def _split(lines: Iterable[str], separator: str) -> Any:

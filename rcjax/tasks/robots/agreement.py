@@ -14,8 +14,9 @@ import numpy as np
 from rcjax._errors import InputError, summarise
 from rcjax.core import backend
 from rcjax.engine import compiler, host_faults
+from rcjax.interop.mujoco_warnings import quiet
 from rcjax.tasks.robots import features
-from rcjax.tasks.robots.model import ROUND, SEEN, State, label, quiet, stops_early, with_options
+from rcjax.tasks.robots.model import ROUND, SEEN, State, label, stops_early, with_options
 from rcjax.tasks.robots.rig import Rig, advance
 
 EPISODES, MOMENTS = 8, 8

@@ -16,9 +16,10 @@ from mujoco.batch import Batch
 
 from rcjax.core import host_calls
 from rcjax.engine import limits
+from rcjax.interop.mujoco_warnings import quiet
 from rcjax.tasks.robots import facts
 from rcjax.tasks.robots.conditions import NEUTRAL, Arrays, Physics
-from rcjax.tasks.robots.model import HIDDEN, SEEN, State, quiet
+from rcjax.tasks.robots.model import HIDDEN, SEEN, State
 
 # Waking a thread costs about as much as so many time steps of one degree of freedom.
 WORK_PER_THREAD = 576

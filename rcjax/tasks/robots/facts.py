@@ -5,8 +5,9 @@ import copy
 import mujoco
 import numpy as np
 
+from rcjax.interop.mujoco_warnings import quiet
 from rcjax.tasks.robots.conditions import CHANGED, GAINS, NEUTRAL, Arrays, Physics
-from rcjax.tasks.robots.model import BALL, FREE, SLIDE, label, quiet, renew_constants
+from rcjax.tasks.robots.model import BALL, FREE, SLIDE, label, renew_constants
 
 # Which of an actuator's parameters are forces, by the kind of its gain or bias.
 _FORCES = {"NONE": [], "FIXED": [0], "PID": [0], "AFFINE": [0, 1, 2], "MUSCLE": [2, 3]}

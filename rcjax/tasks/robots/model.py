@@ -15,7 +15,7 @@ from flax import struct
 from rcjax._errors import InputError, one_of, quantity, user_path
 from rcjax.core import trees
 from rcjax.core.spared import Spared
-from rcjax.interop.overrides import Override
+from rcjax.interop.mujoco_warnings import quiet
 from rcjax.tasks.robots.sent import Sent
 
 FREE, BALL, SLIDE, HINGE = (
@@ -30,13 +30,6 @@ SEEN = _Part.mjSTATE_QPOS.value | _Part.mjSTATE_QVEL.value | _Part.mjSTATE_ACT.v
 HIDDEN = (_Part.mjSTATE_FULLPHYSICS.value | _Part.mjSTATE_WARMSTART.value) & ~SEEN
 # Within these, Newton's method ends at the same answer wherever it starts.
 ENOUGH_ITERATIONS, TIGHT_TOLERANCE = 20, 1e-7
-
-# A divergence is reported as a failed cell. MuJoCo would also print it, and log it.
-quiet = Override(
-    mujoco.get_mju_user_warning,
-    mujoco.set_mju_user_warning,
-    lambda own: own or (lambda message: None),
-)
 
 
 class State(struct.PyTreeNode):

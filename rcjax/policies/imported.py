@@ -33,8 +33,8 @@ class Imported(Written):
 
     Attributes:
         stored: what makes the function again, unless that is the user's code.
-        guide: an integer has no gradient. A network of this space that has learned to choose
-            alike then lends its own, while the function still makes every choice.
+        guide: an integer has no gradient. A network of this function space that has learned to
+            choose alike then lends its own, while the function still makes every choice.
         strict: whether a choice outside the set is NaN. Behind an encoder, which may show the
             function anything, it is the nearest action.
     """

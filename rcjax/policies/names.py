@@ -48,7 +48,7 @@ class _Source(NamedTuple):
     """A policy as its format gives it.
 
     Attributes:
-        compare: checks the function against its format's own runtime, on a space of inputs.
+        compare: checks the function against its format's own runtime, in an observation space.
         chooses: whether it ends in a choice among discrete actions.
         squashes: whether it ends in tanh.
     """
@@ -95,7 +95,7 @@ def read_all(given: Any, task: Task) -> tuple[Imported, ...]:
 
 @backend.numerics()
 def read(given: Given, task: Task) -> Imported:
-    """Checked against the task's spaces, before anything compiles, and then against its runtime."""
+    """Checked against the task, before anything compiles, and then against its runtime."""
     name, options = getattr(given, "__name__", type(given).__name__), {}
     if isinstance(given, Keeping) and not given._adapted:
         name = "the trained policy"
@@ -115,9 +115,8 @@ def read(given: Given, task: Task) -> Imported:
         logits = options.pop("logits", None)
         arrays |= _logits(logits, task._choices)
         if (file := options.pop("stats", None)) is not None:
-            found = statistics.read(
-                user_path(str(file)), task.observation_space.shape, task._entries
-            )
+            path = user_path(str(file))
+            found = statistics.read(path, task.observation_space.shape, task._entries)
             arrays |= {f"stats/{key}": value for key, value in found.items()}
         if option := next(iter(options), None):
             raise InputError(f"{option} is only for {_OWNERS[option]}; leave it out")
@@ -152,7 +151,7 @@ def read(given: Given, task: Task) -> Imported:
 
 @contextlib.contextmanager
 def _opening(name: str) -> Iterator[None]:
-    """For work on values, which reading and checking a file is also while the caller traces."""
+    """Errors name the policy. A file is read as plain values, even while the caller is tracing."""
     try:
         with jax.core.eval_context():
             yield
@@ -212,23 +211,24 @@ def _opened(name: str, task: Task, options: dict[str, Any]) -> Any:
         if not (path / folder.POLICY).is_file():
             raise InputError(f"{path} holds neither a policy of rcjax nor a checkpoint of brax")
         return loading.load(path)
-    if path.is_file() and path.suffix.lower() == ".onnx":
-        return _onnx(path, task, options)
-    if path.is_file() and path.suffix.lower() in (".pt", ".pth", ".jit"):
-        raise InputError(
-            f"TorchScript and PyTorch's checkpoints hold code, and are never run; {_TO_ONNX}"
-        )
-    if path.is_file() and path.suffix.lower() == ".zip":
-        return _zipped(path, task, options)
-    if path.is_file():
-        raise InputError(
-            "name a function as file.py:function, an .onnx file, Stable-Baselines3's .zip, or a "
-            "brax checkpoint's folder. brax's save_params are pickles, which are never opened"
-        )
-    if not FUNCTION_NAME.fullmatch(name):
-        advice = "check the path, and write options as key=value"
-        raise InputError(f"there is no file or folder {name!r}; {advice}")
-    return load_function(name)
+    if not path.is_file():
+        if not FUNCTION_NAME.fullmatch(name):
+            advice = "check the path, and write options as key=value"
+            raise InputError(f"there is no file or folder {name!r}; {advice}")
+        return load_function(name)
+    match path.suffix.lower():
+        case ".onnx":
+            return _onnx(path, task, options)
+        case ".zip":
+            return _zipped(path, task, options)
+        case ".pt" | ".pth" | ".jit":
+            raise InputError(
+                f"TorchScript and PyTorch's checkpoints hold code, and are never run; {_TO_ONNX}"
+            )
+    raise InputError(
+        "name a function as file.py:function, an .onnx file, Stable-Baselines3's .zip, or a "
+        "brax checkpoint's folder. brax's save_params are pickles, which are never opened"
+    )
 
 
 def _network(

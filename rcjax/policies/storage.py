@@ -47,9 +47,8 @@ def _blank(stored: StoredPolicy, role: str, code: dict[str, Any]) -> Map:
     space: FunctionSpace
     misfit = None
     if "imported" in described:
-        space = _imported(
-            StoredPolicy(described["imported"], stored.within("imported/")), code.get(role)
-        )
+        inner = StoredPolicy(described["imported"], stored.within("imported/"))
+        space = _imported(inner, code.get(role))
         misfit = space.misfit(source, target) if _is_code(space) else None
     elif not name.startswith("flax:"):
         space = function_spaces.parse(role, name, skip=described["skip"])

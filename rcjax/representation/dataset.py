@@ -73,9 +73,8 @@ def returns(
     """The discounted return from each row to its episode's end; NaN where that was cut short."""
     needed = steps_that_count(discount) if discount < 1 else math.inf
     found, total, left = [], 0.0, 0.0
-    for reward, last, final in zip(
-        *(each[::-1].tolist() for each in (rewards, ended, terminated)), strict=True
-    ):
+    backwards = (each[::-1].tolist() for each in (rewards, ended, terminated))
+    for reward, last, final in zip(*backwards, strict=True):
         if last:
             total, left = 0.0, math.inf if final else 0
         total, left = reward + discount * total, left + 1

@@ -65,15 +65,14 @@ class Design:
 
     @classmethod
     def of(cls, data: Dataset, seed: Seed) -> Self:
-        known = (
-            np.zeros(len(data.episodes), bool) if data.values is None else ~np.isnan(data.values)
-        )
+        known = np.zeros(len(data.episodes), bool)
+        if data.values is not None:
+            known = ~np.isnan(data.values)
         training, held_out, notes = _split(data.episodes, known, seed.generator())
         seen, following = _features(data.observations, data.next_observations)
         [actions] = _features(data.actions)
         inputs, order = seen.shape[1] + actions.shape[1], np.concatenate([training, held_out])
         table = np.zeros((len(order), inputs + seen.shape[1] + 2), np.float32)
-        counts = len(training), len(held_out)
 
         def fill(
             first: int, values: np.ndarray, base: np.ndarray | None, rows: np.ndarray
@@ -93,10 +92,8 @@ class Design:
         def target(
             first: int, values: np.ndarray, rows: np.ndarray, base: np.ndarray | None = None
         ) -> Target:
-            scales, tested = (
-                fill(first, values, base, rows),
-                rows & (np.arange(len(order)) >= counts[0]),
-            )
+            scales = fill(first, values, base, rows)
+            tested = rows & (np.arange(len(order)) >= len(training))
             columns = np.flatnonzero(scales)
             norms = np.square(values[order[tested]], dtype=float).sum(1)
             return Target(
@@ -133,7 +130,7 @@ class Design:
         for name in (name for name, each in targets.items() if not (each.variances > GRID).any()):
             where = " in the held-out episodes" if targets[name].columns.size else ""
             notes.append(f"The {name} is constant{where}, so it has no variance to explain.")
-        return cls(table[: counts[0]], table[counts[0] :], inputs, targets, notes)
+        return cls(table[: len(training)], table[len(training) :], inputs, targets, notes)
 
 
 def _split(

@@ -31,10 +31,9 @@ class Settings:
     @classmethod
     def checked(cls, **given: Any) -> Self:
         """Options that are left out, or None, have their defaults."""
-        options: dict[str, Any] = {"seed": 0, "preset": "standard"} | {
-            k: x for k, x in given.items() if x is not None
-        }
-        effort = PRESETS[one_of("preset", options["preset"], NAMES), False]
+        options = {key: value for key, value in given.items() if value is not None}
+        preset = one_of("preset", options.get("preset", "standard"), NAMES)
+        effort = PRESETS[preset, False]
         depths = _listed("depth", options.get("depths", PAPER_SIZE[0]), MAX_DEPTH)
         widths = _listed("width", options.get("widths", PAPER_SIZE[1]), MAX_WIDTH)
         seeds, discount = options.get("seeds", 5), options.get("discount", 0.99)
@@ -47,8 +46,8 @@ class Settings:
         return cls(
             sizes=tuple((depth, width) for depth in depths for width in widths),
             seeds=whole_number("seeds", seeds, low=1, high=MAX_SEEDS),
-            seed=checked_seed(options["seed"]),
-            preset=options["preset"],
+            seed=checked_seed(options.get("seed", 0)),
+            preset=preset,
             discount=float(discount),
             agent_steps=whole_number("agent_steps", agent_steps, low=100, high=MAX_STEPS),
             transitions=whole_number("transitions", transitions, low=100, high=MAX_STEPS),
@@ -65,9 +64,8 @@ class Settings:
             return Fitting(hidden, PAPER_EPOCHS, PAPER_BATCH, PAPER_RATE, decays=False)
         epochs = min(PAPER_EPOCHS, max(MIN_EPOCHS, round(examples / rows)))
         batch = min(MAX_BATCH, max(PAPER_BATCH, 1 << (rows // 128).bit_length() >> 1))
-        return Fitting(
-            hidden, epochs, batch, RATE * min(1, PAPER_SIZE[1] / width) ** 0.5, decays=True
-        )
+        rate = RATE * min(1, PAPER_SIZE[1] / width) ** 0.5
+        return Fitting(hidden, epochs, batch, rate, decays=True)
 
     @property
     def agent(self) -> Effort:
@@ -87,9 +85,8 @@ class Settings:
 
 def _listed(what: str, values: Any, most: int) -> list[int]:
     many = isinstance(values, Iterable) and not isinstance(values, str | numbers.Number)
-    listed = sorted(
-        {whole_number(what, v, low=1, high=most) for v in (values if many else [values])}
-    )
+    given = values if many else [values]
+    listed = sorted({whole_number(what, each, low=1, high=most) for each in given})
     if not listed:
         raise InputError(f"give at least one {what}")
     return listed

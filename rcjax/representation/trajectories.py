@@ -59,7 +59,9 @@ class Performance(NamedTuple):
 def checked_value(profile: TaskProfile, value: str | None) -> str:
     exact = _guide(profile) is not None
     if one_of("value", value or "sac", VALUES) == "exact" and not exact:
-        raise InputError(f"{profile.name!r} has no exact value; that needs a finite task, unvaried")
+        raise InputError(
+            f"{profile.name!r} has no exact value; use a finite task that is no variant"
+        )
     return value or ("exact" if exact else "sac")
 
 
@@ -76,11 +78,10 @@ def collect(profile: TaskProfile, value: str, settings: Settings) -> tuple[Datas
         label="Collecting",
     )
     rows = jax.tree.map(lambda *each: np.concatenate(each)[: settings.transitions], *parts)
-    states, ended = rows.pop("states"), rows.pop("ended")
+    states, taken, ended = rows.pop("states"), rows.pop("taken"), rows.pop("ended")
     if agent is not None and value == "monte-carlo":
-        estimates = _monte_carlo(environment, agent, states, rows.pop("taken"), settings, seed)
+        estimates = _monte_carlo(environment, agent, states, taken, settings, seed)
         rows["values"], rows["value_noise"] = estimates
-    rows.pop("taken", None)
     for name in ("next_observations", "rewards"):
         if not np.isfinite(rows[name]).all():
             raise TaskFault(
@@ -181,9 +182,9 @@ def _judged(
 
 def _raw(space: Coordinates, features: jax.Array) -> jax.Array:
     """In the task's own units, or one-hot."""
-    return (
-        features if isinstance(space, OneHot) else space.elements(features).reshape(space.size, -1)
-    )
+    if isinstance(space, OneHot):
+        return features
+    return space.elements(features).reshape(space.size, -1)
 
 
 def _monte_carlo(
@@ -200,26 +201,21 @@ def _monte_carlo(
     chosen = seed.generator().choice(count, (cells, STARTS_PER_CELL), replace=False)
     progress.announce(f"Rolling out the actor {ROLLOUTS} times from {chosen.size:,} states")
 
-    def cell(index: int, rows: np.ndarray) -> Any:
-        starts = jax.tree.map(
-            lambda x: np.moveaxis(x[rows.repeat(ROLLOUTS)], 0, -1), (states, taken)
-        )
-        return environment, agent.policy, starts, np.zeros(steps), seed.child("rollouts", index)
+    # The number of steps must be known while tracing, so it travels as this array's length.
+    times = np.zeros(dataset.steps_that_count(environment.discount))
 
-    steps = dataset.steps_that_count(environment.discount)
-    parts = stages.apply(
-        _returns,
-        [*map(cell, range(cells), chosen)],
-        label="Rolling out",
-    )
+    def cell(index: int, rows: np.ndarray) -> Any:
+        repeated = rows.repeat(ROLLOUTS)
+        starts = jax.tree.map(lambda x: np.moveaxis(x[repeated], 0, -1), (states, taken))
+        return environment, agent.policy, starts, times, seed.child("rollouts", index)
+
+    parts = stages.apply(_returns, [*map(cell, range(cells), chosen)], label="Rolling out")
     returns = np.reshape(parts, (-1, ROLLOUTS)).astype(float)
     if not np.isfinite(returns).all():
         raise TaskFault("the task diverged in a rollout of its agent; make step stay finite")
     values, noise = np.full((2, count), np.nan)
-    values[chosen.ravel()], noise[chosen.ravel()] = (
-        returns.mean(1),
-        returns.var(1, ddof=1) / ROLLOUTS,
-    )
+    values[chosen.ravel()] = returns.mean(1)
+    noise[chosen.ravel()] = returns.var(1, ddof=1) / ROLLOUTS
     return values, noise
 
 

@@ -107,7 +107,7 @@ def test_a_file_whose_spaces_hold_code_runs_none(tmp_path):
         pickled = base64.b64encode(pickle.dumps(Writes())).decode()
         return json.dumps(json.loads(data) | {"action_space": {":serialized:": pickled}})
 
-    with pytest.raises(ValueError, match="one of its spaces is a"):
+    with pytest.raises(ValueError, match="it observes or acts in a"):
         rcjax.import_policy(rewritten(tmp_path / "sac.zip", "data", with_code), "gym/Pendulum-v1")
     assert not (tmp_path / "ran").exists()
 

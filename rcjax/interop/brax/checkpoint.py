@@ -105,9 +105,8 @@ def function(
         mean = units[: description["actions"]]
         if description["squashed"]:
             return jnp.tanh(mean)
-        return (
-            description["mean_clip"] * jax.nn.soft_sign(mean) if description["mean_clip"] else mean
-        )
+        clip = description["mean_clip"]
+        return clip * jax.nn.soft_sign(mean) if clip else mean
 
     return act
 

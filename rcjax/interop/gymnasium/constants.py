@@ -14,7 +14,6 @@ import gymnasium
 import numpy as np
 
 from rcjax.interop.gymnasium import contents
-from rcjax.user_code.neighbours import is_users
 
 MAX_DEPTH = 4
 
@@ -38,9 +37,9 @@ def installed(environment: gymnasium.Env) -> dict[str, str]:
                 value = getattr(value, "fget", None) or value.__func__  # type: ignore[union-attr]
             if inspect.isfunction(value) or inspect.isclass(value):
                 home = str(value.__module__)
-                if not _is_installed(home) or home.partition(".")[0] in packages:
+                if not contents.is_installed(home) or home.partition(".")[0] in packages:
                     due.append(value)
-            elif _is_installed(module) and _holds_settings(module):
+            elif contents.is_installed(module) and _holds_settings(module):
                 found += _data(f"{module}.{path}", value, MAX_DEPTH)
     return contents.description(found)
 
@@ -75,13 +74,6 @@ def _data(path: str, value: Any, depth: int) -> Iterator[contents.Part]:
         inside = {f".{name}": entry for name, entry in getattr(value, "__dict__", {}).items()}
     for name, entry in inside.items() if depth else ():
         yield from _data(path + name, entry, depth - 1)
-
-
-def _is_installed(module: str) -> bool:
-    """A module that is not to be found is a user's, as in a notebook or beside a task's file."""
-    if module == "__main__" or module not in sys.modules:
-        return False
-    return not is_users(getattr(sys.modules[module], "__file__", None))
 
 
 def _holds_settings(module: str) -> bool:

@@ -85,6 +85,13 @@ def alike(first: dict[str, str], second: dict[str, str]) -> dict[str, str]:
     return {k: v for k, v in first.items() if second.get(k) == v and not k.startswith(within)}
 
 
+def is_installed(module: str) -> bool:
+    """A module that is not to be found is a user's, as in a notebook or beside a task's file."""
+    if module == "__main__" or sys.modules.get(module) is None:
+        return False
+    return not is_users(getattr(sys.modules[module], "__file__", None))
+
+
 def _inside(value: Any) -> Iterator[Part]:
     if isinstance(value, _UNREAD) or type(value).__name__ in ("MjModel", "MjData"):
         return
@@ -148,22 +155,19 @@ def _of_module(module: types.ModuleType, names: Collection[str] | None = None) -
 
 
 def _of_class(kind: type) -> Iterator[Part]:
-    # A module that is not to be found is a user's, as in a notebook or beside a task's file.
-    home = sys.modules.get(kind.__module__)
-    file = getattr(home, "__file__", None)
-    own = home is None or kind.__module__ == "__main__" or is_users(file)
+    own = not is_installed(kind.__module__)
     if own or issubclass(kind, gymnasium.Env):
         notes = "__doc__", "__module__", "__slotnames__", "__firstlineno__"
         yield from ((f".{k}", v) for k, v in [*vars(kind).items()] if k not in notes)
         yield ".__bases__", kind.__bases__
-        yield ".__file__", None if own else file
+        yield ".__file__", None if own else getattr(sys.modules[kind.__module__], "__file__", None)
 
 
 def _of_function(function: types.FunctionType) -> Iterator[Part]:
     code = function.__code__
     yield ".__code__", code
     yield ".__defaults__", [function.__defaults__, function.__kwdefaults__, vars(function)]
-    # Gymnasium's wrappers close over their environment only for its spaces and its limits.
+    # Gymnasium's wrappers close over their environment only for its shapes and its limits.
     idle = str(function.__module__).startswith("gymnasium.") and "render" not in code.co_names
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # it is empty

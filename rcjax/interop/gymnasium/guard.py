@@ -73,7 +73,7 @@ class Guard:
         spaces.actions(first.action_space)
         refusals.running_statistics(first)
         try:
-            made = contents.description(contents.parts(first))
+            made = _described(first)
             installed = constants.installed(first)
             self._limit = time_limits.limit(self._copies[1], horizon)
             self._sample()
@@ -84,9 +84,7 @@ class Guard:
                 self.live, lasting = self._quickest(own), self._lasting()
             else:
                 self.live = self._diagnosed()
-                lasting = contents.alike(
-                    made, contents.description(contents.parts(self._copies.fresh()))
-                )
+                lasting = contents.alike(made, _described(self._copies.fresh()))
         except InputError as error:
             raise InputError(f"the environment {self.name}: {error}") from error
         except (Exception, SystemExit) as error:
@@ -140,8 +138,10 @@ class Guard:
         repeats = samples.first_unequal(unseeded, self._played(first, self._samples)) is None
         # Copies of a generator that no reset seeds would all draw the same numbers.
         as_it_is = repeats and not seeding.has_others(first)
-        ways: list[seeding.Seeding | None] = [None, "quick", "exact"]
-        for way in ways[not as_it_is : 3 if repeats else 2]:
+        ways: list[seeding.Seeding | None] = [None, "quick"] if as_it_is else ["quick"]
+        if repeats:
+            ways.append("exact")
+        for way in ways:
             self._seeding = way
             if not repeats:
                 self._records = self._played(self._ready(first), self._samples)
@@ -169,9 +169,7 @@ class Guard:
 
     def _quickest(self, own: bool) -> Pool:
         if own and not self._seeding and vector_pool.fits(self._copies[0]):
-            live = vector_pool.VectorPool(
-                iter([time_limits.bare(self._copies.fresh())]), self._limit
-            )
+            live = vector_pool.VectorPool(time_limits.bare(self._copies.fresh()), self._limit)
             if samples.first_unequal(self._interleaved(live, self._samples), self._records) is None:
                 return live
         return self.live
@@ -189,10 +187,10 @@ class Guard:
             for index in range(SIDE_BY_SIDE):
                 if not samples.equal(first, *self._played(self._fresh(), some)):
                     raise InputError(_UNLIKE.format(""))
-                self._refuse_carry_over(used := self._ready(self._copies[index]), some)
-                alone += self._played(used, some) + self._interleaved(
-                    Pool(iter([used]), self._limit), some
-                )
+                used = self._ready(self._copies[index])
+                self._refuse_carry_over(used, some)
+                alone += self._played(used, some)
+                alone += self._interleaved(Pool(iter([used]), self._limit), some)
             if all(samples.equal(first, each) for each in alone):  # only company changes it
                 raise InputError(_SHARED.format(""))
         elif samples.equal(first, again) and samples.equal(second, *self._played(other, some)):
@@ -224,7 +222,7 @@ class Guard:
         for is_used in (True, False):
             each = self._copies[1] if is_used else self._copies.fresh()
             numbers.append(self._own_numbers(each))
-            described.append(contents.description(contents.parts(each)))
+            described.append(_described(each))
             # An engine may act otherwise when it is new, so a fresh copy's episode is kept too.
             self._alike = self._played(self._ready(each), [self._samples[0], self._samples[-1]])[:1]
         self._numbers = contents.alike(*numbers)
@@ -269,11 +267,13 @@ class Guard:
             )
 
 
+def _described(environment: gymnasium.Env) -> dict[str, str]:
+    return contents.description(contents.parts(environment))
+
+
 def _handed_on(used: gymnasium.Env, fresh: gymnasium.Env) -> list[str]:
     """The attributes in which they differed. `fresh` gets a copy of each that has one."""
-    changed = contents.differences(
-        *(contents.description(contents.parts(e)) for e in (used, fresh))
-    )
+    changed = contents.differences(_described(used), _described(fresh))
     given = []
     for old, new in zip(contents.layers(used)[::-1], contents.layers(fresh)[::-1], strict=False):
         for name, value in vars(old).items():

@@ -31,7 +31,7 @@ _NUMBERS = {float, int, np.float32, np.float64}
 
 
 class Pool:
-    """Of one kind of environment. A discrete action is a place in its space, from 0.
+    """Of one kind of environment. A discrete action is a place in its action space, from 0.
 
     Args:
         starts_repeat: whether a seed always gives the same start.
@@ -98,10 +98,8 @@ class Pool:
         # NaN would make many environments raise; it marks its own episode instead.
         if not np.isfinite(actions).all():
             sound: Any = np.isfinite(actions).all(1)
-            due, statuses = (
-                itertools.compress(due, sound),
-                np.where(sound, GOING, TERMINATED).tolist(),
-            )
+            due = itertools.compress(due, sound)
+            statuses = np.where(sound, GOING, TERMINATED).tolist()
         # This loop is all that rcjax adds to each step, so it makes and looks up little.
         for row, trail, later, action, elapsed in due:
             alike = waiting.pop(trail, None)

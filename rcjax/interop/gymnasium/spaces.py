@@ -1,4 +1,4 @@
-"""Gymnasium's spaces as a Box or a Discrete, and their elements to and fro."""
+"""Gymnasium's observation and action spaces as a Box or a Discrete."""
 
 import functools
 import math
@@ -21,7 +21,7 @@ def unchanged(seen: Any) -> Any:
 
 
 def observations(space: spaces.Space) -> tuple[Space, Convert]:
-    """With the way from Gymnasium's elements. Its environments need not keep to their bounds."""
+    """And what converts an observation. A Box is unbounded, since environments break bounds."""
     if isinstance(space, spaces.Discrete):
         return Discrete(_small(int(space.n), space), int(space.start)), unchanged
     _refuse_entries(space)
@@ -37,7 +37,7 @@ def observations(space: spaces.Space) -> tuple[Space, Convert]:
 
 
 def entries(space: spaces.Space) -> dict[str, int] | None:
-    """The size of each, if the space is a `Dict`."""
+    """The size of each entry, if the observation space is a `Dict`."""
     if not isinstance(space, spaces.Dict):
         return None
     return {key: spaces.flatdim(each) for key, each in space.items()}
@@ -53,7 +53,7 @@ def choices(space: spaces.Space) -> tuple[int, ...]:
 
 
 def actions(space: spaces.Space) -> tuple[Space, Convert]:
-    """With the way from a batch to a list of Gymnasium's elements, each of which is its own.
+    """And what converts a batch to a list of Gymnasium's actions, which share no array.
 
     In that batch, a discrete action is its place from 0. Several choices become one among all.
     """
@@ -112,7 +112,7 @@ def _refuse_entries(space: spaces.Space) -> None:
 def _is_numbers(space: spaces.Space) -> bool:
     try:
         return space.is_np_flattenable and spaces.flatdim(space) > 0
-    except NotImplementedError:  # a space of the user's own, as MiniGrid's for its mission
+    except NotImplementedError:  # a class of the user's own, such as MiniGrid's MissionSpace
         return False
 
 

@@ -191,9 +191,8 @@ class _Call(host_calls.HostFunction):
                 answers[own] = host(rows[own])
                 if len(missing := own[statuses[own] == pool.MISSING]):
                     shape = len(rows), *np.shape(pasts)[batch.ndim - 1 :]
-                    answers[missing] = host(
-                        rows[missing], np.asarray(pasts).reshape(shape)[missing]
-                    )
+                    histories = np.asarray(pasts).reshape(shape)
+                    answers[missing] = host(rows[missing], histories[missing])
             except BaseException as error:
                 workers.stop()
                 cause = workers.explained(error)

@@ -49,9 +49,8 @@ def limit(environment: gymnasium.Env, horizon: int | None) -> Limit:
     layers, paces = contents.layers(environment), _paces(environment)
     steps = {at: math.ceil(layers[at]._max_episode_steps / pace) for at, pace in paces.items()}
     if horizon:
-        return Limit(
-            horizon, lifted=tuple(p for p in paces if paces[p] == 1 and steps[p] < horizon)
-        )
+        lifted = tuple(place for place in paces if paces[place] == 1 and steps[place] < horizon)
+        return Limit(horizon, lifted=lifted)
     if steps:
         place = min(steps, key=steps.__getitem__)
         return Limit(steps[place], inferred=layers[place] in contents.layers(bare(environment)))
@@ -79,7 +78,10 @@ def _paces(environment: gymnasium.Env) -> dict[int, int]:
 
 
 def _searched(environment: gymnasium.Env) -> Limit:
-    """By playing it, since it may count its steps itself. A constant action keeps from a goal."""
+    """By playing it, since it may count its steps itself.
+
+    Every second episode repeats one action, so that it seldom ends early by reaching a goal.
+    """
     lengths: list[int] = []
     truncated: list[int] = []
     deadline = time.monotonic() + SEARCH_SECONDS

@@ -5,7 +5,6 @@ its `state` is handed to the batch for a step and taken back.
 """
 
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
@@ -26,9 +25,9 @@ def fits(environment: Any) -> bool:
 
 
 class VectorPool(Pool):
-    def __init__(self, copies: Iterator[gymnasium.Env], limit: time_limits.Limit) -> None:
-        super().__init__(copies, limit)
-        self._plain: Any = self._free[0].unwrapped
+    def __init__(self, environment: gymnasium.Env, limit: time_limits.Limit) -> None:
+        super().__init__(iter([environment]), limit)
+        self._plain: Any = environment.unwrapped
         self._batch = functools.cache(self._new_batch)
         self._states: dict[int, np.ndarray] = {}
         self._older: dict[int, np.ndarray] = {}

@@ -149,13 +149,11 @@ def _serve(questions: IO[bytes], answers: IO[bytes]) -> None:
             pool, [length] = _pool(recipe), _LENGTH.unpack(count)
             shape, dtype = pool.history()
             histories = np.frombuffer(past, dtype).reshape(length, *shape) if past else None
-            found = (
-                b"",
-                pool(np.frombuffer(rows, np.uint32).reshape(length, -1), histories).tobytes(),
-            )
+            answered = pool(np.frombuffer(rows, np.uint32).reshape(length, -1), histories)
+            fault, data = b"", answered.tobytes()
         except Exception as error:
-            found = explained(error).encode(errors="replace"), b""
-        _send(answers, *found)
+            fault, data = explained(error).encode(errors="replace"), b""
+        _send(answers, fault, data)
 
 
 if __name__ == "__main__":

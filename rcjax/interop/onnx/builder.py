@@ -149,9 +149,9 @@ def _select(graph: Builder, which: Value, cases: list[Value], dtype: np.dtype) -
     # onnxruntime chooses among numbers only.
     chosen, *others = (graph.cast(each, "f4") if dtype.kind == "b" else each for each in cases)
     for index, case in enumerate(others, 1):
-        is_due = (
-            graph.node("Equal", graph.cast(which, "i4"), np.int32(index)) if others[1:] else which
-        )
+        is_due = which
+        if len(cases) > 2:
+            is_due = graph.node("Equal", graph.cast(which, "i4"), np.int32(index))
         chosen = graph.node("Where", graph.cast(is_due, bool), case, chosen)
     return graph.cast(chosen, bool) if dtype.kind == "b" else chosen
 
@@ -203,9 +203,9 @@ def _layout(
     node, options, shape = graph.node, equation.params, equation.outvars[0].aval.shape
     given = [each.aval.shape for each in equation.invars]
     match name:
-        case "reshape" | "squeeze" | "expand_dims" if (
-            not options.get("dimensions") or name != "reshape"
-        ):
+        case "squeeze" | "expand_dims":
+            return graph.reshape(inputs[0], shape)
+        case "reshape" if not options.get("dimensions"):
             return graph.reshape(inputs[0], shape)
         case "transpose":
             return node("Transpose", *inputs, perm=options["permutation"])
@@ -219,9 +219,8 @@ def _layout(
             return node("Expand", spread, graph.shape(shape))
         case "iota" if isinstance(shape[axis := options["dimension"]], int):
             counts = np.arange(shape[axis], dtype=options["dtype"])
-            return node(
-                "Expand", counts.reshape(-1, *[1] * len(shape[axis + 1 :])), graph.shape(shape)
-            )
+            along = counts.reshape(-1, *[1] * len(shape[axis + 1 :]))
+            return node("Expand", along, graph.shape(shape))
         case "slice":
             steps = options["strides"] or [1] * len(shape)
             ends = graph.shape(options["start_indices"]), graph.shape(options["limit_indices"])
@@ -321,31 +320,23 @@ def _product(graph: Builder, inputs: list[Value], shapes: list[tuple], numbers: 
     """By MatMul where that serves, since every runtime has it."""
     (left_summed, right_summed), (left_batch, right_batch) = numbers
     left, right = [*_LETTERS[: len(shapes[0])]], [*_LETTERS[::-1][: len(shapes[1])]]
-    for ours, theirs in zip(
-        (*left_summed, *left_batch), (*right_summed, *right_batch), strict=True
-    ):
+    paired = zip([*left_summed, *left_batch], [*right_summed, *right_batch], strict=True)
+    for ours, theirs in paired:
         right[theirs] = left[ours]
-    free = [
-        [each for each in side if each not in other]
-        for side, other in ((left, right), (right, left))
-    ]
+    left_free = [each for each in left if each not in right]
+    right_free = [each for each in right if each not in left]
     if left_batch or len(left_summed) != 1:
-        result = [left[axis] for axis in left_batch] + free[0] + free[1]
-        return graph.node(
-            "Einsum", *inputs, equation="{},{}->{}".format(*map("".join, (left, right, result)))
-        )
-    summed, sizes = (
-        left[left_summed[0]],
-        dict(zip(left + right, shapes[0] + shapes[1], strict=True)),
-    )
-    rows = graph.node("Transpose", inputs[0], perm=[*map(left.index, [*free[0], summed])])
-    columns = graph.node("Transpose", inputs[1], perm=[*map(right.index, [summed, *free[1]])])
-    product = graph.node(
-        "MatMul",
-        graph.reshape(rows, [-1, sizes[summed]]),
-        graph.reshape(columns, [sizes[summed], -1]),
-    )
-    return graph.reshape(product, [sizes[each] for each in free[0] + free[1]])
+        result = [left[axis] for axis in left_batch] + left_free + right_free
+        equation = f"{''.join(left)},{''.join(right)}->{''.join(result)}"
+        return graph.node("Einsum", *inputs, equation=equation)
+    summed = left[left_summed[0]]
+    sizes = dict(zip(left + right, shapes[0] + shapes[1], strict=True))
+    rows = graph.node("Transpose", inputs[0], perm=[*map(left.index, [*left_free, summed])])
+    columns = graph.node("Transpose", inputs[1], perm=[*map(right.index, [summed, *right_free])])
+    rows = graph.reshape(rows, [-1, sizes[summed]])
+    columns = graph.reshape(columns, [sizes[summed], -1])
+    product = graph.node("MatMul", rows, columns)
+    return graph.reshape(product, [sizes[each] for each in left_free + right_free])
 
 
 def _is_plain_convolution(options: dict, rank: int) -> bool:

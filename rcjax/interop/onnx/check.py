@@ -38,9 +38,8 @@ def compare(graph: Graph, space: Space) -> None:
     _refuse_training(graph)
     observations = samples.observations(space)
     if graph.states:
-        observations = np.resize(
-            observations, (max(samples.COUNT, len(observations)), *space.shape)
-        )
+        steps = max(samples.COUNT, len(observations))
+        observations = np.resize(observations, (steps, *space.shape))
     reference = _Reference(graph, space.shape)
     observations, states, expected, actions = reference.play(observations)
     with backend.numerics():
@@ -176,9 +175,8 @@ def _examine(graph: Graph, expected: dict[str, np.ndarray]) -> None:
         if not all(map(_ordinary, floats)):
             continue
         # Terms that cancel leave the rounding error of the terms.
-        rounding = max(
-            (100 * float(np.finfo(x.dtype).eps) * _largest(x) for x in floats), default=0
-        )
+        errors = [100 * float(np.finfo(x.dtype).eps) * _largest(x) for x in floats]
+        rounding = max(errors, default=0)
         for name, found in graph.evaluate(node, values).items():
             if name and (difference := _difference(np.asarray(found), values[name], rounding)):
                 wide = values[name].dtype.itemsize == 8 and name in graph.varying

@@ -29,7 +29,7 @@ class Saved(NamedTuple):
         module: where its policy's class is defined.
         name: that of the class; empty if the class is the user's own.
         options: its `policy_kwargs`, and `use_sde`. A class is there as its text.
-        seen: the space of each entry of an observation.
+        seen: the observation space of each entry.
         last: the observation of each environment when it was saved, as the policy saw it.
         original: those that it kept as they were before any `VecNormalize`.
     """
@@ -48,11 +48,10 @@ class Saved(NamedTuple):
 def read(file: Path | io.BytesIO) -> Saved:
     try:
         with zipfile.ZipFile(file) as archive:
-            if any(name.endswith("/constants.pkl") for name in archive.namelist()):
+            members = archive.namelist()
+            if any(name.endswith("/constants.pkl") for name in members):
                 raise InputError("it is TorchScript; export it to ONNX, as docs/policies.md shows")
-            names = [
-                name for name in ("data", "policy.pth", _VERSION) if name in archive.namelist()
-            ]
+            names = [name for name in ("data", "policy.pth", _VERSION) if name in members]
             if sum(archive.getinfo(name).file_size for name in names) > MAX_BYTES:
                 raise InputError(f"it holds over {MAX_BYTES // 10**6} MB; use a smaller network")
             data = json.loads(archive.read("data"))
@@ -111,4 +110,4 @@ def _space(call: pickles.Call) -> Any:
             return spaces.MultiBinary([int(pickles.array(size)) for size in sizes])
         case "Dict":
             return {key: _space(each) for key, each in state["spaces"].items()}
-    raise InputError(f"one of its spaces is a {kind:.60}; write the policy as a JAX function")
+    raise InputError(f"it observes or acts in a {kind:.60}; write the policy as a JAX function")

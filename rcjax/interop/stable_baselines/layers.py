@@ -12,7 +12,7 @@ from rcjax.interop.gymnasium.spaces import choices
 from rcjax.interop.stable_baselines.file import Saved
 from rcjax.interop.stable_baselines.network import ACTIVATIONS
 
-# A layer's name in `baselines_network`, and then its arrays.
+# A layer's name in `network.function`, and then its arrays.
 Layer = tuple[Any, ...]
 
 
@@ -57,7 +57,7 @@ def is_image(space: Any) -> bool:
 
 
 def unreadable(saved: Saved, cause: str) -> InputError:
-    """With a cure that serves for its spaces."""
+    """With the cure that suits its observations and actions."""
     kinds = spaces.Box | spaces.Discrete if "" in saved.seen else spaces.Box
     is_plain = all(isinstance(each, kinds) for each in saved.seen.values())
     if any(name.startswith("lstm_actor.") for name in saved.weights):

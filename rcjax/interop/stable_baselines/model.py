@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 from gymnasium import spaces
+from numpy.lib.stride_tricks import sliding_window_view
 
 from rcjax._errors import InputError, summarise
 from rcjax.core import backend
@@ -17,9 +18,7 @@ from rcjax.core.networks.recurrent import Recurrent
 from rcjax.core.spaces import Box, Discrete, Space
 from rcjax.interop import axes, samples
 from rcjax.interop.gymnasium.spaces import choices
-from rcjax.interop.stable_baselines import file as baselines_file
-from rcjax.interop.stable_baselines import layers as baselines_layers
-from rcjax.interop.stable_baselines import policy as stable_baselines
+from rcjax.interop.stable_baselines import file, layers, policy
 from rcjax.interop.stable_baselines.file import Entries, Saved
 from rcjax.interop.stable_baselines.policy import Window
 from rcjax.interop.statistics import Moments
@@ -30,12 +29,12 @@ _CHANGING = ("VecNormalize", "VecFrameStack", "VecTransposeImage")
 
 
 class Model:
-    """`moments` and `stack` are as `stable_baselines.network` takes them."""
+    """`moments` and `stack` are as `policy.network` takes them."""
 
     def __init__(self, model: Any) -> None:
-        model.save(file := io.BytesIO())
+        model.save(archive := io.BytesIO())
         self._model, self._wrappers = model, [*_wrappers(model.get_env())][::-1]
-        self.saved: Saved = baselines_file.read(file)
+        self.saved: Saved = file.read(archive)
         self.stack = math.prod(each.stacked_obs.n_stack for each in self._of("VecFrameStack"))
         # A trained model loses its last observation when it is given another environment.
         is_at_home = model._last_obs is not None or not model.num_timesteps
@@ -66,9 +65,7 @@ class Model:
             ) from error
 
         padded = np.pad(flat[episodes], [(0, 0), (len(window.places) - 1, 0), (0, 0)])
-        windows = np.lib.stride_tricks.sliding_window_view(padded, len(window.places), 1).swapaxes(
-            2, 3
-        )
+        windows = sliding_window_view(padded, len(window.places), 1).swapaxes(2, 3)
         seen = windows.reshape(*episodes.shape, -1)[..., np.argsort(window.places, None)]
         if isinstance(space, Discrete):
             seen = seen.argmax(-1) + space.start
@@ -77,7 +74,7 @@ class Model:
             found = jax.jit(jax.vmap(play))(seen.reshape(*episodes.shape, *space.shape))
         if not self._agree(np.concatenate(found), wanted.reshape(len(wanted), -1)):
             cause = "rcjax reads it to act otherwise than its own predict does"
-            raise baselines_layers.unreadable(self.saved, cause)
+            raise layers.unreadable(self.saved, cause)
 
     def _of(self, kind: str) -> list[Any]:
         return [each for each in self._wrappers if _kind(each) == kind]
@@ -116,9 +113,8 @@ class Model:
         space = self.saved.actions
         if isinstance(space, spaces.Box):
             scale = np.minimum((space.high / 2 - space.low / 2).ravel(), 1 + abs(wanted))
-            return bool(
-                np.all(abs(found - wanted) <= TOLERANCE * (scale + TOLERANCE * abs(wanted)))
-            )
+            allowed = TOLERANCE * (scale + TOLERANCE * abs(wanted))
+            return bool(np.all(abs(found - wanted) <= allowed))
         chosen = np.ravel_multi_index([*wanted.T.astype(int)], choices(space))
         return np.allclose(found[np.arange(len(found)), chosen], found.max(1), 1e-5, 1e-4)
 
@@ -145,10 +141,11 @@ def _wrappers(environment: Any) -> Iterator[Any]:
 
 
 def _kind(wrapper: Any) -> str | None:
-    own = (
-        each for each in type(wrapper).__mro__ if each.__module__.startswith("stable_baselines3")
-    )
-    return next((each.__name__ for each in own), None)
+    """The name of the nearest class of Stable-Baselines3 that it derives from."""
+    for each in type(wrapper).__mro__:
+        if each.__module__.startswith("stable_baselines3"):
+            return each.__name__
+    return None
 
 
 def _entries(value: Any) -> Entries:
@@ -157,4 +154,4 @@ def _entries(value: Any) -> Entries:
 
 def _flat(space: spaces.Space, frames: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     flat = np.array([spaces.flatten(space, each) for each in frames], np.float32)
-    return flat[:, axes.places(stable_baselines.shape_of(space), shape).ravel()]
+    return flat[:, axes.places(policy.shape_of(space), shape).ravel()]

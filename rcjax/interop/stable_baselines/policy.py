@@ -1,4 +1,4 @@
-"""The deterministic policy of a Stable-Baselines3 model, fitted to a task's spaces."""
+"""The deterministic policy of a Stable-Baselines3 model, fitted to a task."""
 
 import math
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from rcjax.core.spaces import Discrete, Space
 from rcjax.core.task import Task
 from rcjax.interop import axes, statistics
 from rcjax.interop.gymnasium.spaces import choices
-from rcjax.interop.stable_baselines import layers as baselines_layers
+from rcjax.interop.stable_baselines import layers
 from rcjax.interop.stable_baselines.file import Saved
 from rcjax.interop.statistics import Moments
 
@@ -39,14 +39,14 @@ class Window(NamedTuple):
 def network(
     saved: Saved, task: Task, moments: dict[str, Moments] | None, stack: int | None
 ) -> tuple[dict[str, Any], dict[str, np.ndarray], Window]:
-    """A description and arrays for `baselines_network`, and the frames that it sees.
+    """A description and arrays for `network.function`, and the frames that it sees.
 
     Args:
         moments: the statistics of `VecNormalize`; empty if it had none, and None if unknown.
         stack: the number of frames of `VecFrameStack`, if it is known.
     """
     _check_actions(saved.actions, task.action_space)
-    layers = baselines_layers.read(saved)
+    found = layers.read(saved)
     count = stack or _frame_count(saved, task, moments or {})
     window = _window(saved, task, count)
     if moments is None and not _is_unnormalised(saved):
@@ -56,7 +56,7 @@ def network(
             ",stats=FILE, as docs/gymnasium.md shows, or load the model with that environment"
         )
     numbers = _normalising(window, moments) if moments else {}
-    for depth, (_, *weights) in enumerate(layers):
+    for depth, (_, *weights) in enumerate(found):
         numbers |= {f"{depth}/{index}": each for index, each in enumerate(weights)}
     with np.errstate(over="ignore"):  # a huge clip is none
         arrays = {name: np.asarray(each, np.float32) for name, each in numbers.items()}
@@ -65,7 +65,7 @@ def network(
     seen = task.observation_space
     description = {
         "one_hot": [seen.start, seen.n] if isinstance(seen, Discrete) else None,
-        "layers": [[name, len(weights)] for name, *weights in layers],
+        "layers": [[name, len(weights)] for name, *weights in found],
     }
     return description, arrays, window
 
@@ -146,11 +146,8 @@ def _frame_count(saved: Saved, task: Task, moments: dict[str, Moments]) -> int:
     runs = math.gcd(*(_run(each) for each in saved.seen.values()))
     normalised = [saved.seen[key] for key in moments if key in saved.seen] or saved.seen.values()
     if moments and not saved.original:
-        sizes = (
-            sum(map(spaces.flatdim, normalised)),
-            sum(each.mean.size for each in moments.values()),
-        )
-        if (count := sizes[0] // sizes[1]) > 1 and runs % count == 0:
+        count = sum(map(spaces.flatdim, normalised)) // _measured(moments)
+        if count > 1 and runs % count == 0:
             return count
     # Bounds that are all alike would be in runs of any length.
     is_telling = any(_run(each) < spaces.flatdim(each) for each in saved.seen.values())
@@ -159,12 +156,10 @@ def _frame_count(saved: Saved, task: Task, moments: dict[str, Moments]) -> int:
 
 
 def _normalising(own: Window, moments: dict[str, Moments]) -> dict[str, np.ndarray]:
-    """The arrays for `baselines_network`: of one frame, or of the whole window."""
+    """The arrays for `network.function`: of one frame, or of the whole window."""
     whole = {key: places.shape for key, places in own.stacked.items()}
-    sizes = (
-        math.prod(whole[key]) for key in (moments if moments.keys() <= whole.keys() else whole)
-    )
-    of_frames = sum(each.mean.size for each in moments.values()) < sum(sizes)
+    keys = moments.keys() if moments.keys() <= whole.keys() else whole.keys()
+    of_frames = _measured(moments) < sum(math.prod(whole[key]) for key in keys)
     mean, std, clip = statistics.joined(moments, own.frame if of_frames else whole)
     # Where an entry hardly varies, what float32 loses of its mean counts.
     remainder = (mean - mean.astype(np.float32)) / std
@@ -178,12 +173,12 @@ def _normalising(own: Window, moments: dict[str, Moments]) -> dict[str, np.ndarr
 def _is_unnormalised(saved: Saved) -> bool:
     """Whether the file proves that no `VecNormalize` changed its observations.
 
-    That takes only a Box. An on-policy learner keeps an original beside its last observation only
-    under it. The other learners keep one either way, or never.
+    `VecNormalize` changes only a Box. An on-policy learner keeps the original of its last
+    observation only under `VecNormalize`. The other learners keep it either way, or never.
     """
     if not any(isinstance(each, spaces.Box) for each in saved.seen.values()):
         return True
-    return baselines_layers.is_on_policy(saved) and bool(saved.last) and not saved.original
+    return layers.is_on_policy(saved) and bool(saved.last) and not saved.original
 
 
 def check_clip(saved: Saved, moments: dict[str, Moments]) -> None:
@@ -217,12 +212,17 @@ def _size(saved: Saved) -> int:
     return sum(map(spaces.flatdim, saved.seen.values()))
 
 
+def _measured(moments: dict[str, Moments]) -> int:
+    """How many numbers have statistics."""
+    return sum(each.mean.size for each in moments.values())
+
+
 def _frame(
     space: spaces.Space, count: int, observed: tuple[int, ...]
 ) -> tuple[tuple[int, ...], int]:
     """Its shape, and the axis of the stack: an image's channels, or else by default the last."""
     shape, found = shape_of(space), []
-    for axis in (0, -1) if baselines_layers.is_image(space) else (-1, 0):
+    for axis in (0, -1) if layers.is_image(space) else (-1, 0):
         if shape[axis] % count == 0:
             frame = [*shape]
             frame[axis] //= count

@@ -116,7 +116,7 @@ class Builder:
         return [own[each] for each in circuit.outputs]
 
     def finish(self, outputs: Iterable[Wire]) -> Circuit:
-        outputs = tuple(outputs)
+        outputs = tuple(outputs)  # a generator may still add gates
         return Circuit(len(self.inputs), tuple(self._gates), outputs)
 
     def _gate(self, kind: str, wires: Iterable[Wire]) -> Wire:

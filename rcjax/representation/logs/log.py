@@ -78,9 +78,8 @@ def to_dataset(source: Log, discount: float) -> Dataset:
         values=None if values is None else values[rows],
     )
     suspects = pairing.suspected_resets(data)
-    certain = pairing.automatic_resets(
-        data, suspects, continues(data.next_observations, data.observations)
-    )
+    runs_on = continues(data.next_observations, data.observations)
+    certain = pairing.automatic_resets(data, suspects, runs_on)
     if len(jumps := np.flatnonzero(paired)[suspects | certain]):
         at_ends = (ended | np.roll(~paired, -1))[jumps].sum()
         notes.append(
@@ -93,10 +92,9 @@ def to_dataset(source: Log, discount: float) -> Dataset:
                 "on its last action, and log the next observation before the reset."
             )
         )
-    cut = {
-        k: v[~certain] for k, v in vars(data).items() if isinstance(v, np.ndarray) and certain.any()
-    }
-    return dataclasses.replace(data, notes=tuple(notes), **cut)
+    rows = ~certain if certain.any() else slice(None)
+    arrays = {name: each[rows] for name, each in vars(data).items() if isinstance(each, np.ndarray)}
+    return dataclasses.replace(data, notes=tuple(notes), **arrays)
 
 
 def _refuse_mixed(source: Log, log: dict[str, np.ndarray], ended: np.ndarray) -> None:

@@ -75,9 +75,8 @@ def unstacked(parts: Parts, others: Mapping[str, Any]) -> tuple[Parts, Stack | N
     dataset.check_size(math.prod(shape), sum(math.prod(each.shape[2:]) for each in seen + acted))
     before, actions = _joined(seen), _joined(acted)
     is_paired = [each.shape for each in after] == [each.shape for each in seen]
-    axes = [
-        axis for axis in (0, 1) if _in_order(before, _joined(after) if is_paired else before, axis)
-    ]
+    following = _joined(after) if is_paired else before
+    axes = [axis for axis in (0, 1) if _in_order(before, following, axis)]
     if is_certain and any(extra):
         axes = [extra.index(1)]
     elif not is_certain and (is_flat or scalars) and axes != [1]:

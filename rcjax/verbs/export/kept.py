@@ -78,7 +78,7 @@ def load_policy(run: Run, **options: Unpack[command.LoadPolicy]) -> Acting:
 
 
 def task_of(result: Any, options: Mapping[str, Any]) -> str:
-    """The name of the task in which the policy acts that `export` takes with these options."""
+    """The name of the task that the exported policy acts in, given the options of `export`."""
     if isinstance(result, Training):
         return result.task
     if isinstance(result, Classification):

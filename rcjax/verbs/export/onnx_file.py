@@ -171,9 +171,8 @@ def _run(graph: Builder, closed: Any, arguments: Sequence[Value]) -> list[Value]
 
     for equation in jaxpr.eqns:
         made = _equation(graph, equation, [*map(read, equation.invars)])
-        values.update(
-            zip(equation.outvars, made if isinstance(made, list) else [made], strict=True)
-        )
+        results = made if isinstance(made, list) else [made]
+        values.update(zip(equation.outvars, results, strict=True))
     return [*map(read, jaxpr.outvars)]
 
 

@@ -40,7 +40,7 @@ def export(
         run: a result, or the folder in which it was saved.
         path: the file to write, which must end in `.onnx`.
     """
-    from rcjax.verbs.export import onnx_file as onnx_export  # ONNX is slow to import
+    from rcjax.verbs.export import onnx_file  # ONNX is slow to import
 
     place = user_path(path)
     if place.suffix.lower() != ".onnx" or place.is_dir():
@@ -55,16 +55,16 @@ def export(
             f"{place} exists, and is not an export of this run; choose another name, or replace "
             "it with --force"
         )
-    policy = onnx_export.Stateful(act, onnx_export.stacked_by(kept.task_of(result, options)))
+    policy = onnx_file.Stateful(act, onnx_file.stacked_by(kept.task_of(result, options)))
     with backend.numerics():
         if policy.size:
             about = {LAYOUT: json.dumps(policy.layout)}
-            saved = onnx_export.convert(
+            saved = onnx_file.convert(
                 policy, policy.shape, policy.discrete, state_size=policy.size, metadata=about
             )
         else:
-            saved = onnx_export.convert(act, policy.shape, policy.discrete)
-        error, is_allowed = onnx_export.largest_error(policy, saved)
+            saved = onnx_file.convert(act, policy.shape, policy.discrete)
+        error, is_allowed = onnx_file.largest_error(policy, saved)
     if not is_allowed:
         raise InputError(
             f"in onnxruntime an action differs from the policy's by {error:.3g}, so {place} was "

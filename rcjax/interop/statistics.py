@@ -114,7 +114,7 @@ def _entries(path: Path) -> Iterable[tuple[str, Any]]:
             _check_size(sum(each.file_size for each in archive.infolist()))
         with np.load(path) as arrays:
             return [*arrays.items()]
-    except (OSError, EOFError, ValueError, RecursionError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"cannot read {path} ({summarise(error)}); {_HOW}") from error
 
 

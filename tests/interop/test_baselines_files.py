@@ -98,6 +98,17 @@ def test_bounds_are_not_those_that_numpy_printed(tmp_path):
     np.testing.assert_allclose(found, EXPECTED["sac/actions"], atol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["{locked}", "{model},stats={locked}.npz"])
+def test_an_archive_with_a_password_gets_a_message(name, tmp_path):
+    for file in ("locked.zip", "locked.zip.npz"):
+        with zipfile.ZipFile(tmp_path / file, "w") as archive:
+            archive.writestr("data", "")
+            archive.getinfo("data").flag_bits |= 1  # encrypted
+    name = name.format(locked=tmp_path / "locked.zip", model=HERE / "sac.zip")
+    with pytest.raises(ValueError, match="password required"):
+        rcjax.import_policy(name, "gym/Pendulum-v1")
+
+
 def test_a_file_whose_spaces_hold_code_runs_none(tmp_path):
     class Writes:
         def __reduce__(self):

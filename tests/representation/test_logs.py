@@ -201,6 +201,14 @@ def test_a_file_of_another_kind_gets_a_message(tmp_path, suffix):
         read(tmp_path / f"log.{suffix}")
 
 
+def test_an_hdf5_file_with_a_damaged_group_gets_a_message(arrays, tmp_path):
+    with h5py.File(path := tmp_path / "log.h5", "w", libver="earliest") as file:
+        file.update(arrays)
+    path.write_bytes(path.read_bytes().replace(b"HEAP", bytes(4)))  # where a group has its names
+    with pytest.raises(ValueError, match="cannot read"):
+        read(path)
+
+
 def test_a_closing_row_keeps_the_terminal_step_before_it(tmp_path):
     episode = "{0},0,1,0,false\n{0},1,1,5,true\n{0},2,,,\n"
     rows = "episode,obs,action,reward,terminal\n" + "".join(map(episode.format, "ab"))

@@ -74,7 +74,7 @@ def read(file: Path | io.BytesIO) -> Saved:
         )
     except InputError:
         raise
-    except (*_DAMAGE, RecursionError, zlib.error, zipfile.BadZipFile) as error:
+    except (*_DAMAGE, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
         raise InputError(f"it is no model of Stable-Baselines3 ({summarise(error)})") from error
 
 

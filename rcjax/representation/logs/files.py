@@ -27,7 +27,8 @@ COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.ope
 # A file with one of these suffixes is meant as a task, and one with any other as a log.
 TASKS = ("", ".json", ".py", ".xml")
 MINARI_INDEX = "metadata.json"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error, EOFError, KeyError)
+# h5py raises RuntimeError for a damaged group, and zipfile for an archive with a password.
+_DAMAGE = zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error, EOFError, RuntimeError
 
 
 def is_log(source: object) -> bool:
@@ -49,7 +50,7 @@ def read(source: Any, columns: dict[str, list[str]], discount: float) -> Dataset
         return log.to_dataset(_read(path, Columns(columns)), discount)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    except (OSError, ValueError, *_DAMAGE) as error:
+    except (OSError, ValueError, KeyError, *_DAMAGE) as error:
         raise InputError(f"cannot read {path} ({summarise(error)})") from error
 
 

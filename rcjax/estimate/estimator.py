@@ -221,6 +221,7 @@ def _climbed(
     pooled = [each for pool in pool_of.values() for each in pool.everything]
 
     def at(problem: Prepared, below: Estimate | None) -> Estimate:
+        ladder.announce(problem)
         searches[problem].examine(pooled, below=searches[below.problem].policies if below else ())
         # An audit that was cut short has not found its hardest policy, and so caps nothing.
         cap = below if below and below.verdict.name != "undecided" else None

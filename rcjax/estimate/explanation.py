@@ -52,7 +52,7 @@ def _is_trivial(search: HardestPolicySearch) -> bool:
     [untrained] = audit.bounded([Candidate("untrained", unrestricted(network))])
     untrained.enough = problem.margin
     if not untrained.closed:
-        progress.announce("Auditing an untrained policy")
+        progress.announce("Checking whether an untrained policy can be adapted too")
         audit.temper([untrained])
         audit.try_known([untrained])
     for _ in range(max(1, *(each.depth for each in search.policies))):

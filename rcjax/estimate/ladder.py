@@ -53,11 +53,14 @@ def rungs(
     return [(space.name, problem) for space, problem in zip(spaces, problems, strict=True)]
 
 
+def announce(rung: Problem) -> None:
+    progress.announce(f"Trying {rung.encoder.name} encoders and {rung.decoder.name} decoders")
+
+
 def climb(problems: list[P], at: Callable[[P, T | None], T]) -> list[T]:
     """`at(rung, below)` for each. `below` is what it gave for the highest rung that this holds."""
     found: list[T] = []
     for upper in problems:
-        progress.announce(f"Trying {upper.encoder.name} encoders and {upper.decoder.name} decoders")
         held = [
             each
             for lower, each in zip(problems, found, strict=False)

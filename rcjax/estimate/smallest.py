@@ -130,7 +130,9 @@ def solvers(judge: Judge, spaces: Sequence[Space] = NARROW, *, whole: bool = Fal
             rungs.append(_constant(judge))
         else:
             space = fitted(space, task.observations, task.actions)
-            progress.announce(f"Searching {space.name} for a solver of {profile.name}")
+            progress.announce(
+                f"Searching the {space.name} policies for one that solves {profile.name}"
+            )
             below = _best_inside(space, rungs)
             hints = Hints(_teachers(profile), below.policy if below else None)
             found = profile.search(space, goal, hints)

@@ -152,7 +152,7 @@ def _below_margin(evidence: Evidence, basis: str) -> Verdict:
         )
     reason = (
         "No counterexample was found: every solver of task 2 that was tried "
-        f"({evidence.candidates} in all) also solves task 1 with some adapter."
+        f"({evidence.candidates} in all) also solves task 1 once it is adapted."
     )
     return Verdict("reduces", basis, reason)
 

@@ -135,8 +135,8 @@ def _imported(stored: StoredPolicy, code: Any) -> Imported:
         function = from_network(kind, description["network"], weights)
     elif (function := code) is None:
         raise InputError(
-            f"this run's policy was the function {name}, and code is never stored; pass it to "
-            "rcjax.load_policy as policy=, without options, and use the function that this gives"
+            f"this run's policy was the function {name}, and a run stores no code; name it again, "
+            "as in rcjax export --policy file.py:function or rcjax.load_policy(run, policy=...)"
         )
     return Imported(adjusted(function, description, stored.arrays), name, stored=stored)
 

@@ -7,7 +7,6 @@ import json
 import os
 import re
 import time
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
@@ -21,7 +20,7 @@ COMPARISONS = "comparisons"
 RESULT = "result.json"
 
 Location = str | os.PathLike[str]
-_DAMAGE = (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile)
+_DAMAGE = (*files.ZIP_DAMAGE, TypeError, AttributeError)
 
 
 class Result(Protocol):

@@ -171,8 +171,8 @@ def explanation(found: Found, task1: str, task2: str) -> list[str]:
         lines.append(f"Policies that are trained on {task2} in the ordinary way lose {loss}.")
     if found.get("trivial"):
         lines.append(
-            "This reduction is trivial: an untrained policy can be wrapped as well, so the adapter "
-            "does all the work."
+            "This reduction is trivial: even an untrained policy succeeds with such an adapter, so "
+            "the adapter may do all the work."
         )
     if affine := found.get("affine"):
         lines.append(f"With affine adapters, C {answer(affine)}: {affine['verdict']}.")
@@ -213,7 +213,7 @@ def left_out(cells: Mapping[str, int]) -> list[str]:
     unsolved = cells["total"] - cells["admissible"] - cells["failed"]
     fates = {"diverged": cells["failed"], "found no policy that solves task 2": unsolved}
     said = " and ".join(f"{count:,} {fate}" for fate, count in fates.items() if count)
-    return [f"Of {cells['total']:,} games, {said}."] if said else []
+    return [f"Of {cells['total']:,} games, {said}. Those are left out."] if said else []
 
 
 def certainty(found: Found) -> list[str]:
@@ -263,7 +263,7 @@ def _expert(expert: Found | None) -> str:
     return f"{earned} (still improving)" if expert["still_improving"] else earned
 
 
-def returns_table(found: Found) -> Table:
+def returns_table(found: Found, adapter: str = "its best adapter") -> Table:
     """A column for each of two tasks: what was earned there, and the scale of its scores."""
 
     def scored(role: str, task: int) -> str:
@@ -278,7 +278,7 @@ def returns_table(found: Found) -> Table:
     first, second = scales(found, [found["task1"], found["task2"]])
     rows = [
         ["hardest policy's return", "–", scored("hardest", 1)],
-        ["with its best adapter", scored("adapted", 0), "–"],
+        [f"with {adapter}", scored("adapted", 0), "–"],
         ["best constant action", scored("constant", 0), "–"],
         *map(list, zip(SCALE, first, second, strict=True)),
     ]

@@ -86,7 +86,7 @@ def test_a_ladder_that_falls_short_names_no_class():
         ({"ladder": "affine, Affine"}, "has affine after affine"),
         ({"ladder": "identity"}, "cannot have 'identity'; use constant"),
         ({"ladder": "mlp:0"}, "out of range"),
-        ({"ladder": ","}, "1 to 12 spaces"),
+        ({"ladder": ","}, "1 to 12 function spaces"),
         ({"ladder": 3}, "a list of names"),
         ({"threshold": -300}, "not above floor -200"),
         ({"threshold": "task2"}, "threshold"),

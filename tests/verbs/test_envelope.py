@@ -116,7 +116,7 @@ def test_each_variant_is_held_to_its_own_threshold(vary):
     assert (found.shares, found.failures) == ([1], [None])
     assert found.thresholds == [limited.paid(**point).threshold for point in found.points]
     assert found.to_dataframe()["threshold"].tolist() == found.thresholds
-    assert "their own threshold" in str(found)
+    assert "whose own threshold" in str(found)
 
 
 def test_a_given_threshold_holds_at_every_point():
@@ -187,7 +187,7 @@ def test_a_stored_envelope_opens_whole_and_its_names_stay_text(tmp_path):
     found, name = rcjax.load(STORED), "=1+1 <script> $\\oops{$"
     stored = json.loads((STORED / "envelope.json").read_text())["envelope"]
     assert found.to_dict() == found.to_dict() | stored
-    assert f"Nearest failure: {stored['failures'][0]}" in str(found)
+    assert f"Nearest clear failure: {stored['failures'][0]}" in str(found)
     assert found.to_dataframe()["return"].tolist() == np.ravel(stored["returns"]).tolist()
 
     dataclasses.replace(found, policies=[name, "_hidden"]).save(tmp_path)

@@ -1,5 +1,6 @@
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import onnxruntime
@@ -74,6 +75,36 @@ def test_gains_and_offsets_reverse_a_sign_between_two_tasks():
     result = rcjax.transfer(exact, aim(), target, ladder="diagonal", **OPTIONS)
     assert result.smallest == "diagonal"
     assert result.adapted_source_return == pytest.approx(0, abs=0.06)
+
+
+def tank(leak):
+    """Near its goal of 1, it looks the same if both the level and the pump are turned over."""
+
+    def reset(key, params):
+        level = jax.random.uniform(key, (1,), minval=0.4, maxval=1.6)
+        return level, level
+
+    def step(key, level, pump, params):
+        level = jnp.maximum(level + 0.1 * (2 * pump - params["leak"] * jnp.sqrt(level)), 0.0)
+        return level, level, jnp.exp(-5 * jnp.abs(level[0] - 1)), level[0] > 2
+
+    spaces = {"observation_space": rcjax.Box([0], [2.5]), "action_space": rcjax.Box([0], [1])}
+    return rcjax.Task(
+        reset=reset, step=step, params={"leak": leak}, horizon=100, threshold=85, **spaces
+    )
+
+
+@pytest.mark.slow
+def test_a_mirror_image_that_only_just_succeeds_gives_way_to_a_better_repair():
+    def controller(level):
+        return jnp.clip(0.25 + 1.5 * (1 - level), 0, 1)
+
+    result = rcjax.transfer(controller, tank(0.5), tank(1.2), ladder="diagonal,affine", **OPTIONS)
+    # The mirror image returns 88, and 0.35 more of the pump gives 97.
+    assert result.adapters[0]["return"] > 96
+    assert gain_and_offset(result, "encoder")[0] > 0
+    assert gain_and_offset(result, "decoder")[0] > 0
+    assert "No search was needed for affine" in str(result)
 
 
 @pytest.mark.long

@@ -55,7 +55,9 @@ def recall_or_train(
         trained = train()
         experts = recall() or trained  # another shard may have finished them first
     else:
-        progress.announce("  They were trained before, and are read from the cache")
+        progress.announce(
+            "  An earlier run trained the same experts, so they are read from the cache"
+        )
         paths = [path for path in paths if not path.exists()]
     for path in paths if hosts.count() == 1 else []:
         try:

@@ -5,7 +5,7 @@ mapped so that this network predicts the target too. That undoes a sensor or a m
 otherwise, and takes no steps but the random ones.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -44,6 +44,8 @@ class Alignment(NamedTuple):
 class _OnSteps(Fit):
     """The steps have their examples last. It reports the weights and their mean loss."""
 
+    label: ClassVar[str]
+
     def minibatches(self, cell: FitCell, weights: Any, key: jax.Array) -> Steps:
         size = cell.examples["reward"].shape[-1]
         picks = jax.random.randint(key, (MINIBATCHES, BATCH), 0, size)
@@ -54,6 +56,7 @@ class _OnSteps(Fit):
 
 
 class _ModelFit(_OnSteps):
+    label = "Modelling the source"
     one_per_device = True  # it has one cell
 
     def loss(self, weights: Any, cell: FitCell, minibatch: Steps) -> jax.Array:
@@ -62,6 +65,8 @@ class _ModelFit(_OnSteps):
 
 
 class _MapsFit(_OnSteps):
+    label = "Matching the target to the source"
+
     def loss(self, weights: Any, cell: FitCell, minibatch: Steps) -> jax.Array:
         return _alignment_loss(weights, cell.given, minibatch)
 
@@ -135,7 +140,7 @@ def _start(size: int, actions: int, discrete: bool, index: int, seed: Seed) -> t
 
 
 def _fit(
-    fit: Fit, steps: Steps, cells: list[tuple], iterations: int, rate: float, seed: Seed
+    fit: _OnSteps, steps: Steps, cells: list[tuple], iterations: int, rate: float, seed: Seed
 ) -> list[stages.Outcome]:
     schedule = Schedule.decaying(rate, iterations)
     return stages.run(
@@ -143,7 +148,7 @@ def _fit(
         [FitCell(start, given, schedule, seed) for start, given in cells],
         steps=iterations,
         chunks=1,
-        label="Aligning",
+        label=fit.label,
         shared=jax.tree.map(np.float32, steps),
     )
 

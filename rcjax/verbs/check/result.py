@@ -40,7 +40,7 @@ class Checkup(Result):
         lines = [f"{self.task} {'passes' if self.passed else 'fails'}."]
         lines += ["  {level}, {check}: {message}".format(**each) for each in self.findings]
         clean = [name for name in self.checks if all(name != f["check"] for f in self.findings)]
-        lines += [f"These checks found nothing: {', '.join(clean)}."] if clean else []
+        lines += [f"These checks passed: {', '.join(clean)}."] if clean else []
         if self.random_return is not None:
             lines.append(
                 f"Random actions return {self.random_return:,.4g} in {self.steps:,} steps."

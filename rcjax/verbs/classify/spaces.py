@@ -25,7 +25,9 @@ def parsed(given: str | Iterable[str]) -> list[Space]:
         raise InputError("a ladder is a list of names; give a flax module as policy_space")
     names = [name.strip().lower() for name in names if name.strip()]
     if not 1 <= len(names) <= ladder.MAX_RUNGS:
-        raise InputError(f"a ladder has 1 to {ladder.MAX_RUNGS} spaces, as in affine,mlp:2,gru:32")
+        raise InputError(
+            f"a ladder has 1 to {ladder.MAX_RUNGS} function spaces, as in affine,mlp:2,gru:32"
+        )
     spaces = [*map(_space, names)]
     for (name, lower), (later, upper) in itertools.combinations(zip(names, spaces, strict=True), 2):
         if isinstance(upper, str) or (not isinstance(lower, str) and holds(lower, upper)):

@@ -54,7 +54,7 @@ def plot(result: Comparison) -> Figure:
     keys = [plots.key(name, **style) for name, style in _SCALE.items()]
     keys += [plots.key("adaptive α" if a is None else f"α = {a:g}", c=colours[a]) for a in named]
     if len(cells) < len(game):
-        keys.append(plots.key(f"{len(cells)} of {len(game):,} cells", linestyle=""))
+        keys.append(plots.key(f"{len(cells)} of {len(game):,} games", linestyle=""))
     plots.add_legend(figure, 5, keys)
     return figure
 

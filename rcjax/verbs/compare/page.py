@@ -51,7 +51,7 @@ def alpha_plot(result: Comparison) -> Figure:
         axes.axhline(result.complexity, color=ANSWER, linewidth=1.2, label=label)
     if result.ceiling is not None:
         axes.axhline(result.ceiling, color="grey", linestyle=":", label="ceiling")
-    axes.set_xlabel("α, with admissible cells / all cells")
+    axes.set_xlabel("α, with the games that solved task 2 / all games")
     plots.add_legend(figure, 2)
     return figure
 

@@ -164,23 +164,27 @@ class Envelope(Displayed, Saved):
 
 
 def title(result: Envelope) -> str:
+    ranges = (
+        f"{key} from {exactly(x['low'])} to {exactly(x['high'])}"
+        for key, x in result.options.items()
+    )
     ranked = (
-        f"The options of {result.task} were tested at {len(result.points):,} points. Policies are "
-        "ranked by the share of points"
+        f"{result.task} was played at {len(result.points):,} points, with {', '.join(ranges)}. "
+        "A policy solves the points"
     )
     if result.requirements:
         earns = [] if result.threshold is None else [f"return>={amount(result.threshold)}"]
         conditions = " and ".join([*result.requirements, *earns])
-        return f"{ranked} with {conditions}:"
+        return f"{ranked} where it has {conditions}."
     if result.threshold is None:
         return (
             f"No policy clearly beats a constant action on {result.task}, so there is no "
             "threshold, ranking or limit; give the return that counts as success with --threshold."
         )
     if result._thresholds_move:
-        return f"{ranked} that reach their own threshold (nominally {amount(result.threshold)}):"
+        return f"{ranked} whose own threshold it reaches (nominally {amount(result.threshold)})."
     source = _SOURCES[result.threshold_source]
-    return f"{ranked} with a return of at least {amount(result.threshold)} ({source}):"
+    return f"{ranked} where it returns at least {amount(result.threshold)} ({source})."
 
 
 def ranking(result: Envelope) -> Table:
@@ -250,7 +254,7 @@ def failure(result: Envelope, policy: int) -> str:
     if _fails_nominally(result, policy):
         return f"It fails on the nominal task, where it {outcome}, so it has no limits."
     if name := result.failures[policy]:
-        line = f"Nearest failure: {name}, where it {outcome}."
+        line = f"Nearest clear failure: {name}, where it {outcome}."
         if further := result.early_ends and result.early_ends[policy]:
             line += f" Episodes end early further out, as most do on {further}."
         return line

@@ -16,6 +16,6 @@ def figures(result: Reproduction) -> plots.Figures:
         label = "known answer" if len(at) else ""
         axes.hlines(known[at], at - 0.5, at + 0.5, color=plots.ANSWER, linewidth=1.2, label=label)
         axes.set_title(f"{panel['title']}\nThe paper reports: {panel['published']}", fontsize=11)
-        axes.set_xlabel(f"{panel['axis']}, with admissible cells / all cells")
+        axes.set_xlabel(f"{panel['axis']}, with the games that solved task 2 / all games")
     plots.add_legend(figure, 3)
     yield "figure", figure

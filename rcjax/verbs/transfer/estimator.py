@@ -28,6 +28,7 @@ from rcjax.estimate.measurement import Measurement, measure, return_interval
 from rcjax.estimate.prepare import Prepared, with_ceiling
 from rcjax.estimate.problem import Problem
 from rcjax.policies import storage
+from rcjax.results.wording import amount
 from rcjax.verbs.transfer import repair, variant
 from rcjax.verbs.transfer.before_after import before_after
 from rcjax.verbs.transfer.result import Transfer
@@ -221,6 +222,7 @@ def _climb(
             unknown = dict.fromkeys(("random_gap", "random_interval", "random_return"))
             rows.append(below.row | spaces | unknown | {"runs": {"total": 0, "failed": 0}})
             return below
+        ladders.announce(problem)
         earlier = before[len(rows)] if before else None
         if earlier in before[: len(rows)]:  # it was carried up, and has no search to go on from
             earlier = None
@@ -243,7 +245,7 @@ def _climb(
             own.offer(other.own.adapter, other.own.mean_return)
             baseline.offer(other.baseline.adapter, other.baseline.mean_return)
         if repair.fits(problem):
-            repair.repair(audit, own, baseline, is_direct=is_direct)
+            repair.repair(audit, own, baseline, at_home, is_direct=is_direct)
         else:
             own.depth = baseline.depth = earlier.own.depth if earlier else 0
             aligned = [] if own.closed else audit.aligned
@@ -279,7 +281,7 @@ def _at_home(
             f"the policy or its source {source.name!r} gives values that are not finite; "
             "run `rcjax check` on the source, and check the policy's statistics"
         )
-    progress.announce(f"On {source.name} the policy returns {own.mean():,.6g}")
+    progress.announce(f"On {source.name} the policy returns {amount(own.mean())}")
     # A file, unlike a function, may have been trained with something that it does not hold.
     from_a_file = imported.stored.description["kind"] not in ("function", "rcjax")
     solves = source.task.threshold is not None and own.mean() >= source.task.threshold

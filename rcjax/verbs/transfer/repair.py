@@ -21,6 +21,7 @@ from rcjax.core.seeds import Seed
 from rcjax.engine import progress, stages
 from rcjax.estimate import replays, starts
 from rcjax.estimate.audit.adapters import Audit, AuditedPolicy
+from rcjax.estimate.experts.scales import Return
 from rcjax.estimate.learning import evaluation
 from rcjax.estimate.learning.evolution import Population
 from rcjax.estimate.learning.recording import WITH_STATES
@@ -62,8 +63,13 @@ def fits(problem: Problem) -> bool:
     return Diagonal in spaces and spaces <= {Diagonal, Identity}
 
 
-def repair(audit: Audit, own: AuditedPolicy, baseline: AuditedPolicy, *, is_direct: bool) -> None:
-    """It `is_direct` if the target is a variant. The baseline gets the search that `own` needed."""
+def repair(
+    audit: Audit, own: AuditedPolicy, baseline: AuditedPolicy, at_home: Return, *, is_direct: bool
+) -> None:
+    """It `is_direct` if the target is a variant. The baseline gets the search that `own` needed.
+
+    The policy earns `at_home` on its source.
+    """
     if own.closed:
         return
     problem, start = audit.problem, starts.identity(audit.problem)
@@ -72,13 +78,18 @@ def repair(audit: Audit, own: AuditedPolicy, baseline: AuditedPolicy, *, is_dire
     if not same_sensors:
         fitted = [_diagonal_of(each, start) for each in _fitted(problem, own, is_direct=is_direct)]
         audit.try_all(fitted, [own, baseline])
-        if own.closed:
+        is_restored = not at_home.beats(Return(own.mean_return))
+        if own.closed and (is_restored or problem.task1.dynamics.costly):
             return
     axes = _axes(problem, own, start)
     # The actions are few, and often enough where the sensors are as they were.
     motors = axes[:, sum(map(np.size, jax.tree.leaves(start.encoder.weights))) :]
     searches = [motors, axes] if same_sensors and 0 < motors.size < axes.size else [axes]
-    needed = _search(audit, own, searches, len(searches) * problem.effort.repair_generations)
+    # A fit that only just succeeds may be the mirror image of a plainer and better adapter.
+    [searched] = audit.unexamined([own.candidate]) if own.closed else [own]
+    needed = _search(audit, searched, searches, len(searches) * problem.effort.repair_generations)
+    if searched.mean_return > own.mean_return:
+        own.adapter, own.gap, own.mean_return = searched.adapter, searched.gap, searched.mean_return
     if not baseline.closed:
         _search(audit, baseline, searches, needed)
 

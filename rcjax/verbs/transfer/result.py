@@ -16,8 +16,8 @@ _TAKES = {"encoder": "the target's observation", "decoder": "the policy's action
 _ROLES = {
     "source": "on the source",
     "unadapted": "on the target",
-    "repaired": "with the adapter",
-    "repaired_on_source": "with it on the source",
+    "repaired": "on the target, adapted",
+    "repaired_on_source": "on the source, adapted",
 }
 _COLUMNS = ("space", "gap", "low", "high", "return", "random_gap", "random_return")
 
@@ -123,8 +123,13 @@ class Transfer(Displayed, Saved, Keeping):
                     "A random policy succeeds with such an adapter too, so the adapter may do all "
                     "the work."
                 )
+        if skipped := [row["space"] for row in self.adapters if _is_carried(row)]:
+            found.append(
+                f"No search was needed for {' and '.join(skipped)}, whose figures are those of "
+                "the smaller adapter."
+            )
         found.append(
-            f"On its source, {self.source}, the policy returns {self.source_return:,.6g} "
+            f"On its source, {self.source}, the policy returns {amount(self.source_return)} "
             f"(95% interval {wording.amounts_between(self.source_interval)})."
         )
         if self.random_return is not None and self.source_return <= self.random_return:
@@ -133,10 +138,15 @@ class Transfer(Displayed, Saved, Keeping):
                 "its actions= and stats= options."
             )
         elif self.source_threshold is not None and self.source_interval[1] < self.source_threshold:
-            found.append(f"That is below the source's threshold of {self.source_threshold:,.6g}.")
+            found.append(
+                f"That is below the source's threshold of {amount(self.source_threshold)}."
+            )
         if self.adapted_source_return is not None:
-            earned = f"{self.adapted_source_return:,.6g}"
-            found.append(f"Back on the source, it returns {earned} with the {self.saved} adapter.")
+            earned = amount(self.adapted_source_return)
+            found.append(
+                f"The {self.saved} adapter is for the target. With it, the policy returns {earned} "
+                "on the source."
+            )
         if diverged := [row["space"] for row in self.adapters if row["return"] is None]:
             found.append(
                 f"With {' and '.join(diverged)}, {self.target} gave values that are not "
@@ -165,8 +175,9 @@ class Transfer(Displayed, Saved, Keeping):
             formula = "matrix @"
         rows = zip(matrix, offsets, strict=True)
         table = [[*(f"{x: .3f}" for x in row), "|", f"{offset: .3f}"] for row, offset in rows]
+        table.insert(0, [" gain" if is_diagonal else " matrix", *[""] * len(matrix.T), " offset"])
         if names := self.entries.get(role):
-            table = [[name, *row] for name, row in zip(names, table, strict=True)]
+            table = [[name, *row] for name, row in zip(["", *names], table, strict=True)]
         return [f"The {role} is {formula} {_TAKES[role]} + offset:", *wording.aligned(table)]
 
     def _metrics(self) -> wording.Table:
@@ -201,8 +212,13 @@ class Transfer(Displayed, Saved, Keeping):
         lines = [*self._findings(), *wording.aligned([header, *rows])]
         if self.threshold is not None:
             lines.append(
-                "A gap is the share of success that this one policy loses, so it is not C. "
-                f"Success on the target is a return of {self._scale()[1][1]}."
+                f"Success on the target is a return of {self._scale()[1][1]}. The gap is 0 at that "
+                f"return or above, and 1 at a return of {amount(self.floor)} or below."
             )
         lines += [*wording.aligned(self._metrics()), *self._equations(), *self.notes]
         return "\n".join(lines)
+
+
+def _is_carried(row: dict[str, Any]) -> bool:
+    """Whether the rung was not searched, since a smaller one that it contains works."""
+    return row["gap"] is not None and row["random_return"] is None and not row["runs"]["total"]

@@ -63,7 +63,7 @@ class Verification(Saved):
             f"Task 1 is {self.task1} and task 2 is {self.task2}, with the encoder {self.encoder} "
             f"and the decoder {self.decoder}.",
             f"The largest gap on task 1 {wording.stated(self.gap, self.interval, 'is')}.",
-            *wording.aligned(wording.returns_table(vars(self))),
+            *wording.aligned(wording.returns_table(vars(self), "the given adapter")),
             f"Of {len(statuses)} policies that were tried, {statuses.count('admissible')} solve "
             f"task 2 and {statuses.count('failed')} diverged.",
         ]

@@ -78,8 +78,7 @@ def repair(
     if not same_sensors:
         fitted = [_diagonal_of(each, start) for each in _fitted(problem, own, is_direct=is_direct)]
         audit.try_all(fitted, [own, baseline])
-        is_restored = not at_home.beats(Return(own.mean_return))
-        if own.closed and (is_restored or problem.task1.dynamics.costly):
+        if own.closed and (problem.task1.dynamics.costly or _is_restored(problem, own, at_home)):
             return
     axes = _axes(problem, own, start)
     # The actions are few, and often enough where the sensors are as they were.
@@ -92,6 +91,12 @@ def repair(
         own.adapter, own.gap, own.mean_return = searched.adapter, searched.gap, searched.mean_return
     if not baseline.closed:
         _search(audit, baseline, searches, needed)
+
+
+def _is_restored(problem: Prepared, audited: AuditedPolicy, at_home: Return) -> bool:
+    """Whether the adapted policy earns about as much as the policy does on its source."""
+    slack = problem.margin * (problem.task1.threshold - problem.task1.floor)
+    return not at_home.beats(Return(audited.mean_return + slack))
 
 
 def _search(audit: Audit, audited: AuditedPolicy, searches: list[np.ndarray], most: int) -> int:

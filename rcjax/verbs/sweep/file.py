@@ -85,5 +85,5 @@ def _pairs(
     """Those `listed`, or else every combination. They are counted first, as they may be many."""
     if listed:
         return len(listed), listed
-    axes = firsts or [None], seconds or [None]
+    axes: tuple[list, list] = firsts or [None], seconds or [None]
     return math.prod(map(len, axes)), itertools.product(*axes)

@@ -59,7 +59,7 @@ def tables(results: dict) -> Iterator[str]:
             counts = cost["iterations"], cost["operations"] / 1e6, cost["kernels"]
             yield f"| {' | '.join([figure, *(f'{each:,.0f}' for each in counts), *sizes])} |"
     versions = {
-        f"{library} {version}"
+        f"{library} {version.partition('+')[0]}"
         for contest in contests.values()
         for runs in contest["sides"].values()
         for library, version in runs[0].get("versions", {}).items()

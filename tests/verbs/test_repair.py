@@ -104,7 +104,7 @@ def test_a_mirror_image_that_only_just_succeeds_gives_way_to_a_better_repair():
     assert result.adapters[0]["return"] > 96
     assert gain_and_offset(result, "encoder")[0] > 0
     assert gain_and_offset(result, "decoder")[0] > 0
-    assert "No search was needed for affine" in str(result)
+    assert "No search was needed for the larger adapters (affine)" in str(result)
 
 
 @pytest.mark.long

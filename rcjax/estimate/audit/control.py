@@ -83,7 +83,7 @@ class Control:
         """
         if not self.passes() or policies == 1:
             return self.first
-        progress.announce(f"Repeating that check {policies - 1} more times")
+        progress.announce(f"Repeating that check, for {policies} trials in all")
         audit, enough = self._audit, max(self._problem.margin, gap / 2)
         audit.runs, audit.failed_runs = self.first.runs, self.first.failed_runs
         experts = itertools.islice(itertools.cycle(self._experts()), 1, policies)

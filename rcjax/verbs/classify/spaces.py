@@ -32,8 +32,8 @@ def parsed(given: str | Iterable[str]) -> list[Space]:
     for (name, lower), (later, upper) in itertools.combinations(zip(names, spaces, strict=True), 2):
         if isinstance(upper, str) or (not isinstance(lower, str) and holds(lower, upper)):
             raise InputError(
-                f"the ladder has {later} after {name}; list each space once, from the smallest to "
-                "the largest"
+                f"the ladder has {later} after {name}; list each function space once, from the "
+                "smallest to the largest"
             )
     return spaces
 

@@ -66,7 +66,7 @@ def fits(problem: Problem) -> bool:
 def repair(
     audit: Audit, own: AuditedPolicy, baseline: AuditedPolicy, at_home: Return, *, is_direct: bool
 ) -> None:
-    """It `is_direct` if the target is a variant. The baseline gets the search that `own` needed.
+    """It `is_direct` if the target is a variant. The baseline gets as long a search as `own`.
 
     The policy earns `at_home` on its source.
     """
@@ -78,7 +78,7 @@ def repair(
     if not same_sensors:
         fitted = [_diagonal_of(each, start) for each in _fitted(problem, own, is_direct=is_direct)]
         audit.try_all(fitted, [own, baseline])
-        if own.closed and (problem.task1.dynamics.costly or _is_restored(problem, own, at_home)):
+        if own.closed and (problem.task1.dynamics.costly or _is_as_at_home(problem, own, at_home)):
             return
     axes = _axes(problem, own, start)
     # The actions are few, and often enough where the sensors are as they were.
@@ -93,7 +93,7 @@ def repair(
         _search(audit, baseline, searches, needed)
 
 
-def _is_restored(problem: Prepared, audited: AuditedPolicy, at_home: Return) -> bool:
+def _is_as_at_home(problem: Prepared, audited: AuditedPolicy, at_home: Return) -> bool:
     """Whether the adapted policy earns about as much as the policy does on its source."""
     slack = problem.margin * (problem.task1.threshold - problem.task1.floor)
     return not at_home.beats(Return(audited.mean_return + slack))

@@ -123,10 +123,10 @@ class Transfer(Displayed, Saved, Keeping):
                     "A random policy succeeds with such an adapter too, so the adapter may do all "
                     "the work."
                 )
-        if skipped := [row["space"] for row in self.adapters if _is_carried(row)]:
+        if skipped := _unsearched(self.adapters):
             found.append(
-                f"No search was needed for {' and '.join(skipped)}, whose figures are those of "
-                "the smaller adapter."
+                f"No search was needed for the larger adapters ({', '.join(skipped)}), so they "
+                "repeat the smaller one's figures."
             )
         found.append(
             f"On its source, {self.source}, the policy returns {amount(self.source_return)} "
@@ -219,6 +219,11 @@ class Transfer(Displayed, Saved, Keeping):
         return "\n".join(lines)
 
 
-def _is_carried(row: dict[str, Any]) -> bool:
-    """Whether the rung was not searched, since a smaller one that it contains works."""
-    return row["gap"] is not None and row["random_return"] is None and not row["runs"]["total"]
+def _unsearched(rows: list[dict[str, Any]]) -> list[str]:
+    """The rungs that only repeat the return of a smaller one, which they contain."""
+    found = []
+    for place, row in enumerate(rows):
+        smaller = {each["return"] for each in rows[:place]} - {None}
+        if row["return"] in smaller and row["random_return"] is None and not row["runs"]["total"]:
+            found.append(row["space"])
+    return found

@@ -22,7 +22,8 @@ def adapted(environment: Any, owner: Any) -> Any:
         return types.SimpleNamespace(reset=reset, step=step)
 
     warp_engine.library()
-    first = jax.eval_shape(reset, jax.ShapeDtypeStruct((2,), jnp.uint32)).data
+    with warp_engine.wide_integers():
+        first = jax.eval_shape(reset, jax.ShapeDtypeStruct((2,), jnp.uint32)).data
     room = {name: getattr(first._impl, name) for name in _ROOM}
 
     # Warp's own part of the data is shared among the worlds, and is worked out again in each step.

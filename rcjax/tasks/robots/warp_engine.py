@@ -138,7 +138,8 @@ def _admitting_wide_integers(make: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @functools.cache
-def _wide_integers() -> Override:
+def wide_integers() -> Override:
+    """Whatever traces a call of Warp does so inside this."""
     from mujoco.mjx.warp import ffi  # needs Warp
 
     return Override.of(ffi, "jax_callable_variadic_tuple", _admitting_wide_integers)
@@ -162,7 +163,7 @@ def flattened(
         count = max(map(len, jax.tree.leaves(arguments)))
         axes = jax.tree.map(lambda leaf: 0 if len(leaf) == count else None, arguments)
         arguments = jax.tree.map(lambda leaf: leaf if len(leaf) == count else leaf[0], arguments)
-        with _wide_integers():
+        with wide_integers():
             results, flags = jax.vmap(lambda each: function(count, *each), [axes])(arguments)
         lost = jnp.bitwise_or.reduce(flags) & _losses()
         shape = jax.ShapeDtypeStruct((), jnp.int32)

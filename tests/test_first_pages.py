@@ -56,6 +56,6 @@ def test_the_tutorial(follow):
     printed = follow(documented.DOCS / "tutorial.md")
     assert rcjax.load("runs/limits").limits[0]["mass"] == pytest.approx([0.87, 1.13], abs=0.1)
     assert rcjax.load("runs/repair").smallest == "diagonal"
-    before, after = map(float, re.findall(r"^runs/\w+ ([\d.]+)$", printed, re.M))
-    assert before < 100 < after
+    [repaired] = map(float, re.findall(r"^return ([\d.]+)$", printed, re.M))
+    assert rcjax.load("runs/repair").adapters[0]["return"] < 100 < repaired
     assert rcjax.load("runs/compared").verdict == "reduces"

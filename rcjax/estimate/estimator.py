@@ -181,6 +181,9 @@ def conclude(search: HardestPolicySearch, pool: Pool, below: Estimate | None = N
                 most = problem.ceiling.interval[1] if problem.ceiling else 1.0
                 complexity = complexity.widened(search.noise, most)
                 found = dataclasses.replace(found, search_noise=search.noise)
+        elif not leader.exhaustive:
+            # The search behind so small a gap is not checked, so a better adapter may close it.
+            complexity = dataclasses.replace(complexity, interval=(0.0, complexity.interval[1]))
         found = dataclasses.replace(
             found,
             complexity=complexity,

@@ -187,12 +187,14 @@ def in_returns(found: Found) -> list[str]:
     earned = (found.get("returns") or {}).get("adapted")
     if earned is None or found["complexity"] is None:
         return []
-    adapter = "the game's own" if found["method"] == "paper" else "its best"
-    return [
-        f"With {adapter} adapter, the hardest policy found for {found['task2']} returns "
-        f"{amount(earned)} on {found['task1']}, where success needs "
-        f"{amount(found['thresholds'][0])}."
-    ]
+    adapter = "the game's own adapter" if found["method"] == "paper" else "the best adapter found"
+    needed = found["thresholds"][0]
+    line = (
+        f"With {adapter}, the hardest policy for {found['task2']} returns {amount(earned)} on "
+        f"{found['task1']}, where success needs {amount(needed)}."
+    )
+    is_excused = found["verdict"] == "reduces" and earned < needed
+    return [f"{line} So small a shortfall still counts as solved." if is_excused else line]
 
 
 def conditions(found: Found) -> str:
@@ -220,7 +222,7 @@ def certainty(found: Found) -> list[str]:
     """What else is known of C, if anything."""
     if is_lower_bound(found):
         return [EPISODES_ONLY]
-    if bounds := found.get("bounds"):
+    if (bounds := found.get("bounds")) and tuple(bounds) != (0, 1):
         low, high = map(share, outward(bounds, 3))
         return [f"C surely lies between {low} and {high}."]
     return []

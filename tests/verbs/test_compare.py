@@ -60,6 +60,15 @@ def test_a_reduction_by_a_constant_action_is_trivial_and_one_by_the_identity_is_
 
 
 @pytest.mark.long
+def test_the_interval_of_a_small_gap_that_a_search_left_holds_0():
+    """Only a perfect aim solves task 1, and a search stops just short of that."""
+    spaces = {"encoder": "affine", "decoder": "affine", "policy_space": "affine"}
+    result = compare(probes.aim(threshold=1.0), probes.aim(), seeds=1, **spaces)
+    assert result.interval[0] == 0 < result.complexity < 0.02
+    assert "So small a shortfall still counts as solved." in str(result)
+
+
+@pytest.mark.long
 def test_the_one_pair_that_suffices_is_found_among_eight_actions():
     # Each of six actions pays best on one cue; the last two between them reach 1 on all.
     rewards = np.hstack([1.5 * np.eye(6), np.eye(2).repeat(3, axis=0)])

@@ -224,7 +224,9 @@ class TaskProfile:
         """They stop at the threshold of `task`, which is this one as a problem grades it."""
         if (key := f"restricted to {task.threshold}") not in self._known:
             train = functools.partial(training.train_restricted, experts=self.train_networks())
-            progress.announce(f"Training policies that use only some actions of {self.name}")
+            progress.announce(
+                f"Training policies that use only part of the action space of {self.name}"
+            )
             self._known[key] = self._obtain("restricted", train, task)
         return self._known[key]
 

@@ -144,8 +144,8 @@ class Transfer(Displayed, Saved, Keeping):
         if self.adapted_source_return is not None:
             earned = amount(self.adapted_source_return)
             found.append(
-                f"The {self.saved} adapter is for the target. With it, the policy returns {earned} "
-                "on the source."
+                f"Back on the source, the adapted policy returns {earned}, since its {self.saved} "
+                "adapter was made for the target alone."
             )
         if diverged := [row["space"] for row in self.adapters if row["return"] is None]:
             found.append(
@@ -178,7 +178,8 @@ class Transfer(Displayed, Saved, Keeping):
         table.insert(0, [" gain" if is_diagonal else " matrix", *[""] * len(matrix.T), " offset"])
         if names := self.entries.get(role):
             table = [[name, *row] for name, row in zip(["", *names], table, strict=True)]
-        return [f"The {role} is {formula} {_TAKES[role]} + offset:", *wording.aligned(table)]
+        heading = f"The {role} is {formula} {_TAKES[role]} + offset, clipped to its bounds:"
+        return [heading, *wording.aligned(table)]
 
     def _metrics(self) -> wording.Table:
         roles = self.metric_episodes
@@ -213,9 +214,12 @@ class Transfer(Displayed, Saved, Keeping):
         if self.threshold is not None:
             lines.append(
                 f"Success on the target is a return of {self._scale()[1][1]}. The gap is 0 at that "
-                f"return or above, and 1 at a return of {amount(self.floor)} or below."
+                f"return, and 1 at a return of {amount(self.floor)}. A gap that is surely below "
+                f"{self.margin:g} counts as solved."
             )
-        lines += [*wording.aligned(self._metrics()), *self._equations(), *self.notes]
+        if any(value != 0 for each in self.metrics.values() for value in each.values()):
+            lines += wording.aligned(self._metrics())
+        lines += [*self._equations(), *self.notes]
         return "\n".join(lines)
 
 

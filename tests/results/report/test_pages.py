@@ -134,7 +134,7 @@ def test_a_verification_shows_its_returns(tmp_path):
     result._write(tmp_path)
     assert rcjax.load(tmp_path) == result
     assert "score 1.000 (return 1.5), gap 0.250 (return 0.75)" in words(result)
-    assert "with its best adapter 0.75 (score 0.750)" in words(result)
+    assert "with the given adapter 0.75 (score 0.750)" in words(result)
     assert built.NOTE in words(result)
 
 

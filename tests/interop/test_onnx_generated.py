@@ -196,6 +196,14 @@ class Builder:
         count = 2 if self.opset >= 18 and not sizes else None
         return self.moved("Split", 13, sizes, longer, outputs=2, axis=axis, num_outputs=count)
 
+    def picks(self):
+        if self.opset < 12:
+            return self.last
+        batch = self.pick(0, 1) if len(self.shape) > 1 else 0
+        sizes = np.array(self.shape[batch : batch + self.pick(1, 2)])
+        indices = self.random.integers(-sizes, sizes, (*self.shape[:batch], 3, len(sizes)))
+        return self.node("GatherND", self.last, indices, batch_dims=batch)
+
     def whole_numbers(self):
         # The offset keeps values that are whole but for rounding from falling on either side.
         shifted = self.node("Add", self.node("Mul", self.last, np.float32(3)), np.float32(0.137))
@@ -216,7 +224,7 @@ STEPS = [
     *(Builder.activation, Builder.activation, Builder.arithmetic, Builder.clip, Builder.norm),
     *(Builder.pieces, Builder.power, Builder.product, Builder.rearrange, Builder.rearrange),
     *(Builder.reduction, Builder.shape_arithmetic, Builder.slice, Builder.softmax),
-    *(Builder.convolution, Builder.whole_numbers),
+    *(Builder.convolution, Builder.picks, Builder.whole_numbers),
 ]
 QUICK, MANY = range(24), range(24, 160)
 

@@ -48,7 +48,13 @@ def portable() -> Iterator[None]:
         _portable.reset(token)
 
 
+@functools.cache
 def use_local_devices() -> None:
     """MJX takes the job's first device, without which it cannot run on any other process."""
+    theirs = mjx_io._resolve_impl_and_device
+
+    def resolve(impl: Any, device: Any = None) -> tuple[Any, Any]:
+        return theirs(impl, device or jax.local_devices()[0])
+
     if jax.process_index():
-        mjx_io._resolve_device = lambda impl: jax.local_devices()[0]
+        mjx_io._resolve_impl_and_device = resolve

@@ -143,10 +143,7 @@ class Transfer(Displayed, Saved, Keeping):
             )
         if self.adapted_source_return is not None:
             earned = amount(self.adapted_source_return)
-            found.append(
-                f"Back on the source, the adapted policy returns {earned}, since its {self.saved} "
-                "adapter was made for the target alone."
-            )
+            found.append(f"Back on the source, the adapted policy returns {earned}.")
         if diverged := [row["space"] for row in self.adapters if row["return"] is None]:
             found.append(
                 f"With {' and '.join(diverged)}, {self.target} gave values that are not "

@@ -1,4 +1,4 @@
-"""Answers that no bound gives. Each is also shown to be lost when nothing is learnt."""
+"""Answers that no bound gives, with and without a PPO that learns."""
 
 import pytest
 
@@ -29,6 +29,7 @@ def test_the_game_learns_to_balance_a_pole_and_to_wrap_that(learner):
 @pytest.mark.parametrize("learner", [{}, FROZEN], ids=["learning", "frozen"])
 @pytest.mark.long
 def test_a_mujoco_pendulum_whose_angle_is_hidden_does_not_reduce(learner):
+    """Where PPO learns nothing, SAC and the searches for small policies stand in for it."""
     result = rcjax.compare(
         "inverted-pendulum,obs.hide=1+3",
         "inverted-pendulum",
@@ -42,5 +43,5 @@ def test_a_mujoco_pendulum_whose_angle_is_hidden_does_not_reduce(learner):
         progress=False,
     )
     # Unseen, the pole falls within a hundred of the 1,000 steps.
-    right = result.verdict == "does-not-reduce" and result.complexity > 0.9
-    assert right == (learner is not FROZEN)
+    assert result.verdict == "does-not-reduce"
+    assert result.complexity > 0.9

@@ -28,7 +28,7 @@ def test_each_requirement_sets_its_own_limit_in_the_thresholds_place(required):
     low, high = required.share_intervals[0]
     assert low < 0.75 * 1.1 / 1.5**2 < high
     assert (required.threshold, required.threshold_source) == (None, "require")
-    assert "with terminated<=0.2 and power<=0.8" in str(required)
+    assert "where it has terminated<=0.2 and power<=0.8" in str(required)
     at_failure = {name: each[0] for name, each in required.failure_metrics.items()}
     assert at_failure["terminated"] > 0.2 or at_failure["power"] > 0.8
 

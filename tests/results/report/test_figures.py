@@ -58,7 +58,7 @@ def test_curves_lie_under_their_own_task_with_its_threshold_and_floor():
 
 def test_of_many_cells_some_are_drawn_with_every_alpha():
     figure = curves.plot(built.comparison(_curves=built.curves(4096)))
-    assert {"64 of 4,096 cells", "α = 0.1", "α = 1", "α = 10", "adaptive α"} <= texts(figure)
+    assert {"64 of 4,096 games", "α = 0.1", "α = 1", "α = 10", "adaptive α"} <= texts(figure)
 
 
 def test_curves_with_nothing_known_are_drawn_empty():

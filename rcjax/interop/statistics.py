@@ -3,7 +3,6 @@
 import json
 import math
 import zipfile
-import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rcjax._errors import InputError, one_of, summarise
+from rcjax.results.files import ZIP_DAMAGE
 
 MAX_BYTES = 10**7
 # That of Stable-Baselines3's VecNormalize, and of Gymnasium's NormalizeObservation.
@@ -114,7 +114,7 @@ def _entries(path: Path) -> Iterable[tuple[str, Any]]:
             _check_size(sum(each.file_size for each in archive.infolist()))
         with np.load(path) as arrays:
             return [*arrays.items()]
-    except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except ZIP_DAMAGE as error:
         raise InputError(f"cannot read {path} ({summarise(error)}); {_HOW}") from error
 
 

@@ -5,7 +5,6 @@ import io
 import json
 import re
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,10 +13,11 @@ from gymnasium import spaces
 
 from rcjax._errors import InputError, summarise
 from rcjax.interop.stable_baselines import pickles
+from rcjax.results.files import ZIP_DAMAGE
 
 MAX_BYTES = 10**8
 _VERSION = "_stable_baselines3_version"
-_DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, OverflowError)
+_DAMAGE = (*ZIP_DAMAGE, LookupError, TypeError, AttributeError, OverflowError)
 # An observation's entries by key. One that is no Dict has a single entry, called "".
 Entries = dict[str, Any]
 
@@ -74,7 +74,7 @@ def read(file: Path | io.BytesIO) -> Saved:
         )
     except InputError:
         raise
-    except (*_DAMAGE, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         raise InputError(f"it is no model of Stable-Baselines3 ({summarise(error)})") from error
 
 

@@ -7,7 +7,6 @@ import gzip
 import lzma
 import os
 import zipfile
-import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +18,7 @@ from rcjax.representation.dataset import Dataset
 from rcjax.representation.logs import arrays, log
 from rcjax.representation.logs.columns import Columns
 from rcjax.representation.logs.log import Log
+from rcjax.results.files import ZIP_DAMAGE
 
 TEXTS = (".csv", ".tsv", ".txt")
 TABLES = (*TEXTS, ".parquet")
@@ -27,8 +27,8 @@ COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.ope
 # A file with one of these suffixes is meant as a task, and one with any other as a log.
 TASKS = ("", ".json", ".py", ".xml")
 MINARI_INDEX = "metadata.json"
-# h5py raises RuntimeError for a damaged group, and zipfile for an archive with a password.
-_DAMAGE = zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error, EOFError, RuntimeError
+# A zip file's errors include RuntimeError, which h5py also raises for a damaged group.
+_DAMAGE = (*ZIP_DAMAGE, lzma.LZMAError, csv.Error)
 
 
 def is_log(source: object) -> bool:
@@ -50,7 +50,7 @@ def read(source: Any, columns: dict[str, list[str]], discount: float) -> Dataset
         return log.to_dataset(_read(path, Columns(columns)), discount)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    except (OSError, ValueError, KeyError, *_DAMAGE) as error:
+    except _DAMAGE as error:
         raise InputError(f"cannot read {path} ({summarise(error)})") from error
 
 

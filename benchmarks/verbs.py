@@ -77,12 +77,11 @@ def variables_for(checkout: Path) -> dict[str, str]:
 def words(job: Job, interface: str, cache: str) -> list[str]:
     """The arguments of `watched.py`. The command writes a report, and a call from Python none."""
     options = job.options | ({"seed": 1} if cache == "warm" and job.verb not in UNSEEDED else {})
-    if job.verb == "sweep":  # it needs a folder from Python too
+    saves = job.verb not in UNSAVED and "dry_run" not in options and interface == "command"
+    if saves or job.verb == "sweep":  # a sweep needs a folder from Python too
         options["out"] = f"{interface}-{cache}"
     if interface == "python":
         return [interface, json.dumps([job.verb, job.arguments, options])]
-    if job.verb not in UNSAVED and "dry_run" not in options:
-        options["out"] = f"{interface}-{cache}"
     found = [interface, job.verb, *job.arguments, "--json"]
     for name, value in options.items():
         flag = "--" + FLAGS.get(name, name).replace("_", "-")
